@@ -1,0 +1,1 @@
+//! A Redis-compatible server that keeps keys in RAM and swaps cold values to a page file.

@@ -1,1 +1,2 @@
 //! A Redis-compatible server that keeps keys in RAM and swaps cold values to a page file.
+pub mod number;

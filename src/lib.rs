@@ -1,2 +1,5 @@
 //! A Redis-compatible server that keeps keys in RAM and swaps cold values to a page file.
+pub mod config;
+pub mod glob;
 pub mod number;
+pub mod words;

@@ -1,0 +1,190 @@
+//! The directives of Redis 2.0 to 7.2 that steer nothing here.
+//!
+//! One that only tunes something pagedis lacks is accepted, so that existing files keep working.
+//! One that asks for a protection or a feature is refused unless it says "off".
+
+use super::directive::{Access, Directive, Inert, OnlyOff};
+use super::lists::ListOf;
+use super::syntax::{Bytes, Number, OneOf, Size, YesNo};
+
+const COUNT: Number<i64> = Number(0, i64::MAX);
+const POSITIVE: Number<i64> = Number(1, i64::MAX);
+const PORT: Number<u16> = Number(0, u16::MAX);
+const SIZE: Size<u64> = Size(0, u64::MAX);
+
+macro_rules! without_effect {
+    ($($reason:literal {
+        $($name:literal $(| $alias:literal)*: $syntax:expr => $default:literal,)+
+    })+) => {
+        pub static WITHOUT_EFFECT: &[Directive] = &[$($(Directive {
+            name: $name,
+            aliases: &[$($alias),*],
+            access: Access::Mutable,
+            slot: &Inert { syntax: $syntax, name: $name, default: $default, reason: $reason },
+        },)+)+];
+    };
+}
+
+without_effect! {
+    "Obsolete in Redis too" {
+        "really-use-vm": YesNo => "yes",
+        "glueoutputbuf": YesNo => "yes",
+        "list-max-ziplist-entries": COUNT => "512",
+        "list-max-ziplist-value": SIZE => "64",
+        "lua-replicate-commands": YesNo => "yes",
+    }
+    "Tunes how Redis manages memory" {
+        "activerehashing": YesNo => "yes",
+        "active-expire-effort": Number(1, 10) => "1",
+        "activedefrag": YesNo => "no",
+        "active-defrag-cycle-min": Number(1, 99) => "1",
+        "active-defrag-cycle-max": Number(1, 99) => "25",
+        "active-defrag-threshold-lower": Number(0, 1000) => "10",
+        "active-defrag-threshold-upper": Number(0, 1000) => "100",
+        "active-defrag-max-scan-fields": POSITIVE => "1000",
+        "active-defrag-ignore-bytes": SIZE => "104857600",
+        "disable-thp": YesNo => "yes",
+        "jemalloc-bg-thread": YesNo => "yes",
+        "lazyfree-lazy-eviction": YesNo => "no",
+        "lazyfree-lazy-expire": YesNo => "no",
+        "lazyfree-lazy-server-del": YesNo => "no",
+        "lazyfree-lazy-user-del": YesNo => "no",
+        "list-compress-depth": COUNT => "0",
+        "maxmemory-eviction-tenacity": Number(0, 100) => "10",
+    }
+    "Tunes Redis's process and threads" {
+        "always-show-logo": YesNo => "no",
+        "crash-log-enabled": YesNo => "yes",
+        "crash-memcheck-enabled": YesNo => "yes",
+        "dynamic-hz": YesNo => "yes",
+        "ignore-warnings": ListOf(Bytes) => "",
+        "io-threads": Number(1, 128) => "1",
+        "io-threads-do-reads": YesNo => "no",
+        "oom-score-adj-values": ListOf(Number(-2000, 2000)) => "0 200 800",
+        "proc-title-template": Bytes => "{title} {listen-addr} {server-mode}",
+        "set-proc-title": YesNo => "yes",
+        "server_cpulist": Bytes => "",
+        "bio_cpulist": Bytes => "",
+        "aof_rewrite_cpulist": Bytes => "",
+        "bgsave_cpulist": Bytes => "",
+        "watchdog-period": COUNT => "0",
+    }
+    "Tunes how Redis writes and checks dumps" {
+        "aof-rewrite-incremental-fsync": YesNo => "yes",
+        "rdb-save-incremental-fsync": YesNo => "yes",
+        "sanitize-dump-payload": OneOf(&["no", "yes", "clients"]) => "no",
+    }
+    "Tunes replication" {
+        "masterauth": Bytes => "",
+        "masteruser": Bytes => "",
+        "min-replicas-max-lag" | "min-slaves-max-lag": COUNT => "10",
+        "propagation-error-behavior": OneOf(&["ignore", "panic", "panic-on-replicas"]) => "ignore",
+        "rdb-del-sync-files": YesNo => "no",
+        "repl-backlog-size": SIZE => "1048576",
+        "repl-backlog-ttl": COUNT => "3600",
+        "repl-disable-tcp-nodelay": YesNo => "no",
+        "repl-diskless-load": OneOf(&["disabled", "on-empty-db", "swapdb"]) => "disabled",
+        "repl-diskless-sync": YesNo => "yes",
+        "repl-diskless-sync-delay": COUNT => "5",
+        "repl-diskless-sync-max-replicas": COUNT => "0",
+        "repl-ping-replica-period" | "repl-ping-slave-period": POSITIVE => "10",
+        "repl-timeout": POSITIVE => "60",
+        "replica-announce-ip" | "slave-announce-ip": Bytes => "",
+        "replica-announce-port" | "slave-announce-port": PORT => "0",
+        "replica-announced": YesNo => "yes",
+        "replica-ignore-disk-write-errors": YesNo => "no",
+        "replica-ignore-maxmemory" | "slave-ignore-maxmemory": YesNo => "yes",
+        "replica-lazy-flush" | "slave-lazy-flush": YesNo => "no",
+        "replica-priority" | "slave-priority": COUNT => "100",
+        "replica-read-only" | "slave-read-only": YesNo => "yes",
+        "replica-serve-stale-data" | "slave-serve-stale-data": YesNo => "yes",
+        "shutdown-timeout": COUNT => "10",
+    }
+    "Tunes scripts, streams or client-side caching" {
+        "busy-reply-threshold" | "lua-time-limit": COUNT => "5000",
+        "stream-node-max-bytes": SIZE => "4096",
+        "stream-node-max-entries": COUNT => "100",
+        "tracking-table-max-keys": COUNT => "1000000",
+    }
+    "Tunes ACL users or TLS" {
+        "acl-pubsub-default": OneOf(&["allchannels", "resetchannels"]) => "resetchannels",
+        "acllog-max-len": COUNT => "128",
+        "tls-prefer-server-ciphers": YesNo => "no",
+        "tls-session-caching": YesNo => "yes",
+        "tls-session-cache-size": COUNT => "20480",
+        "tls-session-cache-timeout": COUNT => "300",
+    }
+    "Tunes cluster mode" {
+        "cluster-allow-pubsubshard-when-down": YesNo => "yes",
+        "cluster-allow-reads-when-down": YesNo => "no",
+        "cluster-allow-replica-migration": YesNo => "yes",
+        "cluster-announce-bus-port": PORT => "0",
+        "cluster-announce-hostname": Bytes => "",
+        "cluster-announce-human-nodename": Bytes => "",
+        "cluster-announce-ip": Bytes => "",
+        "cluster-announce-port": PORT => "0",
+        "cluster-announce-tls-port": PORT => "0",
+        "cluster-config-file": Bytes => "nodes.conf",
+        "cluster-link-sendbuf-limit": SIZE => "0",
+        "cluster-migration-barrier": COUNT => "1",
+        "cluster-node-timeout": COUNT => "15000",
+        "cluster-port": PORT => "0",
+        "cluster-preferred-endpoint-type": OneOf(&["ip", "hostname", "unknown-endpoint"]) => "ip",
+        "cluster-replica-no-failover" | "cluster-slave-no-failover": YesNo => "no",
+        "cluster-replica-validity-factor" | "cluster-slave-validity-factor": COUNT => "10",
+        "cluster-require-full-coverage": YesNo => "yes",
+    }
+}
+
+macro_rules! refused {
+    ($($feature:literal { $($name:literal $(| $alias:literal)*: $off:expr,)+ })+) => {
+        pub static REFUSED: &[Directive] = &[$($(Directive {
+            name: $name,
+            aliases: &[$($alias),*],
+            access: Access::Mutable,
+            slot: &OnlyOff { off: &$off, feature: $feature },
+        },)+)+];
+    };
+}
+
+refused! {
+    "TLS" {
+        "tls-port": ["0"],
+        "tls-auth-clients": ["no"],
+        "tls-cluster": ["no"],
+        "tls-replication": ["no"],
+        "tls-ca-cert-dir": [""],
+        "tls-ca-cert-file": [""],
+        "tls-cert-file": [""],
+        "tls-key-file": [""],
+        "tls-key-file-pass": [""],
+        "tls-client-cert-file": [""],
+        "tls-client-key-file": [""],
+        "tls-client-key-file-pass": [""],
+        "tls-dh-params-file": [""],
+        "tls-ciphers": [""],
+        "tls-ciphersuites": [""],
+        "tls-protocols": [""],
+    }
+    "ACL users" {
+        "aclfile": [""],
+        // The second is what Redis's own CONFIG REWRITE adds to a file with no users.
+        "user": ["", "default on nopass sanitize-payload ~* &* +@all"],
+    }
+    "cluster mode" { "cluster-enabled": ["no"], }
+    "modules" { "loadmodule": [""], "enable-module-command": ["no"], }
+    "replication" {
+        "replicaof" | "slaveof": ["", "no one"],
+        "min-replicas-to-write" | "min-slaves-to-write": ["0"],
+    }
+    "a limit on the memory of all clients together" { "maxmemory-clients": ["0", "0%"], }
+    "timestamps in the append-only file" { "aof-timestamp-enabled": ["no"], }
+    "signalling a supervisor" { "supervised": ["no"], }
+    "other ways to handle signals" {
+        "shutdown-on-sigint": ["default"],
+        "shutdown-on-sigterm": ["default"],
+    }
+    "adjusting the OOM score" { "oom-score-adj": ["no"], }
+    "sorting by locale" { "locale-collate": ["", "C", "POSIX"], }
+    "marking or binding outgoing sockets" { "socket-mark-id": ["0"], "bind-source-addr": [""], }
+}

@@ -1,0 +1,226 @@
+//! Building a [`Config`] from a file, the files it includes, and the command line.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::error::{Cause, LoadError, Place, ValueError};
+use super::line::{Line, split_lines};
+use super::settings::IMPLIED_MAXMEMORY;
+use super::syntax::to_path;
+use super::{Config, Word, directives, find_directive};
+use crate::glob;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// Depth alone would let a few files that each include the next many times run for ever.
+const MAX_INCLUDES: usize = 1000;
+
+impl Config {
+    /// Reads `file` (`-` is standard input), then `overrides`: the `--directive value ...` words
+    /// of the command line.
+    pub fn load(file: Option<&Path>, overrides: &[OsString]) -> Result<Self, LoadError> {
+        let unreadable = |path: &Path, error| LoadError {
+            place: Place::CommandLine,
+            cause: Cause::Unreadable(path.into(), error),
+        };
+        let here = std::env::current_dir().map_err(|error| unreadable(Path::new("."), error))?;
+        let mut loader = Loader::new(here);
+        match file {
+            None => {}
+            Some(path) if path == Path::new("-") => {
+                let text = read_limited(io::stdin()).map_err(|error| unreadable(path, error))?;
+                loader.read_text(Path::new("standard input"), &text)?;
+            }
+            Some(path) => {
+                let text = read_file(path).map_err(|error| unreadable(path, error))?;
+                loader.config.file = Some(loader.config.started_in.join(path));
+                loader.read_text(path, &text)?;
+            }
+        }
+        loader.read_overrides(overrides)?;
+        loader.finish()
+    }
+}
+
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    read_limited(File::open(path)?)
+}
+
+fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over {}mb", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(text)
+}
+
+pub fn is_include(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b"include")
+}
+
+pub struct Loader {
+    pub config: Config,
+    seen: HashSet<&'static str>,
+    /// The included files now being read, outermost first.
+    including: Vec<PathBuf>,
+    include_count: usize,
+    /// The latest line to change the swap file's size, which is blamed if that is too large.
+    swap_size_place: Place,
+}
+
+impl Loader {
+    pub fn new(started_in: PathBuf) -> Self {
+        Self {
+            config: Config { dir: started_in.clone(), started_in, ..Config::default() },
+            seen: HashSet::new(),
+            including: Vec::new(),
+            include_count: 0,
+            swap_size_place: Place::CommandLine,
+        }
+    }
+
+    pub fn read_text(&mut self, file: &Path, text: &[u8]) -> Result<(), LoadError> {
+        for (text, number) in split_lines(text).zip(1..) {
+            let place = || Place::Line { file: file.into(), number };
+            let line = Line::parse(text).map_err(|cause| LoadError { place: place(), cause })?;
+            if let Some(line) = line {
+                self.obey(&line.name, &line.arguments, &place())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_overrides(&mut self, overrides: &[OsString]) -> Result<(), LoadError> {
+        let place = Place::CommandLine;
+        let mut words = overrides.iter().map(|word| word.as_bytes()).peekable();
+        while let Some(word) = words.next() {
+            let Some(option) = word.strip_prefix(b"--") else {
+                return Err(LoadError { place, cause: Cause::StrayArgument(word.to_vec()) });
+            };
+            // `--port=1` and `"--port 1"` carry their value with them.
+            let mut parts = option.splitn(2, |byte| b"= ".contains(byte));
+            let name = parts.next().unwrap_or_default();
+            // As in Redis, a first value may itself start with `--`, and a bare `--save` is `""`.
+            let is_value = |word: &&[u8]| !word.starts_with(b"--");
+            let first = match parts.next() {
+                None if name.eq_ignore_ascii_case(b"save") => words.next_if(is_value).or(Some(b"")),
+                attached => attached.or_else(|| words.next()),
+            };
+            let values: Vec<_> =
+                first.into_iter().chain(std::iter::from_fn(|| words.next_if(is_value))).collect();
+            let arguments = match (find_directive(name), values.as_slice()) {
+                (Some(directive), [value]) => directive.slot.shape().words_of(value),
+                _ => values.into_iter().map(Word::from).collect(),
+            };
+            self.obey(name, &arguments, &place)?;
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, name: &[u8], arguments: &[Word], place: &Place) -> Result<(), LoadError> {
+        let fail = |cause| LoadError { place: place.clone(), cause };
+        if is_include(name) {
+            let [pattern] = arguments else {
+                return Err(fail(Cause::BadValue("include", ValueError::ArgumentCount)));
+            };
+            for path in expand_wildcards(&self.config.dir, to_path(pattern)).map_err(fail)? {
+                let text = self.enter_include(&path).map_err(fail)?;
+                self.read_text(&path, &text)?;
+                self.including.pop();
+            }
+            return Ok(());
+        }
+
+        let directive = find_directive(name).ok_or_else(|| fail(unknown_directive(name)))?;
+        let swap_size = |config: &Config| (config.vm_page_size, config.vm_pages);
+        let swap_size_before = swap_size(&self.config);
+        directive
+            .apply(&mut self.config, arguments, self.seen.insert(directive.name))
+            .map_err(|error| fail(Cause::BadValue(directive.name, error)))?;
+        if swap_size(&self.config) != swap_size_before {
+            self.swap_size_place = place.clone();
+        }
+        Ok(())
+    }
+
+    fn enter_include(&mut self, path: &Path) -> Result<Vec<u8>, Cause> {
+        let unreadable = |error| Cause::Unreadable(path.into(), error);
+        let identity = path.canonicalize().map_err(unreadable)?;
+        if self.including.contains(&identity) {
+            return Err(Cause::IncludeCycle(identity));
+        }
+        if self.including.len() == MAX_INCLUDE_DEPTH {
+            return Err(Cause::IncludesTooDeep(MAX_INCLUDE_DEPTH));
+        }
+        if self.include_count == MAX_INCLUDES {
+            return Err(Cause::TooManyIncludes(MAX_INCLUDES));
+        }
+        self.include_count += 1;
+        self.including.push(identity);
+        read_file(path).map_err(unreadable)
+    }
+
+    /// Applies the rules that must wait until every line is in.
+    fn finish(mut self) -> Result<Config, LoadError> {
+        let (page_size, pages) = (self.config.vm_page_size, self.config.vm_pages);
+        if i64::try_from(page_size as u128 * u128::from(pages)).is_err() {
+            let cause = Cause::SwapFileTooLarge { page_size, pages };
+            return Err(LoadError { place: self.swap_size_place, cause });
+        }
+        if self.config.maxmemory == 0 {
+            self.config.maxmemory = IMPLIED_MAXMEMORY;
+        }
+        Ok(self.config)
+    }
+}
+
+fn unknown_directive(name: &[u8]) -> Cause {
+    let name: Word = name.iter().copied().take(64).collect();
+    let typed = String::from_utf8_lossy(&name).to_lowercase();
+    let closest = directives()
+        .flat_map(|directive| directive.names())
+        .map(|known| (strsim::osa_distance(&typed, known), known))
+        .min()
+        .filter(|(edits, known)| edits * 4 <= known.len());
+    Cause::UnknownDirective { name, closest: closest.map(|(_, known)| known) }
+}
+
+/// The files that `pattern` names, in order. As in Redis, wildcards may match nothing.
+fn expand_wildcards(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>, Cause> {
+    let has_wildcard = |text: &[u8]| text.iter().any(|byte| b"*?[".contains(byte));
+    let mut paths = vec![base.to_path_buf()];
+    for part in pattern {
+        if has_wildcard(part.as_bytes()) {
+            let list = |directory: PathBuf| {
+                matching_entries(&directory, part.as_bytes())
+                    .map_err(|error| Cause::Unreadable(directory, error))
+            };
+            paths = paths.into_iter().map(list).collect::<Result<Vec<_>, _>>()?.concat();
+        } else {
+            paths.iter_mut().for_each(|path| path.push(part));
+        }
+    }
+    if has_wildcard(pattern.as_os_str().as_bytes()) {
+        paths.retain(|path| path.is_file());
+        paths.sort();
+    }
+    Ok(paths)
+}
+
+fn matching_entries(directory: &Path, pattern: &[u8]) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    if directory.is_dir() {
+        for entry in directory.read_dir()? {
+            let name = entry?.file_name();
+            let is_hidden = name.as_bytes().starts_with(b".") && !pattern.starts_with(b".");
+            if !is_hidden && glob::matches(pattern, name.as_bytes()) {
+                paths.push(directory.join(name));
+            }
+        }
+    }
+    Ok(paths)
+}

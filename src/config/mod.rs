@@ -1,0 +1,39 @@
+//! Configuration: redis.conf, the command line, and CONFIG GET, SET and REWRITE.
+//!
+//! Each directive is one row, in `settings` if it steers something and in `compatibility` if it is
+//! only recognised. [`Config`] itself, parsing, the CONFIG subcommands and the reference in
+//! `docs/configuration.md` all derive from those rows.
+
+mod compatibility;
+mod directive;
+mod error;
+mod line;
+mod lists;
+mod load;
+mod manual;
+mod rewrite;
+mod runtime;
+mod settings;
+mod syntax;
+mod types;
+
+pub use error::{LoadError, RewriteError, SetError};
+pub use manual::reference;
+pub use settings::Config;
+pub use types::{
+    AppendFsync, BufferLimit, Compression, EvictionPolicy, KeyspaceEvents, LogLevel,
+    OutputBufferLimits, Permission, SavePoint, SyslogFacility,
+};
+
+use directive::Directive;
+
+/// One argument of a directive, with its quoting undone.
+type Word = Vec<u8>;
+
+fn directives() -> impl Iterator<Item = &'static Directive> {
+    settings::SETTINGS.iter().chain(compatibility::WITHOUT_EFFECT).chain(compatibility::REFUSED)
+}
+
+fn find_directive(name: &[u8]) -> Option<&'static Directive> {
+    directives().find(|directive| directive.is_named(name))
+}

@@ -1,0 +1,235 @@
+//! The directives that steer the server. Each row becomes a field of [`Config`], its default, and
+//! the rule by which it is read, shown, rewritten and documented.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::directive::{Access, Directive, Field};
+use super::lists::{Address, BufferLimits, ListOf, Percentile, Renames, SavePoints};
+use super::syntax::{
+    Bytes, Clamped, Directory, EventLetters, FileMode, FilePath, Label, Number, PathUnless, Size,
+    YesNo, choice,
+};
+use super::types::{
+    AppendFsync, Compression, EvictionPolicy, KeyspaceEvents, LogLevel, OutputBufferLimits,
+    Permission, SavePoint, SyslogFacility,
+};
+
+/// Redis's bounds, which are those of C's `int` and `long`.
+const INT_MAX: u32 = i32::MAX as u32;
+const LONG_MAX: usize = isize::MAX as usize;
+
+/// A 32-bit process that is given no limit would otherwise run out of addresses.
+pub const IMPLIED_MAXMEMORY: usize = if usize::BITS == 32 { 3 << 30 } else { 0 };
+
+macro_rules! settings {
+    ($(
+        #[doc = $doc:literal]
+        $name:literal $(| $alias:literal)*, $access:ident, $syntax:expr =>
+        $field:ident: $type:ty = $default:expr;
+    )+) => {
+        /// Every setting, under the name of its directive.
+        #[derive(Debug, Clone, PartialEq)]
+        pub struct Config {
+            $(#[doc = $doc] pub $field: $type,)+
+            /// The absolute path of the file this was loaded from.
+            pub file: Option<PathBuf>,
+            /// Where the file's relative paths start, even after the server has moved to `dir`.
+            pub started_in: PathBuf,
+            /// What was last said for the directives that have no effect.
+            pub inert: BTreeMap<&'static str, Vec<u8>>,
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self {
+                    $($field: $default,)+
+                    file: None,
+                    started_in: ".".into(),
+                    inert: BTreeMap::new(),
+                }
+            }
+        }
+
+        pub static SETTINGS: &[Directive] = &[$(Directive {
+            name: $name,
+            aliases: &[$($alias),*],
+            access: Access::$access,
+            slot: &Field {
+                syntax: $syntax,
+                doc: $doc,
+                get: |config| &config.$field,
+                get_mut: |config| &mut config.$field,
+            },
+        }),+];
+    };
+}
+
+settings! {
+    /// Swap cold values to a file. Keys always stay in RAM.
+    "vm-enabled", StartUp, YesNo => vm_enabled: bool = false;
+    /// The swap file: scratch space that one server locks, and removes at a clean exit.
+    "vm-swap-file", StartUp, FilePath::Any => vm_swap_file: PathBuf = "pagedis.swap".into();
+    /// Values are swapped out while `used_memory` is above this. 0 swaps every value.
+    "vm-max-memory", Mutable, Size(0, usize::MAX) => vm_max_memory: usize = 1 << 30;
+    /// The unit of space in the swap file. No two values share a page.
+    "vm-page-size", StartUp, Size(1, 1 << 30) => vm_page_size: usize = 256;
+    /// Pages in the swap file. Each costs one bit of RAM.
+    "vm-pages", StartUp, Size(1, 1 << 40) => vm_pages: u64 = 100 << 20;
+    /// Threads for swap I/O. With 0 the main thread does it, and every client waits.
+    "vm-max-threads", StartUp, Number(0, 1024) => vm_max_threads: usize = 4;
+    /// How values are compressed from now on. Those already swapped stay readable.
+    "vm-compression", Mutable, choice() => vm_compression: Compression = Compression::Lz4;
+
+    /// Evict keys or refuse writes above this much memory. 0 is no limit (3gb on 32-bit builds).
+    "maxmemory", Mutable, Size(0, usize::MAX) => maxmemory: usize = IMPLIED_MAXMEMORY;
+    /// Which keys to evict at `maxmemory`.
+    "maxmemory-policy", Mutable, choice() =>
+        maxmemory_policy: EvictionPolicy = EvictionPolicy::NoEviction;
+    /// Keys examined for each eviction. More is closer to the exact policy, and slower.
+    "maxmemory-samples", Mutable, Number(1, 64) => maxmemory_samples: usize = 5;
+    /// The higher this is, the more hits it takes to raise a key's LFU counter.
+    "lfu-log-factor", Mutable, Number(0, INT_MAX) => lfu_log_factor: u32 = 10;
+    /// Idle minutes for each step down of a key's LFU counter. 0 never lowers it.
+    "lfu-decay-time", Mutable, Number(0, INT_MAX) => lfu_decay_time: u32 = 1;
+    /// Make FLUSHDB and FLUSHALL free memory in the background unless told SYNC.
+    "lazyfree-lazy-user-flush", Mutable, YesNo => lazyfree_lazy_user_flush: bool = false;
+
+    /// Where to listen. `*` and `::*` are all of IPv4 and IPv6; a leading `-` makes one optional.
+    "bind", StartUp, ListOf(Address) =>
+        bind: Vec<String> = vec!["127.0.0.1".into(), "-::1".into()];
+    /// The TCP port. 0 turns TCP off.
+    "port", StartUp, Number(0, u16::MAX) => port: u16 = 6379;
+    /// Connections the kernel queues until they are accepted.
+    "tcp-backlog", StartUp, Number(0, INT_MAX) => tcp_backlog: u32 = 511;
+    /// Seconds of silence before TCP probes a client. 0 never probes.
+    "tcp-keepalive", Mutable, Number(0, INT_MAX as u64) => tcp_keepalive: u64 = 300;
+    /// Also listen on this Unix socket.
+    "unixsocket", StartUp, PathUnless(&[""]) => unixsocket: Option<PathBuf> = None;
+    /// Permissions of the Unix socket. 0 leaves them to the umask.
+    "unixsocketperm", StartUp, FileMode => unixsocketperm: u32 = 0;
+    /// Close a client that is idle for this many seconds. 0 never does.
+    "timeout", Mutable, Number(0, INT_MAX as u64) => timeout: u64 = 0;
+    /// The most clients connected at once. 0 is no limit.
+    "maxclients", Mutable, Number(0, u32::MAX as usize) => maxclients: usize = 10_000;
+    /// The longest argument of a request, and the longest string value.
+    "proto-max-bulk-len", Mutable, Size(1 << 20, LONG_MAX) => proto_max_bulk_len: usize = 512 << 20;
+    /// Close a client that has sent this much that is not yet executed.
+    "client-query-buffer-limit", Mutable, Size(1 << 20, LONG_MAX) =>
+        client_query_buffer_limit: usize = 1 << 30;
+    /// Close a client whose unsent replies reach `hard`, or `soft` for `seconds`. 0 is no limit.
+    "client-output-buffer-limit", Mutable, BufferLimits =>
+        client_output_buffer_limit: OutputBufferLimits = OutputBufferLimits::default();
+
+    /// While there is no password, serve only loopback and Unix socket clients.
+    "protected-mode", Mutable, YesNo => protected_mode: bool = true;
+    /// The password that clients must give with AUTH or HELLO.
+    "requirepass", Mutable, Bytes => requirepass: Option<Vec<u8>> = None;
+    /// Give a command another name, or remove it with `""`. CONFIG neither shows nor rewrites this.
+    "rename-command", StartUp, Renames => rename_command: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
+    /// Who may use DEBUG. Its OBJECT, SWAPIN and SWAPOUT are always allowed.
+    "enable-debug-command", StartUp, choice() => enable_debug_command: Permission = Permission::No;
+    /// Who may change protected directives with CONFIG SET.
+    "enable-protected-configs", StartUp, choice() =>
+        enable_protected_configs: Permission = Permission::No;
+
+    /// The working directory, which must exist. Other relative paths start here.
+    "dir", Protected, Directory => dir: PathBuf = ".".into();
+    /// Move to the background once the server is ready.
+    "daemonize", StartUp, YesNo => daemonize: bool = false;
+    /// Keep the process id in this file while running.
+    "pidfile", StartUp, PathUnless(&[""]) => pidfile: Option<PathBuf> = None;
+    /// How many numbered databases there are.
+    "databases", StartUp, Number(1, 1 << 16) => databases: usize = 16;
+    /// How many times a second background work runs. A value beyond a bound means that bound.
+    "hz", Mutable, Clamped(1, 500) => hz: u32 = 10;
+
+    /// The least important messages to log.
+    "loglevel", Mutable, choice() => loglevel: LogLevel = LogLevel::Notice;
+    /// Append the log to this file. `""` and `stdout` mean standard output.
+    "logfile", StartUp, PathUnless(&["", "stdout"]) => logfile: Option<PathBuf> = None;
+    /// Send the log to syslog as well.
+    "syslog-enabled", StartUp, YesNo => syslog_enabled: bool = false;
+    /// The program's name in syslog.
+    "syslog-ident", StartUp, Label => syslog_ident: String = "pagedis".into();
+    /// The syslog facility.
+    "syslog-facility", StartUp, choice() =>
+        syslog_facility: SyslogFacility = SyslogFacility::Local0;
+    /// SLOWLOG records commands that take this many microseconds. -1 records none.
+    "slowlog-log-slower-than", Mutable, Number(-1, i64::MAX) =>
+        slowlog_log_slower_than: i64 = 10_000;
+    /// How many commands SLOWLOG keeps.
+    "slowlog-max-len", Mutable, Number(0, LONG_MAX) => slowlog_max_len: usize = 128;
+    /// LATENCY records events that take this many milliseconds. 0 records none.
+    "latency-monitor-threshold", Mutable, Number(0, i64::MAX as u64) =>
+        latency_monitor_threshold: u64 = 0;
+    /// Keep a latency histogram for each command.
+    "latency-tracking", Mutable, YesNo => latency_tracking: bool = true;
+    /// The percentiles that INFO latencystats shows.
+    "latency-tracking-info-percentiles", Mutable, ListOf(Percentile) =>
+        latency_tracking_info_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
+    /// Which changes to keys are published, in Redis's letters.
+    "notify-keyspace-events", Mutable, EventLetters =>
+        notify_keyspace_events: KeyspaceEvents = KeyspaceEvents::empty();
+
+    /// Take a snapshot after so many seconds and changes. Lines add up; `""` removes them all.
+    "save", Mutable, SavePoints => save: Vec<SavePoint> = [(3600, 1), (300, 100), (60, 10_000)]
+        .map(|(seconds, changes)| SavePoint { seconds, changes })
+        .into();
+    /// The snapshot's name in `dir`.
+    "dbfilename", Protected, FilePath::Bare("dbfilename", "filename") =>
+        dbfilename: PathBuf = "dump.rdb".into();
+    /// Compress strings in snapshots.
+    "rdbcompression", Mutable, YesNo => rdbcompression: bool = true;
+    /// Write and verify the checksum at the end of a snapshot.
+    "rdbchecksum", StartUp, YesNo => rdbchecksum: bool = true;
+    /// Refuse writes while the latest background snapshot has failed.
+    "stop-writes-on-bgsave-error", Mutable, YesNo => stop_writes_on_bgsave_error: bool = true;
+    /// Log every write to the append-only file.
+    "appendonly", Mutable, YesNo => appendonly: bool = false;
+    /// What the names of the append-only files start with.
+    "appendfilename", StartUp, FilePath::Bare("appendfilename", "filename") =>
+        appendfilename: PathBuf = "appendonly.aof".into();
+    /// The directory in `dir` that holds the append-only files.
+    "appenddirname", StartUp, FilePath::Bare("appenddirname", "dirname") =>
+        appenddirname: PathBuf = "appendonlydir".into();
+    /// When the append-only file is synced: each second, before each reply, or when the OS likes.
+    "appendfsync", Mutable, choice() => appendfsync: AppendFsync = AppendFsync::EverySec;
+    /// Skip those syncs while a snapshot or rewrite is under way.
+    "no-appendfsync-on-rewrite", Mutable, YesNo => no_appendfsync_on_rewrite: bool = false;
+    /// Start even if the append-only file ends in the middle of a command.
+    "aof-load-truncated", Mutable, YesNo => aof_load_truncated: bool = true;
+    /// Write the base of the append-only file as a snapshot instead of commands.
+    "aof-use-rdb-preamble", Mutable, YesNo => aof_use_rdb_preamble: bool = true;
+    /// Rewrite the append-only file when it has grown by this percentage. 0 never does.
+    "auto-aof-rewrite-percentage", Mutable, Number(0, INT_MAX as u64) =>
+        auto_aof_rewrite_percentage: u64 = 100;
+    /// No automatic rewrite happens below this size.
+    "auto-aof-rewrite-min-size", Mutable, Size(0, i64::MAX as u64) =>
+        auto_aof_rewrite_min_size: u64 = 64 << 20;
+
+    /// The most fields in a packed hash.
+    "hash-max-listpack-entries" | "hash-max-ziplist-entries" | "hash-max-zipmap-entries",
+        Mutable, Number(0, LONG_MAX) => hash_max_listpack_entries: usize = 512;
+    /// The longest field or value in a packed hash.
+    "hash-max-listpack-value" | "hash-max-ziplist-value" | "hash-max-zipmap-value",
+        Mutable, Size(0, LONG_MAX) => hash_max_listpack_value: usize = 64;
+    /// The most elements in one chunk of a list, or -1 to -5 for chunks of 4kb to 64kb.
+    "list-max-listpack-size" | "list-max-ziplist-size",
+        Mutable, Number(i32::MIN as i64, INT_MAX as i64) => list_max_listpack_size: i64 = -2;
+    /// The most members in a packed set of integers.
+    "set-max-intset-entries", Mutable, Number(0, LONG_MAX) => set_max_intset_entries: usize = 512;
+    /// The most members in any other packed set.
+    "set-max-listpack-entries", Mutable, Number(0, LONG_MAX) =>
+        set_max_listpack_entries: usize = 128;
+    /// The longest member in a packed set.
+    "set-max-listpack-value", Mutable, Size(0, LONG_MAX) => set_max_listpack_value: usize = 64;
+    /// The most members in a packed sorted set.
+    "zset-max-listpack-entries" | "zset-max-ziplist-entries", Mutable, Number(0, LONG_MAX) =>
+        zset_max_listpack_entries: usize = 128;
+    /// The longest member in a packed sorted set.
+    "zset-max-listpack-value" | "zset-max-ziplist-value", Mutable, Size(0, LONG_MAX) =>
+        zset_max_listpack_value: usize = 64;
+    /// The largest HyperLogLog kept in the sparse form.
+    "hll-sparse-max-bytes", Mutable, Size(0, LONG_MAX) => hll_sparse_max_bytes: usize = 3000;
+}

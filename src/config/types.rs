@@ -1,0 +1,152 @@
+//! The types of settings that are more than a number, a flag or a path.
+
+/// An enum whose variants are spelt as keywords.
+pub(super) trait Keyword: Copy + 'static {
+    const ALL: &[Self];
+
+    fn keyword(self) -> &'static str;
+}
+
+macro_rules! keywords {
+    ($(#[$doc:meta])* $type:ident { $($variant:ident $(= $code:literal)?: $name:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $type {
+            $($variant $(= $code)?,)+
+        }
+
+        impl $type {
+            /// The spelling in redis.conf.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+        }
+
+        impl Keyword for $type {
+            const ALL: &[Self] = &[$(Self::$variant),+];
+
+            fn keyword(self) -> &'static str {
+                self.name()
+            }
+        }
+    };
+}
+
+keywords! {
+    /// Which clients may do something dangerous.
+    Permission { No: "no", Yes: "yes", Local: "local", }
+}
+
+impl Permission {
+    /// A client is local if it came over loopback or a Unix socket.
+    pub fn allows(self, client_is_local: bool) -> bool {
+        self == Self::Yes || (self == Self::Local && client_is_local)
+    }
+}
+
+keywords! {
+    /// How values are compressed on their way to the swap file.
+    Compression { None: "none", Lz4: "lz4", Deflate: "deflate", }
+}
+
+keywords! {
+    /// Which keys are deleted to stay under `maxmemory`.
+    EvictionPolicy {
+        VolatileLru: "volatile-lru",
+        VolatileLfu: "volatile-lfu",
+        VolatileRandom: "volatile-random",
+        VolatileTtl: "volatile-ttl",
+        AllKeysLru: "allkeys-lru",
+        AllKeysLfu: "allkeys-lfu",
+        AllKeysRandom: "allkeys-random",
+        NoEviction: "noeviction",
+    }
+}
+
+keywords! {
+    /// When the append-only file is flushed to the disk.
+    AppendFsync { EverySec: "everysec", Always: "always", No: "no", }
+}
+
+keywords! {
+    /// The least important messages that are still logged.
+    LogLevel {
+        Debug: "debug",
+        Verbose: "verbose",
+        Notice: "notice",
+        Warning: "warning",
+        Nothing: "nothing",
+    }
+}
+
+keywords! {
+    /// Discriminants are the facility codes of RFC 5424.
+    SyslogFacility {
+        User = 1: "user",
+        Local0 = 16: "local0",
+        Local1 = 17: "local1",
+        Local2 = 18: "local2",
+        Local3 = 19: "local3",
+        Local4 = 20: "local4",
+        Local5 = 21: "local5",
+        Local6 = 22: "local6",
+        Local7 = 23: "local7",
+    }
+}
+
+bitflags::bitflags! {
+    /// Which keyspace notifications are published, and on which of the two kinds of channel.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct KeyspaceEvents: u16 {
+        const KEYSPACE = 1;
+        const KEYEVENT = 1 << 1;
+        const GENERIC = 1 << 2;
+        const STRING = 1 << 3;
+        const LIST = 1 << 4;
+        const SET = 1 << 5;
+        const HASH = 1 << 6;
+        const SORTED_SET = 1 << 7;
+        const EXPIRED = 1 << 8;
+        const EVICTED = 1 << 9;
+        const STREAM = 1 << 10;
+        const KEY_MISS = 1 << 11;
+        const MODULE = 1 << 12;
+        const NEW = 1 << 13;
+    }
+}
+
+/// Take a snapshot once `seconds` have passed and there have been at least `changes` writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SavePoint {
+    pub seconds: u64,
+    pub changes: u64,
+}
+
+/// A client is dropped with `hard` bytes of unsent replies, or with `soft` bytes for
+/// `soft_seconds`. A size of 0 is no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BufferLimit {
+    pub hard: usize,
+    pub soft: usize,
+    pub soft_seconds: u64,
+}
+
+/// The limit for each class of client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct OutputBufferLimits {
+    pub normal: BufferLimit,
+    pub replica: BufferLimit,
+    pub pubsub: BufferLimit,
+}
+
+impl Default for OutputBufferLimits {
+    fn default() -> Self {
+        Self {
+            normal: BufferLimit { hard: 0, soft: 0, soft_seconds: 0 },
+            replica: BufferLimit { hard: 256 << 20, soft: 64 << 20, soft_seconds: 60 },
+            pubsub: BufferLimit { hard: 32 << 20, soft: 8 << 20, soft_seconds: 60 },
+        }
+    }
+}

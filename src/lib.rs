@@ -2,4 +2,5 @@
 pub mod config;
 pub mod glob;
 pub mod number;
+pub mod values;
 pub mod words;

@@ -1,0 +1,193 @@
+//! How one element is packed: a tag byte and a payload, kept in separate columns.
+//!
+//! ```text
+//! tag        payload
+//! 0..=127    that many bytes
+//! 128..=143  low byte of the length, the bytes, the low byte again; the tag has four more bits
+//! 144        8-byte length, the bytes, the length again
+//! 145        5-byte id of bytes stored elsewhere
+//! 146..=153  an integer in 1 to 8 bytes
+//! 154..=255  none: the integers 0 to 101
+//! ```
+//!
+//! A payload's size can be told from either of its ends, so a run of items reads in both
+//! directions. Invariant: text that is a canonical integer is always packed as one, so equal
+//! elements are equal items.
+
+use super::Element;
+use crate::number::parse_integer;
+
+const MEDIUM: u8 = 128;
+const LONG: u8 = 144;
+const SPILLED: u8 = 145;
+const INTEGER: u8 = 146;
+const TINY: u8 = 154;
+
+const MEDIUM_LIMIT: usize = (LONG - MEDIUM) as usize * 256;
+const SPILL_ID_SIZE: usize = 5;
+
+/// The payload size for each tag, or `VARIABLE`.
+const SIZES: [u8; 256] = {
+    let mut sizes = [0; 256];
+    let mut tag = 0;
+    while tag < TINY {
+        sizes[tag as usize] = match tag {
+            0..MEDIUM => tag,
+            MEDIUM..=LONG => VARIABLE,
+            SPILLED => SPILL_ID_SIZE as u8,
+            _ => tag - INTEGER + 1,
+        };
+        tag += 1;
+    }
+    sizes
+};
+const VARIABLE: u8 = u8::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Item<'a> {
+    Bytes(&'a [u8]),
+    Integer(i64),
+    /// Stands for bytes in a [`Spill`](super::spill::Spill).
+    Spilled(usize),
+}
+
+impl<'a> Item<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        parse_integer(bytes).map_or(Self::Bytes(bytes), Self::Integer)
+    }
+
+    #[inline]
+    pub fn read(tag: u8, payload: &'a [u8]) -> Self {
+        match tag {
+            0..MEDIUM => Self::Bytes(payload),
+            MEDIUM..=LONG => {
+                let edge = edge_size(tag);
+                Self::Bytes(&payload[edge..payload.len() - edge])
+            }
+            SPILLED => Self::Spilled(read_integer(payload) as usize),
+            INTEGER..TINY => Self::Integer(read_integer(payload)),
+            TINY.. => Self::Integer(i64::from(tag - TINY)),
+        }
+    }
+
+    /// The tag and the size of the payload.
+    #[inline]
+    pub fn layout(self) -> (u8, usize) {
+        match self {
+            Self::Bytes(bytes) => match bytes.len() {
+                len if len < usize::from(MEDIUM) => (len as u8, len),
+                len @ ..MEDIUM_LIMIT => (MEDIUM + (len >> 8) as u8, len + 2 * edge_size(MEDIUM)),
+                len => (LONG, len + 2 * edge_size(LONG)),
+            },
+            Self::Integer(integer) if (0..=i64::from(u8::MAX - TINY)).contains(&integer) => {
+                (TINY + integer as u8, 0)
+            }
+            Self::Integer(integer) => {
+                let size = integer_size(integer);
+                (INTEGER + size as u8 - 1, size)
+            }
+            Self::Spilled(_) => (SPILLED, SPILL_ID_SIZE),
+        }
+    }
+
+    /// Fills `payload`, which has the size that [`Self::layout`] gave.
+    #[inline]
+    pub fn write(self, payload: &mut [u8]) {
+        match self {
+            Self::Bytes(bytes) => {
+                let edge = (payload.len() - bytes.len()) / 2;
+                payload[edge..][..bytes.len()].copy_from_slice(bytes);
+                write_integer(bytes.len() as i64, &mut payload[..edge]);
+                write_integer(bytes.len() as i64, &mut payload[edge + bytes.len()..]);
+            }
+            Self::Integer(integer) => write_integer(integer, payload),
+            Self::Spilled(id) => write_integer(id as i64, payload),
+        }
+    }
+
+    /// Equality for searches. Names tend to differ at the end, so that is tried before `memcmp`.
+    #[inline]
+    pub fn matches(self, other: Item<'_>) -> bool {
+        match (self, other) {
+            (Self::Bytes(ours), Item::Bytes(theirs)) => {
+                ours.last() == theirs.last() && ours == theirs
+            }
+            _ => self == other,
+        }
+    }
+
+    /// For buffers that have no spill; the others go through `Spill::element`.
+    #[inline]
+    pub fn element(self) -> Element<'a> {
+        match self {
+            Self::Bytes(bytes) => bytes.into(),
+            Self::Integer(integer) => integer.into(),
+            Self::Spilled(_) => unreachable!("only a spill makes and reads spilled items"),
+        }
+    }
+
+    pub fn spill_id(self) -> Option<usize> {
+        match self {
+            Self::Spilled(id) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+/// The size of the payload that starts at `start`.
+#[inline]
+pub fn size_after(tag: u8, payloads: &[u8], start: usize) -> usize {
+    payload_size(tag, |edge| &payloads[start..start + edge])
+}
+
+/// The size of the payload that ends at `end`.
+#[inline]
+pub fn size_before(tag: u8, payloads: &[u8], end: usize) -> usize {
+    payload_size(tag, |edge| &payloads[end - edge..end])
+}
+
+#[inline]
+fn payload_size<'a>(tag: u8, edge: impl FnOnce(usize) -> &'a [u8]) -> usize {
+    match SIZES[usize::from(tag)] {
+        VARIABLE => variable_size(tag, edge(edge_size(tag))),
+        size => usize::from(size),
+    }
+}
+
+fn variable_size(tag: u8, edge: &[u8]) -> usize {
+    let len = match edge {
+        [low] => usize::from(tag - MEDIUM) << 8 | usize::from(*low),
+        _ => read_integer(edge) as usize,
+    };
+    len + 2 * edge.len()
+}
+
+const fn edge_size(tag: u8) -> usize {
+    if tag == LONG { 8 } else { 1 }
+}
+
+/// The fewest bytes that hold `integer` with its sign.
+#[inline]
+pub fn integer_size(integer: i64) -> usize {
+    let magnitude = integer ^ (integer >> 63);
+    (64 - magnitude.leading_zeros() as usize) / 8 + 1
+}
+
+/// Reads a signed little-endian integer of up to eight bytes.
+#[inline]
+pub fn read_integer(bytes: &[u8]) -> i64 {
+    let Some((top, rest)) = bytes.split_last() else {
+        return 0;
+    };
+    let top = i64::from(top.cast_signed());
+    rest.iter().rfold(top, |sum, byte| sum << 8 | i64::from(*byte))
+}
+
+#[inline]
+pub fn write_integer(mut integer: i64, bytes: &mut [u8]) {
+    for byte in bytes {
+        *byte = integer as u8;
+        integer >>= 8;
+    }
+}

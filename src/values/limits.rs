@@ -1,0 +1,53 @@
+//! How large each type of collection may grow before it leaves its packed form.
+
+/// The `*-max-listpack-*` and `set-max-intset-entries` settings. Lengths are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub hash_max_entries: usize,
+    pub hash_max_value: usize,
+    pub set_max_intset_entries: usize,
+    pub set_max_entries: usize,
+    pub set_max_value: usize,
+    pub sorted_set_max_entries: usize,
+    pub sorted_set_max_value: usize,
+    /// A number of elements, or -1 to -5 for 4 to 64 kB.
+    pub list_max_size: i64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            hash_max_entries: 512,
+            hash_max_value: 64,
+            set_max_intset_entries: 512,
+            set_max_entries: 128,
+            set_max_value: 64,
+            sorted_set_max_entries: 128,
+            sorted_set_max_value: 64,
+            list_max_size: -2,
+        }
+    }
+}
+
+impl Limits {
+    /// Lets whatever was packed under any settings be packed again when it is rebuilt.
+    pub const NONE: Self = Self {
+        hash_max_entries: usize::MAX,
+        hash_max_value: usize::MAX,
+        set_max_intset_entries: usize::MAX,
+        set_max_entries: usize::MAX,
+        set_max_value: usize::MAX,
+        sorted_set_max_entries: usize::MAX,
+        sorted_set_max_value: usize::MAX,
+        list_max_size: i64::MIN,
+    };
+
+    /// The most elements and the most bytes in a packed list.
+    pub(super) fn packed_list(&self) -> (usize, usize) {
+        match self.list_max_size {
+            i64::MIN => (usize::MAX, usize::MAX),
+            class @ ..0 => (usize::MAX, 2048 << class.unsigned_abs().min(5)),
+            count => (count.max(1) as usize, 8192),
+        }
+    }
+}

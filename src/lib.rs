@@ -2,5 +2,6 @@
 pub mod config;
 pub mod glob;
 pub mod number;
+pub mod rdb;
 pub mod values;
 pub mod words;

@@ -1,0 +1,133 @@
+//! Turns a type byte and body into a value.
+
+use super::build::{self, Builder};
+use super::compact::Container;
+use super::error::RdbError;
+use super::format::{list_node, text_score, value_type as types};
+use super::source::{Source, plain_string};
+use crate::values::{Hash, Limits, List, Set, SortedSet, Value};
+
+/// Reads a type byte and body from any server, which must be all of `encoded`.
+pub fn decode_value(mut encoded: &[u8], limits: &Limits) -> Result<Value, RdbError> {
+    let value = read_value(encoded.byte()?, &mut encoded, limits)?;
+    match encoded.len() {
+        0 => Ok(value),
+        left => Err(RdbError::TrailingBytes(left)),
+    }
+}
+
+/// Reads what [`encode_value`](super::encode_value) made of a value back into the form, packed or
+/// large, that it had, whatever the limits are now. For bytes that a checksum vouches for: scores
+/// are not looked at.
+pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> {
+    let mut rows = encoded;
+    let mut collection = match (rows.byte()?, packed) {
+        (types::LIST, true) => Value::List(List::default()),
+        (types::LIST, false) => Value::List(List::large()),
+        (types::SET, true) => Value::Set(Set::listpack()),
+        (types::SET, false) => Value::Set(Set::large()),
+        (types::HASH, true) => Value::Hash(Hash::default()),
+        (types::HASH, false) => Value::Hash(Hash::large()),
+        (types::ZSET, true) => Value::SortedSet(SortedSet::default()),
+        (types::ZSET, false) => Value::SortedSet(SortedSet::large()),
+        _ => return decode_value(encoded, &Limits::NONE),
+    };
+    let count = rows.count()?;
+    build::extend(&mut collection, &mut rows, &Limits::NONE);
+    if !rows.is_empty() || build::row_count(&collection) != count {
+        return Err(RdbError::Malformed("collection"));
+    }
+    Ok(collection)
+}
+
+/// The string in what [`encode_value`](super::encode_value) made of one, without a copy. `None` for
+/// anything else.
+pub fn decode_string(encoded: &[u8]) -> Option<&[u8]> {
+    let mut body = encoded.strip_prefix(&[types::STRING])?;
+    plain_string(&mut body).filter(|_| body.is_empty())
+}
+
+/// Reads the body of a value and checks all of it.
+pub fn read_value(
+    value_type: u8,
+    source: &mut impl Source,
+    limits: &Limits,
+) -> Result<Value, RdbError> {
+    use Container::{Intset, Listpack, Ziplist, Zipmap};
+
+    let (list, set) = (|| Value::List(List::default()), || Value::Set(Set::default()));
+    let (hash, zset) = (|| Value::Hash(Hash::default()), || Value::SortedSet(SortedSet::default()));
+    let (empty, container) = match value_type {
+        types::STRING => return source.owned_string().map(Value::String),
+        types::LIST..=types::ZSET | types::LIST_OF_ZIPLISTS | types::LIST_OF_NODES => {
+            return read_rows(value_type, source, limits);
+        }
+        types::LIST_ZIPLIST => (list(), Ziplist),
+        types::SET_INTSET => (set(), Intset),
+        types::SET_LISTPACK => (set(), Listpack),
+        types::HASH_ZIPMAP => (hash(), Zipmap),
+        types::HASH_ZIPLIST => (hash(), Ziplist),
+        types::HASH_LISTPACK => (hash(), Listpack),
+        types::ZSET_ZIPLIST => (zset(), Ziplist),
+        types::ZSET_LISTPACK => (zset(), Listpack),
+        types::MODULE | types::MODULE_PRERELEASE => return Err(module_error(source.number()?)),
+        types::ARRAY => return Err(RdbError::Unsupported("arrays")),
+        _ if types::STREAMS.contains(&value_type) => return Err(RdbError::Unsupported("streams")),
+        _ if types::HASHES_WITH_FIELD_EXPIRY.contains(&value_type) => {
+            return Err(RdbError::Unsupported("hash-field expiry"));
+        }
+        _ => return Err(RdbError::UnknownType(value_type)),
+    };
+    let mut builder = Builder::new(empty, limits);
+    container.for_each(source.string(&mut Vec::new())?, |entry| builder.push(entry))?;
+    builder.finish()
+}
+
+/// Reads one of the layouts that are a count and that many rows or list nodes.
+fn read_rows(value_type: u8, source: &mut impl Source, limits: &Limits) -> Result<Value, RdbError> {
+    let count = source.count()?;
+    let empty = match value_type {
+        types::SET => Value::Set(Set::with_capacity(count, limits)),
+        types::HASH => Value::Hash(Hash::with_capacity(count, limits)),
+        types::ZSET | types::ZSET_TEXT_SCORES => {
+            Value::SortedSet(SortedSet::with_capacity(count, limits))
+        }
+        _ => Value::List(List::default()),
+    };
+    let (mut builder, scratch) = (Builder::new(empty, limits), &mut Vec::new());
+    for _ in 0..count {
+        let container = match value_type {
+            types::LIST_OF_ZIPLISTS => Some(Container::Ziplist),
+            types::LIST_OF_NODES => match source.number()? {
+                list_node::ONE_ELEMENT => None,
+                list_node::LISTPACK => Some(Container::Listpack),
+                _ => return Err(RdbError::Malformed("list node")),
+            },
+            _ => None,
+        };
+        let string = source.string(scratch)?;
+        match container {
+            Some(container) => container.for_each(string, |entry| builder.push(entry))?,
+            None => builder.push(string)?,
+        }
+        match value_type {
+            types::HASH => builder.push(source.string(scratch)?)?,
+            types::ZSET => builder.push_score(f64::from_le_bytes(source.array()?))?,
+            types::ZSET_TEXT_SCORES => match source.byte()? {
+                text_score::NAN => builder.push_score(f64::NAN)?,
+                text_score::INFINITY => builder.push_score(f64::INFINITY)?,
+                text_score::NEG_INFINITY => builder.push_score(f64::NEG_INFINITY)?,
+                len => builder.push(source.bytes(len.into())?)?,
+            },
+            _ => {}
+        }
+    }
+    builder.finish()
+}
+
+/// Names a module's type from its id: nine characters of six bits, then ten bits of version.
+pub fn module_error(id: u64) -> RdbError {
+    const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    let character = |place| char::from(ALPHABET[(id >> (10 + 6 * place)) as usize & 63]);
+    RdbError::Module((0..9).rev().map(character).collect())
+}

@@ -1,0 +1,99 @@
+//! Turns a value into its type byte and body.
+//!
+//! Only the plain layouts and the intset are written. Elements go in the collection's own order,
+//! which is the one it is quickest to rebuild from.
+
+use super::decode::decode_string;
+use super::format::value_type;
+use super::sink::Sink;
+use crate::number::parse_integer;
+use crate::values::{Set, Value};
+
+/// Appends the type byte and body of `value`, uncompressed.
+pub fn encode_value(value: &Value, output: &mut Vec<u8>) {
+    ValueRef::Value(value).encode(output);
+}
+
+/// A value to write, in whichever shape the caller has it.
+#[derive(Clone, Copy, Debug)]
+pub enum ValueRef<'a> {
+    Value(&'a Value),
+    String(&'a [u8]),
+    /// What [`encode_value`] made. A collection is copied through unread.
+    Encoded(&'a [u8]),
+}
+
+impl<'a> ValueRef<'a> {
+    /// Appends the type byte and body, uncompressed.
+    pub fn encode(self, output: &mut Vec<u8>) {
+        output.extend_from_slice(self.type_byte());
+        let Ok(()) = self.put_body(output);
+    }
+
+    pub(super) fn type_byte(self) -> &'a [u8] {
+        match self {
+            Self::String(_) | Self::Value(Value::String(_)) => &[value_type::STRING],
+            Self::Value(Value::List(_)) => &[value_type::LIST],
+            Self::Value(Value::Hash(_)) => &[value_type::HASH],
+            Self::Value(Value::Set(set)) if set.is_intset() => &[value_type::SET_INTSET],
+            Self::Value(Value::Set(_)) => &[value_type::SET],
+            Self::Value(Value::SortedSet(_)) => &[value_type::ZSET],
+            Self::Encoded(encoded) => encoded.get(..1).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn put_body<S: Sink>(self, sink: &mut S) -> Result<(), S::Error> {
+        match self {
+            Self::Value(value) => put_value(value, sink),
+            Self::String(string) => sink.put_string(string),
+            Self::Encoded(encoded) => match decode_string(encoded) {
+                Some(string) => sink.put_string(string),
+                None => sink.put(encoded.get(1..).unwrap_or_default()),
+            },
+        }
+    }
+}
+
+fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
+    match value {
+        Value::String(string) => sink.put_string(string),
+        Value::List(list) => {
+            sink.put_number(list.len() as u64)?;
+            list.iter().try_for_each(|element| sink.put_string(&element))
+        }
+        Value::Hash(hash) => {
+            sink.put_number(hash.len() as u64)?;
+            hash.iter().try_for_each(|(field, value)| {
+                sink.put_string(&field)?;
+                sink.put_string(&value)
+            })
+        }
+        Value::Set(set) if set.is_intset() => put_intset(set, sink),
+        Value::Set(set) => {
+            sink.put_number(set.len() as u64)?;
+            set.iter().try_for_each(|member| sink.put_string(&member))
+        }
+        Value::SortedSet(set) => {
+            sink.put_number(set.len() as u64)?;
+            set.iter().try_for_each(|(member, score)| {
+                sink.put_string(&member)?;
+                sink.put(&score.to_le_bytes())
+            })
+        }
+    }
+}
+
+/// A type of its own lets a swap tell an intset from a listpack that happens to hold integers.
+fn put_intset<S: Sink>(set: &Set, sink: &mut S) -> Result<(), S::Error> {
+    let ends = [0, set.len().saturating_sub(1)].map(|index| parse_integer(&set.at(index)?));
+    let width = ends.into_iter().flatten().fold(2, |width, end| match end {
+        _ if i16::try_from(end).is_ok() => width,
+        _ if i32::try_from(end).is_ok() => width.max(4),
+        _ => 8,
+    });
+    let header = [width as u32, set.len() as u32].map(u32::to_le_bytes);
+    sink.put_number((size_of_val(&header) + width * set.len()) as u64)?;
+    sink.put(header.as_flattened())?;
+    let mut integers = set.iter().filter_map(|member| parse_integer(&member));
+    integers.try_for_each(|integer| sink.put(&integer.to_le_bytes()[..width]))
+}

@@ -1,0 +1,86 @@
+//! The numbers that make up the RDB format.
+
+use std::ops::RangeInclusive;
+
+use crc_fast::CrcAlgorithm;
+
+/// The version we write: the oldest that holds function libraries, which Redis 7.0 and every
+/// Valkey load.
+pub const WRITTEN_VERSION: u16 = 10;
+pub const WRITTEN_MAGIC: &[u8; 9] = b"REDIS0010";
+/// Redis 2.0 to 8.8.
+pub const REDIS_VERSIONS: RangeInclusive<u16> = 1..=14;
+/// Valkey 9. Earlier releases write Redis's version 11.
+pub const VALKEY_VERSION: u16 = 80;
+pub const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
+pub const CHECKSUM: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
+
+/// The first byte of a length. Below `BITS_14` it is the length itself.
+pub mod length {
+    /// The low six bits and the next byte.
+    pub const BITS_14: u8 = 0x40;
+    pub const BITS_32: u8 = 0x80;
+    pub const BITS_64: u8 = 0x81;
+    // Where a string is expected, these stand in for its length.
+    pub const INT_8: u8 = 0xc0;
+    pub const INT_16: u8 = 0xc1;
+    pub const INT_32: u8 = 0xc2;
+    pub const LZF: u8 = 0xc3;
+}
+
+/// The byte that says how a value is laid out.
+pub mod value_type {
+    pub const STRING: u8 = 0;
+    pub const LIST: u8 = 1;
+    pub const SET: u8 = 2;
+    pub const ZSET_TEXT_SCORES: u8 = 3;
+    pub const HASH: u8 = 4;
+    pub const ZSET: u8 = 5;
+    pub const MODULE_PRERELEASE: u8 = 6;
+    pub const MODULE: u8 = 7;
+    pub const HASH_ZIPMAP: u8 = 9;
+    pub const LIST_ZIPLIST: u8 = 10;
+    pub const SET_INTSET: u8 = 11;
+    pub const ZSET_ZIPLIST: u8 = 12;
+    pub const HASH_ZIPLIST: u8 = 13;
+    pub const LIST_OF_ZIPLISTS: u8 = 14;
+    pub const HASH_LISTPACK: u8 = 16;
+    pub const ZSET_LISTPACK: u8 = 17;
+    pub const LIST_OF_NODES: u8 = 18;
+    pub const SET_LISTPACK: u8 = 20;
+    pub const STREAMS: [u8; 5] = [15, 19, 21, 26, 27];
+    /// Valkey uses only the first.
+    pub const HASHES_WITH_FIELD_EXPIRY: [u8; 4] = [22, 23, 24, 25];
+    pub const ARRAY: u8 = 28;
+}
+
+/// What a node of `LIST_OF_NODES` holds.
+pub mod list_node {
+    pub const ONE_ELEMENT: u64 = 1;
+    pub const LISTPACK: u64 = 2;
+}
+
+/// Lengths that stand for a score of `ZSET_TEXT_SCORES` by themselves.
+pub mod text_score {
+    pub const NAN: u8 = 253;
+    pub const INFINITY: u8 = 254;
+    pub const NEG_INFINITY: u8 = 255;
+}
+
+/// The bytes that open a record other than a key.
+pub mod opcode {
+    /// In Redis, a module's metadata for the next key; in Valkey, a slot import under way.
+    pub const KEY_METADATA_OR_SLOT_IMPORT: u8 = 243;
+    pub const SLOT_SIZES: u8 = 244;
+    pub const FUNCTION_LIBRARY: u8 = 245;
+    pub const FUNCTION_PRERELEASE: u8 = 246;
+    pub const MODULE_AUX: u8 = 247;
+    pub const IDLE: u8 = 248;
+    pub const FREQUENCY: u8 = 249;
+    pub const AUX: u8 = 250;
+    pub const RESIZE: u8 = 251;
+    pub const EXPIRY_MS: u8 = 252;
+    pub const EXPIRY_SECONDS: u8 = 253;
+    pub const SELECT_DB: u8 = 254;
+    pub const END: u8 = 255;
+}

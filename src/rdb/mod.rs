@@ -1,0 +1,28 @@
+//! Redis's RDB format: the one value codec of the swap file, snapshots, DUMP and replication.
+//!
+//! We write version 10 and read 1 to 14 and Valkey's 80. Input from outside is checked in full, and
+//! no declared length sizes an allocation until the bytes behind it are known to exist.
+
+mod build;
+mod compact;
+mod decode;
+mod encode;
+mod error;
+mod file_source;
+mod format;
+mod lzf;
+mod payload;
+mod reader;
+mod sink;
+mod source;
+mod writer;
+
+pub use decode::{decode_string, decode_value, decode_value_as};
+pub use encode::{ValueRef, encode_value};
+pub use error::{LoadError, RdbError, RestoreError};
+pub use payload::{dump_payload, restore_payload};
+pub use reader::{Item, KeyMetadata, Reader, has_magic};
+pub use writer::{Writer, WriterOptions};
+
+#[cfg(test)]
+mod tests;

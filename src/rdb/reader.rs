@@ -1,0 +1,183 @@
+//! Reads an RDB file one item at a time, holding no more than one value in memory.
+//!
+//! Nothing is skipped but cluster slot size hints: what we cannot hold is an error that names it.
+//! The checksum comes last, so the items can be trusted only once the reader has run to its end.
+
+use std::io::{self, Cursor, Read};
+
+use super::decode::{module_error, read_value};
+use super::error::{LoadError, RdbError};
+use super::file_source::FileSource;
+use super::format::{FIRST_VERSION_WITH_CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, opcode};
+use super::source::Source;
+use crate::values::{Limits, Value};
+
+/// A type byte, an empty name and an empty string.
+const SMALLEST_KEY_BYTES: u64 = 3;
+
+#[derive(Debug)]
+pub enum Item {
+    /// A fact about the file or its writer, such as `redis-ver`.
+    Aux { name: Vec<u8>, value: Vec<u8> },
+    /// How many keys to expect in `db`; never more than the rest of the file could hold.
+    ResizeHint { db: u64, keys: u64, expiring_keys: u64 },
+    /// The source code of a library made by FUNCTION LOAD.
+    FunctionLibrary(Vec<u8>),
+    /// Whether `db` exists, and whether the key has expired or came before, is for the caller to say.
+    Key { db: u64, key: Vec<u8>, value: Value, metadata: KeyMetadata },
+    /// A collection with no elements, which some old servers saved. Redis logs and skips it.
+    EmptyKey { db: u64, key: Vec<u8> },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KeyMetadata {
+    /// Unix time.
+    pub expires_at_ms: Option<i64>,
+    /// Time since the last access, saved under an LRU policy.
+    pub idle_seconds: Option<u64>,
+    /// The logarithmic access counter, saved under an LFU policy.
+    pub frequency: Option<u8>,
+}
+
+/// An iterator over a file's items. It ends after the checksum has been verified, or after an error.
+pub struct Reader<R> {
+    source: FileSource<R>,
+    limits: Limits,
+    version: u16,
+    db: u64,
+    /// The key whose value is being read, for error messages.
+    key: Option<Vec<u8>>,
+    ended: bool,
+}
+
+impl<R: Read> Reader<R> {
+    /// Reads the header. `len` is how many bytes `input` holds: no more are read, and no length in
+    /// the file may reach past them. The reader does its own buffering.
+    pub fn new(input: R, len: u64, limits: &Limits) -> Result<Self, LoadError> {
+        let mut source = FileSource::new(input, len);
+        let version =
+            read_version(&mut source).map_err(|cause| LoadError { offset: 0, key: None, cause })?;
+        Ok(Self { source, limits: *limits, version, db: 0, key: None, ended: false })
+    }
+
+    pub fn version(&self) -> u16 {
+        self.version
+    }
+
+    /// How many bytes have been parsed.
+    pub fn offset(&self) -> u64 {
+        self.source.offset()
+    }
+
+    /// The input from [`Self::offset`] on, such as the commands after an AOF's preamble.
+    pub fn into_rest(self) -> io::Chain<Cursor<Vec<u8>>, R> {
+        self.source.into_rest()
+    }
+
+    fn read_item(&mut self) -> Result<Option<Item>, RdbError> {
+        let source = &mut self.source;
+        let mut metadata = KeyMetadata::default();
+        let item = loop {
+            match source.byte()? {
+                opcode::EXPIRY_MS => {
+                    metadata.expires_at_ms = Some(i64::from_le_bytes(source.array()?));
+                }
+                opcode::EXPIRY_SECONDS => {
+                    let seconds = i32::from_le_bytes(source.array()?);
+                    metadata.expires_at_ms = Some(i64::from(seconds) * 1000);
+                }
+                opcode::IDLE => metadata.idle_seconds = Some(source.number()?),
+                opcode::FREQUENCY => metadata.frequency = Some(source.byte()?),
+                opcode::SELECT_DB => self.db = source.number()?,
+                opcode::SLOT_SIZES => (0..3).try_for_each(|_| source.number().map(drop))?,
+                opcode::AUX => {
+                    let (name, value) = (source.owned_string()?, source.owned_string()?);
+                    break Some(Item::Aux { name, value });
+                }
+                opcode::RESIZE => {
+                    let keys = source.number()?.min(source.remaining() / SMALLEST_KEY_BYTES);
+                    let expiring_keys = source.number()?.min(keys);
+                    break Some(Item::ResizeHint { db: self.db, keys, expiring_keys });
+                }
+                opcode::FUNCTION_LIBRARY => {
+                    break Some(Item::FunctionLibrary(source.owned_string()?));
+                }
+                opcode::END => break self.verify_checksum().map(|()| None)?,
+                opcode::MODULE_AUX => return Err(module_error(source.number()?)),
+                opcode::FUNCTION_PRERELEASE => {
+                    return Err(RdbError::Unsupported("functions from a Redis 7.0 pre-release"));
+                }
+                opcode::KEY_METADATA_OR_SLOT_IMPORT => {
+                    return Err(RdbError::Unsupported(match self.version {
+                        VALKEY_VERSION => "an unfinished import of cluster slots",
+                        _ => "key metadata of a module",
+                    }));
+                }
+                value_type => return self.read_key(value_type, metadata).map(Some),
+            }
+        };
+        if metadata != KeyMetadata::default() {
+            return Err(RdbError::Malformed("record: an expiry or access data with no key"));
+        }
+        Ok(item)
+    }
+
+    fn read_key(&mut self, value_type: u8, metadata: KeyMetadata) -> Result<Item, RdbError> {
+        let (db, key) = (self.db, self.source.owned_string()?);
+        match read_value(value_type, &mut self.source, &self.limits) {
+            Ok(value) => Ok(Item::Key { db, key, value, metadata }),
+            Err(RdbError::EmptyCollection) => Ok(Item::EmptyKey { db, key }),
+            Err(error) => {
+                self.key = Some(key);
+                Err(error)
+            }
+        }
+    }
+
+    fn verify_checksum(&mut self) -> Result<(), RdbError> {
+        if self.version < FIRST_VERSION_WITH_CHECKSUM {
+            return Ok(());
+        }
+        let computed = self.source.checksum();
+        match u64::from_le_bytes(self.source.array()?) {
+            // Zero is what `rdbchecksum no` writes.
+            stored if stored == computed || stored == 0 => Ok(()),
+            stored => Err(RdbError::Checksum { stored, computed }),
+        }
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Item, LoadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ended {
+            return None;
+        }
+        let item = self.read_item();
+        self.ended = !matches!(item, Ok(Some(_)));
+        item.map_err(|cause| LoadError { offset: self.offset(), key: self.key.take(), cause })
+            .transpose()
+    }
+}
+
+/// Whether a file that starts with these bytes (six are enough) is an RDB file.
+pub fn has_magic(start: &[u8]) -> bool {
+    start.starts_with(b"REDIS") || start.starts_with(b"VALKEY")
+}
+
+fn read_version(source: &mut impl Source) -> Result<u16, RdbError> {
+    let header: [u8; 9] = source.array()?;
+    let (digits, known) = match &header {
+        [b'R', b'E', b'D', b'I', b'S', digits @ ..] => (&digits[..], REDIS_VERSIONS),
+        [b'V', b'A', b'L', b'K', b'E', b'Y', digits @ ..] => {
+            (&digits[..], VALKEY_VERSION..=VALKEY_VERSION)
+        }
+        _ => return Err(RdbError::NotRdb),
+    };
+    match str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()) {
+        Some(version) if known.contains(&version) => Ok(version),
+        Some(version) => Err(RdbError::UnknownVersion(version)),
+        None => Err(RdbError::NotRdb),
+    }
+}

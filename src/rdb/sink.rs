@@ -1,0 +1,50 @@
+//! Writing RDB's lengths and strings, to memory or to a file.
+
+use std::convert::Infallible;
+
+use super::format::length;
+
+pub trait Sink {
+    type Error;
+
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Self::Error>;
+
+    /// A number in the length encoding.
+    #[inline]
+    fn put_number(&mut self, number: u64) -> Result<(), Self::Error> {
+        match number {
+            ..0x40 => self.put(&[number as u8]),
+            0x40..0x4000 => self.put(&[length::BITS_14 | (number >> 8) as u8, number as u8]),
+            0x4000..=0xffff_ffff => {
+                self.put(&[length::BITS_32])?;
+                self.put(&(number as u32).to_be_bytes())
+            }
+            _ => {
+                self.put(&[length::BITS_64])?;
+                self.put(&number.to_be_bytes())
+            }
+        }
+    }
+
+    #[inline]
+    fn put_plain_string(&mut self, string: &[u8]) -> Result<(), Self::Error> {
+        self.put_number(string.len() as u64)?;
+        self.put(string)
+    }
+
+    /// A string, compressed if this sink compresses.
+    #[inline]
+    fn put_string(&mut self, string: &[u8]) -> Result<(), Self::Error> {
+        self.put_plain_string(string)
+    }
+}
+
+impl Sink for Vec<u8> {
+    type Error = Infallible;
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Infallible> {
+        self.extend_from_slice(bytes);
+        Ok(())
+    }
+}

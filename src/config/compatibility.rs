@@ -4,8 +4,7 @@
 //! One that asks for a protection or a feature is refused unless it says "off".
 
 use super::directive::{Access, Directive, Inert, OnlyOff};
-use super::lists::ListOf;
-use super::syntax::{Bytes, Number, OneOf, Size, YesNo};
+use super::syntax::{Bytes, ListOf, Number, OneOf, Size, YesNo};
 
 const COUNT: Number<i64> = Number(0, i64::MAX);
 const POSITIVE: Number<i64> = Number(1, i64::MAX);

@@ -4,15 +4,17 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
+use std::iter::Peekable;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::error::{Cause, LoadError, Place, ValueError};
 use super::line::{Line, split_lines};
 use super::settings::IMPLIED_MAXMEMORY;
-use super::syntax::to_path;
+use super::syntax::{Shape, to_path};
 use super::{Config, Word, directives, find_directive};
 use crate::glob;
+use crate::words::split;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -97,26 +99,10 @@ impl Loader {
     fn read_overrides(&mut self, overrides: &[OsString]) -> Result<(), LoadError> {
         let place = Place::CommandLine;
         let mut words = overrides.iter().map(|word| word.as_bytes()).peekable();
-        while let Some(word) = words.next() {
-            let Some(option) = word.strip_prefix(b"--") else {
-                return Err(LoadError { place, cause: Cause::StrayArgument(word.to_vec()) });
-            };
-            // `--port=1` and `"--port 1"` carry their value with them.
-            let mut parts = option.splitn(2, |byte| b"= ".contains(byte));
-            let name = parts.next().unwrap_or_default();
-            // As in Redis, a first value may itself start with `--`, and a bare `--save` is `""`.
-            let is_value = |word: &&[u8]| !word.starts_with(b"--");
-            let first = match parts.next() {
-                None if name.eq_ignore_ascii_case(b"save") => words.next_if(is_value).or(Some(b"")),
-                attached => attached.or_else(|| words.next()),
-            };
-            let values: Vec<_> =
-                first.into_iter().chain(std::iter::from_fn(|| words.next_if(is_value))).collect();
-            let arguments = match (find_directive(name), values.as_slice()) {
-                (Some(directive), [value]) => directive.slot.shape().words_of(value),
-                _ => values.into_iter().map(Word::from).collect(),
-            };
-            self.obey(name, &arguments, &place)?;
+        while let Some(option) = words.next() {
+            let (name, arguments) = read_option(option, &mut words)
+                .map_err(|cause| LoadError { place: place.clone(), cause })?;
+            self.obey(&name, &arguments, &place)?;
         }
         Ok(())
     }
@@ -176,6 +162,39 @@ impl Loader {
         }
         Ok(self.config)
     }
+}
+
+/// The name and arguments of the directive that starts at `option`, taking values from `words`.
+fn read_option<'a>(
+    option: &[u8],
+    words: &mut Peekable<impl Iterator<Item = &'a [u8]>>,
+) -> Result<(Word, Vec<Word>), Cause> {
+    let stray = || Cause::StrayArgument(option.to_vec());
+    let option = option.strip_prefix(b"--").ok_or_else(stray)?;
+    let is_value = |word: &&[u8]| !word.starts_with(b"--");
+    let (name, first) = match memchr::memchr2(b'=', b' ', option).map(|at| option.split_at(at)) {
+        Some((name, [b'=', value @ ..])) => (name, Some(value)),
+        Some(_) => {
+            let line = Line::parse(option)?.ok_or_else(stray)?;
+            return Ok((line.name, line.arguments));
+        }
+        // As in Redis, a bare `--save` is `--save ""`; any other first value may start with `--`.
+        None if option.eq_ignore_ascii_case(b"save") => {
+            (option, Some(words.next_if(is_value).unwrap_or_default()))
+        }
+        None => (option, words.next()),
+    };
+    let mut arguments = Vec::from_iter(first.map(Word::from));
+    arguments.extend(std::iter::from_fn(|| words.next_if(is_value)).map(Word::from));
+
+    let takes_several = find_directive(name).is_some_and(|it| it.slot.shape() != Shape::Word);
+    if let [list] = arguments.as_slice()
+        && takes_several
+        && !list.is_empty()
+    {
+        arguments = split(list)?;
+    }
+    Ok((name.to_vec(), arguments))
 }
 
 fn unknown_directive(name: &[u8]) -> Cause {

@@ -8,13 +8,14 @@ mod compatibility;
 mod directive;
 mod error;
 mod line;
-mod lists;
 mod load;
 mod manual;
 mod rewrite;
 mod runtime;
 mod settings;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use error::{LoadError, RewriteError, SetError};

@@ -23,7 +23,8 @@ impl Config {
         let path = self.file.as_deref().ok_or(RewriteError::NoFile)?;
         // A symbolic link stays one: its target is what gets replaced.
         let (path, text) = match path.canonicalize() {
-            Ok(target) => (target, read_file(path)?),
+            Ok(target) if target.is_file() => (target, read_file(path)?),
+            Ok(_) => return Err(io::Error::other("it is not a regular file").into()),
             Err(error) if error.kind() == io::ErrorKind::NotFound => (path.into(), Vec::new()),
             Err(error) => return Err(error.into()),
         };

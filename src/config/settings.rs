@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::directive::{Access, Directive, Field};
-use super::lists::{Address, BufferLimits, ListOf, Percentile, Renames, SavePoints};
 use super::syntax::{
-    Bytes, Clamped, Directory, EventLetters, FileMode, FilePath, Label, Number, PathUnless, Size,
-    YesNo, choice,
+    Address, BufferLimits, Bytes, Clamped, Directory, EventLetters, FileMode, FilePath, Label,
+    ListOf, Number, PathUnless, Percentile, Renames, SavePoints, Size, YesNo, choice,
 };
 use super::types::{
     AppendFsync, Compression, EvictionPolicy, KeyspaceEvents, LogLevel, OutputBufferLimits,

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
-use super::Word;
-use super::error::ValueError;
-use super::syntax::{Scalar, Shape, Size, Syntax, parse_text, to_word};
-use super::types::{BufferLimit, OutputBufferLimits, SavePoint};
+use super::{Scalar, Shape, Size, Syntax, parse_text, to_word};
+use crate::config::Word;
+use crate::config::error::ValueError;
+use crate::config::types::{BufferLimit, OutputBufferLimits, SavePoint};
 
 /// Any number of one kind of word; `""` is the empty list.
 pub struct ListOf<S>(pub S);

@@ -1,0 +1,68 @@
+//! Runs pagedis beside its peers over loopback TCP and prints Markdown tables.
+//!
+//! Tables go to stdout and progress to stderr. Servers are reached only as a user would reach
+//! them: through their binaries and sockets. Measurements of a process come from Linux's `/proc`.
+
+mod client;
+mod contender;
+mod dataset;
+mod files;
+mod interrupt;
+mod load;
+mod options;
+mod popularity;
+mod report;
+mod script;
+mod server;
+mod suites;
+mod values;
+mod wire;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use crate::options::Options;
+use crate::report::Report;
+use crate::suites::Bench;
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if !options.bench && cfg!(debug_assertions) && std::env::args().len() == 1 {
+        // `cargo test --all-targets` runs benchmarks too, unoptimised and without `--bench`.
+        eprintln!("Unoptimised timings mean nothing: run `cargo bench`.");
+        return Ok(());
+    }
+    interrupt::watch()?;
+    let bench = Bench { contenders: contender::find(&options)?, options };
+    print_preamble(&bench)?;
+
+    let mut failures = 0;
+    for &suite in bench.options.suites() {
+        let mut report = Report::default();
+        // Whole rounds repeat, so that a drift in the machine's speed touches all servers alike.
+        let outcome = (0..bench.options.repeats).try_for_each(|_| bench.run(suite, &mut report));
+        print!("{report}");
+        outcome?;
+        failures += report.failure_count();
+    }
+    ensure!(failures == 0, "{failures} measurements failed");
+    Ok(())
+}
+
+fn print_preamble(Bench { options, contenders }: &Bench) -> Result<()> {
+    println!("# pagedis beside its peers\n");
+    for contender in contenders {
+        println!("- {}: {}", contender.name, contender.version);
+    }
+    if !options.directives.is_empty() {
+        println!("- pagedis also has: {}", options.directives.join(", "));
+    }
+    let cores = std::thread::available_parallelism()?;
+    println!("\nClient and server share {cores} cores. Runs per figure: {}.", options.repeats);
+    println!("A ratio above 1 is in pagedis's favour; losses are in bold.");
+    if options.scale() < 1.0 {
+        println!("Scaled down to {} of the full size, which `--full` runs.", options.scale());
+        println!("Small sizes give Kvrocks and memcached more than their share of RAM.");
+    }
+    Ok(())
+}

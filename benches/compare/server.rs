@@ -1,0 +1,150 @@
+//! A running server: its process, its scratch folder, and what `/proc` says about it.
+//!
+//! Dropping it ends the process and removes the folder.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::client::Client;
+use crate::contender::{Contender, Setup};
+use crate::interrupt::{self, wait_until};
+use crate::options::Options;
+use crate::wire::Protocol;
+
+pub struct Server<'a> {
+    pub contender: &'a Contender,
+    pub address: SocketAddr,
+    /// Holds the server's data and nothing else.
+    pub dir: PathBuf,
+    command: Command,
+    process: Child,
+    log: PathBuf,
+    settle_time: Duration,
+    _scratch: TempDir,
+}
+
+impl<'a> Server<'a> {
+    pub fn start(contender: &'a Contender, setup: &Setup, options: &Options) -> Result<Self> {
+        fs::create_dir_all(&options.dir)?;
+        let scratch = TempDir::with_prefix_in("compare-", options.dir.canonicalize()?)?;
+        let (dir, log) = (scratch.path().join("data"), scratch.path().join("log"));
+        fs::create_dir(&dir)?;
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let mut command = contender.command(setup, address.port(), &dir)?;
+        let output = File::create(&log)?;
+        let process =
+            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;
+        let settle_time = options.settle_time();
+        let mut server =
+            Self { contender, address, dir, command, process, log, settle_time, _scratch: scratch };
+        server.wait_until_serving()?;
+        Ok(server)
+    }
+
+    fn wait_until_serving(&mut self) -> Result<()> {
+        wait_until("the server listens", || {
+            self.ensure_alive()?;
+            Ok(TcpStream::connect(self.address).is_ok())
+        })?;
+        eprintln!(
+            "{}: pid {}, port {}",
+            self.contender.name,
+            self.process.id(),
+            self.address.port()
+        );
+        if self.contender.protocol() == Protocol::Resp {
+            let mut client = self.client()?;
+            wait_until("the server has loaded its data", || match client.run("EXISTS key") {
+                Err(error) if error.to_string().contains("LOADING") => Ok(false),
+                reply => reply.map(|_| true),
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn ensure_alive(&mut self) -> Result<()> {
+        let Some(status) = self.process.try_wait()? else { return Ok(()) };
+        let log = fs::read_to_string(&self.log)?;
+        let lines: Vec<_> = log.lines().collect();
+        bail!("the server ended ({status}): {}", lines[lines.len().saturating_sub(5)..].join(" / "))
+    }
+
+    /// Stops the server cleanly, and returns how long a new one takes to serve from its files.
+    pub fn restart(&mut self) -> Result<Duration> {
+        kill_process(Pid::from_child(&self.process), Signal::TERM)?;
+        wait_until("the server exits", || Ok(self.process.try_wait()?.is_some()))?;
+        let start = Instant::now();
+        self.process = self.command.spawn()?;
+        self.wait_until_serving()?;
+        Ok(start.elapsed())
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        Client::connect(self.address)
+    }
+
+    /// Waits, for a bounded time, until background swapping or compaction has ended.
+    pub fn settle(&self) -> Result<()> {
+        /// Longer than the 100 ms between two turns of Redis's background work.
+        const WINDOW: Duration = Duration::from_millis(120);
+        let start = Instant::now();
+        while start.elapsed() < self.settle_time {
+            interrupt::check()?;
+            let (cpu, written) = (self.cpu_time()?, self.proc_field("io", "wchar:")?);
+            std::thread::sleep(WINDOW);
+            let is_computing = self.cpu_time()? - cpu > WINDOW / 8;
+            if !is_computing && self.proc_field("io", "wchar:")? - written < 4096 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// User and system time of all threads.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let pid = nix::unistd::Pid::from_raw(self.process.id().cast_signed());
+        Ok(nix::time::clock_getcpuclockid(pid)?.now()?.into())
+    }
+
+    /// Bytes that came from the device, not from the page cache.
+    pub fn disk_bytes_read(&self) -> Result<u64> {
+        self.proc_field("io", "read_bytes:")
+    }
+
+    pub fn rss_bytes(&self) -> Result<u64> {
+        Ok(self.proc_field("status", "VmRSS:")? * 1024)
+    }
+
+    pub fn peak_rss_bytes(&self) -> Result<u64> {
+        Ok(self.proc_field("status", "VmHWM:")? * 1024)
+    }
+
+    pub fn reset_peak_rss(&self) -> Result<()> {
+        Ok(fs::write(self.proc_path("clear_refs"), "5")?)
+    }
+
+    fn proc_path(&self, file: &str) -> String {
+        format!("/proc/{}/{file}", self.process.id())
+    }
+
+    fn proc_field(&self, file: &str, label: &str) -> Result<u64> {
+        let text = fs::read_to_string(self.proc_path(file))?;
+        let value = text.split_whitespace().skip_while(|word| *word != label).nth(1);
+        Ok(value.with_context(|| format!("no {label} in the server's {file}"))?.parse()?)
+    }
+}
+
+impl Drop for Server<'_> {
+    fn drop(&mut self) {
+        // These fail only if the process is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

@@ -1,0 +1,144 @@
+//! Far more data than RAM: bulk load, then reads and writes with a warm and a cold page cache.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Bench, LATENCY, PEAK_RSS, megabytes, record_speed};
+use crate::contender::{Contender, Kind, Setup};
+use crate::dataset::Dataset;
+use crate::files;
+use crate::load::{Load, Outcome};
+use crate::options::Options;
+use crate::popularity::Popularity::{self, Uniform, Zipf};
+use crate::report::{Better, Metric, Report};
+use crate::server::Server;
+use crate::values::Values;
+
+const DISK_READS: Metric = Metric("Bytes read from the device per request", Better::Neither);
+const MISSES: Metric = Metric("Percent of requests that found a value lost", Better::Neither);
+const BYSTANDER: Metric = Metric(
+    "Latency in ms of a client on resident keys while 50 others saturate the disk, \
+     p50 / p99 / p99.9",
+    Better::Lower,
+);
+
+const BULK_LOAD: &str = "Bulk load";
+const RESIDENT_KEYS: &str = "Resident keys";
+const FULL_ROW_SECONDS: f64 = 4.0;
+
+/// Name, popularity, percent of writes, pipeline depth.
+const MIXES: [(&str, Popularity, u32, usize); 5] = [
+    ("uniform", Uniform, 0, 1),
+    ("uniform x16", Uniform, 0, 16),
+    ("Zipf", Zipf, 5, 1),
+    ("Zipf x16", Zipf, 5, 16),
+    ("half writes x16", Uniform, 50, 16),
+];
+
+struct Row {
+    name: String,
+    is_cold: bool,
+    popularity: Popularity,
+    write_percent: u32,
+    depth: usize,
+}
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let options = &bench.options;
+    let (keys, memory) = (options.swap_keys(), options.swap_memory_bytes());
+    let values = Values::new(options.value_size, options.values);
+    let text = format!(
+        "{keys} keys of 16 bytes, values of {} bytes ({}% after LZ4), {} MB of RAM for data, \
+         50 connections, every read checked. Zipf is 0.99 with 5% writes. Cold rows drop the \
+         server's files from the page cache every 50 ms. Valkey and Redis hold everything in RAM; \
+         memcached is loaded at a pace it can keep.",
+        options.value_size,
+        values.compressed_percent(),
+        megabytes(memory),
+    );
+    report.introduce("Swapping", &text);
+
+    let has_bystander =
+        |contender: &Contender| options.wants(RESIDENT_KEYS) && uses_disk(contender);
+    let takes_part = |contender: &Contender| {
+        options.wants(BULK_LOAD) || has_bystander(contender) || !rows(options, contender).is_empty()
+    };
+    let setup = Setup::swapping(memory, options.swap_data_bytes());
+    bench.on_each(report, takes_part, &setup, |server, report| {
+        let mut dataset = Dataset::new(server, 0..keys, &values);
+        let loaded = dataset.fill(server)?;
+        record(report, BULK_LOAD, server, &loaded)?;
+        let time = options.row_time(FULL_ROW_SECONDS);
+        for row in rows(options, server.contender) {
+            report.attempt(&row.name, server.contender, |report| {
+                let outcome = measure(server, &mut dataset, &row, time)?;
+                record(report, &row.name, server, &outcome)
+            })?;
+        }
+        if has_bystander(server.contender) {
+            let mut resident = Dataset::new(server, keys..keys + 16, &values);
+            let outcome = measure_bystander(server, &mut dataset, &mut resident, time)?;
+            report.record(BYSTANDER, RESIDENT_KEYS, server.contender, &outcome.percentiles_ms());
+        }
+        Ok(())
+    })
+}
+
+fn uses_disk(contender: &Contender) -> bool {
+    contender.kind != Kind::InRam
+}
+
+fn rows(options: &Options, contender: &Contender) -> Vec<Row> {
+    let rows = [("Warm", false), ("Cold", true)].into_iter().flat_map(|(cache, is_cold)| {
+        MIXES.map(|(mix, popularity, write_percent, depth)| Row {
+            name: format!("{cache} {mix}"),
+            is_cold,
+            popularity,
+            write_percent,
+            depth,
+        })
+    });
+    rows.filter(|row| options.wants(&row.name) && (uses_disk(contender) || !row.is_cold)).collect()
+}
+
+fn measure(server: &Server, dataset: &mut Dataset, row: &Row, time: Duration) -> Result<Outcome> {
+    server.settle()?;
+    server.reset_peak_rss()?;
+    let mut mix = dataset.mix(row.popularity, row.write_percent);
+    let mut work = || Load::pipelined(row.depth).measure(server, &mut mix, time);
+    if row.is_cold {
+        return files::while_cold(&server.dir, work);
+    }
+    files::sync(&server.dir)?;
+    files::warm(&server.dir)?;
+    work()
+}
+
+fn measure_bystander(
+    server: &Server,
+    dataset: &mut Dataset,
+    resident: &mut Dataset,
+    time: Duration,
+) -> Result<Outcome> {
+    server.settle()?;
+    files::while_cold(&server.dir, || {
+        resident.fill(server)?;
+        let bystander = Load { pause: Duration::from_micros(500), ..Load::ordered(1) };
+        let saturate = || Load::pipelined(16).measure(server, &mut dataset.mix(Uniform, 0), time);
+        Ok(bystander.during(server, &mut resident.mix(Uniform, 0), saturate)?.0)
+    })
+}
+
+fn record(report: &mut Report, row: &str, server: &Server, outcome: &Outcome) -> Result<()> {
+    let contender = server.contender;
+    record_speed(report, row, server, outcome);
+    report.record(LATENCY, row, contender, &outcome.percentiles_ms());
+    report.record(PEAK_RSS, row, contender, &[megabytes(server.peak_rss_bytes()?)]);
+    report.record(DISK_READS, row, contender, &[outcome.disk_bytes_per_request()]);
+    if contender.kind == Kind::Memcached {
+        let share = outcome.misses as f64 / (outcome.misses + outcome.served) as f64;
+        report.record(MISSES, row, contender, &[100.0 * share]);
+    }
+    Ok(())
+}

@@ -106,12 +106,16 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Equality for searches. Names tend to differ at the end, so that is tried before `memcmp`.
+    /// Equality for searches. Names tend to differ near the end, so that is tried before `memcmp`.
     #[inline]
     pub fn matches(self, other: Item<'_>) -> bool {
         match (self, other) {
             (Self::Bytes(ours), Item::Bytes(theirs)) => {
-                ours.last() == theirs.last() && ours == theirs
+                let ends_match = match ours.last_chunk::<4>() {
+                    Some(end) => theirs.last_chunk() == Some(end),
+                    None => ours.last() == theirs.last(),
+                };
+                ends_match && ours == theirs
             }
             _ => self == other,
         }

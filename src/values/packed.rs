@@ -1,12 +1,14 @@
-//! Rows in one exact allocation: a whole small collection, or a leaf of a large one.
+//! Rows in one allocation: a whole small collection, or a leaf of a large one.
 //!
 //! ```text
-//! payloads | tags | sort keys | row count
+//! payloads | tags | sort keys | padding | padding's length | row count
 //! ```
 //!
 //! The count is one byte up to [`MAX_SHORT_COUNT`], else eight bytes and a 255. Payloads come first
-//! so that appending a row moves only the narrow columns. No bytes at all also means no rows.
+//! so that appending a row moves only the narrow columns. The padding fills what the allocator
+//! would waste anyway, so most edits need no reallocation. No bytes at all also means no rows.
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 use std::mem;
 use std::ops::Range;
@@ -17,6 +19,7 @@ use super::rows::{Row, Rows, SortKey};
 /// Last bytes between this and `LONG_COUNT` are left for an intset to mark itself with.
 pub const MAX_SHORT_COUNT: u8 = 240;
 pub const LONG_COUNT: u8 = u8::MAX;
+const LONG_TRAILER_SIZE: usize = 10;
 
 #[derive(Clone, Default)]
 pub struct Packed<K, const W: usize> {
@@ -28,24 +31,26 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
     pub fn concat(parts: &[Rows<'_, K, W>]) -> Self {
         let count = parts.iter().map(Rows::len).sum();
         let size: usize = parts.iter().map(Rows::byte_len).sum();
-        let mut bytes = Vec::with_capacity(size + count_size(count));
+        let mut bytes = Vec::with_capacity(sealed_size(size, count));
         (parts.iter()).for_each(|part| bytes.extend_from_slice(part.payloads));
         (parts.iter()).for_each(|part| bytes.extend_from_slice(part.tags));
         (parts.iter()).for_each(|part| bytes.extend_from_slice(part.keys));
-        push_count(&mut bytes, count);
-        Self { bytes: bytes.into(), key_type: PhantomData }
+        Self { bytes: seal(bytes, count), key_type: PhantomData }
     }
 
     #[inline]
     pub fn rows(&self) -> Rows<'_, K, W> {
-        let (columns, count) = match &*self.bytes {
-            [] => return Rows::default(),
-            [rest @ .., LONG_COUNT] => {
-                let (columns, count) = rest.split_at(rest.len() - 8);
-                (columns, read_integer(count) as usize)
+        let (padded, padding, count) = match &*self.bytes {
+            [rest @ .., padding, count @ ..=MAX_SHORT_COUNT] => {
+                (rest, *padding, usize::from(*count))
             }
-            [columns @ .., count] => (columns, usize::from(*count)),
+            [] => return Rows::default(),
+            bytes => {
+                let (rest, trailer) = bytes.split_at(bytes.len() - LONG_TRAILER_SIZE);
+                (rest, trailer[0], read_integer(&trailer[1..9]) as usize)
+            }
         };
+        let columns = &padded[..padded.len() - usize::from(padding)];
         let (rest, keys) = columns.split_at(columns.len() - count * K::SIZE);
         let (payloads, tags) = rest.split_at(rest.len() - count * W);
         Rows::new(payloads, tags, keys)
@@ -54,6 +59,13 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
     #[inline]
     pub fn len(&self) -> usize {
         self.rows().len()
+    }
+
+    /// Starts to fetch every cache line at once. A search of a cold leaf would otherwise wait for
+    /// the trailer, the keys and the payload in turn.
+    #[inline]
+    pub fn warm(&self) {
+        black_box(self.bytes.iter().rev().step_by(64).fold(0, |sum, byte| sum ^ byte));
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -74,7 +86,7 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
 
         let mut bytes = mem::take(&mut self.bytes).into_vec();
         bytes.truncate(old_end);
-        bytes.reserve_exact((new_end + count_size(count)).saturating_sub(old_end));
+        bytes.reserve_exact(sealed_size(new_end, count).saturating_sub(old_end));
         // Back to front, so that the offsets of the columns still to edit hold.
         let column = |at, width| at + range.start * width..at + range.end * width;
         let key_gap = resize_span(&mut bytes, column(keys_at, K::SIZE), added * K::SIZE);
@@ -91,8 +103,7 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
                 payload_gap = rest;
             }
         }
-        push_count(&mut bytes, count);
-        self.bytes = bytes.into();
+        self.bytes = seal(bytes, count);
     }
 
     pub fn insert(&mut self, index: usize, row: Row<'_, K, W>) {
@@ -110,18 +121,32 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
     }
 }
 
-fn count_size(count: usize) -> usize {
-    if count <= usize::from(MAX_SHORT_COUNT) { 1 } else { 9 }
+#[inline]
+fn trailer_size(count: usize) -> usize {
+    if count <= usize::from(MAX_SHORT_COUNT) { 2 } else { LONG_TRAILER_SIZE }
 }
 
+/// The size of the buffer for `count` rows whose columns take `size` bytes.
 #[inline]
-fn push_count(bytes: &mut Vec<u8>, count: usize) {
-    if count_size(count) == 1 {
-        return bytes.push(count as u8);
+fn sealed_size(size: usize, count: usize) -> usize {
+    let needed = size + trailer_size(count);
+    allocation_size(needed).min(needed.next_multiple_of(256))
+}
+
+/// Adds the padding and the trailer to the columns of `count` rows.
+#[inline]
+fn seal(mut bytes: Vec<u8>, count: usize) -> Box<[u8]> {
+    let padded = sealed_size(bytes.len(), count) - trailer_size(count);
+    let padding = (padded - bytes.len()) as u8;
+    bytes.resize(padded, 0);
+    if trailer_size(count) == LONG_TRAILER_SIZE {
+        let mut trailer = [padding, 0, 0, 0, 0, 0, 0, 0, 0, LONG_COUNT];
+        write_integer(count as i64, &mut trailer[1..9]);
+        bytes.extend_from_slice(&trailer);
+    } else {
+        bytes.extend_from_slice(&[padding, count as u8]);
     }
-    let mut trailer = [LONG_COUNT; 9];
-    write_integer(count as i64, &mut trailer[..8]);
-    bytes.extend_from_slice(&trailer);
+    bytes.into()
 }
 
 /// Makes `span` `size` bytes long by moving what follows it, and returns it to be filled.
@@ -138,7 +163,8 @@ pub fn resize_span(bytes: &mut Vec<u8>, span: Range<usize>, size: usize) -> &mut
 }
 
 /// What jemalloc sets aside for `size` bytes: it has four classes to each doubling.
+#[inline]
 pub fn allocation_size(size: usize) -> usize {
     let step = if size <= 8 { 8 } else { (size.next_power_of_two() / 8).max(16) };
-    size.next_multiple_of(step)
+    (size + step - 1) & !(step - 1)
 }

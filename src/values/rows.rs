@@ -62,7 +62,7 @@ impl<'a, K: SortKey, const W: usize> Rows<'a, K, W> {
     }
 
     /// The first `count` rows and the rest. Walks the tags of whichever part is shorter.
-    #[inline]
+    #[inline(always)]
     pub fn split_at(self, count: usize) -> (Self, Self) {
         let count = count.min(self.len());
         let (front, back) = self.tags.split_at(count * W);
@@ -116,7 +116,7 @@ impl<'a, K: SortKey, const W: usize> Rows<'a, K, W> {
 }
 
 /// Takes one row's items off the front of `payloads`.
-#[inline]
+#[inline(always)]
 fn read_items<'a, const W: usize>(tags: &[u8; W], payloads: &mut &'a [u8]) -> [Item<'a>; W] {
     let mut items = [Item::Integer(0); W];
     for (item, tag) in items.iter_mut().zip(tags) {
@@ -196,8 +196,9 @@ impl<K: SortKey, const W: usize> RowWriter<K, W> {
     }
 }
 
+/// Adds `size` bytes to `column`, and returns them to be filled.
 #[inline]
-fn grow(column: &mut Vec<u8>, size: usize) -> &mut [u8] {
+pub fn grow(column: &mut Vec<u8>, size: usize) -> &mut [u8] {
     let start = column.len();
     column.resize(start + size, 0);
     &mut column[start..]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::values::item::Item;
 use crate::values::packed::{allocation_size, resize_span};
-use crate::values::rows::Rows;
+use crate::values::rows::{Rows, grow};
 
 /// Both are allocator size classes, so a full chunk wastes next to nothing.
 const MAX_PAYLOAD_BYTES: usize = 8192;
@@ -60,13 +60,18 @@ impl Chunk {
         }
     }
 
+    /// A quicker [`Self::splice`] for the commonest edit.
+    #[inline]
+    pub fn push_back(&mut self, item: Item<'_>) {
+        let (tag, size) = item.layout();
+        item.write(self.payloads.extend(size));
+        self.tags.extend(1)[0] = tag;
+    }
+
     pub fn append(&mut self, elements: Elements<'_>) {
-        for (column, bytes) in
-            [(&mut self.payloads, elements.payloads), (&mut self.tags, elements.tags)]
-        {
-            let end = column.live().len();
-            column.resize_span(end..end, bytes.len()).copy_from_slice(bytes);
-        }
+        let Elements { payloads, tags, .. } = elements;
+        self.payloads.extend(payloads.len()).copy_from_slice(payloads);
+        self.tags.extend(tags.len()).copy_from_slice(tags);
     }
 
     /// Gives up the room kept for growth.
@@ -96,23 +101,41 @@ impl Column {
     fn resize_span(&mut self, span: Range<usize>, size: usize) -> &mut [u8] {
         let old_len = self.live().len();
         let (new_len, growth) = (old_len + size - span.len(), size.saturating_sub(span.len()));
-        let room = (old_len / 2).max(Self::MIN_ROOM).min(MAX_PAYLOAD_BYTES.saturating_sub(new_len));
         if span.start == 0 && span.end < old_len {
             if growth > self.start {
-                self.move_to(growth + room);
+                self.move_to(self.room_for(growth));
             }
             self.start = self.start + span.len() - size;
         } else {
-            if growth > self.bytes.capacity() - self.bytes.len() {
-                self.drop_front_room();
-                self.bytes.reserve_exact(growth + room);
-            }
+            self.reserve(growth);
             resize_span(&mut self.bytes, self.start + span.start..self.start + span.end, size);
         }
         if self.bytes.capacity() > 4 * (new_len + Self::MIN_ROOM) {
             self.shrink_to_fit();
         }
         &mut self.bytes[self.start + span.start..][..size]
+    }
+
+    /// Adds `size` bytes at the back, and returns them to be filled.
+    #[inline]
+    fn extend(&mut self, size: usize) -> &mut [u8] {
+        self.reserve(size);
+        grow(&mut self.bytes, size)
+    }
+
+    #[inline]
+    fn reserve(&mut self, growth: usize) {
+        if growth > self.bytes.capacity() - self.bytes.len() {
+            self.drop_front_room();
+            self.bytes.reserve_exact(self.room_for(growth));
+        }
+    }
+
+    /// How much room to make when `growth` is needed: half as much again, up to a full chunk.
+    fn room_for(&self, growth: usize) -> usize {
+        let len = self.live().len();
+        let until_full = MAX_PAYLOAD_BYTES.saturating_sub(len + growth);
+        growth + (len / 2).max(Self::MIN_ROOM).min(until_full)
     }
 
     fn move_to(&mut self, start: usize) {

@@ -55,6 +55,9 @@ impl Large {
     /// Puts `item` before the element at `index`, or last if `index` is the length.
     pub fn insert(&mut self, index: usize, item: Item<'_>) {
         let size = item.layout().1;
+        if index == self.len && self.chunks.back().is_some_and(|last| last.has_room(1, size)) {
+            return self.edit(self.chunks.len() - 1, |chunk| chunk.push_back(item));
+        }
         let (mut at, mut offset) = self.locate(index);
         if !self.chunks.get(at).is_some_and(|chunk| chunk.has_room(1, size)) {
             (at, offset) = self.make_room(at, offset, size);

@@ -55,13 +55,15 @@ impl<K: SortKey, const W: usize> Tree<K, W> {
         compare: impl Fn(Item<'_>) -> Ordering,
     ) -> (Position, Option<[Item<'_>; W]>) {
         let mut found = None;
-        let (mut position, rows) = self.descend(|branch| {
+        let (mut position, leaf) = self.descend(|branch| {
             let ties = ties(branch.first_keys.iter().copied(), branch.children.len(), key);
             let starts_in_time = |child: &Node<K, W>| {
                 (child.first_row()).is_some_and(|(_, items)| compare(items[0]).is_le())
             };
             (ties.start + branch.children[ties].partition_point(starts_in_time)).saturating_sub(1)
         });
+        leaf.warm();
+        let rows = leaf.rows();
         let mut ties = ties(rows.sort_keys(), rows.len(), key);
         while !ties.is_empty() {
             let middle = ties.start.midpoint(ties.end);
@@ -78,7 +80,7 @@ impl<K: SortKey, const W: usize> Tree<K, W> {
 
     /// The position of `rank`, and all the rows of its leaf.
     pub fn locate(&self, mut rank: usize) -> (Position, Rows<'_, K, W>) {
-        let (mut position, rows) = self.descend(|branch| {
+        let (mut position, leaf) = self.descend(|branch| {
             let mut index = 0;
             while index + 1 < branch.counts.len() && rank >= branch.counts[index] {
                 rank -= branch.counts[index];
@@ -86,6 +88,8 @@ impl<K: SortKey, const W: usize> Tree<K, W> {
             }
             index
         });
+        leaf.warm();
+        let rows = leaf.rows();
         position.row = rank.min(rows.len());
         (position, rows)
     }
@@ -106,7 +110,7 @@ impl<K: SortKey, const W: usize> Tree<K, W> {
     }
 
     pub fn last(&self) -> Option<Row<'_, K, W>> {
-        self.last_leaf().1.next_back()
+        self.last_leaf().1.rows().next_back()
     }
 
     /// Those of the rows in `ranks` that exist.
@@ -151,7 +155,7 @@ impl<K: SortKey, const W: usize> Tree<K, W> {
         }
     }
 
-    fn last_leaf(&self) -> (Position, Rows<'_, K, W>) {
+    fn last_leaf(&self) -> (Position, &Packed<K, W>) {
         self.descend(|branch| branch.children.len() - 1)
     }
 
@@ -159,11 +163,11 @@ impl<K: SortKey, const W: usize> Tree<K, W> {
     fn descend(
         &self,
         mut choose: impl FnMut(&node::Branch<K, W>) -> usize,
-    ) -> (Position, Rows<'_, K, W>) {
+    ) -> (Position, &Packed<K, W>) {
         let (mut node, mut position, mut depth) = (&self.root, Position::default(), 0);
         loop {
             match node {
-                Node::Leaf(leaf) => return (position, leaf.rows()),
+                Node::Leaf(leaf) => return (position, leaf),
                 Node::Branch(branch) => {
                     let index = choose(branch);
                     position.path[depth] = index as u8;

@@ -6,6 +6,7 @@ use either::Either;
 
 use super::item::Item;
 use super::packed::Packed;
+use super::packer::Packer;
 use super::table::Table;
 use super::{Element, Limits};
 
@@ -98,9 +99,7 @@ impl Hash {
         let (name, len) = (Item::new(field), packed.len());
         let replaced = (packed.rows().search(name)).map_or(len..len, |(index, _)| index..index + 1);
         let is_new = replaced.is_empty();
-        if len + usize::from(is_new) > limits.hash_max_entries
-            || field.len().max(value.len()) > limits.hash_max_value
-        {
+        if !limits.packs_hash(len + usize::from(is_new), [field, value]) {
             self.unpack();
             return self.insert(field, value, limits);
         }
@@ -114,7 +113,14 @@ impl Hash {
         pairs: impl IntoIterator<Item = (E, E)>,
         limits: &Limits,
     ) {
-        let mut pairs = pairs.into_iter();
+        let mut pairs = pairs.into_iter().peekable();
+        if self.is_packed() && self.is_empty() {
+            self.0 = Form::Packed(Packer::pack_while(&mut pairs, |packer, (field, value)| {
+                let pair = [field.as_ref(), value.as_ref()];
+                limits.packs_hash(packer.rows().len() + 1, pair)
+                    && packer.push_distinct(pair[0], pair.map(Item::new))
+            }));
+        }
         loop {
             if let Form::Large(table) = &mut self.0 {
                 return table.extend(pairs.map(Into::into));

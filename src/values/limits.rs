@@ -42,6 +42,18 @@ impl Limits {
         list_max_size: i64::MIN,
     };
 
+    pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {
+        len <= self.hash_max_entries && field.len().max(value.len()) <= self.hash_max_value
+    }
+
+    pub(super) fn packs_set(&self, len: usize, longest: usize) -> bool {
+        len <= self.set_max_entries && longest <= self.set_max_value
+    }
+
+    pub(super) fn packs_sorted_set(&self, len: usize, member: &[u8]) -> bool {
+        len <= self.sorted_set_max_entries && member.len() <= self.sorted_set_max_value
+    }
+
     /// The most elements and the most bytes in a packed list.
     pub(super) fn packed_list(&self) -> (usize, usize) {
         match self.list_max_size {

@@ -10,6 +10,7 @@ mod item;
 mod limits;
 mod list;
 mod packed;
+mod packer;
 mod rows;
 mod set;
 mod sorted_set;

@@ -169,6 +169,15 @@ pub struct RowWriter<K, const W: usize> {
 }
 
 impl<K: SortKey, const W: usize> RowWriter<K, W> {
+    /// Starts with room for a typical small collection.
+    pub fn roomy() -> Self {
+        Self {
+            payloads: Vec::with_capacity(2048),
+            tags: Vec::with_capacity(256),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn push(&mut self, (key, items): Row<'_, K, W>) {
         key.write(grow(&mut self.keys, K::SIZE));

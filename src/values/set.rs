@@ -7,6 +7,7 @@ use either::Either;
 use super::intset::{self, Intset};
 use super::item::Item;
 use super::packed::Packed;
+use super::packer::Packer;
 use super::rows::RowWriter;
 use super::table::Table;
 use super::{Element, Limits};
@@ -121,7 +122,6 @@ impl Set {
             Form::Large(table) => return table.insert([member]),
         };
         let item = Item::new(member);
-        let fits = |len, longest| len < limits.set_max_entries && longest <= limits.set_max_value;
         match (Intset::new(&small.bytes), item) {
             (Some(integers), Item::Integer(number)) => {
                 let Err(index) = integers.search(number) else { return false };
@@ -134,7 +134,7 @@ impl Set {
                 let digits = |index| Element::from(integers.get(index)).len();
                 let indexes = 0..integers.len();
                 let longest = indexes.clone().map(digits).fold(member.len(), usize::max);
-                if fits(indexes.len(), longest) {
+                if limits.packs_set(indexes.len() + 1, longest) {
                     let mut writer = RowWriter::default();
                     let items = indexes.map(|index| Item::Integer(integers.get(index)));
                     items.chain([item]).for_each(|item| writer.push(((), [item])));
@@ -143,7 +143,7 @@ impl Set {
                 }
             }
             (None, _) if small.rows().search(item).is_some() => return false,
-            (None, _) if fits(small.len(), member.len()) => {
+            (None, _) if limits.packs_set(small.len() + 1, member.len()) => {
                 small.insert(small.len(), ((), [item]));
                 return true;
             }
@@ -157,7 +157,15 @@ impl Set {
 
     /// Inserts every member; fastest for members in the order that another set gave them.
     pub fn extend(&mut self, members: impl IntoIterator<Item: AsRef<[u8]>>, limits: &Limits) {
-        let mut members = members.into_iter();
+        let mut members = members.into_iter().peekable();
+        let is_text = members.peek().is_some_and(|first| parse_integer(first.as_ref()).is_none());
+        if self.is_packed() && self.is_empty() && (is_text || !self.is_intset()) {
+            self.0 = Form::Small(Packer::pack_while(&mut members, |packer, member| {
+                let member = member.as_ref();
+                limits.packs_set(packer.rows().len() + 1, member.len())
+                    && packer.push_distinct(member, [Item::new(member)])
+            }));
+        }
         loop {
             if let Form::Large(table) = &mut self.0 {
                 return table.extend(members.map(|member| [member]));

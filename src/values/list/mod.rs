@@ -11,6 +11,7 @@ use either::Either;
 
 use super::item::Item;
 use super::packed::Packed;
+use super::packer::Packer;
 use super::rows::RowWriter;
 use super::{Element, Limits};
 use chunk::{Chunk, Elements};
@@ -118,6 +119,19 @@ impl List {
         self.push(End::Back, element, limits);
     }
 
+    /// Pushes every element at the back.
+    pub fn extend(&mut self, elements: impl IntoIterator<Item: AsRef<[u8]>>, limits: &Limits) {
+        let mut elements = elements.into_iter().peekable();
+        if self.is_packed() && self.is_empty() {
+            self.0 = Form::Packed(Packer::pack_while(&mut elements, |packer, element| {
+                let element = element.as_ref();
+                let fits = stays_packed(packer.rows(), 1, element.len(), limits);
+                fits.then(|| packer.push([Item::new(element)])).is_some()
+            }));
+        }
+        elements.for_each(|element| self.push_back(element.as_ref(), limits));
+    }
+
     /// Puts `element` before the one at `index`, or last if there is none.
     pub fn insert(&mut self, index: usize, element: &[u8], limits: &Limits) {
         let (index, item) = (index.min(self.len()), Item::new(element));
@@ -209,9 +223,7 @@ impl List {
     fn unpack_unless_fits(&mut self, added: usize, added_bytes: usize, limits: &Limits) {
         let Form::Packed(packed) = &self.0 else { return };
         let rows = packed.rows();
-        let size = listpack_size(rows.len(), rows.byte_len()) + added_bytes;
-        let (max_len, max_size) = limits.packed_list();
-        if rows.len() + added > max_len || size > max_size {
+        if !stays_packed(rows, added, added_bytes, limits) {
             let mut large = Box::<Large>::default();
             rows.for_each(|((), [item])| large.insert(large.len(), item));
             self.0 = Form::Large(large);
@@ -228,6 +240,13 @@ impl List {
             self.0 = Form::Packed(Packed::concat(&slices));
         }
     }
+}
+
+#[inline]
+fn stays_packed(elements: Elements<'_>, added: usize, added_bytes: usize, limits: &Limits) -> bool {
+    let (max_len, max_size) = limits.packed_list();
+    let size = listpack_size(elements.len(), elements.byte_len()) + added_bytes;
+    elements.len() + added <= max_len && size <= max_size
 }
 
 /// About what Redis would need for the same elements, which is what the limit is set in.

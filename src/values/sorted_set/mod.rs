@@ -13,6 +13,7 @@ use either::Either;
 
 use super::item::Item;
 use super::packed::Packed;
+use super::packer::Packer;
 use super::{Element, Limits};
 use large::Large;
 
@@ -175,10 +176,7 @@ impl SortedSet {
         let found = search(packed, member);
         let old = found.map(|(_, score)| score);
         let Some(new) = decide(old).filter(|new| Some(*new) != old) else { return old };
-        if found.is_some()
-            || (packed.len() < limits.sorted_set_max_entries
-                && member.len() <= limits.sorted_set_max_value)
-        {
+        if found.is_some() || limits.packs_sorted_set(packed.len() + 1, member) {
             place(packed, found.map(|(rank, _)| rank), member, new);
         } else {
             let mut large = Box::<Large>::default();
@@ -194,7 +192,15 @@ impl SortedSet {
         members: impl IntoIterator<Item = (impl AsRef<[u8]>, f64)>,
         limits: &Limits,
     ) {
-        let mut members = members.into_iter();
+        let mut members = members.into_iter().peekable();
+        if self.is_packed() && self.is_empty() {
+            self.0 = Form::Packed(Packer::pack_while(&mut members, |packer, (member, score)| {
+                let (member, mut rows) = (member.as_ref(), packer.rows());
+                limits.packs_sorted_set(rows.len() + 1, member)
+                    && rows.next_back().is_none_or(|((), last)| precedes(last, member, *score))
+                    && packer.push_distinct(member, packed_row(member, *score, &mut [0; 8]))
+            }));
+        }
         loop {
             if let Form::Large(large) = &mut self.0 {
                 return large.extend(members);
@@ -253,21 +259,29 @@ fn is_before(
     (by_score.unwrap_or(Ordering::Equal)).then_with(|| compare(member.element())).is_lt()
 }
 
+fn precedes(row: [Item<'_>; 2], member: &[u8], score: f64) -> bool {
+    is_before(row, Some(score), |other| (*other).cmp(member))
+}
+
+fn packed_row<'a>(member: &'a [u8], score: f64, scratch: &'a mut [u8; 8]) -> [Item<'a>; 2] {
+    // Adding zero drops the sign of `-0`, as a Redis listpack does.
+    [Item::new(member), score::pack(score + 0.0, scratch)]
+}
+
 /// Puts `member` where `score` belongs in a packed set, taking it from `old_rank` if it has one.
 fn place(packed: &mut Packed<(), 2>, old_rank: Option<usize>, member: &[u8], score: f64) {
     let (mut unsearched, mut rank) = (packed.rows(), 0);
     while let (front, mut back) = unsearched.split_at(unsearched.len() / 2)
         && let Some(((), middle)) = back.next()
     {
-        if is_before(middle, Some(score), |other| (*other).cmp(member)) {
+        if precedes(middle, member, score) {
             (unsearched, rank) = (back, rank + front.len() + 1);
         } else {
             unsearched = front;
         }
     }
     let mut scratch = [0; 8];
-    // Adding zero drops the sign of `-0`, as a Redis listpack does.
-    let row = ((), [Item::new(member), score::pack(score + 0.0, &mut scratch)]);
+    let row = ((), packed_row(member, score, &mut scratch));
     match old_rank {
         Some(old) if (old..=old + 1).contains(&rank) => packed.splice(old..old + 1, Some(row)),
         Some(old) => {

@@ -126,3 +126,33 @@ fn a_string_is_named_by_its_content() {
     let names = [&b"-12"[..], b"012", &[b'x'; 44], &[b'x'; 45]].map(name);
     assert_eq!(names, ["int", "embstr", "embstr", "raw"]);
 }
+
+#[test]
+fn loading_in_bulk_gives_what_inserting_one_by_one_does() {
+    for mut trial in Trial::all() {
+        let limits = &trial.limits.clone();
+        let mut rows: Vec<_> = (0..trial.random.usize(1..300)).map(|_| trial.element()).collect();
+        if trial.random.bool() {
+            rows.sort();
+            rows.dedup();
+        }
+        let mut bulk = (List::default(), Hash::default(), Set::default(), SortedSet::default());
+        let mut single = bulk.clone();
+        bulk.0.extend(&rows, limits);
+        bulk.1.extend(rows.iter().zip(rows.iter().rev()), limits);
+        bulk.2.extend(&rows, limits);
+        bulk.3.extend(rows.iter().map(|row| (row, 1.5)), limits);
+        for (row, value) in rows.iter().zip(rows.iter().rev()) {
+            single.0.push_back(row, limits);
+            single.1.insert(row, value, limits);
+            single.2.insert(row, limits);
+            single.3.insert(row, 1.5, limits);
+        }
+        let [bulk, single] = [bulk, single].map(|(list, hash, set, sorted)| {
+            let values =
+                [Value::List(list), Value::Hash(hash), Value::Set(set), Value::SortedSet(sorted)];
+            format!("{values:?}")
+        });
+        assert_eq!(bulk, single);
+    }
+}

@@ -1,0 +1,47 @@
+//! Fills an empty small collection in one pass, as when it is loaded.
+//!
+//! Inserting row by row would search all earlier rows for each one.
+
+use std::iter::Peekable;
+
+use super::item::Item;
+use super::packed::Packed;
+use super::rows::{RowWriter, Rows};
+use super::table::hash_of;
+
+const FILTER_WORDS: usize = 64;
+
+pub struct Packer<const W: usize> {
+    writer: RowWriter<(), W>,
+    /// A bit for the hash of each name so far. A clear bit proves a name new without a search.
+    filter: [u64; FILTER_WORDS],
+}
+
+impl<const W: usize> Packer<W> {
+    /// Packs from `source` until `push` declines one, which stays there.
+    pub fn pack_while<T>(
+        source: &mut Peekable<impl Iterator<Item = T>>,
+        mut push: impl FnMut(&mut Self, &T) -> bool,
+    ) -> Packed<(), W> {
+        let mut packer = Self { writer: RowWriter::roomy(), filter: [0; FILTER_WORDS] };
+        while source.next_if(|next| push(&mut packer, next)).is_some() {}
+        Packed::concat(&[packer.rows()])
+    }
+
+    pub fn rows(&self) -> Rows<'_, (), W> {
+        self.writer.rows()
+    }
+
+    /// Adds `row`, whose first item is `name`, unless a row has that name already.
+    pub fn push_distinct(&mut self, name: &[u8], row: [Item<'_>; W]) -> bool {
+        let hash = hash_of(name) as usize;
+        let (word, bit) = (hash / 64 % FILTER_WORDS, 1 << (hash % 64));
+        let is_new = self.filter[word] & bit == 0 || self.rows().search(row[0]).is_none();
+        self.filter[word] |= bit;
+        is_new.then(|| self.push(row)).is_some()
+    }
+
+    pub fn push(&mut self, row: [Item<'_>; W]) {
+        self.writer.push(((), row));
+    }
+}

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::directive::{Access, Directive, Field};
 use super::syntax::{
     Address, BufferLimits, Bytes, Clamped, Directory, EventLetters, FileMode, FilePath, Label,
-    ListOf, Number, PathUnless, Percentile, Renames, SavePoints, Size, YesNo, choice,
+    ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints, Size, YesNo, choice,
 };
 use super::types::{
     AppendFsync, Compression, EvictionPolicy, KeyspaceEvents, LogLevel, OutputBufferLimits,
@@ -74,7 +74,7 @@ settings! {
     /// The unit of space in the swap file. No two values share a page.
     "vm-page-size", StartUp, Size(1, 1 << 30) => vm_page_size: usize = 256;
     /// Pages in the swap file. Each costs one bit of RAM.
-    "vm-pages", StartUp, Size(1, 1 << 40) => vm_pages: u64 = 100 << 20;
+    "vm-pages", StartUp, PageCount(1, 1 << 40) => vm_pages: u64 = 100 << 20;
     /// Threads for swap I/O. With 0 the main thread does it, and every client waits.
     "vm-max-threads", StartUp, Number(0, 1024) => vm_max_threads: usize = 4;
     /// How values are compressed from now on. Those already swapped stay readable.

@@ -11,7 +11,7 @@ use std::str::FromStr;
 
 pub use keywords::{EventLetters, OneOf, YesNo, choice};
 pub use lists::{Address, BufferLimits, ListOf, Percentile, Renames, SavePoints};
-pub use numbers::{Clamped, FileMode, Number, Size};
+pub use numbers::{Clamped, FileMode, Number, PageCount, Size};
 pub use text::{Bytes, Directory, FilePath, Label, PathUnless, to_path};
 
 use super::Word;

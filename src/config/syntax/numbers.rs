@@ -130,6 +130,25 @@ impl<T: Integer> Scalar for Size<T> {
     }
 }
 
+/// A number of pages. Redis 2.x read it with the units of a size, but `100mb` would mislead.
+pub struct PageCount(pub u64, pub u64);
+
+impl Scalar for PageCount {
+    type Value = u64;
+
+    fn parse(&self, word: &[u8]) -> Result<u64, ValueError> {
+        Size(self.0, self.1).parse(word)
+    }
+
+    fn show(&self, value: &u64) -> Word {
+        to_word(value)
+    }
+
+    fn describe(&self) -> String {
+        Number(self.0, self.1).describe()
+    }
+}
+
 /// Permission bits, in octal.
 pub struct FileMode;
 

@@ -1,0 +1,68 @@
+//! Everything that speaks to jemalloc directly.
+//!
+//! jemalloc already counts each thread's bytes, by size class. Reading those counters costs two
+//! loads, where a counting wrapper would add an atomic operation to every allocation.
+
+#![allow(unsafe_code)]
+
+use tikv_jemalloc_ctl::thread::{ThreadLocal, allocatedp, deallocatedp};
+use tikv_jemalloc_ctl::{epoch, raw, stats};
+
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// One arena, because values made by a worker are freed by the main thread and the reverse:
+/// with more, each would keep free memory that the others cannot use.
+// SAFETY: jemalloc declares this symbol as a weak `const char *`, which a reference to the first
+// byte of a NUL-terminated string matches. Nothing else in the program defines it.
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static OPTIONS: &u8 = &b"narenas:1,dirty_decay_ms:2000,muzzy_decay_ms:0\0"[0];
+
+thread_local! {
+    static COUNTERS: Option<(ThreadLocal<u64>, ThreadLocal<u64>)> =
+        allocatedp::read().ok().zip(deallocatedp::read().ok());
+}
+
+/// Bytes that this thread allocated less those it freed, wrapping.
+#[inline]
+pub(super) fn net_bytes_of_thread() -> u64 {
+    COUNTERS.with(|counters| {
+        counters.map_or(0, |(allocated, freed)| {
+            // SAFETY: both point into this thread's jemalloc data, which lives until the thread's
+            // destructors run, and no destructor calls this function.
+            unsafe { allocated.get().wrapping_sub(freed.get()) }
+        })
+    })
+}
+
+/// Gives the pages that hold no allocation back to the system now, not over the next seconds.
+pub fn return_free_memory() {
+    const DECAY: &[u8] = b"arena.0.dirty_decay_ms\0";
+    // SAFETY: the key is an `ssize_t` that any thread may read and set. Setting it, even to the
+    // value it has, makes jemalloc treat every unused page as fully decayed.
+    let outcome = unsafe { raw::read::<isize>(DECAY).and_then(|delay| raw::write(DECAY, delay)) };
+    if let Err(error) = outcome {
+        tracing::debug!("Could not return free memory: {error}");
+    }
+}
+
+/// jemalloc's own totals. Gathering them takes microseconds, so they are for reports and timers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllocatorStats {
+    pub allocated: usize,
+    /// Bytes of the pages that hold at least one allocation.
+    pub active: usize,
+    /// `active`, plus metadata and free pages not yet returned.
+    pub resident: usize,
+}
+
+impl AllocatorStats {
+    pub fn gather() -> Option<Self> {
+        epoch::advance().ok()?;
+        Some(Self {
+            allocated: stats::allocated::read().ok()?,
+            active: stats::active::read().ok()?,
+            resident: stats::resident::read().ok()?,
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! The allocator, and how much of it is in use.
+
+mod background;
+mod jemalloc;
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use background::{free_in_background, pending_frees};
+pub use jemalloc::{AllocatorStats, return_free_memory};
+
+/// Net bytes that threads have published. Wraps, since a thread may free more than it allocated.
+static PUBLISHED: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static PUBLISHED_BY_THIS_THREAD: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Bytes allocated and not on their way to being freed. Cheap enough to ask before each command.
+///
+/// Counts this thread exactly, and other threads up to their last [`publish`].
+#[inline]
+pub fn used_bytes() -> usize {
+    let unpublished = jemalloc::net_bytes_of_thread().wrapping_sub(PUBLISHED_BY_THIS_THREAD.get());
+    let used = PUBLISHED.load(Ordering::Relaxed).wrapping_add(unpublished).cast_signed();
+    usize::try_from(used).unwrap_or(0).saturating_sub(background::pending_bytes())
+}
+
+/// Makes this thread's allocations count in other threads' [`used_bytes`].
+/// A thread calls it before it hands memory over, and before it ends.
+pub fn publish() {
+    let net = jemalloc::net_bytes_of_thread();
+    let unpublished = net.wrapping_sub(PUBLISHED_BY_THIS_THREAD.replace(net));
+    PUBLISHED.fetch_add(unpublished, Ordering::Relaxed);
+}
+
+/// The process's resident set size.
+pub fn resident_bytes() -> Option<usize> {
+    let statm = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: usize = statm.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size())
+}

@@ -1,0 +1,67 @@
+//! Time, as something handed to the engine, so that a test can set it.
+
+use std::time::{Duration, Instant, SystemTime};
+
+pub trait Clock {
+    /// Time since some fixed start. It never goes back, whatever the wall clock does.
+    fn steady(&self) -> Duration;
+    /// Time since the Unix epoch.
+    fn wall(&self) -> Duration;
+}
+
+pub struct SystemClock {
+    start: Instant,
+}
+
+impl Default for SystemClock {
+    fn default() -> Self {
+        Self { start: Instant::now() }
+    }
+}
+
+impl Clock for SystemClock {
+    fn steady(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    fn wall(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+}
+
+/// One instant on both clocks. Expiry follows the wall clock; ages and timeouts the steady one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    pub steady_nanos: u64,
+    wall_ahead_nanos: i64,
+}
+
+impl Now {
+    pub fn read(clock: &dyn Clock) -> Self {
+        let steady_nanos = clock.steady().as_nanos() as u64;
+        let wall_ahead_nanos = (clock.wall().as_nanos() as i64).wrapping_sub_unsigned(steady_nanos);
+        Self { steady_nanos, wall_ahead_nanos }
+    }
+
+    /// Moves on, reading only the steady clock. Returns the nanoseconds that passed.
+    #[inline]
+    pub fn advance(&mut self, clock: &dyn Clock) -> u64 {
+        let before = std::mem::replace(&mut self.steady_nanos, clock.steady().as_nanos() as u64);
+        self.steady_nanos - before
+    }
+
+    #[inline]
+    pub fn steady_ms(self) -> u64 {
+        self.steady_nanos / 1_000_000
+    }
+
+    #[inline]
+    pub fn unix_micros(self) -> i64 {
+        self.wall_ahead_nanos.wrapping_add_unsigned(self.steady_nanos) / 1_000
+    }
+
+    #[inline]
+    pub fn unix_ms(self) -> i64 {
+        self.unix_micros() / 1_000
+    }
+}

@@ -1,0 +1,80 @@
+//! A command and its arguments, as ranges of the buffer they arrived in.
+
+use std::ops::Range;
+
+pub(super) type Span = Range<usize>;
+
+/// The words of one command. The first is its name.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) spans: &'a [Span],
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub fn len(self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.spans.is_empty()
+    }
+
+    #[inline]
+    pub fn get(self, index: usize) -> Option<&'a [u8]> {
+        self.bytes.get(self.spans.get(index)?.clone())
+    }
+
+    #[inline]
+    pub fn name(self) -> &'a [u8] {
+        self.get(0).unwrap_or_default()
+    }
+
+    /// The request without its first `count` words.
+    #[inline]
+    pub fn skip(self, count: usize) -> Self {
+        Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }
+    }
+
+    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone {
+        self.spans.iter().map(move |span| &self.bytes[span.clone()])
+    }
+
+    pub fn to_owned(self) -> OwnedRequest {
+        self.iter().collect()
+    }
+}
+
+/// A request that outlives the buffer it came in, or one that the server made up.
+#[derive(Clone, Debug, Default)]
+pub struct OwnedRequest {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+impl OwnedRequest {
+    pub fn push(&mut self, word: &[u8]) {
+        self.spans.push(self.bytes.len()..self.bytes.len() + word.len());
+        self.bytes.extend_from_slice(word);
+    }
+
+    pub fn borrow(&self) -> Request<'_> {
+        Request { bytes: &self.bytes, spans: &self.spans }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+}
+
+impl<Word: AsRef<[u8]>> FromIterator<Word> for OwnedRequest {
+    fn from_iter<Words: IntoIterator<Item = Word>>(words: Words) -> Self {
+        let mut request = Self::default();
+        for word in words {
+            request.push(word.as_ref());
+        }
+        request
+    }
+}

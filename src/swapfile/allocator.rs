@@ -1,0 +1,314 @@
+//! Chooses the pages for each record.
+//!
+//! In order of preference:
+//! 1. right after the previous record, so that a batch is one write;
+//! 2. wholly free disk blocks below the frontier, once half of that area is free;
+//! 3. the frontier, past which no page is used;
+//! 4. any hole that is big enough;
+//! 5. several holes.
+//!
+//! The first three never write part of a block that holds other data, which would cost a read.
+//! The last means that a record fits whenever enough pages are free, however they lie.
+
+use std::ops::Range;
+
+use slab::Slab;
+
+use super::bitmap::{Bitmap, Wanted};
+use super::extent::{Unpacked, stamp_of};
+use super::transfer::LINK_BYTES;
+use super::{Extent, ExtentId, Geometry, Location, Run, Runs};
+
+/// How far one search for a good place looks before a worse one will do.
+const SEARCH_PAGES: u64 = 16 << 10;
+/// A value up to this many times the size of its pages needs no note of its size.
+const USUAL_EXPANSION: usize = 2;
+const NEGLIGIBLE_BYTES: usize = 4 << 10;
+
+/// Where one record is to be written.
+#[derive(Debug)]
+pub struct Placement {
+    pub extent: Extent,
+    pub runs: Runs,
+    /// The rest of the block that the batch's previous record ended in. Writing zeros there
+    /// makes that a whole-block write. The job owns these pages until it completes.
+    pub padding_before: Option<Run>,
+}
+
+pub struct Allocator {
+    geometry: Geometry,
+    bitmap: Bitmap,
+    listed: Slab<Location>,
+    used: u64,
+    frontier: u64,
+    /// The page after the previous record.
+    cursor: u64,
+    /// Where the next search starts. It goes round the used part of the file.
+    hand: u64,
+    /// Set when growing has failed, as on a full disk: holes come before the frontier.
+    pub avoid_growth: bool,
+}
+
+impl Allocator {
+    /// `None` if there is no RAM for the bitmap.
+    pub fn new(geometry: Geometry) -> Option<Self> {
+        let mut bitmap = Bitmap::new(geometry.pages)?;
+        let first = geometry.header_pages().min(geometry.pages);
+        bitmap.fill(Run { first: 0, count: first }, true);
+        let listed = Slab::new();
+        let (frontier, cursor, hand) = (first, first, first);
+        Some(Self {
+            geometry,
+            bitmap,
+            listed,
+            used: 0,
+            frontier,
+            cursor,
+            hand,
+            avoid_growth: false,
+        })
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    /// Leaves out the header.
+    pub fn used_pages(&self) -> u64 {
+        self.used
+    }
+
+    pub fn free_pages(&self) -> u64 {
+        self.geometry.pages.saturating_sub(self.geometry.header_pages() + self.used)
+    }
+
+    /// No page from here on is used.
+    pub fn frontier(&self) -> u64 {
+        self.frontier
+    }
+
+    /// Every used page but the header's, for audits.
+    pub fn marked_pages(&self) -> impl Iterator<Item = u64> {
+        self.bitmap.used_pages().skip(self.geometry.header_pages() as usize)
+    }
+
+    /// Finds pages for the record written as number `order`.
+    pub fn place(
+        &mut self,
+        record_bytes: usize,
+        value_bytes: usize,
+        order: u64,
+        starts_batch: bool,
+    ) -> Option<Placement> {
+        let count = self.geometry.pages_for(record_bytes);
+        if count > self.free_pages() {
+            return None;
+        }
+        let previous_end = self.cursor;
+        let runs = match self.find_run(count, starts_batch) {
+            Some(first) => Runs::One(self.claim(Run { first, count })),
+            None => Runs::Several(self.claim_scattered(record_bytes)?.into()),
+        };
+        self.cursor = runs.as_slice().last().map_or(previous_end, |run| run.end());
+        let padding_before =
+            if starts_batch { None } else { self.claim_rest_of_block(previous_end) };
+        let location = Location { runs: runs.clone(), stamp: stamp_of(order), value_bytes };
+        Some(Placement { extent: Extent::from_id(self.name(location)), runs, padding_before })
+    }
+
+    pub fn locate(&self, id: ExtentId) -> Location {
+        match id.unpack() {
+            Unpacked::Direct { run, stamp } => {
+                Location { runs: Runs::One(run), stamp, value_bytes: self.usual_value_bytes(run) }
+            }
+            Unpacked::Listed(index) => self.listed[index].clone(),
+        }
+    }
+
+    pub fn free(&mut self, extent: Extent) {
+        match extent.into_id().unpack() {
+            Unpacked::Direct { run, .. } => self.release(run),
+            Unpacked::Listed(index) => {
+                self.listed.remove(index).runs.as_slice().iter().for_each(|&run| self.release(run));
+            }
+        }
+        if self.used == 0 {
+            self.listed = Slab::new();
+        }
+    }
+
+    /// Claims the next run of wholly free blocks among `pages`, so that it can be punched.
+    pub fn claim_free_blocks(&mut self, pages: Range<u64>) -> Option<Run> {
+        let aligned_to = self.geometry.block_pages();
+        let at_most = pages.end.saturating_sub(pages.start).next_multiple_of(aligned_to);
+        let run = self.bitmap.find(pages, Wanted { at_least: aligned_to, at_most, aligned_to })?;
+        Some(self.claim(run))
+    }
+
+    /// Frees padding, or blocks that were claimed for punching.
+    pub fn release(&mut self, run: Run) {
+        self.bitmap.fill(run, false);
+        self.used -= run.count;
+        if run.end() == self.frontier {
+            self.frontier = self.bitmap.end_of_used(run.first);
+            self.cursor = self.cursor.min(self.frontier);
+        }
+    }
+
+    fn claim(&mut self, run: Run) -> Run {
+        self.bitmap.fill(run, true);
+        self.used += run.count;
+        self.frontier = self.frontier.max(run.end());
+        run
+    }
+
+    fn claim_rest_of_block(&mut self, first: u64) -> Option<Run> {
+        let end = first.next_multiple_of(self.geometry.block_pages());
+        let roomy = self.free_pages() > self.geometry.pages / 8;
+        (roomy && first < end && self.bitmap.is_free(first..end))
+            .then(|| self.claim(Run { first, count: end - first }))
+    }
+
+    fn usual_value_bytes(&self, run: Run) -> usize {
+        (run.count * self.geometry.page_size) as usize * USUAL_EXPANSION
+    }
+
+    fn name(&mut self, location: Location) -> ExtentId {
+        if let Runs::One(run) = location.runs
+            && location.value_bytes <= self.usual_value_bytes(run).max(NEGLIGIBLE_BYTES)
+            && let Some(id) = ExtentId::direct(run, location.stamp)
+        {
+            return id;
+        }
+        ExtentId::listed(self.listed.insert(location))
+    }
+
+    fn find_run(&mut self, count: u64, starts_batch: bool) -> Option<u64> {
+        let block = self.geometry.block_pages();
+        let half_free = self.used < self.frontier / 2;
+        let may_grow = self.frontier + count <= self.geometry.pages;
+        let stop_growing =
+            self.cursor == self.frontier && (self.avoid_growth || starts_batch && half_free);
+        let through_block = self.cursor..(self.cursor + count).next_multiple_of(block);
+        if !stop_growing && self.bitmap.is_free(through_block) {
+            return Some(self.cursor);
+        }
+        let must_reuse = !may_grow || self.avoid_growth;
+        let blocks = count.next_multiple_of(block);
+        let whole_blocks = Wanted { at_least: blocks, at_most: blocks, aligned_to: block };
+        let any_hole = Wanted { at_least: count, at_most: count, aligned_to: 1 };
+        let reach = SEARCH_PAGES.max(count * 16);
+        let reused = (half_free.then(|| self.search(whole_blocks, reach)).flatten())
+            .or_else(|| must_reuse.then(|| self.search(any_hole, reach)).flatten());
+        reused.map(|run| run.first).or(may_grow.then_some(self.frontier))
+    }
+
+    /// Takes the biggest holes near at hand, then smaller ones, then any in the file.
+    fn claim_scattered(&mut self, record_bytes: usize) -> Option<Vec<Run>> {
+        let smallest = self.geometry.pages_for(2 * LINK_BYTES);
+        let mut at_least = self.geometry.pages_for(record_bytes) / 4;
+        let (mut runs, mut left) = (Vec::new(), record_bytes);
+        while left > 0 {
+            let at_most = self.geometry.pages_for(left + LINK_BYTES).min(u64::from(u32::MAX));
+            let last_resort = at_least <= smallest;
+            let reach = if last_resort { self.geometry.pages } else { SEARCH_PAGES };
+            let wanted =
+                Wanted { at_least: at_least.max(smallest).min(at_most), at_most, aligned_to: 1 };
+            match self.search(wanted, reach).or_else(|| self.at_frontier(wanted)) {
+                Some(run) => {
+                    runs.push(self.claim(run));
+                    let holds = (run.count * self.geometry.page_size) as usize - LINK_BYTES;
+                    left = left.saturating_sub(holds);
+                }
+                None if last_resort => {
+                    runs.into_iter().for_each(|run| self.release(run));
+                    return None;
+                }
+                None => at_least /= 4,
+            }
+        }
+        Some(runs)
+    }
+
+    fn at_frontier(&self, wanted: Wanted) -> Option<Run> {
+        let count = wanted.at_most.min(self.geometry.pages - self.frontier);
+        (count >= wanted.at_least).then_some(Run { first: self.frontier, count })
+    }
+
+    /// Moves the hand on by up to `reach` pages, looking for a run that starts below the frontier.
+    fn search(&mut self, wanted: Wanted, reach: u64) -> Option<Run> {
+        let mut left = reach.min(self.frontier);
+        while left > 0 {
+            if self.hand >= self.frontier {
+                self.hand = 0;
+            }
+            let end = self.frontier.min(self.hand + left);
+            if let Some(run) = self.bitmap.find(self.hand..end, wanted) {
+                self.hand = run.first;
+                return Some(run);
+            }
+            left -= end - self.hand;
+            self.hand = end;
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allocator(page_size: u64, pages: u64) -> Allocator {
+        Allocator::new(Geometry { page_size, pages }).unwrap()
+    }
+
+    #[test]
+    fn no_page_has_two_owners_and_all_come_back() {
+        for (seed, page_size) in [1, 8, 32, 100, 256, 4096, 16384].into_iter().enumerate() {
+            let mut random = fastrand::Rng::with_seed(seed as u64);
+            let mut pages = allocator(page_size, 3001);
+            let mut placed: Vec<Placement> = Vec::new();
+            for order in 0..3000 {
+                if random.u8(..5) < 2 && !placed.is_empty() {
+                    let placement = placed.swap_remove(random.usize(..placed.len()));
+                    pages.free(placement.extent);
+                    placement.padding_before.into_iter().for_each(|run| pages.release(run));
+                } else {
+                    let bytes = random.usize(1..page_size as usize * 60);
+                    placed.extend(pages.place(bytes, bytes, order, random.bool()));
+                }
+            }
+            let runs = placed.iter().flat_map(|placement| {
+                let located = pages.locate(placement.extent.id()).runs.as_slice().to_vec();
+                located.into_iter().chain(placement.padding_before)
+            });
+            let mut owned: Vec<u64> = runs.flat_map(|run| run.first..run.end()).collect();
+            owned.sort_unstable();
+            assert_eq!(owned, pages.marked_pages().collect::<Vec<_>>());
+            assert_eq!(owned.len() as u64, pages.used_pages());
+        }
+    }
+
+    #[test]
+    fn a_record_fits_a_file_of_single_page_holes() {
+        let mut pages = allocator(256, 1001);
+        let all: Vec<_> =
+            (0..1000).map(|order| pages.place(256, 0, order, true).unwrap()).collect();
+        assert!(pages.place(1, 0, 0, true).is_none());
+        all.into_iter().step_by(2).for_each(|placement| pages.free(placement.extent));
+        let placement = pages.place(100_000, 0, 0, true).unwrap();
+        assert_eq!(placement.runs.page_count(), 100_000_u64.div_ceil(256 - LINK_BYTES as u64));
+    }
+
+    #[test]
+    fn churn_reuses_low_addresses() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pages = allocator(256, 1 << 24);
+        let mut live: Vec<_> = (0..5000).map(|_| pages.place(700, 0, 0, true).unwrap()).collect();
+        for order in 0..100_000 {
+            pages.free(live.swap_remove(random.usize(..live.len())).extent);
+            live.push(pages.place(700, 0, order, true).unwrap());
+        }
+        assert!(pages.frontier() < 3 * pages.used_pages(), "frontier at {}", pages.frontier());
+    }
+}

@@ -1,0 +1,83 @@
+//! One bit per page, set while the page is in use, searched a word at a time.
+
+use std::ops::Range;
+
+use bitvec::vec::BitVec;
+
+use super::Run;
+
+const WORD_BITS: u64 = usize::BITS as u64;
+
+pub(super) struct Bitmap(BitVec);
+
+/// What a search for free pages accepts.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub at_least: u64,
+    pub at_most: u64,
+    /// The run starts and ends at multiples of this.
+    pub aligned_to: u64,
+}
+
+impl Bitmap {
+    /// `None` if the allocator refuses that much memory.
+    pub fn new(pages: u64) -> Option<Self> {
+        let words = usize::try_from(pages.div_ceil(WORD_BITS)).ok()?;
+        // Asking first turns an abort into an error. Zeroed memory takes no RAM until it is used.
+        Vec::<usize>::new().try_reserve_exact(words).ok()?;
+        let mut bits = BitVec::try_from_vec(vec![0; words]).ok()?;
+        bits.truncate(usize::try_from(pages).ok()?);
+        Some(Self(bits))
+    }
+
+    pub fn fill(&mut self, run: Run, used: bool) {
+        let bits = &mut self.0[run.first as usize..run.end() as usize];
+        debug_assert!(if used { bits.not_any() } else { bits.all() }, "{run:?} has two owners");
+        bits.fill(used);
+    }
+
+    pub fn is_free(&self, pages: Range<u64>) -> bool {
+        pages.end <= self.0.len() as u64 && self.next(true, pages.clone()) == pages.end
+    }
+
+    /// The page after the last used one below `end`.
+    pub fn end_of_used(&self, end: u64) -> u64 {
+        self.0[..end as usize].last_one().map_or(0, |page| page as u64 + 1)
+    }
+
+    /// The first free run that starts within `starts` and is as wanted.
+    pub fn find(&self, starts: Range<u64>, wanted: Wanted) -> Option<Run> {
+        let mut page = starts.start;
+        loop {
+            let first = self.next(false, page..starts.end).next_multiple_of(wanted.aligned_to);
+            if first >= starts.end {
+                return None;
+            }
+            let end = self.next(true, first..(first + wanted.at_most).min(self.0.len() as u64));
+            let count = end - end % wanted.aligned_to - first;
+            if count >= wanted.at_least {
+                return Some(Run { first, count });
+            }
+            page = end + 1;
+        }
+    }
+
+    pub fn used_pages(&self) -> impl Iterator<Item = u64> {
+        self.0.iter_ones().map(|page| page as u64)
+    }
+
+    /// The first of `pages` whose bit is `used`, or their end.
+    fn next(&self, used: bool, pages: Range<u64>) -> u64 {
+        let flip = if used { 0 } else { usize::MAX };
+        let words = self.0.as_raw_slice();
+        let mut page = pages.start;
+        while page < pages.end {
+            let found = (words[(page / WORD_BITS) as usize] ^ flip) >> (page % WORD_BITS);
+            if found != 0 {
+                return pages.end.min(page + u64::from(found.trailing_zeros()));
+            }
+            page = (page / WORD_BITS + 1) * WORD_BITS;
+        }
+        pages.end
+    }
+}

@@ -1,0 +1,22 @@
+//! The swap file: pages, who may use them, and the records written to them.
+//!
+//! It knows bytes, not data types. It is scratch space: nothing in it outlives the server.
+
+mod allocator;
+mod bitmap;
+mod codec;
+mod device;
+mod extent;
+mod file;
+mod geometry;
+mod record;
+mod transfer;
+
+pub use allocator::{Allocator, Placement};
+pub use codec::Codec;
+pub use device::Device;
+pub use extent::{Extent, ExtentId, Location, Run, Runs};
+pub use file::{OpenError, SwapFile};
+pub use geometry::Geometry;
+pub use record::{Label, ReadError, Record};
+pub use transfer::{PageWriter, Wait, announce, read_record};

@@ -7,7 +7,7 @@ use super::decode::decode_string;
 use super::format::value_type;
 use super::sink::Sink;
 use crate::number::parse_integer;
-use crate::values::{Set, Value};
+use crate::values::{Resident, Set, Value};
 
 /// Appends the type byte and body of `value`, uncompressed.
 pub fn encode_value(value: &Value, output: &mut Vec<u8>) {
@@ -21,6 +21,15 @@ pub enum ValueRef<'a> {
     String(&'a [u8]),
     /// What [`encode_value`] made. A collection is copied through unread.
     Encoded(&'a [u8]),
+}
+
+impl<'a> From<Resident<'a>> for ValueRef<'a> {
+    fn from(value: Resident<'a>) -> Self {
+        match value {
+            Resident::String(string) => Self::String(string),
+            Resident::Collection(value) => Self::Value(value),
+        }
+    }
 }
 
 impl<'a> ValueRef<'a> {

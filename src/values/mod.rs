@@ -11,6 +11,7 @@ mod limits;
 mod list;
 mod packed;
 mod packer;
+mod resident;
 mod rows;
 mod set;
 mod sorted_set;
@@ -26,10 +27,9 @@ pub use element::Element;
 pub use hash::{Hash, Pair};
 pub use limits::Limits;
 pub use list::{End, List};
+pub use resident::Resident;
 pub use set::Set;
 pub use sorted_set::{LexBound, Scored, SortedSet};
-
-use crate::number::parse_integer;
 
 #[derive(Clone)]
 pub enum Value {
@@ -48,9 +48,6 @@ const _: () = {
 };
 
 impl Value {
-    /// The longest string that Redis reports as `embstr`.
-    const MAX_EMBEDDED: usize = 44;
-
     pub fn kind(&self) -> Kind {
         match self {
             Self::String(_) => Kind::String,
@@ -75,9 +72,7 @@ impl Value {
     /// OBJECT ENCODING's answer: Redis's name for the form that this one stands in for.
     pub fn encoding_name(&self) -> &'static str {
         match self {
-            Self::String(bytes) if parse_integer(bytes).is_some() => "int",
-            Self::String(bytes) if bytes.len() <= Self::MAX_EMBEDDED => "embstr",
-            Self::String(_) => "raw",
+            Self::String(bytes) => Resident::String(bytes).encoding_name(),
             Self::List(list) if !list.is_packed() => "quicklist",
             Self::Hash(hash) if !hash.is_packed() => "hashtable",
             Self::Set(set) if !set.is_packed() => "hashtable",

@@ -1,5 +1,6 @@
 //! Sets against `IndexSet`.
 
+use crate::number::parse_integer;
 use indexmap::IndexSet;
 
 use super::*;

@@ -1,0 +1,403 @@
+//! A key and all that is known about it, in one allocation.
+//!
+//! ```text
+//! header  last access: 4 | frequency: 1 | flags: 1 | shape: 2
+//! value   24 bytes, unless it is swapped or a short string
+//! tail    extent or ticket: 8, if any | expiry: 8, if any | key
+//!         or, for a short string:               ... | key length: 1 | key | string
+//! ```
+//!
+//! So a swapped key of 16 bytes takes 32, and reading a short string is one cache miss.
+
+use std::sync::Arc;
+
+use super::block::{Block, Meta};
+use super::{Access, Tick};
+use crate::swapfile::{Extent, ExtentId};
+use crate::values::{Kind, Resident, Value};
+
+const LONGEST_EMBEDDED: usize = 256;
+
+const FLAGS: usize = 5;
+const KIND: u8 = 0b111;
+const STATE: u8 = 0b11 << 3;
+const RESIDENT: u8 = 0;
+const STORING: u8 = 1 << 3;
+const CLEAN: u8 = 2 << 3;
+const SWAPPED: u8 = 3 << 3;
+const EXPIRES: u8 = 1 << 5;
+const STEADY: u8 = 1 << 6;
+const EPOCH: u8 = 1 << 7;
+
+const _: () = assert!(size_of::<Held>() == 3 * size_of::<usize>());
+const _: () = assert!(size_of::<Entry>() == size_of::<usize>());
+
+/// Names one attempt to write a value out, so that a late result can be told from a current one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+/// What the swap file has of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// Nothing.
+    None,
+    /// It is being written. The value stays readable; changing it voids the ticket.
+    Storing(Ticket),
+    /// A copy of the value in RAM, so dropping that costs no write.
+    Clean(ExtentId),
+    /// The only copy.
+    Swapped(ExtentId),
+}
+
+/// A value in RAM, which another thread may be encoding.
+#[derive(Debug)]
+pub enum Held {
+    Owned(Value),
+    Shared(Arc<Value>),
+}
+
+impl Held {
+    #[inline]
+    pub fn get(&self) -> &Value {
+        match self {
+            Self::Owned(value) => value,
+            Self::Shared(value) => value,
+        }
+    }
+
+    /// Copies the value if another thread still reads it.
+    #[inline]
+    fn get_mut(&mut self) -> &mut Value {
+        if let Self::Shared(shared) = self {
+            *self = Self::Owned(std::mem::replace(Arc::make_mut(shared), placeholder()));
+        }
+        match self {
+            Self::Owned(value) => value,
+            Self::Shared(value) => Arc::make_mut(value),
+        }
+    }
+
+    fn share(&mut self) -> Arc<Value> {
+        let shared = match std::mem::replace(self, Self::Owned(placeholder())) {
+            Self::Owned(value) => Arc::new(value),
+            Self::Shared(value) => value,
+        };
+        *self = Self::Shared(Arc::clone(&shared));
+        shared
+    }
+}
+
+fn placeholder() -> Value {
+    Value::String(Vec::new())
+}
+
+/// A value to put in an entry. A short string is copied into the entry itself.
+pub enum Content<'a> {
+    Text(&'a [u8]),
+    Held(Held),
+}
+
+impl<'a> From<&'a [u8]> for Content<'a> {
+    fn from(text: &'a [u8]) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<Value> for Content<'_> {
+    fn from(value: Value) -> Self {
+        Self::Held(Held::Owned(value))
+    }
+}
+
+/// Owns the extent that its [`Backing`] names. Take it with [`Entry::dismantle`], or its pages leak.
+pub struct Entry(Block<Held>);
+
+impl Entry {
+    #[inline]
+    pub fn new(key: &[u8], content: Content<'_>, expires_at: Option<i64>, access: Access) -> Self {
+        let kind = match &content {
+            Content::Text(_) => Kind::String,
+            Content::Held(held) => held.get().kind(),
+        };
+        let meta = [0, 0, 0, 0, 0, kind as u8];
+        let mut entry = Self::assemble(meta, key, Some(content), Backing::None, expires_at);
+        entry.set_access(access);
+        entry
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.key_and_text().0
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        Kind::from_byte(self.flags() & KIND).unwrap_or(Kind::String)
+    }
+
+    /// `None` while it is swapped.
+    #[inline]
+    pub fn value(&self) -> Option<Resident<'_>> {
+        match self.0.value() {
+            Some(held) => Some(held.get().into()),
+            None => self.key_and_text().1.map(Resident::String),
+        }
+    }
+
+    #[inline]
+    pub fn is_swapped(&self) -> bool {
+        self.flags() & STATE == SWAPPED
+    }
+
+    /// Whether changing the value now would have to copy it first.
+    pub fn is_being_read_elsewhere(&self) -> bool {
+        matches!(self.0.value(), Some(Held::Shared(value)) if Arc::strong_count(value) > 1)
+    }
+
+    #[inline]
+    pub fn backing(&self) -> Backing {
+        let word = || self.0.tail().first_chunk().map_or(0, |bytes| u64::from_ne_bytes(*bytes));
+        match self.flags() & STATE {
+            RESIDENT => Backing::None,
+            STORING => Backing::Storing(Ticket(word())),
+            CLEAN => Backing::Clean(ExtentId(word())),
+            _ => Backing::Swapped(ExtentId(word())),
+        }
+    }
+
+    /// Unix time in milliseconds.
+    #[inline]
+    pub fn expires_at(&self) -> Option<i64> {
+        if self.flags() & EXPIRES == 0 {
+            return None;
+        }
+        self.0.tail()[self.expiry_offset()..].first_chunk().map(|bytes| i64::from_ne_bytes(*bytes))
+    }
+
+    #[inline]
+    pub fn is_expired(&self, unix_ms: i64) -> bool {
+        self.expires_at().is_some_and(|deadline| deadline < unix_ms)
+    }
+
+    #[inline]
+    pub fn access(&self) -> Access {
+        let &[t0, t1, t2, t3, frequency, flags] = self.0.meta();
+        let last = Tick(u32::from_ne_bytes([t0, t1, t2, t3]));
+        Access { last, frequency, is_steady: flags & STEADY != 0 }
+    }
+
+    #[inline]
+    pub fn set_access(&mut self, access: Access) {
+        let [t0, t1, t2, t3] = access.last.0.to_ne_bytes();
+        let flags = self.flags() & !STEADY | if access.is_steady { STEADY } else { 0 };
+        *self.0.meta_mut() = [t0, t1, t2, t3, access.frequency, flags];
+    }
+
+    /// Tells a snapshot the entries that it has yet to visit from the rest.
+    pub fn epoch(&self) -> bool {
+        self.flags() & EPOCH != 0
+    }
+
+    pub fn set_epoch(&mut self, epoch: bool) {
+        self.0.meta_mut()[FLAGS] = self.flags() & !EPOCH | if epoch { EPOCH } else { 0 };
+    }
+
+    /// The RAM that the value takes, and that swapping it would free.
+    #[inline]
+    pub fn value_bytes(&self) -> usize {
+        match self.0.value() {
+            Some(held) => size_of::<Held>() + held.get().heap_bytes(),
+            None => self.key_and_text().1.map_or(0, <[u8]>::len),
+        }
+    }
+
+    pub fn total_bytes(&self) -> usize {
+        self.0.allocated_bytes() + self.0.value().map_or(0, |held| held.get().heap_bytes())
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        self.0.prefetch();
+    }
+
+    /// `None` unless the backing is `None`: a change must not leave a stale copy behind.
+    #[inline]
+    pub fn value_mut(&mut self) -> Option<&mut Value> {
+        if self.flags() & STATE != RESIDENT {
+            return None;
+        }
+        if let (key, Some(text)) = self.key_and_text() {
+            let held = Some(Held::Owned(Value::String(text.to_vec())));
+            let expiry = &self.0.tail()[..self.key_offset()];
+            self.0 = Block::new(*self.0.meta(), held, [expiry, key]);
+        }
+        self.0.value_mut().map(Held::get_mut)
+    }
+
+    /// Overwrites an unbacked string with one of the same length, if that is what this is.
+    #[inline]
+    pub fn overwrite_in_place(&mut self, new: &[u8]) -> bool {
+        if self.flags() & STATE != RESIDENT {
+            return false;
+        }
+        let embedded = self.key_and_text().1.map(<[u8]>::len);
+        let old = match (embedded, self.0.value_mut()) {
+            (Some(length), _) => {
+                let tail = self.0.tail_mut();
+                tail.get_mut(tail.len() - length..)
+            }
+            (None, Some(Held::Owned(Value::String(old)))) => Some(&mut old[..]),
+            (None, _) => None,
+        };
+        old.filter(|old| old.len() == new.len()).map(|old| old.copy_from_slice(new)).is_some()
+    }
+
+    /// The value, for another thread to read. `None` if it is swapped or inside the entry.
+    pub fn share(&mut self) -> Option<Arc<Value>> {
+        self.0.value_mut().map(Held::share)
+    }
+
+    #[inline]
+    pub fn set_expires_at(&mut self, expires_at: Option<i64>) {
+        match (self.expires_at(), expires_at) {
+            (None, None) => {}
+            (Some(_), Some(deadline)) => {
+                let offset = self.expiry_offset();
+                self.0.tail_mut()[offset..offset + 8].copy_from_slice(&deadline.to_ne_bytes());
+            }
+            _ => self.rebuild(None, self.backing(), expires_at),
+        }
+    }
+
+    /// Voids any ticket, since the job that holds it looks for the old key.
+    pub fn rename(&mut self, key: &[u8]) {
+        let backing = match self.backing() {
+            Backing::Storing(_) => Backing::None,
+            other => other,
+        };
+        self.rebuild(Some(key), backing, self.expires_at());
+    }
+
+    /// From `None` to `Storing`.
+    pub fn begin_store(&mut self, ticket: Ticket) {
+        debug_assert_eq!(self.backing(), Backing::None);
+        self.rebuild(None, Backing::Storing(ticket), self.expires_at());
+    }
+
+    /// From `Storing` to `Clean`.
+    pub fn finish_store(&mut self, extent: Extent) {
+        debug_assert!(matches!(self.backing(), Backing::Storing(_)));
+        self.0.tail_mut()[..8].copy_from_slice(&extent.into_id().0.to_ne_bytes());
+        self.0.meta_mut()[FLAGS] = self.flags() & !STATE | CLEAN;
+    }
+
+    /// From `Storing` or `Clean` to `None`.
+    #[inline]
+    pub fn drop_backing(&mut self) -> Option<Extent> {
+        let extent = match self.backing() {
+            Backing::None | Backing::Swapped(_) => return None,
+            Backing::Storing(_) => None,
+            Backing::Clean(id) => Some(Extent::from_id(id)),
+        };
+        self.rebuild(None, Backing::None, self.expires_at());
+        extent
+    }
+
+    /// From `Clean` to `Swapped`. Returns what was dropped, since that may be slow to free.
+    pub fn unload(&mut self) -> Option<Held> {
+        let Backing::Clean(id) = self.backing() else { return None };
+        let swapped = Self::assemble(
+            *self.0.meta(),
+            self.key(),
+            None,
+            Backing::Swapped(id),
+            self.expires_at(),
+        );
+        std::mem::replace(self, swapped).0.into_value()
+    }
+
+    /// From `Swapped` to `Clean`.
+    pub fn load(&mut self, value: Value) {
+        if let Backing::Swapped(id) = self.backing() {
+            let (meta, content) = (*self.0.meta(), Some(value.into()));
+            *self =
+                Self::assemble(meta, self.key(), content, Backing::Clean(id), self.expires_at());
+        }
+    }
+
+    /// What a removed entry owned.
+    #[inline]
+    pub fn dismantle(self) -> (Option<Held>, Option<Extent>) {
+        let extent = match self.backing() {
+            Backing::None | Backing::Storing(_) => None,
+            Backing::Clean(id) | Backing::Swapped(id) => Some(Extent::from_id(id)),
+        };
+        (self.0.into_value(), extent)
+    }
+
+    fn rebuild(&mut self, key: Option<&[u8]>, backing: Backing, expires_at: Option<i64>) {
+        let held =
+            self.0.value_mut().map(|held| std::mem::replace(held, Held::Owned(placeholder())));
+        let (old_key, text) = self.key_and_text();
+        let content = held.map(Content::Held).or(text.map(Content::Text));
+        *self =
+            Self::assemble(*self.0.meta(), key.unwrap_or(old_key), content, backing, expires_at);
+    }
+
+    #[inline]
+    fn assemble(
+        mut meta: Meta,
+        key: &[u8],
+        content: Option<Content<'_>>,
+        backing: Backing,
+        expires_at: Option<i64>,
+    ) -> Self {
+        let (state, word) = match backing {
+            Backing::None => (RESIDENT, None),
+            Backing::Storing(ticket) => (STORING, Some(ticket.0.to_ne_bytes())),
+            Backing::Clean(id) => (CLEAN, Some(id.0.to_ne_bytes())),
+            Backing::Swapped(id) => (SWAPPED, Some(id.0.to_ne_bytes())),
+        };
+        let expiry = expires_at.map(i64::to_ne_bytes);
+        meta[FLAGS] = meta[FLAGS] & !(STATE | EXPIRES) | state | expiry.map_or(0, |_| EXPIRES);
+        let (word, expiry) = (word.as_slice().as_flattened(), expiry.as_slice().as_flattened());
+        let fits = |text: &[u8]| text.len() <= LONGEST_EMBEDDED && key.len() <= u8::MAX.into();
+        let embed =
+            |text| Self(Block::new(meta, None, [word, expiry, &[key.len() as u8], key, text]));
+        let held = match content {
+            Some(Content::Text(text)) if fits(text) => return embed(text),
+            Some(Content::Held(Held::Owned(Value::String(ref text)))) if fits(text) => {
+                return embed(text);
+            }
+            Some(Content::Text(text)) => Some(Held::Owned(Value::String(text.to_vec()))),
+            Some(Content::Held(held)) => Some(held),
+            None => None,
+        };
+        Self(Block::new(meta, held, [word, expiry, key]))
+    }
+
+    #[inline]
+    fn flags(&self) -> u8 {
+        self.0.meta()[FLAGS]
+    }
+
+    #[inline]
+    fn expiry_offset(&self) -> usize {
+        if self.flags() & STATE == RESIDENT { 0 } else { 8 }
+    }
+
+    #[inline]
+    fn key_offset(&self) -> usize {
+        self.expiry_offset() + if self.flags() & EXPIRES == 0 { 0 } else { 8 }
+    }
+
+    #[inline]
+    fn key_and_text(&self) -> (&[u8], Option<&[u8]>) {
+        let rest = &self.0.tail()[self.key_offset()..];
+        if self.0.value().is_some() || self.is_swapped() {
+            return (rest, None);
+        }
+        let (key, text) = rest[1..].split_at(rest[0].into());
+        (key, Some(text))
+    }
+}

@@ -1,0 +1,132 @@
+//! Keys, with their expiry, access data and the whereabouts of their values.
+//!
+//! This is a data structure only. It decides nothing about expiring, evicting or swapping.
+
+mod access;
+mod block;
+mod entry;
+mod segment;
+mod table;
+
+use std::ops::{Index, IndexMut};
+
+pub use access::{Access, Tick};
+pub use entry::{Backing, Content, Entry, Held, Ticket};
+pub use segment::Group;
+pub use table::{KeyHasher, Position, Table};
+
+/// Names a table for as long as it lives. Unlike a database's number, SWAPDB does not change it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableId(usize);
+
+/// Where an entry is, until the next insertion into or removal from its table.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub table: TableId,
+    pub position: Position,
+}
+
+/// The numbered databases.
+pub struct Keyspace {
+    tables: Vec<Table>,
+    table_of_database: Vec<TableId>,
+    database_of_table: Vec<usize>,
+    hasher: KeyHasher,
+}
+
+impl Keyspace {
+    pub fn new(databases: usize, hasher: KeyHasher) -> Self {
+        Self {
+            tables: (0..databases).map(|_| Table::new(hasher.clone())).collect(),
+            table_of_database: (0..databases).map(TableId).collect(),
+            database_of_table: (0..databases).collect(),
+            hasher,
+        }
+    }
+
+    pub fn databases(&self) -> usize {
+        self.tables.len()
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> u64 {
+        self.hasher.hash(key)
+    }
+
+    #[inline]
+    pub fn table_of(&self, database: usize) -> TableId {
+        self.table_of_database[database]
+    }
+
+    pub fn database_of(&self, table: TableId) -> usize {
+        self.database_of_table[table.0]
+    }
+
+    pub fn swap_databases(&mut self, first: usize, second: usize) {
+        self.database_of_table
+            .swap(self.table_of_database[first].0, self.table_of_database[second].0);
+        self.table_of_database.swap(first, second);
+    }
+
+    /// Leaves an empty table in its place.
+    pub fn take_table(&mut self, table: TableId) -> Table {
+        std::mem::replace(&mut self.tables[table.0], Table::new(self.hasher.clone()))
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = (TableId, &Table)> {
+        self.tables.iter().enumerate().map(|(index, table)| (TableId(index), table))
+    }
+
+    #[inline]
+    pub fn find(&self, table: TableId, hash: u64, is_it: impl Fn(&Entry) -> bool) -> Option<Place> {
+        self[table].find(hash, is_it).map(|position| Place { table, position })
+    }
+
+    /// Changes an entry in any way but its key.
+    #[inline]
+    pub fn update<T>(&mut self, place: Place, change: impl FnOnce(&mut Entry) -> T) -> T {
+        self[place.table].update(place.position, change)
+    }
+
+    pub fn count(&self, group: Group) -> usize {
+        self.tables.iter().map(|table| table.count(group)).sum()
+    }
+
+    /// Adds about `wanted` distinct members of `group` to `sample`, from each table in proportion.
+    /// Successive calls go round all members before any comes again.
+    pub fn sample(&mut self, group: Group, wanted: usize, sample: &mut Vec<Place>) {
+        let total = self.count(group);
+        for (index, table) in self.tables.iter_mut().enumerate() {
+            if table.count(group) > 0 {
+                let share = (table.count(group) as u64 * wanted as u64).div_ceil(total as u64);
+                let keep = |position| sample.push(Place { table: TableId(index), position });
+                table.sweep(group, share as usize, keep);
+            }
+        }
+    }
+}
+
+impl Index<TableId> for Keyspace {
+    type Output = Table;
+
+    #[inline]
+    fn index(&self, table: TableId) -> &Table {
+        &self.tables[table.0]
+    }
+}
+
+impl IndexMut<TableId> for Keyspace {
+    #[inline]
+    fn index_mut(&mut self, table: TableId) -> &mut Table {
+        &mut self.tables[table.0]
+    }
+}
+
+impl Index<Place> for Keyspace {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, place: Place) -> &Entry {
+        self[place.table].entry(place.position)
+    }
+}

@@ -1,0 +1,103 @@
+//! A small hash table, with a bit per bucket for each group of entries that gets sampled.
+//!
+//! Invariant: the hash table never rehashes by itself, which would move entries from under their
+//! bits. A segment that has no room is replaced by one or two new ones.
+
+use bitvec::vec::BitVec;
+use hashbrown::HashTable;
+
+use super::{Backing, Entry};
+
+/// Entries that can be sampled directly, however rare they are in the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// In RAM and not being written out.
+    Swappable,
+    /// In RAM with a copy in the swap file.
+    Clean,
+    /// With an expiry time.
+    Volatile,
+    /// Every entry. This one needs no bits.
+    All,
+}
+
+impl Group {
+    pub(super) const MARKED: [Self; 3] = [Self::Swappable, Self::Clean, Self::Volatile];
+}
+
+/// A bit for each group that an entry is in.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Membership(u8);
+
+impl Membership {
+    #[inline]
+    pub fn of(entry: &Entry) -> Self {
+        let by_backing = match entry.backing() {
+            Backing::None => 1 << Group::Swappable as u8,
+            Backing::Clean(_) => 1 << Group::Swappable as u8 | 1 << Group::Clean as u8,
+            Backing::Storing(_) | Backing::Swapped(_) => 0,
+        };
+        Self(by_backing | u8::from(entry.expires_at().is_some()) << Group::Volatile as u8)
+    }
+
+    #[inline]
+    pub fn has(self, group: Group) -> bool {
+        self.0 >> group as u8 & 1 != 0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Segment {
+    pub entries: HashTable<Entry>,
+    /// Empty until the group's first member comes.
+    members: [BitVec; Group::MARKED.len()],
+    pub counts: [u16; Group::MARKED.len()],
+    /// How many leading bits of their order all its keys share.
+    pub depth: u32,
+    /// Changes whenever entries change buckets, which a scan in progress must notice.
+    pub generation: u16,
+    /// No entry expires before this.
+    pub earliest_expiry: i64,
+}
+
+impl Segment {
+    pub fn successor(&self, capacity: usize, depth: u32) -> Self {
+        Self {
+            entries: HashTable::with_capacity(capacity),
+            depth,
+            generation: self.generation.wrapping_add(1),
+            earliest_expiry: self.earliest_expiry,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.entries.len() < self.entries.capacity()
+    }
+
+    #[inline]
+    pub fn set_member(&mut self, group: Group, bucket: usize, is_member: bool) {
+        let members = &mut self.members[group as usize];
+        if members.is_empty() {
+            *members = BitVec::repeat(false, self.entries.num_buckets());
+        }
+        members.set(bucket, is_member);
+        let count = &mut self.counts[group as usize];
+        *count = if is_member { *count + 1 } else { *count - 1 };
+    }
+
+    /// The buckets from `first` on that hold a member of `group`.
+    #[inline]
+    pub fn members(&self, group: Group, first: usize) -> impl Iterator<Item = usize> {
+        const BITS: usize = usize::BITS as usize;
+        let words = self.members[group as usize].as_raw_slice().iter().enumerate();
+        words.skip(first / BITS).flat_map(move |(index, &word)| {
+            let word =
+                if index == first / BITS { word & usize::MAX << (first % BITS) } else { word };
+            let nonzero = |word: usize| (word != 0).then_some(word);
+            std::iter::successors(nonzero(word), move |&word| nonzero(word & (word - 1)))
+                .map(move |word| index * BITS + word.trailing_zeros() as usize)
+        })
+    }
+}

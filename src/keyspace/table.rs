@@ -1,0 +1,469 @@
+//! One database's keys: an extendible hash table.
+//!
+//! It grows by splitting one small segment at a time, so there is no rehash pause and memory
+//! never doubles. Some bits of each key's hash, its *order*, choose the segment, and each segment
+//! holds one range of orders. A scan goes through those ranges, which splits do not disturb.
+
+use std::hash::{BuildHasher, Hasher};
+
+use bitvec::vec::BitVec;
+
+use super::Entry;
+use super::segment::{Group, Membership, Segment};
+
+const ORDER_BITS: u32 = 24;
+const BUCKET_BITS: u32 = 13;
+/// Splitting this many takes about a tenth of a millisecond.
+const SEGMENT_BUCKETS: usize = 4096;
+const FULL_CAPACITY: usize = SEGMENT_BUCKETS / 8 * 7;
+
+/// Keyed, so that clients cannot choose keys that collide.
+#[derive(Clone)]
+pub struct KeyHasher(ahash::RandomState);
+
+impl KeyHasher {
+    pub fn new(random: &mut fastrand::Rng) -> Self {
+        let mut seed = || random.u64(..);
+        Self(ahash::RandomState::with_seeds(seed(), seed(), seed(), seed()))
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.0.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+}
+
+/// hashbrown takes a hash's lowest bits and its top seven; these are neither.
+#[inline]
+fn order_of(hash: u64) -> usize {
+    (hash >> 32) as usize % (1 << ORDER_BITS)
+}
+
+/// Where an entry is in its table, until the next insertion or removal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    segment: u32,
+    bucket: u32,
+}
+
+impl Position {
+    #[inline]
+    fn new(segment: usize, bucket: usize) -> Self {
+        Self { segment: segment as u32, bucket: bucket as u32 }
+    }
+}
+
+pub struct Expired {
+    pub hashes: Vec<u64>,
+    pub examined: usize,
+    pub next_segment: usize,
+}
+
+#[derive(Default)]
+struct GroupIndex {
+    count: usize,
+    /// A bit for each segment that has members.
+    segments: BitVec,
+    /// Where the next sweep starts.
+    hand: Position,
+}
+
+pub struct Table {
+    /// The segment for each value of an order's first `depth` bits.
+    directory: Vec<u32>,
+    depth: u32,
+    segments: Vec<Segment>,
+    len: usize,
+    groups: [GroupIndex; Group::MARKED.len()],
+    /// The scan cursor at which the next sweep of all entries starts.
+    hand: u64,
+    /// Of all expiry times, for their average.
+    expiry_sum: i128,
+    hasher: KeyHasher,
+}
+
+impl Table {
+    pub fn new(hasher: KeyHasher) -> Self {
+        let (directory, segments) = (vec![0], vec![Segment::default()]);
+        Self {
+            directory,
+            depth: 0,
+            segments,
+            len: 0,
+            groups: Default::default(),
+            hand: 0,
+            expiry_sum: 0,
+            hasher,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn count(&self, group: Group) -> usize {
+        self.groups.get(group as usize).map_or(self.len, |index| index.count)
+    }
+
+    pub fn average_expiry(&self) -> Option<i64> {
+        self.expiry_sum.checked_div(self.count(Group::Volatile) as i128).map(|mean| mean as i64)
+    }
+
+    /// The RAM taken by the table itself, without its entries.
+    pub fn overhead_bytes(&self) -> usize {
+        let segment_bytes =
+            |segment: &Segment| size_of::<Segment>() + segment.entries.allocation_size();
+        self.segments.iter().map(segment_bytes).sum()
+    }
+
+    #[inline]
+    pub fn find(&self, hash: u64, is_it: impl Fn(&Entry) -> bool) -> Option<Position> {
+        let segment = self.segment_of(order_of(hash));
+        let bucket = self.segments[segment].entries.find_bucket_index(hash, is_it)?;
+        Some(Position::new(segment, bucket))
+    }
+
+    /// Starts fetching the entry that a lookup of `hash` will most likely read.
+    #[inline]
+    pub fn prefetch(&self, hash: u64) {
+        let entries = &self.segments[self.segment_of(order_of(hash))].entries;
+        if let Some(entry) = entries.iter_hash(hash).next() {
+            entry.prefetch();
+        }
+    }
+
+    #[inline]
+    pub fn entry(&self, position: Position) -> &Entry {
+        let entries = &self.segments[position.segment as usize].entries;
+        entries.get_bucket(position.bucket as usize).expect("a position is used only while valid")
+    }
+
+    /// For changes to value, access or epoch. Backing and expiry change through [`Self::update`].
+    #[inline]
+    pub fn entry_mut(&mut self, position: Position) -> &mut Entry {
+        let entries = &mut self.segments[position.segment as usize].entries;
+        entries
+            .get_bucket_mut(position.bucket as usize)
+            .expect("a position is used only while valid")
+    }
+
+    /// Changes or replaces an entry, but not its key.
+    #[inline]
+    pub fn update<T>(&mut self, position: Position, change: impl FnOnce(&mut Entry) -> T) -> T {
+        let entry = self.entry_mut(position);
+        let before = Indexed::of(entry);
+        let outcome = change(entry);
+        let after = Indexed::of(entry);
+        self.reindex(position, before, after);
+        outcome
+    }
+
+    /// The key must be absent.
+    pub fn insert(&mut self, hash: u64, entry: Entry) -> Position {
+        while !self.segments[self.segment_of(order_of(hash))].has_room() {
+            self.make_room(order_of(hash));
+        }
+        self.len += 1;
+        self.put(hash, entry)
+    }
+
+    pub fn remove(&mut self, position: Position) -> Entry {
+        let index = position.segment as usize;
+        let occupied = self.segments[index].entries.get_bucket_entry(position.bucket as usize).ok();
+        let (entry, _) = occupied.expect("a position is used only while valid").remove();
+        self.len -= 1;
+        self.reindex(position, Indexed::of(&entry), Indexed::default());
+        let segment = &self.segments[index];
+        if self.len == 0 && self.segments.len() > 1 {
+            *self = Self::new(self.hasher.clone());
+        } else if segment.entries.len() < segment.entries.num_buckets() / 16 {
+            self.rebuild(index, segment.entries.len() * 2, segment.depth);
+        }
+        entry
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.segments.iter().flat_map(|segment| segment.entries.iter())
+    }
+
+    /// Takes a table apart a segment at a time, so that the work can be spread out.
+    pub fn into_segments(self) -> impl ExactSizeIterator<Item = impl Iterator<Item = Entry>> {
+        self.segments.into_iter().map(|segment| segment.entries.into_iter())
+    }
+
+    pub fn random(&self, random: &mut fastrand::Rng) -> Option<Position> {
+        let start = self.segment_of(random.usize(..1 << ORDER_BITS));
+        let mut around = (start..self.segments.len()).chain(0..start);
+        let segment = around.find(|&index| !self.segments[index].entries.is_empty())?;
+        let entries = &self.segments[segment].entries;
+        // A segment is at least a sixteenth full, so this ends soon.
+        let mut buckets = std::iter::repeat_with(|| random.usize(..entries.num_buckets()));
+        let bucket = buckets.find(|&bucket| entries.get_bucket(bucket).is_some())?;
+        Some(Position::new(segment, bucket))
+    }
+
+    /// Visits about `wanted` entries and returns the next cursor, which is 0 at the end.
+    ///
+    /// A cursor is `order | generation | bucket`. If its segment has been rebuilt since, the whole
+    /// segment is visited at once: nothing is missed, and the scan is sure to advance.
+    pub fn scan(&self, cursor: u64, wanted: usize, mut visit: impl FnMut(Position)) -> u64 {
+        let mut order = (cursor >> (BUCKET_BITS + u16::BITS)) as usize;
+        let generation = (cursor >> BUCKET_BITS) as u16;
+        let mut first_bucket = cursor as usize % (1 << BUCKET_BITS);
+        let mut left = wanted.max(1);
+        while order < 1 << ORDER_BITS {
+            let index = self.segment_of(order);
+            let segment = &self.segments[index];
+            let rebuilt = first_bucket > 0 && segment.generation != generation;
+            let buckets = if rebuilt { 0 } else { first_bucket }..segment.entries.num_buckets();
+            for bucket in buckets.filter(|&bucket| segment.entries.get_bucket(bucket).is_some()) {
+                if left == 0 && !rebuilt {
+                    let place = (order as u64) << u16::BITS | u64::from(segment.generation);
+                    return place << BUCKET_BITS | bucket as u64;
+                }
+                left = left.saturating_sub(1);
+                visit(Position::new(index, bucket));
+            }
+            let orders = 1 << (ORDER_BITS - segment.depth);
+            (order, first_bucket) = (order - order % orders + orders, 0);
+        }
+        0
+    }
+
+    /// Visits the next `wanted` members of `group`, or all if there are fewer, going round the
+    /// table. Keys lie in random order, so this is sampling without replacement.
+    pub fn sweep(&mut self, group: Group, wanted: usize, mut visit: impl FnMut(Position)) {
+        let mut left = wanted.min(self.count(group));
+        let Some(index) = self.groups.get_mut(group as usize) else {
+            while left > 0 {
+                self.hand = self.scan(self.hand, left, |position| {
+                    if let Some(fewer) = left.checked_sub(1) {
+                        self.entry(position).prefetch();
+                        visit(position);
+                        left = fewer;
+                    }
+                });
+            }
+            return;
+        };
+        while left > 0 {
+            let number = index.hand.segment as usize;
+            let segment = &self.segments[number];
+            for bucket in segment.members(group, index.hand.bucket as usize).take(left) {
+                segment.entries.get_bucket(bucket).map(Entry::prefetch);
+                visit(Position::new(number, bucket));
+                index.hand = Position::new(number, bucket + 1);
+                left -= 1;
+            }
+            if left > 0 {
+                index.hand = Position::new(index.segment_after(number), 0);
+            }
+        }
+    }
+
+    /// Searches the first segment from number `first` on that may hold expired keys, if any does.
+    /// The caller must remove those that are found.
+    pub fn find_expired(&mut self, first: usize, unix_ms: i64) -> Option<Expired> {
+        let is_due = |segment: &Segment| {
+            segment.counts[Group::Volatile as usize] > 0 && segment.earliest_expiry < unix_ms
+        };
+        let index = first + self.segments.get(first..)?.iter().position(is_due)?;
+        let segment = &self.segments[index];
+        let volatile = || {
+            segment
+                .members(Group::Volatile, 0)
+                .filter_map(|bucket| segment.entries.get_bucket(bucket))
+        };
+        volatile().for_each(Entry::prefetch);
+        let expired = volatile().filter(|entry| entry.is_expired(unix_ms));
+        let hashes = expired.map(|entry| self.hasher.hash(entry.key())).collect();
+        let examined = segment.counts[Group::Volatile as usize].into();
+        let later =
+            volatile().filter_map(Entry::expires_at).filter(|&deadline| deadline >= unix_ms);
+        self.segments[index].earliest_expiry = later.min().unwrap_or(i64::MAX);
+        Some(Expired { hashes, examined, next_segment: index + 1 })
+    }
+
+    #[inline]
+    fn segment_of(&self, order: usize) -> usize {
+        self.directory[order >> (ORDER_BITS - self.depth)] as usize
+    }
+
+    /// The segment must have room.
+    #[inline]
+    fn put(&mut self, hash: u64, entry: Entry) -> Position {
+        let (segment, indexed) = (self.segment_of(order_of(hash)), Indexed::of(&entry));
+        let rehash = |entry: &Entry| self.hasher.hash(entry.key());
+        let bucket =
+            self.segments[segment].entries.insert_unique(hash, entry, rehash).bucket_index();
+        let position = Position::new(segment, bucket);
+        self.reindex(position, Indexed::default(), indexed);
+        position
+    }
+
+    #[inline]
+    fn reindex(&mut self, position: Position, before: Indexed, after: Indexed) {
+        let number = position.segment as usize;
+        if before.expires_at != after.expires_at {
+            let total = |indexed: Indexed| i128::from(indexed.expires_at.unwrap_or(0));
+            self.expiry_sum += total(after) - total(before);
+            let earliest = &mut self.segments[number].earliest_expiry;
+            *earliest = after.expires_at.map_or(*earliest, |deadline| deadline.min(*earliest));
+        }
+        if before.groups == after.groups {
+            return;
+        }
+        for group in Group::MARKED {
+            let is_member = after.groups.has(group);
+            if is_member != before.groups.has(group) {
+                let (segment, index) =
+                    (&mut self.segments[number], &mut self.groups[group as usize]);
+                segment.set_member(group, position.bucket as usize, is_member);
+                index.count = if is_member { index.count + 1 } else { index.count - 1 };
+                if segment.counts[group as usize] == u16::from(is_member) {
+                    index.set_segment(number, is_member);
+                }
+            }
+        }
+    }
+
+    fn make_room(&mut self, order: usize) {
+        let index = self.segment_of(order);
+        let (len, depth) = (self.segments[index].entries.len(), self.segments[index].depth);
+        if len <= FULL_CAPACITY / 4 * 3 || depth == ORDER_BITS {
+            // Small, or full of tombstones.
+            return self.rebuild(index, (len * 2).clamp(1, FULL_CAPACITY.max(len + 1)), depth);
+        }
+        if depth == self.depth {
+            self.directory = self.directory.iter().flat_map(|&segment| [segment; 2]).collect();
+            self.depth += 1;
+        }
+        let half = 1 << (self.depth - depth - 1);
+        let upper = (order >> (ORDER_BITS - self.depth)) / (2 * half) * (2 * half) + half;
+        self.directory[upper..upper + half].fill(self.segments.len() as u32);
+        self.segments.push(self.segments[index].successor(FULL_CAPACITY, depth + 1));
+        self.rebuild(index, FULL_CAPACITY, depth + 1);
+    }
+
+    /// Replaces a segment with an empty one, and puts its entries where the directory now says.
+    fn rebuild(&mut self, index: usize, capacity: usize, depth: u32) {
+        let successor = self.segments[index].successor(capacity, depth);
+        let old = std::mem::replace(&mut self.segments[index], successor);
+        for (group, count) in self.groups.iter_mut().zip(old.counts) {
+            group.count -= usize::from(count);
+            group.set_segment(index, false);
+        }
+        old.entries.iter().for_each(Entry::prefetch);
+        for entry in old.entries {
+            self.expiry_sum -= i128::from(entry.expires_at().unwrap_or(0));
+            self.put(self.hasher.hash(entry.key()), entry);
+        }
+    }
+}
+
+impl GroupIndex {
+    fn set_segment(&mut self, number: usize, has_members: bool) {
+        if self.segments.len() <= number {
+            self.segments.resize(number + 1, false);
+        }
+        self.segments.set(number, has_members);
+    }
+
+    /// The next segment with members, going round.
+    fn segment_after(&self, number: usize) -> usize {
+        let later = self.segments.get(number + 1..).and_then(|rest| rest.first_one());
+        later.map(|offset| number + 1 + offset).or_else(|| self.segments.first_one()).unwrap_or(0)
+    }
+}
+
+/// What the table's indexes record about an entry.
+#[derive(Clone, Copy, Default)]
+struct Indexed {
+    groups: Membership,
+    expires_at: Option<i64>,
+}
+
+impl Indexed {
+    #[inline]
+    fn of(entry: &Entry) -> Self {
+        Self { groups: Membership::of(entry), expires_at: entry.expires_at() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::keyspace::Access;
+
+    fn table() -> Table {
+        Table::new(KeyHasher::new(&mut fastrand::Rng::with_seed(1)))
+    }
+
+    fn insert(table: &mut Table, number: u32, expires_at: Option<i64>) {
+        let key = number.to_be_bytes();
+        let entry = Entry::new(&key, b"v"[..].into(), expires_at, Access::default());
+        table.insert(table.hasher.hash(&key), entry);
+    }
+
+    fn remove(table: &mut Table, number: u32) {
+        let key = number.to_be_bytes();
+        table.remove(table.find(table.hasher.hash(&key), |entry| entry.key() == key).unwrap());
+    }
+
+    fn number(entry: &Entry) -> u32 {
+        u32::from_be_bytes(entry.key().try_into().unwrap())
+    }
+
+    #[test]
+    fn a_scan_sees_every_lasting_key_while_the_table_grows_and_shrinks() {
+        let mut table = table();
+        (0..500).for_each(|number| insert(&mut table, number, None));
+        let (mut seen, mut cursor, mut extra) = (BTreeSet::new(), 0, 500..500);
+        for step in 0.. {
+            cursor = table.scan(cursor, 7, |at| _ = seen.insert(number(table.entry(at))));
+            if cursor == 0 {
+                assert!(step > 100, "the scan ended before the table had changed");
+                break;
+            }
+            if step % 60 == 1 {
+                extra.end += 20_000;
+                extra.clone().for_each(|number| insert(&mut table, number, None));
+            } else if step % 60 == 58 {
+                extra.by_ref().for_each(|number| remove(&mut table, number));
+            }
+        }
+        assert!((0..500).all(|number| seen.contains(&number)));
+    }
+
+    #[test]
+    fn groups_and_expiry_follow_entries_through_splits_and_shrinking() {
+        let mut table = table();
+        let expiry = |number: u32| number.is_multiple_of(100).then_some(i64::from(number));
+        (0..40_000).for_each(|number| insert(&mut table, number, expiry(number)));
+        (1000..40_000).for_each(|number| remove(&mut table, number));
+        assert_eq!(table.average_expiry(), Some(450));
+
+        let mut swept = Vec::new();
+        (0..2).for_each(|_| table.sweep(Group::Volatile, 5, |position| swept.push(position)));
+        let swept: BTreeSet<_> = swept.into_iter().map(|at| number(table.entry(at))).collect();
+        assert_eq!(swept, (0..1000).step_by(100).collect());
+
+        let (mut expired, mut next) = (BTreeSet::new(), 0);
+        while let Some(found) = table.find_expired(next, 300) {
+            expired.extend(found.hashes);
+            next = found.next_segment;
+        }
+        assert_eq!(
+            expired,
+            [0_u32, 100, 200].map(|key| table.hasher.hash(&key.to_be_bytes())).into()
+        );
+    }
+}

@@ -1,0 +1,398 @@
+//! One database as a command sees it: values as if they were always in RAM, and no expired keys.
+//!
+//! Whatever needs only the key reads nothing from disk. A value that was not loaded beforehand is
+//! read on the spot, which is the only way that a lookup can fail besides its type.
+
+use super::{Collection, Event, Store};
+use crate::eviction::Usage;
+use crate::keyspace::{Access, Backing, Content, Entry, Place, TableId};
+use crate::swapfile::ReadError;
+use crate::values::{Kind, Limits, Resident, Value};
+
+/// Looking for a live key among expired ones gives up after this many.
+const RANDOM_KEY_TRIES: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("WRONGTYPE Operation against a key holding the wrong kind of value")]
+    WrongType,
+    #[error("IOERR The value cannot be read from the swap file: {0}")]
+    Unreadable(#[from] ReadError),
+}
+
+/// The expiry of a key that is given a new value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    Never,
+    Keep,
+    /// Unix time in milliseconds.
+    At(i64),
+}
+
+pub struct Db<'a> {
+    store: &'a mut Store,
+    index: usize,
+    table: TableId,
+    /// Whether lookups count in `keyspace_hits` and `keyspace_misses`.
+    pub counts_hits: bool,
+    /// Whether lookups count as uses of the key.
+    pub touches: bool,
+}
+
+impl<'a> Db<'a> {
+    #[inline]
+    pub(super) fn new(store: &'a mut Store, index: usize) -> Self {
+        Self {
+            table: store.keyspace.table_of(index),
+            store,
+            index,
+            counts_hits: false,
+            touches: true,
+        }
+    }
+
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// `None` if there is no database with that number.
+    pub fn other(&mut self, index: usize) -> Option<Db<'_>> {
+        (index < self.store.keyspace.databases()).then(|| Db::new(self.store, index))
+    }
+
+    #[inline]
+    pub fn unix_ms(&self) -> i64 {
+        self.store.now.unix_ms()
+    }
+
+    /// Whether a key given this expiry should be deleted right away.
+    pub fn has_passed(&self, deadline: i64) -> bool {
+        deadline <= self.unix_ms()
+    }
+
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        self.store.limits
+    }
+
+    /// A generator of its own, so that it can be used while a value is borrowed.
+    pub fn random(&mut self) -> fastrand::Rng {
+        self.store.random.fork()
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.store.keyspace[self.table].len()
+    }
+
+    /// Makes a lookup of `key` soon after this quicker. Worth it for several keys at a time.
+    #[inline]
+    pub fn prefetch(&self, key: &[u8]) {
+        self.store.keyspace[self.table].prefetch(self.store.keyspace.hash(key));
+    }
+
+    /// The key's type, expiry and access data. Does not count as a use.
+    #[inline]
+    pub fn peek(&mut self, key: &[u8]) -> Option<&Entry> {
+        self.look_up(key).map(|place| &self.store.keyspace[place])
+    }
+
+    #[inline]
+    pub fn contains(&mut self, key: &[u8]) -> bool {
+        self.peek(key).is_some()
+    }
+
+    /// Counts a use of the key, if it exists.
+    pub fn touch(&mut self, key: &[u8]) -> bool {
+        self.look_up(key).map(|place| self.touch_at(place)).is_some()
+    }
+
+    /// Milliseconds since the key's last use, and its LFU counter.
+    pub fn usage(&mut self, key: &[u8]) -> Option<(u64, u8)> {
+        let (access, now) = (self.peek(key)?.access(), self.store.tick_now());
+        Some((now.millis_since(access.last), self.store.usage.frequency(access, now)))
+    }
+
+    /// For a key that brings its history from elsewhere.
+    pub fn set_usage(&mut self, key: &[u8], idle_ms: Option<u64>, frequency: Option<u8>) {
+        if let Some(place) = self.find(key) {
+            let last = self.store.tick_now().earlier_by(idle_ms.unwrap_or(0));
+            let entry = self.store.keyspace[place.table].entry_mut(place.position);
+            let frequency = frequency.unwrap_or(entry.access().frequency);
+            entry.set_access(Access { last, frequency, is_steady: false });
+        }
+    }
+
+    /// A value of any type.
+    #[inline]
+    pub fn value(&mut self, key: &[u8]) -> Result<Option<Resident<'_>>, StoreError> {
+        Ok(self.load(key, |_| true)?.and_then(|place| self.store.keyspace[place].value()))
+    }
+
+    #[inline]
+    pub fn string(&mut self, key: &[u8]) -> Result<Option<&[u8]>, StoreError> {
+        let place = self.load(key, |kind| kind == Kind::String)?;
+        Ok(place.and_then(|place| self.store.keyspace[place].value()?.as_string()))
+    }
+
+    #[inline]
+    pub fn read<T: Collection>(&mut self, key: &[u8]) -> Result<Option<&T>, StoreError> {
+        let place = self.load(key, |kind| kind == T::KIND)?;
+        Ok(place.and_then(|place| T::of(self.store.keyspace[place].value()?)))
+    }
+
+    /// Several values at once, each of a type that is `accepted`.
+    pub fn read_many<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+        accepted: &[Kind],
+    ) -> Result<Vec<Option<Resident<'_>>>, StoreError> {
+        // Expiring one key can move others, so all of that comes first.
+        for key in keys.clone() {
+            self.load(key, |kind| accepted.contains(&kind))?;
+        }
+        let value = |key| self.store.keyspace[self.store.find(self.table, key)?].value();
+        Ok(keys.map(value).collect())
+    }
+
+    /// For changing a collection. Call [`Self::changed`] or [`Self::shrunk`] afterwards.
+    #[inline]
+    pub fn write<T: Collection>(&mut self, key: &[u8]) -> Result<Option<&mut T>, StoreError> {
+        let place = self.load(key, |kind| kind == T::KIND)?;
+        Ok(place.and_then(|place| T::of_mut(self.store.value_mut(place)?)))
+    }
+
+    /// Creates an empty collection if there is none, which the caller must then not leave empty.
+    #[inline]
+    pub fn write_or_create<T: Collection>(&mut self, key: &[u8]) -> Result<&mut T, StoreError> {
+        let value = self.value_or_create(key, T::KIND, || T::default().into_value())?;
+        T::of_mut(value).ok_or(StoreError::WrongType)
+    }
+
+    /// For changing part of a string, which is created empty if there is none.
+    pub fn string_mut(&mut self, key: &[u8]) -> Result<&mut Vec<u8>, StoreError> {
+        match self.value_or_create(key, Kind::String, || Value::String(Vec::new()))? {
+            Value::String(string) => Ok(string),
+            _ => Err(StoreError::WrongType),
+        }
+    }
+
+    /// Gives `key` a new value, whatever it held. `content` is a `&[u8]` or a `Value`.
+    #[inline]
+    pub fn set<'c>(&mut self, key: &[u8], content: impl Into<Content<'c>>, expiry: Expiry) {
+        let (content, place) = (content.into(), self.find(key));
+        let expires_at = match expiry {
+            Expiry::Never => None,
+            Expiry::Keep => place.and_then(|place| self.store.keyspace[place].expires_at()),
+            Expiry::At(deadline) => Some(deadline),
+        };
+        let Some(place) = place else {
+            self.insert(Entry::new(key, content, expires_at, Usage::first(self.store.tick_now())));
+            return;
+        };
+        self.touch_at(place);
+        let replaced = self.store.keyspace.update(place, |entry| match content {
+            Content::Text(text) if entry.overwrite_in_place(text) => {
+                entry.set_expires_at(expires_at);
+                None
+            }
+            content => {
+                Some(std::mem::replace(entry, Entry::new(key, content, expires_at, entry.access())))
+            }
+        });
+        replaced.into_iter().for_each(|entry| self.store.dispose(entry));
+    }
+
+    /// Returns whether the key exists.
+    pub fn set_expiry(&mut self, key: &[u8], expires_at: Option<i64>) -> bool {
+        let Some(place) = self.find(key) else { return false };
+        self.touch_at(place);
+        self.store.keyspace.update(place, |entry| entry.set_expires_at(expires_at));
+        true
+    }
+
+    /// Removes a key and reports that as a `del` event. Returns whether it existed.
+    pub fn delete(&mut self, key: &[u8]) -> bool {
+        let existed = self.remove(key);
+        if existed {
+            self.changed(key, Event::DEL);
+        }
+        existed
+    }
+
+    /// Gives a key another name, database or both, replacing what was there. Reads nothing.
+    pub fn relocate(&mut self, key: &[u8], database: usize, new_key: &[u8]) {
+        let Some(place) = self.find(key).filter(|_| database < self.store.keyspace.databases())
+        else {
+            return;
+        };
+        let mut entry = self.store.keyspace[place.table].remove(place.position);
+        entry.rename(new_key);
+        let mut destination = Db::new(self.store, database);
+        destination.remove(new_key);
+        destination.insert(entry);
+    }
+
+    /// Reports a change: to WATCH, subscribers, blocked clients and persistence.
+    #[inline]
+    pub fn changed(&mut self, key: &[u8], event: Event) {
+        self.store.changes.count += 1;
+        self.store.changes.note(self.index, key, event);
+    }
+
+    /// Reports that elements were removed, and deletes the key if there are none `left`.
+    #[inline]
+    pub fn shrunk(&mut self, key: &[u8], event: Event, left: usize) {
+        self.changed(key, event);
+        if left == 0 {
+            self.delete(key);
+        }
+    }
+
+    /// Stores the result of a `*STORE` command; an empty collection deletes the key.
+    pub fn store_result(&mut self, key: &[u8], result: Value, event: Event) {
+        if result.is_empty_collection() {
+            self.delete(key);
+        } else {
+            self.set(key, result, Expiry::Never);
+            self.changed(key, event);
+        }
+    }
+
+    pub fn random_key(&mut self) -> Option<&[u8]> {
+        for _ in 0..RANDOM_KEY_TRIES {
+            let position = self.store.keyspace[self.table].random(&mut self.store.random)?;
+            if let Some(place) = self.store.unless_expired(Place { table: self.table, position }) {
+                return Some(self.store.keyspace[place].key());
+            }
+        }
+        None
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.store.keyspace[self.table].iter().filter(|entry| !self.store.has_expired(entry))
+    }
+
+    /// Visits about `count` entries, and returns the cursor to go on from, or 0 at the end.
+    pub fn scan(&mut self, cursor: u64, count: usize, mut visit: impl FnMut(&Entry)) -> u64 {
+        let (table, mut found) =
+            (&self.store.keyspace[self.table], Vec::with_capacity(count.min(1024)));
+        let next = table.scan(cursor, count, |position| found.push(table.entry(position)));
+        found.iter().for_each(|entry| entry.prefetch());
+        let mut expired = Vec::new();
+        for entry in found {
+            if self.store.has_expired(entry) {
+                expired.push(entry.key().to_vec())
+            } else {
+                visit(entry)
+            }
+        }
+        // Looking a key up is what expires it.
+        expired.iter().for_each(|key| _ = self.find(key));
+        next
+    }
+
+    #[inline]
+    fn find(&mut self, key: &[u8]) -> Option<Place> {
+        self.store.find_live(self.table, key)
+    }
+
+    #[inline]
+    fn look_up(&mut self, key: &[u8]) -> Option<Place> {
+        let place = self.find(key);
+        if self.counts_hits && place.is_some() {
+            self.store.stats.hits += 1;
+        } else if self.counts_hits {
+            self.store.stats.misses += 1;
+            self.store.changes.note(self.index, key, Event::MISS);
+        }
+        place
+    }
+
+    /// The place of a key whose value is then in RAM.
+    #[inline]
+    fn load(
+        &mut self,
+        key: &[u8],
+        accepts: impl Fn(Kind) -> bool,
+    ) -> Result<Option<Place>, StoreError> {
+        let Some(place) = self.look_up(key) else { return Ok(None) };
+        let entry = &self.store.keyspace[place];
+        if !accepts(entry.kind()) {
+            return Err(StoreError::WrongType);
+        }
+        if entry.is_swapped()
+            && let Some(vm) = &mut self.store.vm
+        {
+            vm.load_now(&mut self.store.keyspace, place)?;
+        }
+        self.touch_at(place);
+        Ok(Some(place))
+    }
+
+    #[inline]
+    fn value_or_create(
+        &mut self,
+        key: &[u8],
+        kind: Kind,
+        empty: impl FnOnce() -> Value,
+    ) -> Result<&mut Value, StoreError> {
+        let place = match self.load(key, |found| found == kind)? {
+            Some(place) => place,
+            None => self.insert(Entry::new(
+                key,
+                empty().into(),
+                None,
+                Usage::first(self.store.tick_now()),
+            )),
+        };
+        self.store.value_mut(place).ok_or(StoreError::WrongType)
+    }
+
+    #[inline]
+    fn touch_at(&mut self, place: Place) {
+        if self.touches {
+            let now = self.store.tick_now();
+            let entry = self.store.keyspace[place.table].entry_mut(place.position);
+            entry.set_access(self.store.usage.touch(entry.access(), now, &mut self.store.random));
+        }
+    }
+
+    #[inline]
+    fn insert(&mut self, entry: Entry) -> Place {
+        self.store.changes.note(self.index, entry.key(), Event::NEW);
+        let hash = self.store.keyspace.hash(entry.key());
+        Place { table: self.table, position: self.store.keyspace[self.table].insert(hash, entry) }
+    }
+
+    fn remove(&mut self, key: &[u8]) -> bool {
+        let Some(place) = self.find(key) else { return false };
+        let entry = self.store.keyspace[place.table].remove(place.position);
+        self.store.dispose(entry);
+        true
+    }
+}
+
+impl Store {
+    /// Finds a key even if it has expired.
+    #[inline]
+    pub(super) fn find(&self, table: TableId, key: &[u8]) -> Option<Place> {
+        self.keyspace.find(table, self.keyspace.hash(key), |entry| entry.key() == key)
+    }
+
+    #[inline]
+    pub(super) fn find_live(&mut self, table: TableId, key: &[u8]) -> Option<Place> {
+        self.unless_expired(self.find(table, key)?)
+    }
+
+    /// A resident value, cut loose from whatever the swap file has of it.
+    #[inline]
+    fn value_mut(&mut self, place: Place) -> Option<&mut Value> {
+        if self.keyspace[place].backing() != Backing::None
+            && let (Some(extent), Some(vm)) =
+                (self.keyspace.update(place, Entry::drop_backing), &mut self.vm)
+        {
+            vm.free(extent, false);
+        }
+        self.keyspace[place.table].entry_mut(place.position).value_mut()
+    }
+}

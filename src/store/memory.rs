@@ -1,0 +1,214 @@
+//! Keeps memory within its limits: by swapping, by slowing writers, and only then by evicting.
+
+use super::{Event, Store};
+use crate::alloc;
+use crate::config::Config;
+use crate::vm::{Relief, Urgency, Vm};
+
+/// While commands run, victims are chosen each time memory has grown by this much.
+const CHECK_EVERY_BYTES: usize = 256 << 10;
+/// Between commands, they are chosen at most this often, so that they go out in batches.
+const CHECK_EVERY_NANOS: u64 = 2_000_000;
+/// Swapping starts this far below `maxmemory`, to leave room for values on their way out.
+const HEADROOM_BYTES: usize = 12 << 20;
+/// A slice of eviction takes this many keys, and more only to make up for growth since the last.
+const EVICTIONS_PER_SLICE: usize = 256;
+const MOST_EVICTIONS_PER_SLICE: usize = 16 << 10;
+
+/// Whether a command that takes more memory may run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Granted,
+    /// Not until swapping has caught up.
+    Later,
+    /// Memory is above `maxmemory`, and nothing can be swapped or evicted.
+    Refused,
+}
+
+/// Set while swapping is behind. Writers may use half of what it frees, so memory only falls.
+#[derive(Clone, Copy)]
+struct Backlog {
+    used_at_start: usize,
+    freed_at_start: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Budget {
+    /// These two are `usize::MAX` when there is no such limit.
+    maxmemory: usize,
+    swap_threshold: usize,
+    /// RAM that the allocator holds but cannot use, beyond what the bound on RSS allows for.
+    wasted: usize,
+    /// Buffers that eviction would only make bigger.
+    uncounted: usize,
+    /// Up to here, nothing needs checking.
+    calm_up_to: usize,
+    last_check_nanos: u64,
+    backlog: Option<Backlog>,
+    /// When memory went above `maxmemory`, and where the last slice of eviction left it.
+    exceeded: Option<(u64, usize)>,
+    more_to_do: bool,
+}
+
+impl Budget {
+    pub fn configure(&mut self, config: &Config) {
+        self.maxmemory = if config.maxmemory == 0 { usize::MAX } else { config.maxmemory };
+        let below_maxmemory = self.maxmemory - (self.maxmemory / 8).min(HEADROOM_BYTES);
+        let before = self.swap_threshold;
+        self.swap_threshold =
+            if config.vm_enabled { config.vm_max_memory.min(below_maxmemory) } else { usize::MAX };
+        if config.vm_enabled
+            && self.swap_threshold < config.vm_max_memory
+            && self.swap_threshold != before
+        {
+            tracing::info!(
+                "maxmemory lowers the swap threshold from vm-max-memory to {} bytes, so that values \
+                 are swapped before any key is evicted.",
+                self.swap_threshold
+            );
+        }
+        self.force_check();
+    }
+
+    pub fn force_check(&mut self) {
+        self.more_to_do = true;
+        self.calm_up_to = 0;
+    }
+}
+
+impl Store {
+    /// The memory above which values are swapped.
+    pub fn swap_threshold(&self) -> usize {
+        self.budget.swap_threshold.saturating_sub(self.budget.wasted)
+    }
+
+    /// The lower of the swap threshold and `maxmemory`, as configured, if there is either.
+    pub fn memory_limit(&self) -> Option<usize> {
+        Some(self.budget.swap_threshold.min(self.budget.maxmemory))
+            .filter(|&limit| limit != usize::MAX)
+    }
+
+    /// Makes room for RAM that is resident but not in use, by swapping that much more.
+    pub fn set_wasted_bytes(&mut self, bytes: usize) {
+        self.budget.wasted = bytes;
+    }
+
+    pub fn uncounted_bytes(&self) -> usize {
+        self.budget.uncounted
+    }
+
+    /// Memory that must never cause eviction, such as the append-only file's buffer.
+    pub fn set_uncounted_bytes(&mut self, bytes: usize) {
+        self.budget.uncounted = bytes;
+    }
+
+    /// How long memory has now been above `maxmemory`.
+    pub fn exceeded_ms(&self) -> u64 {
+        self.budget.exceeded.map_or(0, |(since, _)| self.now.steady_ms() - since)
+    }
+
+    /// Makes room before a command, and says whether one that takes more may run.
+    #[inline]
+    pub fn admit(&mut self) -> Admission {
+        if alloc::used_bytes() <= self.budget.calm_up_to {
+            Admission::Granted
+        } else {
+            self.make_room()
+        }
+    }
+
+    /// The same between commands. Returns whether more could be done right away.
+    pub(super) fn keep_to_limits(&mut self) -> bool {
+        let is_due = self.now.steady_nanos >= self.budget.last_check_nanos + CHECK_EVERY_NANOS;
+        let line = if is_due {
+            self.budget.calm_up_to.min(self.swap_threshold())
+        } else {
+            self.budget.calm_up_to
+        };
+        if self.budget.more_to_do || alloc::used_bytes() > line {
+            self.make_room();
+        }
+        self.budget.more_to_do
+    }
+
+    fn make_room(&mut self) -> Admission {
+        (self.budget.last_check_nanos, self.budget.more_to_do) = (self.now.steady_nanos, false);
+        self.budget.calm_up_to = 0;
+        let limit = self.swap_threshold().min(self.budget.maxmemory);
+        if alloc::used_bytes() > limit && self.free_some_flushed() {
+            // What is already garbage goes before any live value.
+            self.budget.more_to_do = true;
+            return Admission::Granted;
+        }
+        if let Some(admission) = self.swap_some() {
+            return admission;
+        }
+        let admission = self.evict_some();
+        if self.budget.exceeded.is_none() {
+            let next_check = limit.max(alloc::used_bytes() + CHECK_EVERY_BYTES);
+            self.budget.calm_up_to =
+                next_check.min(self.budget.maxmemory.saturating_add(self.budget.uncounted));
+        }
+        admission
+    }
+
+    /// `None` if swapping has done all it needs to, or all it can.
+    fn swap_some(&mut self) -> Option<Admission> {
+        let (used, limit) = (alloc::used_bytes(), self.swap_threshold());
+        let urgency = if self.counted_bytes() > self.budget.maxmemory {
+            Urgency::LastResort
+        } else {
+            Urgency::Normal
+        };
+        let vm = self.vm.as_mut()?;
+        let start = Backlog { used_at_start: used, freed_at_start: vm.freed_bytes() };
+        let relief = vm.relieve(&mut self.keyspace, used, limit, urgency, self.now);
+        let is_waiting_for_writes = urgency == Urgency::LastResort && vm.is_storing();
+        if relief != Relief::Behind && !is_waiting_for_writes {
+            self.budget.backlog = None;
+            return None;
+        }
+        self.budget.more_to_do = relief == Relief::Behind && !vm.is_saturated();
+        let backlog = *self.budget.backlog.get_or_insert(start);
+        let kept_back = (vm.freed_bytes() - backlog.freed_at_start) as usize / 2;
+        let ceiling = backlog.used_at_start.saturating_sub(kept_back);
+        Some(if alloc::used_bytes() < ceiling { Admission::Granted } else { Admission::Later })
+    }
+
+    /// What `maxmemory` is compared with.
+    fn counted_bytes(&self) -> usize {
+        alloc::used_bytes().saturating_sub(self.budget.uncounted)
+    }
+
+    fn evict_some(&mut self) -> Admission {
+        // Values held for parked clients will be swapped as soon as those have run.
+        let pinned = self.vm.as_ref().map_or(0, Vm::pinned_bytes);
+        let limit = self.budget.maxmemory.saturating_add(pinned);
+        let (since, level_before) =
+            self.budget.exceeded.take().unwrap_or((self.now.steady_ms(), usize::MAX));
+        let mut admission = Admission::Granted;
+        for evicted in 0.. {
+            let counted = self.counted_bytes();
+            if counted <= limit || evicted > 0 && self.vm.as_ref().is_some_and(Vm::has_room_again) {
+                self.stats.exceeded_ms += self.now.steady_ms() - since;
+                self.budget.more_to_do |= counted > limit;
+                return admission;
+            }
+            if evicted >= EVICTIONS_PER_SLICE && counted < level_before
+                || evicted >= MOST_EVICTIONS_PER_SLICE
+            {
+                self.budget.more_to_do = true;
+                break;
+            }
+            let Some(place) = self.evictor.choose(&mut self.keyspace, self.now, &mut self.random)
+            else {
+                admission = Admission::Refused;
+                break;
+            };
+            self.stats.evicted_keys += 1;
+            self.drop_key(place, Event::EVICTED);
+        }
+        self.budget.exceeded = Some((since, self.counted_bytes()));
+        admission
+    }
+}

@@ -1,0 +1,196 @@
+//! The slow parts of swapping. A job owns all that it touches, so any thread can run it.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::payload;
+use crate::alloc::free_in_background;
+use crate::keyspace::{TableId, Tick, Ticket};
+use crate::swapfile::{
+    self, Codec, Device, ExtentId, Geometry, Label, Location, PageWriter, Placement, ReadError,
+    Record, Run, Wait,
+};
+use crate::values::{Resident, Value};
+
+#[derive(Clone)]
+pub struct Disk {
+    pub device: Arc<dyn Device>,
+    pub geometry: Geometry,
+}
+
+impl Disk {
+    pub(super) fn read_value(
+        &self,
+        location: &Location,
+        wait: Wait,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Value, ReadError> {
+        let record = swapfile::read_record(&*self.device, self.geometry, location, wait, buffer)?;
+        payload::decode(&record)
+    }
+}
+
+pub enum Job {
+    Load(Vec<Load>),
+    Encode(Victims, Codec),
+    Write(Write),
+    Punch(Vec<Run>),
+}
+
+pub enum Done {
+    Loaded(Vec<Loaded>),
+    Encoded(Encoded),
+    Written(Write, io::Result<()>),
+    Punched(Vec<Run>),
+}
+
+/// A read owns no pages. If they are freed and reused meanwhile, its result is thrown away.
+pub struct Load {
+    pub(super) id: ExtentId,
+    pub(super) ticket: Ticket,
+    pub(super) location: Location,
+    /// Whether the disk has already been started on it.
+    pub(super) announced: bool,
+}
+
+pub struct Loaded {
+    pub(super) id: ExtentId,
+    pub(super) ticket: Ticket,
+    pub(super) value: Result<Value, ReadError>,
+}
+
+/// Enough to find the entry of a value that is being written out.
+#[derive(Clone, Copy)]
+pub(super) struct Claim {
+    pub table: TableId,
+    pub hash: u64,
+    pub ticket: Ticket,
+    pub last_access: Tick,
+    pub value_bytes: usize,
+}
+
+pub(super) struct Victim {
+    pub claim: Claim,
+    pub database: usize,
+    pub key: Range<usize>,
+    pub value: Source,
+}
+
+pub(super) enum Source {
+    Copied(Range<usize>),
+    Shared(Arc<Value>),
+}
+
+#[derive(Default)]
+pub struct Victims {
+    pub(super) list: Vec<Victim>,
+    /// Keys and short strings.
+    pub(super) copied: Vec<u8>,
+    /// The RAM that writing them out will free.
+    pub(super) bytes: usize,
+}
+
+pub struct Encoded {
+    pub(super) list: Vec<(Claim, Range<usize>)>,
+    pub(super) records: Vec<u8>,
+    pub(super) bytes: usize,
+}
+
+pub struct Write {
+    pub(super) list: Vec<(Claim, Range<usize>, Placement)>,
+    pub(super) records: Vec<u8>,
+    pub(super) bytes: usize,
+}
+
+impl Job {
+    pub fn run(self, disk: &Disk) -> Done {
+        match self {
+            Self::Load(loads) => Done::Loaded(load(loads, disk)),
+            Self::Encode(victims, codec) => Done::Encoded(encode(victims, codec, disk.geometry)),
+            Self::Write(batch) => {
+                let outcome = write(&batch, disk);
+                Done::Written(batch, outcome)
+            }
+            Self::Punch(runs) => {
+                punch(&runs, disk);
+                Done::Punched(runs)
+            }
+        }
+    }
+
+    /// The pages that this job owns, for audits.
+    pub fn owned_runs(&self) -> Vec<Run> {
+        match self {
+            Self::Load(..) | Self::Encode(..) => Vec::new(),
+            Self::Write(write) => write.owned_runs(),
+            Self::Punch(runs) => runs.clone(),
+        }
+    }
+}
+
+impl Write {
+    fn owned_runs(&self) -> Vec<Run> {
+        let placements = self.list.iter().map(|(_, _, placement)| placement);
+        placements
+            .flat_map(|at| at.runs.as_slice().iter().chain(&at.padding_before))
+            .copied()
+            .collect()
+    }
+}
+
+fn load(loads: Vec<Load>, disk: &Disk) -> Vec<Loaded> {
+    // A deep queue is what makes a disk fast, so start every read before waiting for the first.
+    for load in loads.iter().filter(|load| !load.announced) {
+        swapfile::announce(&*disk.device, disk.geometry, &load.location);
+    }
+    let mut buffer = Vec::new();
+    let read = |Load { id, ticket, location, .. }| Loaded {
+        id,
+        ticket,
+        value: disk.read_value(&location, Wait::ForDisk, &mut buffer),
+    };
+    loads.into_iter().map(read).collect()
+}
+
+fn encode(victims: Victims, codec: Codec, geometry: Geometry) -> Encoded {
+    let Victims { list, copied, bytes } = victims;
+    let (mut records, mut scratch) = (Vec::with_capacity(bytes + bytes / 8), Vec::new());
+    let append = |Victim { claim, database, key, value }| {
+        let (kind, payload) = match &value {
+            Source::Copied(text) => {
+                payload::encode(Resident::String(&copied[text.clone()]), &mut scratch)
+            }
+            Source::Shared(value) => payload::encode((&**value).into(), &mut scratch),
+        };
+        let label = Label { database, key: &copied[key], kind, order: claim.ticket.0 };
+        let start = records.len();
+        Record::append(&mut records, label, payload, codec, geometry.page_size as usize);
+        (claim, start..records.len())
+    };
+    Encoded { list: list.into_iter().map(append).collect(), records, bytes }
+}
+
+fn write(batch: &Write, disk: &Disk) -> io::Result<()> {
+    let mut writer = PageWriter::new(&*disk.device, disk.geometry, batch.records.capacity());
+    for (_, record, placement) in &batch.list {
+        placement.padding_before.map_or(Ok(()), |padding| writer.pad(padding))?;
+        writer.write(&batch.records[record.clone()], &placement.runs)?;
+    }
+    writer.flush()
+}
+
+fn punch(runs: &[Run], disk: &Disk) {
+    let page_size = disk.geometry.page_size;
+    let punch = |run: &Run| disk.device.punch(run.first * page_size, run.count * page_size);
+    if let Err(error) = runs.iter().try_for_each(punch) {
+        tracing::debug!("Could not give swap file blocks back to the file system: {error}");
+    }
+}
+
+/// Drops a value, without making clients wait if it is big.
+#[inline]
+pub(super) fn discard(value: Value) {
+    let bytes = value.heap_bytes();
+    free_in_background(value, bytes);
+}

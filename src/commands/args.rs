@@ -1,0 +1,129 @@
+//! Reads a command's arguments from left to right, with Redis's errors.
+
+use super::{CommandError, CommandResult};
+use crate::number::{parse_float, parse_integer};
+use crate::resp::Request;
+
+/// An option in lower case, to `match` on. One too long to be any option is empty.
+pub struct Keyword {
+    bytes: [u8; 24],
+    length: usize,
+}
+
+impl Keyword {
+    #[inline]
+    pub fn new(word: &[u8]) -> Self {
+        let mut keyword = Self { bytes: [0; 24], length: 0 };
+        if let Some(room) = keyword.bytes.get_mut(..word.len()) {
+            room.copy_from_slice(word);
+            room.make_ascii_lowercase();
+            keyword.length = word.len();
+        }
+        keyword
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+}
+
+#[derive(Clone)]
+pub struct Args<'a> {
+    /// The name in the command's row, whatever the client called it.
+    name: &'static str,
+    left: Request<'a>,
+}
+
+impl<'a> Args<'a> {
+    /// `arguments` starts after the command's name and subcommand.
+    #[inline]
+    pub fn new(name: &'static str, arguments: Request<'a>) -> Self {
+        Self { name, left: arguments }
+    }
+
+    pub fn command_name(&self) -> &'static str {
+        self.name
+    }
+
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        self.left.len()
+    }
+
+    #[inline]
+    pub fn peek(&self) -> Option<&'a [u8]> {
+        self.left.get(0)
+    }
+
+    #[inline]
+    pub fn optional(&mut self) -> Option<&'a [u8]> {
+        self.peek().inspect(|_| self.left = self.left.skip(1))
+    }
+
+    #[inline]
+    pub fn bytes(&mut self) -> Result<&'a [u8], CommandError> {
+        self.optional().ok_or(CommandError::Syntax)
+    }
+
+    #[inline]
+    pub fn integer(&mut self) -> Result<i64, CommandError> {
+        parse_integer(self.bytes()?).ok_or(CommandError::NotInteger)
+    }
+
+    #[inline]
+    pub fn float(&mut self) -> Result<f64, CommandError> {
+        parse_float(self.bytes()?).ok_or(CommandError::NotFloat)
+    }
+
+    /// A database's number, which may be out of range.
+    pub fn database(&mut self) -> Result<usize, CommandError> {
+        let number = i32::try_from(self.integer()?).map_err(|_| CommandError::NotInt32)?;
+        Ok(usize::try_from(number).unwrap_or(usize::MAX))
+    }
+
+    #[inline]
+    pub fn keyword(&mut self) -> Option<Keyword> {
+        self.optional().map(Keyword::new)
+    }
+
+    /// Takes the next argument if it is this word, in any case.
+    #[inline]
+    pub fn take(&mut self, word: &str) -> bool {
+        self.peek().is_some_and(|next| next.eq_ignore_ascii_case(word.as_bytes()))
+            && self.optional().is_some()
+    }
+
+    /// Takes all that is left.
+    #[inline]
+    pub fn rest(
+        &mut self,
+    ) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone + use<'a> {
+        let rest = self.left;
+        self.left = rest.skip(rest.len());
+        rest.iter()
+    }
+
+    /// Takes all that is left, two at a time.
+    #[inline]
+    pub fn pairs(
+        &mut self,
+    ) -> Result<impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone + use<'a>, CommandError>
+    {
+        if !self.remaining().is_multiple_of(2) {
+            return Err(self.wrong_arity());
+        }
+        let rest = self.rest();
+        Ok(rest.clone().step_by(2).zip(rest.skip(1).step_by(2)))
+    }
+
+    /// Fails if any argument is left.
+    #[inline]
+    pub fn finish(&self) -> CommandResult {
+        if self.left.is_empty() { Ok(()) } else { Err(CommandError::Syntax) }
+    }
+
+    pub fn wrong_arity(&self) -> CommandError {
+        CommandError::WrongArity(self.name)
+    }
+}

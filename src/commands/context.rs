@@ -1,0 +1,49 @@
+//! All that a handler can reach.
+
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::resp::{OwnedRequest, Reply};
+use crate::store::Db;
+use crate::values::Kind;
+
+/// The fields are separate so that a value can be borrowed from `db` while `reply` is written.
+/// If the handler fails, whatever it has replied is taken back.
+pub struct Context<'a> {
+    pub db: Db<'a>,
+    pub reply: &'a mut Reply,
+    pub effects: &'a mut Effects,
+    pub config: &'a Config,
+}
+
+/// A wish to be run again when one of `keys` holds a value of `kind`.
+#[derive(Debug)]
+pub struct Block {
+    pub keys: Vec<Vec<u8>>,
+    pub kind: Kind,
+    /// `None` waits for ever.
+    pub timeout: Option<Duration>,
+}
+
+/// What a handler asks of the engine, beyond its reply.
+#[derive(Default)]
+pub struct Effects {
+    /// Whether anything, such as the append-only file, receives writes.
+    pub is_propagating: bool,
+    /// If there are none, a command that changed something is propagated as it came.
+    pub replacements: Vec<OwnedRequest>,
+    /// False inside a transaction, where a blocking command answers as if it had timed out.
+    pub may_block: bool,
+    pub block: Option<Block>,
+}
+
+impl Effects {
+    /// Propagates `words` in place of a command that would not do the same if it were replayed:
+    /// one that depends on time, chance or floating-point rounding, or that blocks.
+    #[inline]
+    pub fn propagate_as<Word: AsRef<[u8]>>(&mut self, words: impl IntoIterator<Item = Word>) {
+        if self.is_propagating {
+            self.replacements.push(words.into_iter().collect());
+        }
+    }
+}

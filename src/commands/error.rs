@@ -1,0 +1,147 @@
+//! Every error that a command can reply with, worded as Redis 7.2 words it.
+
+use crate::config::{RewriteError, SetError};
+use crate::resp::ProtocolError;
+use crate::store::StoreError;
+use crate::vm::SwapOutError;
+
+pub type CommandResult = Result<(), CommandError>;
+
+/// The most of a client's own words that an error repeats.
+const LONGEST_QUOTE: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    // Any command.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("ERR syntax error")]
+    Syntax,
+    #[error("ERR wrong number of arguments for '{0}' command")]
+    WrongArity(&'static str),
+    #[error("ERR value is not an integer or out of range")]
+    NotInteger,
+    #[error("ERR value is out of range, value must between -2147483648 and 2147483647")]
+    NotInt32,
+    #[error("ERR value is out of range, must be positive")]
+    Negative,
+    #[error("ERR value is not a valid float")]
+    NotFloat,
+    #[error("ERR no such key")]
+    NoSuchKey,
+    #[error("ERR increment or decrement would overflow")]
+    Overflow,
+    #[error("ERR invalid cursor")]
+    InvalidCursor,
+
+    // Keys and expiry.
+    #[error("ERR DB index is out of range")]
+    NoSuchDatabase,
+    #[error("ERR source and destination objects are the same")]
+    SameObject,
+    #[error("ERR invalid expire time in '{0}' command")]
+    InvalidExpiry(&'static str),
+    #[error("ERR Unsupported option {0}")]
+    UnsupportedOption(Box<str>),
+    #[error("ERR NX and XX, GT or LT options at the same time are not compatible")]
+    ExpireNxWithOthers,
+    #[error("ERR GT and LT options at the same time are not compatible")]
+    ExpireGtWithLt,
+
+    // Strings.
+    #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
+    StringTooLong,
+    #[error("ERR offset is out of range")]
+    OffsetOutOfRange,
+    #[error("ERR decrement would overflow")]
+    DecrementOverflow,
+
+    // Bits and HyperLogLog.
+
+    // Lists and blocking.
+
+    // Hashes.
+
+    // Sets and SORT.
+
+    // Sorted sets.
+
+    // Geo.
+
+    // Transactions and pub/sub.
+
+    // Persistence.
+
+    // Dispatch.
+    #[error("ERR Protocol error: {0}")]
+    Protocol(ProtocolError),
+    #[error("ERR unknown command '{name}', with args beginning with: {arguments}")]
+    UnknownCommand { name: Box<str>, arguments: Box<str> },
+    #[error("ERR unknown subcommand '{0}'. Try {1} HELP.")]
+    UnknownSubcommand(Box<str>, Box<str>),
+    #[error("NOAUTH Authentication required.")]
+    NotAuthenticated,
+    #[error("OOM command not allowed when used memory > 'maxmemory'.")]
+    OutOfMemory,
+
+    // Connections.
+    #[error("WRONGPASS invalid username-password pair or user is disabled.")]
+    WrongPassword,
+    #[error(
+        "ERR AUTH <password> called without any password configured for the default user. Are you \
+         sure your configuration is correct?"
+    )]
+    NoPasswordSet,
+    #[error(
+        "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
+         <proto> AUTH <user> <pass> option can be used to authenticate the client and select the \
+         RESP protocol version at the same time"
+    )]
+    HelloBeforeAuth,
+    #[error("ERR Protocol version is not an integer or out of range")]
+    ProtocolNotInteger,
+    #[error("NOPROTO unsupported protocol version")]
+    UnsupportedProtocol,
+    #[error("ERR Syntax error in HELLO option '{0}'")]
+    HelloOption(Box<str>),
+    #[error("ERR Client names cannot contain spaces, newlines or special characters.")]
+    InvalidClientName,
+
+    // Administration.
+    #[error("ERR {0}")]
+    ConfigSet(Box<SetError>),
+    #[error("ERR {0}")]
+    ConfigRewrite(Box<RewriteError>),
+    #[error("ERR CONFIG SET failed (possibly related to argument '{0}') - {1}")]
+    ConfigNotApplied(&'static str, Box<str>),
+    #[error("ERR invalid {0} DB index")]
+    InvalidDatabase(&'static str),
+    #[error(
+        "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you \
+         can run it from a local connection, otherwise you need to set this option in the \
+         configuration file, and then restart the server."
+    )]
+    DebugDisabled,
+    #[error("ERR Virtual Memory is disabled")]
+    VmDisabled,
+    #[error("ERR {0}")]
+    SwapOut(#[from] SwapOutError),
+}
+
+impl CommandError {
+    pub const WRONG_TYPE: Self = Self::Store(StoreError::WrongType);
+
+    /// A client's word, cut short, to repeat in an error.
+    pub fn quote(word: &[u8]) -> Box<str> {
+        String::from_utf8_lossy(&word[..word.len().min(LONGEST_QUOTE)]).into()
+    }
+
+    pub fn unknown_command<'a>(name: &[u8], words: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut arguments = String::new();
+        for word in words {
+            let Some(room @ 1..) = LONGEST_QUOTE.checked_sub(arguments.len()) else { break };
+            arguments += &format!("'{}' ", Self::quote(&word[..word.len().min(room)]));
+        }
+        Self::UnknownCommand { name: Self::quote(name), arguments: arguments.into() }
+    }
+}

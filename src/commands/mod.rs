@@ -1,0 +1,27 @@
+//! The commands that work on data, a file for each family.
+//!
+//! A command is one row of its family's table and one plain function. A handler knows nothing of
+//! swapping or clients: dispatch has checked its arity and loaded the values that its row names.
+//! It checks all its arguments and looks up all its keys before it changes anything.
+
+mod args;
+mod context;
+mod error;
+mod expiry;
+mod keys;
+mod scan;
+mod spec;
+mod strings;
+
+pub use args::{Args, Keyword};
+pub use context::{Block, Context, Effects};
+pub use error::{CommandError, CommandResult};
+pub use spec::{Arity, Command, Family, Flags, KeySpec, Needs, Positions, Spec};
+
+pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
+
+pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
+    (Family::String, strings::COMMANDS),
+    (Family::Generic, keys::COMMANDS),
+    (Family::Generic, expiry::COMMANDS),
+];

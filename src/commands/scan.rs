@@ -1,0 +1,50 @@
+//! The cursor and options that SCAN, HSCAN, SSCAN and ZSCAN share.
+
+use super::{Args, CommandError};
+use crate::glob;
+use crate::resp::Reply;
+
+pub(super) struct ScanOptions<'a> {
+    pattern: Option<&'a [u8]>,
+    pub count: usize,
+    pub type_name: Option<&'a [u8]>,
+}
+
+pub(super) fn parse_cursor(args: &mut Args<'_>) -> Result<u64, CommandError> {
+    let text = str::from_utf8(args.bytes()?).map_err(|_| CommandError::InvalidCursor)?;
+    text.parse().or(text.parse().map(i64::cast_unsigned)).map_err(|_| CommandError::InvalidCursor)
+}
+
+impl<'a> ScanOptions<'a> {
+    pub fn parse(args: &mut Args<'a>, allows_type: bool) -> Result<Self, CommandError> {
+        let mut options = Self { pattern: None, count: 10, type_name: None };
+        while let Some(option) = args.keyword() {
+            match option.as_bytes() {
+                b"match" => options.pattern = Some(args.bytes()?).filter(|pattern| pattern != b"*"),
+                b"count" => {
+                    let count = usize::try_from(args.integer()?).ok().filter(|&count| count > 0);
+                    options.count = count.ok_or(CommandError::Syntax)?;
+                }
+                b"type" if allows_type => options.type_name = Some(args.bytes()?),
+                _ => return Err(CommandError::Syntax),
+            }
+        }
+        Ok(options)
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        self.pattern.is_none_or(|pattern| glob::matches(pattern, name))
+    }
+}
+
+/// Replies with a page of a scan. `write` writes its items, and returns their number and the
+/// next cursor.
+pub(super) fn reply_with_page(reply: &mut Reply, write: impl FnOnce(&mut Reply) -> (usize, u64)) {
+    let start = reply.mark();
+    let (items, cursor) = write(reply);
+    reply.insert_at(start, |reply| {
+        reply.array(2);
+        reply.bulk_integer(cursor);
+        reply.array(items);
+    });
+}

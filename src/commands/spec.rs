@@ -1,0 +1,197 @@
+//! What the command table says about a command. Dispatch, preloading and COMMAND derive from it.
+
+use crate::number::parse_integer;
+use crate::resp::Request;
+use crate::values::Kind;
+
+/// A row: a command's description and its handler.
+pub struct Command<Handler> {
+    pub spec: Spec,
+    pub run: Handler,
+}
+
+#[derive(Debug)]
+pub struct Spec {
+    /// In lower case. A subcommand is named like `config|get`.
+    pub name: &'static str,
+    /// Counts the name and any subcommand too.
+    pub arity: Arity,
+    pub flags: Flags,
+    pub keys: &'static [KeySpec],
+    /// Its arguments, as in `key value [NX | XX]`.
+    pub usage: &'static str,
+    pub summary: &'static str,
+}
+
+/// Builds a table. Each row reads:
+///
+/// ```text
+/// /// Summary.
+/// "name" "usage", arity, FLAG | FLAG, [key specs] => handler;
+/// ```
+#[macro_export]
+macro_rules! command_table {
+    ($(
+        #[doc = $summary:literal]
+        $name:literal $usage:literal, $arity:ident($count:literal), $($flag:ident)|+, [$($keys:expr),*] => $run:expr;
+    )+) => {
+        &[$($crate::commands::Command {
+            spec: $crate::commands::Spec {
+                name: $name,
+                arity: $crate::commands::Arity::$arity($count),
+                flags: $crate::commands::Flags::empty()$(.union($crate::commands::Flags::$flag))+,
+                keys: &[$($keys),*],
+                usage: $usage,
+                summary: $summary.trim_ascii(),
+            },
+            run: $run,
+        }),+]
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arity {
+    Exactly(usize),
+    AtLeast(usize),
+}
+
+impl Arity {
+    #[inline]
+    pub fn allows(self, words: usize) -> bool {
+        match self {
+            Self::Exactly(count) => words == count,
+            Self::AtLeast(count) => words >= count,
+        }
+    }
+}
+
+bitflags::bitflags! {
+    /// Redis's command flags.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Flags: u16 {
+        const WRITE = 1;
+        const READONLY = 1 << 1;
+        /// May take more memory, so it is slowed by swapping and refused above `maxmemory`.
+        const DENYOOM = 1 << 2;
+        const ADMIN = 1 << 3;
+        const PUBSUB = 1 << 4;
+        const NOSCRIPT = 1 << 5;
+        const BLOCKING = 1 << 6;
+        /// Allowed while data is being loaded.
+        const LOADING = 1 << 7;
+        const FAST = 1 << 8;
+        /// Allowed before authentication.
+        const NO_AUTH = 1 << 9;
+        const NO_MULTI = 1 << 10;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Generic,
+    String,
+    Bitmap,
+    HyperLogLog,
+    List,
+    Hash,
+    Set,
+    SortedSet,
+    Geo,
+    Connection,
+    Server,
+    Transactions,
+    PubSub,
+}
+
+impl Family {
+    /// The types of value that its commands read. Any other is refused without being loaded.
+    pub fn kinds(self) -> &'static [Kind] {
+        match self {
+            Self::String | Self::Bitmap | Self::HyperLogLog => &[Kind::String],
+            Self::List => &[Kind::List],
+            Self::Hash => &[Kind::Hash],
+            Self::Set => &[Kind::Set],
+            Self::SortedSet | Self::Geo => &[Kind::SortedSet, Kind::Set],
+            Self::Generic | Self::Connection | Self::Server | Self::Transactions | Self::PubSub => {
+                &Kind::ALL
+            }
+        }
+    }
+}
+
+/// What a command needs of a key.
+#[derive(Clone, Copy, Debug)]
+pub enum Needs {
+    /// Only the key itself, so a swapped value stays where it is.
+    Key,
+    /// It reads the value, and may then replace it whole.
+    Read,
+    /// It changes the value in place.
+    Write,
+    /// `Read` with some options, `Key` without.
+    ReadIf(fn(Request<'_>) -> bool),
+}
+
+/// Which arguments are keys.
+#[derive(Clone, Copy, Debug)]
+pub enum Positions {
+    /// A negative `last` counts from the end.
+    Range { first: usize, last: isize, step: usize },
+    /// As many as the argument at this index says, right after it.
+    Counted(usize),
+    /// At most one, found by reading the options.
+    Found(fn(Request<'_>) -> Option<usize>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeySpec {
+    pub positions: Positions,
+    pub needs: Needs,
+}
+
+impl Needs {
+    pub const fn at(self, index: usize) -> KeySpec {
+        self.range(index, index as isize, 1)
+    }
+
+    /// Every argument from `first` on.
+    pub const fn from(self, first: usize) -> KeySpec {
+        self.range(first, -1, 1)
+    }
+
+    pub const fn range(self, first: usize, last: isize, step: usize) -> KeySpec {
+        KeySpec { positions: Positions::Range { first, last, step }, needs: self }
+    }
+
+    pub const fn counted_at(self, index: usize) -> KeySpec {
+        KeySpec { positions: Positions::Counted(index), needs: self }
+    }
+
+    pub const fn found_by(self, find: fn(Request<'_>) -> Option<usize>) -> KeySpec {
+        KeySpec { positions: Positions::Found(find), needs: self }
+    }
+}
+
+impl KeySpec {
+    /// Yields nothing where the request is malformed; its handler will say why.
+    #[inline]
+    pub fn keys<'a>(&self, request: Request<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (indexes, step) = match self.positions {
+            Positions::Range { first, last, step } => {
+                let end = usize::try_from(last)
+                    .map_or(request.len().saturating_add_signed(last + 1), |last| last + 1);
+                (first..end, step)
+            }
+            Positions::Counted(index) => {
+                let count = request
+                    .get(index)
+                    .and_then(parse_integer)
+                    .and_then(|count| usize::try_from(count).ok());
+                let count = count.filter(|&count| count < request.len() - index).unwrap_or(0);
+                (index + 1..index + 1 + count, 1)
+            }
+            Positions::Found(find) => (find(request).map_or(0..0, |index| index..index + 1), 1),
+        };
+        indexes.step_by(step).map_while(move |index| request.get(index))
+    }
+}

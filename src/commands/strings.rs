@@ -1,0 +1,309 @@
+//! Commands on strings.
+
+use super::Needs::{Key, Read, ReadIf, Write};
+use super::expiry::{Unit, expire_at, make_permanent};
+use super::{Args, Command, CommandError, CommandResult, Context, Handler};
+use crate::command_table;
+use crate::number::parse_integer;
+use crate::resp::Request;
+use crate::store::{Event, Expiry, StoreError};
+
+pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
+    /// Returns a string.
+    "get" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => get;
+    /// Sets a key to a string, whatever it held.
+    "set" "key value [NX | XX] [GET] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]", AtLeast(3), WRITE | DENYOOM, [ReadIf(has_get_option).at(1)] => set;
+    /// Sets a key to a string, unless it exists.
+    "setnx" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Key.at(1)] => msetnx;
+    /// Sets a key to a string that expires after some seconds.
+    "setex" "key seconds value", Exactly(4), WRITE | DENYOOM, [Key.at(1)] => |cx, args| setex(cx, args, Unit::SECONDS);
+    /// Sets a key to a string that expires after some milliseconds.
+    "psetex" "key milliseconds value", Exactly(4), WRITE | DENYOOM, [Key.at(1)] => |cx, args| setex(cx, args, Unit::MILLIS);
+    /// Sets a string and returns the old one.
+    "getset" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => getset;
+    /// Returns a string and deletes its key.
+    "getdel" "key", Exactly(2), WRITE | FAST, [Read.at(1)] => getdel;
+    /// Returns a string and changes its expiry.
+    "getex" "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST]", AtLeast(2), WRITE | FAST, [Read.at(1)] => getex;
+    /// Returns several strings.
+    "mget" "key [key ...]", AtLeast(2), READONLY | FAST, [Read.from(1)] => mget;
+    /// Sets several strings.
+    "mset" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2)] => mset;
+    /// Sets several strings, unless any of the keys exists.
+    "msetnx" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2)] => msetnx;
+    /// Returns a string's length.
+    "strlen" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => strlen;
+    /// Returns part of a string.
+    "getrange" "key start end", Exactly(4), READONLY, [Read.at(1)] => getrange;
+    /// Returns part of a string.
+    "substr" "key start end", Exactly(4), READONLY, [Read.at(1)] => getrange;
+    /// Overwrites part of a string, padding it with zeros if needed.
+    "setrange" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1)] => setrange;
+    /// Adds to the end of a string.
+    "append" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Write.at(1)] => append;
+    /// Adds one to an integer.
+    "incr" "key", Exactly(2), WRITE | DENYOOM | FAST, [Read.at(1)] => |cx, args| add(cx, args.bytes()?, 1);
+    /// Subtracts one from an integer.
+    "decr" "key", Exactly(2), WRITE | DENYOOM | FAST, [Read.at(1)] => |cx, args| add(cx, args.bytes()?, -1);
+    /// Adds to an integer.
+    "incrby" "key increment", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => |cx, args| add(cx, args.bytes()?, args.integer()?);
+    /// Subtracts from an integer.
+    "decrby" "key decrement", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => decrby;
+};
+
+fn get(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    cx.reply.bulk_or_null(cx.db.string(args.bytes()?)?);
+    Ok(())
+}
+
+/// Replies with a key's string for a command that goes on to write. Returns whether it exists.
+fn reply_with_old(cx: &mut Context<'_>, key: &[u8]) -> Result<bool, CommandError> {
+    cx.db.counts_hits = true;
+    let old = cx.db.string(key)?;
+    cx.reply.bulk_or_null(old);
+    let exists = old.is_some();
+    cx.db.counts_hits = false;
+    Ok(exists)
+}
+
+fn has_get_option(request: Request<'_>) -> bool {
+    request.skip(3).iter().any(|option| option.eq_ignore_ascii_case(b"get"))
+}
+
+/// An expiry option of SET or GETEX. The time is checked only after the syntax of all options.
+#[derive(Clone, Copy, Default)]
+enum ExpiryOption<'a> {
+    #[default]
+    Absent,
+    /// KEEPTTL or PERSIST.
+    Word,
+    Time(Unit, &'a [u8]),
+}
+
+impl<'a> ExpiryOption<'a> {
+    /// Only the same option may come twice.
+    fn parse(&mut self, option: &[u8], word: &[u8], args: &mut Args<'a>) -> CommandResult {
+        *self = match (Unit::of_option(option), *self) {
+            (None, Self::Absent | Self::Word) if option == word => Self::Word,
+            (Some(unit), Self::Absent) => Self::Time(unit, args.bytes()?),
+            (Some(unit), Self::Time(earlier, _)) if unit == earlier => {
+                Self::Time(unit, args.bytes()?)
+            }
+            _ => return Err(CommandError::Syntax),
+        };
+        Ok(())
+    }
+}
+
+fn deadline(
+    cx: &Context<'_>,
+    args: &Args<'_>,
+    unit: Unit,
+    amount: &[u8],
+) -> Result<i64, CommandError> {
+    let amount = parse_integer(amount).ok_or(CommandError::NotInteger)?;
+    let deadline = unit.deadline(amount, cx.db.unix_ms()).filter(|_| amount > 0);
+    deadline.ok_or(CommandError::InvalidExpiry(args.command_name()))
+}
+
+#[inline]
+fn store(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry) {
+    cx.db.set(key, value, expiry);
+    cx.db.changed(key, Event::string("set"));
+    if let Expiry::At(deadline) = expiry {
+        cx.db.changed(key, Event::generic("expire"));
+        cx.effects.propagate_as([
+            b"SET",
+            key,
+            value,
+            b"PXAT",
+            itoa::Buffer::new().format(deadline).as_bytes(),
+        ]);
+    }
+}
+
+fn set(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, value) = (args.bytes()?, args.bytes()?);
+    let (mut must_exist, mut returns_old, mut expiry) = (None, false, ExpiryOption::default());
+    while let Some(option) = args.keyword() {
+        match option.as_bytes() {
+            b"nx" if must_exist != Some(true) => must_exist = Some(false),
+            b"xx" if must_exist != Some(false) => must_exist = Some(true),
+            b"get" => returns_old = true,
+            other => expiry.parse(other, b"keepttl", args)?,
+        }
+    }
+    let expiry = match expiry {
+        ExpiryOption::Absent => Expiry::Never,
+        ExpiryOption::Word => Expiry::Keep,
+        ExpiryOption::Time(unit, amount) => Expiry::At(deadline(cx, args, unit, amount)?),
+    };
+    if returns_old {
+        reply_with_old(cx, key)?;
+    }
+    let applies = must_exist.is_none_or(|must_exist| must_exist == cx.db.contains(key));
+    if applies {
+        store(cx, key, value, expiry);
+    }
+    match (returns_old, applies) {
+        (true, _) => {}
+        (false, true) => cx.reply.ok(),
+        (false, false) => cx.reply.null(),
+    }
+    Ok(())
+}
+
+fn setex(cx: &mut Context<'_>, args: &mut Args<'_>, unit: Unit) -> CommandResult {
+    let (key, amount, value) = (args.bytes()?, args.bytes()?, args.bytes()?);
+    store(cx, key, value, Expiry::At(deadline(cx, args, unit, amount)?));
+    cx.reply.ok();
+    Ok(())
+}
+
+fn getset(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, value) = (args.bytes()?, args.bytes()?);
+    reply_with_old(cx, key)?;
+    store(cx, key, value, Expiry::Never);
+    cx.effects.propagate_as([b"SET", key, value]);
+    Ok(())
+}
+
+fn getdel(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let key = args.bytes()?;
+    if reply_with_old(cx, key)? {
+        cx.db.delete(key);
+        cx.effects.propagate_as([b"DEL", key]);
+    }
+    Ok(())
+}
+
+fn getex(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, mut expiry) = (args.bytes()?, ExpiryOption::default());
+    while let Some(option) = args.keyword() {
+        expiry.parse(option.as_bytes(), b"persist", args)?;
+    }
+    if reply_with_old(cx, key)? {
+        match expiry {
+            ExpiryOption::Absent => {}
+            ExpiryOption::Word => drop(make_permanent(cx, key)),
+            ExpiryOption::Time(unit, amount) => {
+                expire_at(cx, key, deadline(cx, args, unit, amount)?)
+            }
+        }
+    }
+    Ok(())
+}
+
+fn mget(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let keys = args.rest();
+    keys.clone().for_each(|key| cx.db.prefetch(key));
+    cx.reply.array(keys.len());
+    for key in keys {
+        match cx.db.string(key) {
+            Err(StoreError::WrongType) => cx.reply.null(),
+            found => cx.reply.bulk_or_null(found?),
+        }
+    }
+    Ok(())
+}
+
+fn mset(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let pairs = args.pairs()?;
+    pairs.clone().for_each(|(key, _)| cx.db.prefetch(key));
+    pairs.for_each(|(key, value)| store(cx, key, value, Expiry::Never));
+    cx.reply.ok();
+    Ok(())
+}
+
+fn msetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let pairs = args.pairs()?;
+    let applies = !pairs.clone().any(|(key, _)| cx.db.contains(key));
+    if applies {
+        pairs.for_each(|(key, value)| store(cx, key, value, Expiry::Never));
+    }
+    cx.reply.flag(applies);
+    Ok(())
+}
+
+fn strlen(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    cx.reply.count(cx.db.string(args.bytes()?)?.map_or(0, <[u8]>::len));
+    Ok(())
+}
+
+fn getrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, start, end) = (args.bytes()?, args.integer()?, args.integer()?);
+    let string = cx.db.string(key)?.unwrap_or_default();
+    cx.reply.bulk(&string[inclusive_range(start, end, string.len())]);
+    Ok(())
+}
+
+/// The part of `length` units from `start` to `end`, where negative indexes count from the back.
+pub(super) fn inclusive_range(start: i64, end: i64, length: usize) -> std::ops::Range<usize> {
+    let resolve =
+        |index: i64| if index < 0 { (index + length as i64).max(0) } else { index } as usize;
+    let range = resolve(start)..length.min(resolve(end).saturating_add(1));
+    if range.is_empty() || start < 0 && end < 0 && start > end { 0..0 } else { range }
+}
+
+/// Lengthens a string with zeros, leaving room to grow without doubling a big one.
+pub(super) fn pad_to(string: &mut Vec<u8>, length: usize) {
+    if string.is_empty() {
+        // Zeroed memory from the allocator costs nothing until it is written.
+        *string = vec![0; length];
+    } else if length > string.len() {
+        if length > string.capacity() {
+            string.reserve_exact(length - string.len() + length.min(1 << 20).max(length / 8));
+        }
+        string.resize(length, 0);
+    }
+}
+
+/// Writes `part` at `offset` or else at the end, and replies with the new length.
+fn write_part(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    offset: Option<usize>,
+    part: &[u8],
+    event: Event,
+) -> CommandResult {
+    let offset = match (cx.db.string(key)?, offset) {
+        (_, Some(offset)) => offset,
+        (string, None) => string.map_or(0, <[u8]>::len),
+    };
+    let end = offset.checked_add(part.len()).filter(|&end| end <= cx.config.proto_max_bulk_len);
+    let end = end.ok_or(CommandError::StringTooLong)?;
+    let string = cx.db.string_mut(key)?;
+    pad_to(string, end);
+    string[offset..end].copy_from_slice(part);
+    cx.reply.count(string.len());
+    cx.db.changed(key, event);
+    Ok(())
+}
+
+fn setrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, offset, part) = (args.bytes()?, args.integer()?, args.bytes()?);
+    let offset = usize::try_from(offset).map_err(|_| CommandError::OffsetOutOfRange)?;
+    if part.is_empty() {
+        cx.reply.count(cx.db.string(key)?.map_or(0, <[u8]>::len));
+        return Ok(());
+    }
+    write_part(cx, key, Some(offset), part, Event::string("setrange"))
+}
+
+fn append(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    write_part(cx, args.bytes()?, None, args.bytes()?, Event::string("append"))
+}
+
+fn decrby(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    add(cx, args.bytes()?, args.integer()?.checked_neg().ok_or(CommandError::DecrementOverflow)?)
+}
+
+fn add(cx: &mut Context<'_>, key: &[u8], step: i64) -> CommandResult {
+    let current =
+        cx.db.string(key)?.map_or(Some(0), parse_integer).ok_or(CommandError::NotInteger)?;
+    let next = current.checked_add(step).ok_or(CommandError::Overflow)?;
+    cx.db.set(key, itoa::Buffer::new().format(next).as_bytes(), Expiry::Keep);
+    cx.db.changed(key, Event::string("incrby"));
+    cx.reply.integer(next);
+    Ok(())
+}

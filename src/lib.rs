@@ -1,9 +1,37 @@
 //! A Redis-compatible server that keeps keys in RAM and swaps cold values to a page file.
-pub mod config;
-pub mod glob;
-pub mod logging;
-pub mod number;
-pub mod process;
+//!
+//! Modules are listed from the top down: each uses only those below it.
+
+// Edges.
+pub mod server;
+
+// Coordination.
+pub mod engine;
+
+// Features.
+pub mod commands;
+
+// Memory.
+pub mod store;
+
+pub mod eviction;
+pub mod vm;
+
+// Data.
+pub mod keyspace;
 pub mod rdb;
+
+// Foundations.
+pub mod logging;
+pub mod process;
+pub mod resp;
+pub mod swapfile;
 pub mod values;
+
+pub mod config;
+
+pub mod alloc;
+pub mod clock;
+pub mod glob;
+pub mod number;
 pub mod words;

@@ -115,6 +115,16 @@ impl Drop for PidFile {
     }
 }
 
+/// The processor time used so far, in user code and in the kernel.
+pub fn cpu_seconds() -> Option<(f64, f64)> {
+    let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
+    // The fields before these include the program's name, which may hold spaces.
+    let mut fields = stat.rsplit_once(')')?.1.split(' ').skip(12);
+    let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;
+    let mut seconds = || Some(fields.next()?.parse::<f64>().ok()? / ticks_per_second);
+    Some((seconds()?, seconds()?))
+}
+
 /// Raises the limit on open files towards `wanted`, and returns how many of those are allowed.
 pub fn raise_descriptor_limit(wanted: usize) -> usize {
     let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else {

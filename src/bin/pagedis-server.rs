@@ -1,1 +1,63 @@
-fn main() {}
+//! The server's command line.
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use pagedis::config::Config;
+use pagedis::logging;
+use pagedis::process::{self, PidFile};
+use pagedis::server::Server;
+
+/// A Redis-compatible server that keeps keys in RAM and swaps cold values to a page file.
+#[derive(Parser)]
+#[command(
+    name = "pagedis-server",
+    version,
+    override_usage = "pagedis-server [CONFIG] [--directive value ...]",
+    after_help = "Examples:\n  pagedis-server conf/vm.conf\n  pagedis-server conf/vm.conf --port 7000 --vm-max-memory 1gb\n  pagedis-server --vm-enabled yes --vm-max-threads 0"
+)]
+struct CommandLine {
+    /// A redis.conf file, or - for standard input; then directives that override it
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true, value_name = "CONFIG")]
+    words: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    match serve(&CommandLine::parse().words) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("pagedis-server: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
+    let config = match words {
+        [file, overrides @ ..] if !file.as_encoded_bytes().starts_with(b"--") => {
+            Config::load(Some(Path::new(file)), overrides)?
+        }
+        overrides => Config::load(None, overrides)?,
+    };
+    std::env::set_current_dir(&config.dir)
+        .map_err(|error| format!("cannot enter dir {:?}: {error}", config.dir))?;
+    let log = logging::init(&config)?;
+    let readiness = config.daemonize.then(process::detach).transpose()?;
+    tracing::info!("pagedis {} is starting.", env!("CARGO_PKG_VERSION"));
+
+    let pid_path = config.pidfile.as_ref().map(|path| config.dir.join(path));
+    let server = Server::open(config)?;
+    // Stock configurations name a file in /var/run, which an ordinary user cannot write.
+    let _pid_file = pid_path.and_then(|path| {
+        PidFile::create(&path).inspect_err(|error| tracing::warn!("{error}")).ok()
+    });
+    if let Some(readiness) = readiness {
+        readiness.announce();
+    }
+    server.run(Some(log))?;
+    tracing::info!("pagedis has stopped.");
+    Ok(())
+}

@@ -1,0 +1,247 @@
+//! INFO.
+
+use std::fmt::{Display, Write};
+
+use super::Handler;
+use crate::alloc::{self, AllocatorStats};
+use crate::command_table;
+use crate::commands::{Args, Command, CommandResult};
+use crate::engine::client::State;
+use crate::engine::{Client, ClientId, Engine};
+use crate::keyspace::Group;
+
+/// The dialect that is spoken. Clients choose their features by it.
+pub(super) const REDIS_VERSION: &str = "7.2.4";
+
+pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
+    /// Returns facts and counters about the server.
+    "info" "[section ...]", AtLeast(1), LOADING, [] => info;
+};
+
+struct Section {
+    title: &'static str,
+    is_default: bool,
+    write: fn(&Engine, &mut Fields),
+}
+
+const SECTIONS: &[Section] = &[
+    Section { title: "Server", is_default: true, write: server },
+    Section { title: "Clients", is_default: true, write: clients },
+    Section { title: "Memory", is_default: true, write: memory },
+    Section { title: "Stats", is_default: true, write: stats },
+    Section { title: "Replication", is_default: true, write: replication },
+    Section { title: "CPU", is_default: true, write: cpu },
+    Section { title: "VM", is_default: true, write: vm },
+    Section { title: "Commandstats", is_default: false, write: commandstats },
+    Section { title: "Errorstats", is_default: true, write: errorstats },
+    Section { title: "Cluster", is_default: true, write: |_, out| out.add("cluster_enabled", 0) },
+    Section { title: "Keyspace", is_default: true, write: keyspace },
+];
+
+#[derive(Default)]
+pub(super) struct Fields(String);
+
+impl Fields {
+    pub fn add(&mut self, name: impl Display, value: impl Display) {
+        // Writing to a `String` cannot fail.
+        let _ = write!(self.0, "{name}:{value}\r\n");
+    }
+
+    fn add_size(&mut self, name: &str, bytes: usize) {
+        self.add(name, bytes);
+        match (bytes.max(1).ilog2() / 10) as usize {
+            0 => self.add(format_args!("{name}_human"), format_args!("{bytes}B")),
+            power => {
+                let (amount, unit) =
+                    (bytes as f64 / 1024_f64.powi(power as i32), &"BKMGTPE"[power..=power]);
+                self.add(format_args!("{name}_human"), format_args!("{amount:.2}{unit}"));
+            }
+        }
+    }
+}
+
+fn info(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let asked = args.rest();
+    let is_asked =
+        |name: &str| asked.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
+    let (all, defaults) =
+        (is_asked("all") || is_asked("everything"), asked.len() == 0 || is_asked("default"));
+    let mut out = Fields::default();
+    for section in SECTIONS
+        .iter()
+        .filter(|section| all || defaults && section.is_default || is_asked(section.title))
+    {
+        let gap = if out.0.is_empty() { "" } else { "\r\n" };
+        out.0.extend([gap, "# ", section.title, "\r\n"]);
+        (section.write)(engine, &mut out);
+    }
+    engine.clients[id].reply.verbatim(&out.0);
+    Ok(())
+}
+
+fn server(engine: &Engine, out: &mut Fields) {
+    let system = rustix::system::uname();
+    let [name, release, machine] =
+        [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy());
+    let uptime = (engine.now.steady_ms() - engine.surroundings.started.steady_ms()) / 1000;
+    let path = |path: Option<std::path::PathBuf>| {
+        path.unwrap_or_default().to_string_lossy().replace(['\r', '\n'], " ")
+    };
+    out.add("redis_version", REDIS_VERSION);
+    out.add("pagedis_version", env!("CARGO_PKG_VERSION"));
+    out.add("redis_mode", "standalone");
+    out.add("os", format_args!("{name} {release} {machine}"));
+    out.add("arch_bits", usize::BITS);
+    out.add("process_id", std::process::id());
+    out.add("run_id", &engine.surroundings.run_id);
+    out.add("tcp_port", engine.surroundings.port);
+    out.add("server_time_usec", engine.now.unix_micros());
+    out.add("uptime_in_seconds", uptime);
+    out.add("uptime_in_days", uptime / 86_400);
+    out.add("hz", engine.config.hz);
+    out.add("executable", path(std::env::current_exe().ok()));
+    out.add("config_file", path(engine.config.file.clone()));
+}
+
+fn count_clients(engine: &Engine, counts: impl Fn(&Client) -> bool) -> usize {
+    engine.clients.iter().filter(|(_, client)| counts(client)).count()
+}
+
+fn clients(engine: &Engine, out: &mut Fields) {
+    out.add("connected_clients", engine.clients.len());
+    out.add("maxclients", engine.surroundings.most_clients);
+}
+
+fn memory(engine: &Engine, out: &mut Fields) {
+    let (used, resident) = (alloc::used_bytes(), alloc::resident_bytes().unwrap_or(0));
+    let client_bytes: usize = engine.clients.iter().map(|(_, client)| client.buffer_bytes()).sum();
+    let table_bytes: usize =
+        engine.store.keyspace().tables().map(|(_, table)| table.overhead_bytes()).sum();
+    let overhead = engine.surroundings.startup_bytes
+        + client_bytes
+        + table_bytes
+        + engine.store.uncounted_bytes();
+    out.add_size("used_memory", used);
+    out.add_size("used_memory_rss", resident);
+    out.add_size("used_memory_peak", engine.stats.peak_bytes.max(used));
+    out.add("used_memory_overhead", overhead);
+    out.add("used_memory_startup", engine.surroundings.startup_bytes);
+    out.add("used_memory_dataset", used.saturating_sub(overhead));
+    if let Some(allocator) = AllocatorStats::gather() {
+        out.add("allocator_allocated", allocator.allocated);
+        out.add("allocator_active", allocator.active);
+        out.add("allocator_resident", allocator.resident);
+    }
+    out.add_size("maxmemory", engine.config.maxmemory);
+    out.add("maxmemory_policy", engine.config.maxmemory_policy.name());
+    out.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
+    out.add("mem_not_counted_for_evict", engine.store.uncounted_bytes());
+    out.add("mem_clients_normal", client_bytes);
+    out.add("mem_allocator", "jemalloc");
+    out.add("lazyfree_pending_objects", alloc::pending_frees() + engine.store.flushed_keys());
+}
+
+fn stats(engine: &Engine, out: &mut Fields) {
+    let (stats, store, recent) = (&engine.stats, &engine.store, engine.stats.recent_per_second());
+    out.add("total_connections_received", stats.connections);
+    out.add("total_commands_processed", stats.commands);
+    out.add("instantaneous_ops_per_sec", recent.commands.round());
+    out.add("total_net_input_bytes", stats.input_bytes);
+    out.add("total_net_output_bytes", stats.output_bytes);
+    out.add("instantaneous_input_kbps", format_args!("{:.2}", recent.input_bytes / 1024.0));
+    out.add("instantaneous_output_kbps", format_args!("{:.2}", recent.output_bytes / 1024.0));
+    out.add("rejected_connections", stats.rejected_connections);
+    out.add("expired_keys", store.stats.expired_keys);
+    out.add("evicted_keys", store.stats.evicted_keys);
+    out.add("total_eviction_exceeded_time", store.stats.exceeded_ms + store.exceeded_ms());
+    out.add("current_eviction_exceeded_time", store.exceeded_ms());
+    out.add("keyspace_hits", store.stats.hits);
+    out.add("keyspace_misses", store.stats.misses);
+    out.add("total_error_replies", stats.errors.values().sum::<u64>());
+    out.add("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);
+}
+
+fn replication(_: &Engine, out: &mut Fields) {
+    out.add("role", "master");
+    out.add("connected_slaves", 0);
+}
+
+fn cpu(_: &Engine, out: &mut Fields) {
+    if let Some((user, system)) = crate::process::cpu_seconds() {
+        out.add("used_cpu_sys", format_args!("{system:.6}"));
+        out.add("used_cpu_user", format_args!("{user:.6}"));
+    }
+}
+
+/// Redis 2.4's fields come first, in its order and with its spelling.
+fn vm(engine: &Engine, out: &mut Fields) {
+    out.add("vm_enabled", u8::from(engine.store.vm().is_some()));
+    let Some(vm) = engine.store.vm() else { return };
+    let (geometry, queues) = (vm.disk().geometry, engine.surroundings.queues);
+    out.add("vm_conf_max_memory", engine.config.vm_max_memory);
+    out.add("vm_conf_page_size", geometry.page_size);
+    out.add("vm_conf_pages", geometry.pages);
+    out.add("vm_stats_used_pages", vm.used_pages());
+    out.add("vm_stats_swapped_objects", vm.swapped_values());
+    out.add("vm_stats_swappin_count", vm.stats.swap_ins);
+    out.add("vm_stats_swappout_count", vm.stats.swap_outs);
+    out.add("vm_stats_io_newjobs_len", queues.waiting);
+    out.add("vm_stats_io_processing_len", queues.running);
+    out.add("vm_stats_io_processed_len", queues.finished);
+    out.add("vm_stats_io_active_threads", queues.threads);
+    out.add(
+        "vm_stats_blocked_clients",
+        count_clients(engine, |client| client.state == State::Loading),
+    );
+    out.add("vm_state", vm.condition().name());
+    out.add("vm_swap_threshold", engine.store.swap_threshold());
+    out.add("vm_stats_throttled_clients", engine.throttled.len());
+    out.add("vm_stats_clean_objects", engine.store.keyspace().count(Group::Clean));
+    out.add("vm_stats_cached_swapins", vm.stats.cached_swap_ins);
+    out.add("vm_stats_blocking_swapins", vm.stats.blocking_swap_ins);
+    out.add("vm_stats_clean_swapouts", vm.stats.clean_swap_outs);
+    out.add("vm_stats_parks", engine.stats.parks);
+    out.add("vm_stats_throttles", engine.stats.throttles);
+    out.add("vm_stats_written_bytes", vm.stats.written_bytes);
+    out.add("vm_stats_read_errors", vm.stats.read_errors);
+    out.add("vm_stats_write_errors", vm.stats.write_errors);
+}
+
+fn commandstats(engine: &Engine, out: &mut Fields) {
+    let all = engine.commands.rows().iter().zip(&engine.stats.by_command);
+    for (row, stats) in all.filter(|(_, stats)| stats.calls + stats.rejected > 0) {
+        let per_call = stats.nanos as f64 / 1000.0 / stats.calls.max(1) as f64;
+        out.add(
+            format_args!("cmdstat_{}", row.spec.name),
+            format_args!(
+                "calls={},usec={},usec_per_call={per_call:.2},rejected_calls={},failed_calls={}",
+                stats.calls,
+                stats.nanos / 1000,
+                stats.rejected,
+                stats.failed
+            ),
+        );
+    }
+}
+
+fn errorstats(engine: &Engine, out: &mut Fields) {
+    for (code, count) in &engine.stats.errors {
+        out.add(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn keyspace(engine: &Engine, out: &mut Fields) {
+    let keyspace = engine.store.keyspace();
+    let tables = (0..keyspace.databases())
+        .map(|database| (database, &keyspace[keyspace.table_of(database)]));
+    for (database, table) in tables.filter(|(_, table)| !table.is_empty()) {
+        let average_ttl = table
+            .average_expiry()
+            .map_or(0, |deadline| deadline.saturating_sub(engine.now.unix_ms()).max(0));
+        let (keys, expires) = (table.len(), table.count(Group::Volatile));
+        out.add(
+            format_args!("db{database}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={average_ttl}"),
+        );
+    }
+}

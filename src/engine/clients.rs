@@ -1,0 +1,149 @@
+//! All connected clients, and which of them need attention.
+
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+
+use super::client::{Client, State};
+use crate::clock::Now;
+use crate::config::Config;
+use crate::vm::Waiter;
+
+const SLOT_BITS: u32 = 24;
+
+/// A serial number, so that it is never reused, and a slot, so that lookup is an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ClientId(u64);
+
+impl ClientId {
+    pub const MOST_AT_ONCE: usize = 1 << SLOT_BITS;
+
+    /// What CLIENT ID says.
+    pub fn serial(self) -> u64 {
+        self.0 >> SLOT_BITS
+    }
+
+    /// Small, and unique among the clients connected at one time.
+    #[inline]
+    pub fn slot(self) -> usize {
+        self.0 as usize % Self::MOST_AT_ONCE
+    }
+}
+
+impl From<ClientId> for Waiter {
+    fn from(id: ClientId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl From<Waiter> for ClientId {
+    fn from(waiter: Waiter) -> Self {
+        Self(waiter.0)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Clients {
+    slots: Slab<(ClientId, Client)>,
+    serials: u64,
+    touched: Vec<ClientId>,
+    scheduled: Vec<ClientId>,
+    /// The slot that upkeep looks at next.
+    hand: usize,
+}
+
+impl Clients {
+    pub fn add(&mut self, client: Client) -> ClientId {
+        self.serials += 1;
+        let id = ClientId(self.serials << SLOT_BITS | self.slots.vacant_key() as u64);
+        self.slots.insert((id, client));
+        id
+    }
+
+    pub fn remove(&mut self, id: ClientId) -> Option<Client> {
+        self.get_mut(id)?;
+        Some(self.slots.remove(id.slot()).1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: ClientId) -> Option<&mut Client> {
+        self.slots.get_mut(id.slot()).filter(|(holder, _)| *holder == id).map(|(_, client)| client)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ClientId, &Client)> {
+        self.slots.iter().map(|(_, (id, client))| (*id, client))
+    }
+
+    /// Has the server look at its socket: it has replies, wants input again, or is to be closed.
+    #[inline]
+    pub fn touch(&mut self, id: ClientId) {
+        if self.get_mut(id).is_some_and(|client| !std::mem::replace(&mut client.is_touched, true)) {
+            self.touched.push(id);
+        }
+    }
+
+    pub fn take_touched(&mut self, ids: &mut Vec<ClientId>) {
+        for id in self.touched.drain(..) {
+            if let Some((_, client)) =
+                self.slots.get_mut(id.slot()).filter(|(holder, _)| *holder == id)
+            {
+                client.is_touched = false;
+                ids.push(id);
+            }
+        }
+    }
+
+    /// Has it run again in the next round.
+    pub fn schedule(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
+            client.state = State::Scheduled;
+            self.scheduled.push(id);
+        }
+    }
+
+    pub fn has_scheduled(&self) -> bool {
+        !self.scheduled.is_empty()
+    }
+
+    pub fn take_scheduled(&mut self) -> Vec<ClientId> {
+        std::mem::take(&mut self.scheduled)
+    }
+
+    /// Times out and trims some clients, so that each is looked at about once a second.
+    pub fn tick(&mut self, config: &Config, now: Now) {
+        for _ in 0..self.slots.capacity().div_ceil(config.hz as usize) {
+            self.hand = (self.hand + 1) % self.slots.capacity();
+            let Some(&mut (id, ref mut client)) = self.slots.get_mut(self.hand) else { continue };
+            client.shrink_if_idle(now);
+            if config.timeout > 0
+                && client.idle_ms(now) / 1000 > config.timeout
+                && !client.is_parked()
+            {
+                tracing::debug!("Closing {}: it has been idle for too long", client.peer.address);
+                client.kill();
+                self.touch(id);
+            }
+        }
+    }
+}
+
+/// For the client whose command is running, which cannot disconnect meanwhile.
+impl Index<ClientId> for Clients {
+    type Output = Client;
+
+    #[inline]
+    fn index(&self, id: ClientId) -> &Client {
+        &self.slots[id.slot()].1
+    }
+}
+
+impl IndexMut<ClientId> for Clients {
+    #[inline]
+    fn index_mut(&mut self, id: ClientId) -> &mut Client {
+        &mut self.slots[id.slot()].1
+    }
+}

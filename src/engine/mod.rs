@@ -1,0 +1,216 @@
+//! Runs clients' commands, one at a time, and knows who waits for what.
+//!
+//! The engine is synchronous and touches no socket. Its caller appends bytes to a client's inbox,
+//! sends what is in its reply, runs the swap jobs that come out, and supplies the clock and the
+//! seed. So a test can drive it, hold or fail any job, and replay it all.
+
+mod admin;
+mod client;
+mod clients;
+mod dispatch;
+mod parking;
+mod stats;
+mod table;
+
+use std::collections::VecDeque;
+
+pub use client::{Client, Peer};
+pub use clients::ClientId;
+pub use stats::Surroundings;
+pub use table::{CommandTable, RenameError, Row};
+
+use crate::clock::{Clock, Now};
+use crate::commands::Effects;
+use crate::config::Config;
+use crate::store::Store;
+use crate::vm::{Done, Job, Vm};
+use clients::Clients;
+use stats::Stats;
+
+/// Why a new connection is turned away. The text is its error reply.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("ERR max number of clients reached")]
+    TooManyClients,
+    #[error(
+        "DENIED pagedis is running in protected mode: no password is set, so it accepts connections \
+         only from the loopback interface. Set requirepass, or turn protected-mode off if the \
+         network itself is trusted."
+    )]
+    Protected,
+}
+
+pub struct Engine {
+    config: Config,
+    /// Set when CONFIG SET has changed something that the caller may have to apply.
+    is_reconfigured: bool,
+    clock: Box<dyn Clock>,
+    now: Now,
+    commands: CommandTable,
+    store: Store,
+    clients: Clients,
+    /// Clients that wait for memory, oldest first.
+    throttled: VecDeque<ClientId>,
+    effects: Effects,
+    stats: Stats,
+    pub surroundings: Surroundings,
+    is_stopped: bool,
+}
+
+impl Engine {
+    pub fn new(
+        config: Config,
+        vm: Option<Vm>,
+        clock: Box<dyn Clock>,
+        seed: u64,
+    ) -> Result<Self, RenameError> {
+        let (now, commands) = (Now::read(&*clock), CommandTable::new(&config.rename_command)?);
+        let mut random = fastrand::Rng::with_seed(seed);
+        Ok(Self {
+            store: Store::new(&config, vm, now, random.u64(..)),
+            stats: Stats::new(commands.rows().len(), now),
+            surroundings: Surroundings::new(now, &mut random),
+            config,
+            is_reconfigured: false,
+            clock,
+            now,
+            commands,
+            clients: Clients::default(),
+            throttled: VecDeque::new(),
+            effects: Effects::default(),
+            is_stopped: false,
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The configuration, if it has changed since the last call.
+    pub fn take_new_config(&mut self) -> Option<&Config> {
+        std::mem::take(&mut self.is_reconfigured).then_some(&self.config)
+    }
+
+    pub fn commands(&self) -> &CommandTable {
+        &self.commands
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn store_mut(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    pub fn connect(&mut self, peer: Peer) -> Result<ClientId, Refusal> {
+        let has_password = self.config.requirepass.is_some();
+        let refusal = if self.clients.len() >= self.surroundings.most_clients {
+            Refusal::TooManyClients
+        } else if self.config.protected_mode && !has_password && !peer.is_local {
+            Refusal::Protected
+        } else {
+            self.stats.connections += 1;
+            return Ok(self.clients.add(Client::new(peer, !has_password, self.now)));
+        };
+        self.stats.rejected_connections += 1;
+        Err(refusal)
+    }
+
+    pub fn disconnect(&mut self, id: ClientId) {
+        self.unpark(id);
+        self.clients.remove(id);
+    }
+
+    #[inline]
+    pub fn client_mut(&mut self, id: ClientId) -> Option<&mut Client> {
+        self.clients.get_mut(id)
+    }
+
+    /// Notes that `count` bytes of a client's replies have been sent.
+    pub fn note_sent(&mut self, id: ClientId, count: usize) {
+        self.stats.output_bytes += count as u64;
+        if self.clients.get_mut(id).is_some_and(|client| client.note_sent(count, self.now)) {
+            self.clients.schedule(id);
+        }
+    }
+
+    /// Runs what it can after `count` bytes were appended to a client's inbox. 0 is end of input.
+    pub fn note_received(&mut self, id: ClientId, count: usize) {
+        self.stats.input_bytes += count as u64;
+        let Some(client) = self.clients.get_mut(id) else { return };
+        client.note_received(count, self.now);
+        if client.inbox.pending_bytes() > self.config.client_query_buffer_limit {
+            tracing::warn!(
+                "Closing {}: its unexecuted input is over client-query-buffer-limit",
+                client.peer.address
+            );
+            self.stats.query_buffer_disconnections += 1;
+            client.kill();
+        }
+        self.run(id);
+    }
+
+    /// Has [`Self::take_touched`] name this client.
+    pub fn touch(&mut self, id: ClientId) {
+        self.clients.touch(id);
+    }
+
+    /// Adds to `ids` the clients that have replies to send, want input again, or are to be closed.
+    pub fn take_touched(&mut self, ids: &mut Vec<ClientId>) {
+        self.clients.take_touched(ids);
+    }
+
+    /// Call before each round of work.
+    pub fn read_clock(&mut self) {
+        self.now = Now::read(&*self.clock);
+        self.store.now = self.now;
+    }
+
+    pub fn take_jobs(&mut self) -> impl Iterator<Item = Job> {
+        self.store.take_jobs()
+    }
+
+    /// Takes a job's result. The clients that it was for run in the next [`Self::resume`].
+    pub fn complete(&mut self, done: Done) {
+        self.store.complete(done);
+    }
+
+    /// Runs the clients that can go on without new input.
+    pub fn resume(&mut self) {
+        self.resume_parked();
+        for id in self.clients.take_scheduled() {
+            self.run(id);
+        }
+    }
+
+    /// Does a short slice of background work. Returns whether there is more to do right away.
+    pub fn work(&mut self) -> bool {
+        let more = self.store.work();
+        self.publish_changes();
+        more
+    }
+
+    /// Whether [`Self::resume`] has anyone to run, or [`Self::take_jobs`] anything to give.
+    pub fn has_runnable(&mut self) -> bool {
+        self.clients.has_scheduled()
+            || self.may_resume_parked()
+            || self.store.vm().is_some_and(Vm::has_jobs)
+    }
+
+    /// Upkeep, `hz` times a second.
+    pub fn tick(&mut self) {
+        self.store.tick();
+        self.stats.tick(self.now);
+        self.clients.tick(&self.config, self.now);
+    }
+
+    /// Does what SHUTDOWN does.
+    pub fn shut_down(&mut self) {
+        self.is_stopped = true;
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped
+    }
+}

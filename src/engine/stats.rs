@@ -1,0 +1,119 @@
+//! The counters behind INFO.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::ClientId;
+use super::table::Row;
+use crate::alloc;
+use crate::clock::Now;
+use crate::vm::QueueLengths;
+
+/// Rates are averaged over this many ticks.
+const RATE_SAMPLES: usize = 16;
+
+/// What the engine reports about the process around it, and does not find out for itself.
+pub struct Surroundings {
+    pub run_id: String,
+    pub started: Now,
+    pub startup_bytes: usize,
+    pub port: u16,
+    /// `maxclients`, or fewer if there are not the file descriptors for it.
+    pub most_clients: usize,
+    pub queues: QueueLengths,
+}
+
+impl Surroundings {
+    pub(super) fn new(started: Now, random: &mut fastrand::Rng) -> Self {
+        Self {
+            run_id: (0..40).map(|_| random.digit(16)).collect(),
+            started,
+            startup_bytes: alloc::used_bytes(),
+            port: 0,
+            most_clients: ClientId::MOST_AT_ONCE,
+            queues: QueueLengths::default(),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct CommandStats {
+    pub calls: u64,
+    pub nanos: u64,
+    pub rejected: u64,
+    pub failed: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub commands: f64,
+    pub input_bytes: f64,
+    pub output_bytes: f64,
+}
+
+/// Since start-up or CONFIG RESETSTAT.
+#[derive(Default)]
+pub(super) struct Stats {
+    pub connections: u64,
+    pub rejected_connections: u64,
+    pub query_buffer_disconnections: u64,
+    pub commands: u64,
+    pub input_bytes: u64,
+    pub output_bytes: u64,
+    /// Times that a client was parked for its values, and for memory.
+    pub parks: u64,
+    pub throttles: u64,
+    pub peak_bytes: usize,
+    pub by_command: Vec<CommandStats>,
+    /// By the first word of the error.
+    pub errors: BTreeMap<String, u64>,
+    recent: VecDeque<(u64, Totals)>,
+}
+
+impl Stats {
+    pub fn new(commands: usize, now: Now) -> Self {
+        let mut stats =
+            Self { by_command: vec![CommandStats::default(); commands], ..Self::default() };
+        stats.tick(now);
+        stats
+    }
+
+    #[inline]
+    pub fn note_call(&mut self, row: Row, nanos: u64, failed: bool) {
+        let stats = &mut self.by_command[usize::from(row.index)];
+        stats.calls += 1;
+        stats.nanos += nanos;
+        stats.failed += u64::from(failed);
+        self.commands += 1;
+    }
+
+    pub fn note_rejection(&mut self, row: Row) {
+        self.by_command[usize::from(row.index)].rejected += 1;
+    }
+
+    pub fn note_error(&mut self, text: &str) {
+        *self.errors.entry(text.split(' ').next().unwrap_or_default().to_owned()).or_default() += 1;
+    }
+
+    pub fn tick(&mut self, now: Now) {
+        self.peak_bytes = self.peak_bytes.max(alloc::used_bytes());
+        if self.recent.len() > RATE_SAMPLES {
+            self.recent.pop_front();
+        }
+        let (commands, input_bytes) = (self.commands as f64, self.input_bytes as f64);
+        let totals = Totals { commands, input_bytes, output_bytes: self.output_bytes as f64 };
+        self.recent.push_back((now.steady_ms(), totals));
+    }
+
+    pub fn recent_per_second(&self) -> Totals {
+        let (Some((start, first)), Some((end, last))) = (self.recent.front(), self.recent.back())
+        else {
+            return Totals::default();
+        };
+        let seconds = (end - start).max(1) as f64 / 1000.0;
+        Totals {
+            commands: (last.commands - first.commands) / seconds,
+            input_bytes: (last.input_bytes - first.input_bytes) / seconds,
+            output_bytes: (last.output_bytes - first.output_bytes) / seconds,
+        }
+    }
+}

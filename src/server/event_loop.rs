@@ -1,0 +1,242 @@
+//! One task that owns the engine and every socket, and works in rounds.
+//!
+//! A round takes the workers' results, reads from each ready socket and runs what came, hands new
+//! jobs to the workers, and sends replies. So hand-offs and wake-ups go in batches.
+
+use std::future::poll_fn;
+use std::io;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{Interval, MissedTickBehavior};
+
+use super::connection::{Connection, Next};
+use super::listener::Listeners;
+use super::resident;
+use super::wakeups::Wakeups;
+use crate::config::Config;
+use crate::engine::{ClientId, Engine};
+use crate::logging::LogHandle;
+use crate::process::raise_descriptor_limit;
+use crate::vm::Workers;
+
+/// For listeners, the swap file, logs and persistence.
+const RESERVED_DESCRIPTORS: usize = 32;
+const ACCEPTS_PER_ROUND: usize = 256;
+/// Replies go out after this many connections, so that their clients need not wait for the rest.
+const CONNECTIONS_PER_FLUSH: usize = 16;
+
+pub(super) struct Signals([(Signal, &'static str); 2]);
+
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        // Once caught, these never end the process: a write past the size limit just fails.
+        for ignored in [SignalKind::from_raw(libc::SIGXFSZ), SignalKind::hangup()] {
+            drop(signal(ignored)?);
+        }
+        Ok(Self([
+            (signal(SignalKind::terminate())?, "SIGTERM"),
+            (signal(SignalKind::interrupt())?, "SIGINT"),
+        ]))
+    }
+}
+
+pub(super) struct EventLoop {
+    engine: Engine,
+    workers: Option<Workers>,
+    listeners: Listeners,
+    /// False from a failure to accept, such as for want of descriptors, until the next tick.
+    is_accepting: bool,
+    /// By their clients' slots.
+    connections: Vec<Option<Connection>>,
+    wakeups: Wakeups,
+    /// To be read from in the next round.
+    ready: Vec<ClientId>,
+    /// To be written to at the next flush.
+    touched: Vec<ClientId>,
+    ticker: Interval,
+    signals: Signals,
+    log: Option<LogHandle>,
+}
+
+impl EventLoop {
+    pub async fn run(
+        engine: Engine,
+        listeners: Listeners,
+        signals: Signals,
+        log: Option<LogHandle>,
+    ) -> io::Result<()> {
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        let threaded = engine.store().vm().filter(|vm| vm.is_threaded());
+        let workers = threaded
+            .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
+            .transpose()?;
+        let mut this = Self {
+            ticker: ticker(engine.config()),
+            engine,
+            workers,
+            listeners,
+            is_accepting: true,
+            connections: Vec::new(),
+            wakeups: Wakeups::new(waker),
+            ready: Vec::new(),
+            touched: Vec::new(),
+            signals,
+            log,
+        };
+        this.fit_descriptor_limit();
+        tracing::info!("Ready to accept connections on {}", this.listeners.addresses().join(", "));
+        while !this.engine.is_stopped() {
+            poll_fn(|cx| this.round(cx)).await;
+            tokio::task::yield_now().await;
+        }
+        // The system takes memory back far quicker than freeing each key would.
+        std::mem::forget(this.engine);
+        Ok(())
+    }
+
+    /// Ready if another round should follow without waiting for anything.
+    fn round(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.engine.read_clock();
+        self.take_signals(cx);
+        self.take_results();
+        self.engine.resume();
+        self.flush();
+        let has_more_to_accept = self.accept(cx);
+        let mut ready = std::mem::take(&mut self.ready);
+        ready.extend(self.wakeups.take());
+        for group in ready.chunks(CONNECTIONS_PER_FLUSH) {
+            group.iter().for_each(|&id| self.receive(id));
+            self.flush();
+        }
+        self.apply_new_config();
+        while self.ticker.poll_tick(cx).is_ready() {
+            self.is_accepting = true;
+            resident::keep_bounded(self.engine.store_mut());
+            self.engine.tick();
+        }
+        let has_more_work = self.engine.work();
+        self.flush();
+        self.ready.sort_unstable();
+        self.ready.dedup();
+        let is_busy = has_more_work
+            || has_more_to_accept
+            || !self.ready.is_empty()
+            || self.engine.has_runnable();
+        if is_busy || self.engine.is_stopped() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn take_signals(&mut self, cx: &mut Context<'_>) {
+        for (signal, name) in &mut self.signals.0 {
+            while let Poll::Ready(Some(())) = signal.poll_recv(cx) {
+                tracing::info!("Received {name}.");
+                self.engine.shut_down();
+            }
+        }
+    }
+
+    fn take_results(&mut self) {
+        let Some(workers) = &mut self.workers else { return };
+        self.engine.surroundings.queues = workers.queue_lengths();
+        while let Some(done) = workers.next_finished() {
+            self.engine.complete(done);
+        }
+    }
+
+    /// Returns whether more connections may be waiting.
+    fn accept(&mut self, cx: &mut Context<'_>) -> bool {
+        for _ in 0..ACCEPTS_PER_ROUND {
+            if !self.is_accepting {
+                return false;
+            }
+            match self.listeners.poll_accept(cx, self.engine.config()) {
+                Poll::Pending => return false,
+                Poll::Ready(Ok((stream, peer))) => match self.engine.connect(peer) {
+                    Ok(id) => {
+                        self.connections
+                            .resize_with(self.connections.len().max(id.slot() + 1), || None);
+                        self.connections[id.slot()] =
+                            Some(Connection { id, stream, waker: self.wakeups.waker_for(id) });
+                        self.ready.push(id);
+                    }
+                    Err(refusal) => stream.refuse(&refusal),
+                },
+                Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Poll::Ready(Err(error)) => {
+                    tracing::warn!("Could not accept a connection: {error}");
+                    self.is_accepting = false;
+                }
+            }
+        }
+        true
+    }
+
+    fn receive(&mut self, id: ClientId) {
+        let Some(connection) = self.connections[id.slot()].as_mut().filter(|it| it.id == id) else {
+            return;
+        };
+        match connection.receive(&mut self.engine) {
+            Ok(()) => self.engine.touch(id),
+            Err(_) => self.close(id),
+        }
+    }
+
+    fn flush(&mut self) {
+        if let Some(workers) = &mut self.workers {
+            self.engine.take_jobs().for_each(|job| workers.submit(job));
+        }
+        let mut touched = std::mem::take(&mut self.touched);
+        self.engine.take_touched(&mut touched);
+        for id in touched.drain(..) {
+            match self.connections[id.slot()]
+                .as_mut()
+                .map(|connection| connection.send(&mut self.engine))
+            {
+                Some(Ok(Next::Sleep)) | None => {}
+                Some(Ok(Next::GoOn)) => self.ready.push(id),
+                Some(Ok(Next::Close) | Err(_)) => self.close(id),
+            }
+        }
+        self.touched = touched;
+    }
+
+    fn close(&mut self, id: ClientId) {
+        self.connections[id.slot()] = None;
+        self.engine.disconnect(id);
+    }
+
+    fn apply_new_config(&mut self) {
+        let Some(config) = self.engine.take_new_config() else { return };
+        self.log.iter().for_each(|log| log.set_level(config.loglevel));
+        if tick_period(config) != self.ticker.period() {
+            self.ticker = ticker(config);
+        }
+        self.fit_descriptor_limit();
+    }
+
+    fn fit_descriptor_limit(&mut self) {
+        let configured = self.engine.config().maxclients;
+        let wanted =
+            if configured == 0 { usize::MAX } else { configured }.min(ClientId::MOST_AT_ONCE);
+        let allowed = raise_descriptor_limit(wanted + RESERVED_DESCRIPTORS)
+            .saturating_sub(RESERVED_DESCRIPTORS)
+            .max(1);
+        let before = std::mem::replace(&mut self.engine.surroundings.most_clients, allowed);
+        if allowed < configured && allowed != before {
+            tracing::warn!(
+                "The limit on open files allows only {allowed} clients. Raise it with `ulimit -n` to serve more."
+            );
+        }
+    }
+}
+
+fn tick_period(config: &Config) -> Duration {
+    Duration::from_secs(1) / config.hz
+}
+
+fn ticker(config: &Config) -> Interval {
+    let mut ticker = tokio::time::interval(tick_period(config));
+    ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticker
+}

@@ -1,0 +1,129 @@
+//! The edge of the program: sockets, timers, signals and the swap file, around one [`Engine`].
+
+mod connection;
+mod event_loop;
+mod listener;
+mod resident;
+mod wakeups;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+
+use crate::clock::SystemClock;
+use crate::config::Config;
+use crate::engine::{Engine, RenameError};
+use crate::logging::LogHandle;
+use crate::swapfile::{Device, Geometry, OpenError, SwapFile};
+use crate::vm::Vm;
+use event_loop::{EventLoop, Signals};
+use listener::Listeners;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: String, cause: io::Error },
+    #[error("there is nothing to listen on: set port and bind, or unixsocket")]
+    NoListener,
+    #[error("cannot use the swap file {path:?}: {cause}")]
+    SwapFile { path: PathBuf, cause: OpenError },
+    #[error("there is not enough RAM for one bit per page; lower vm-pages or raise vm-page-size")]
+    Bitmap,
+    #[error(transparent)]
+    Rename(#[from] RenameError),
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+/// Removes the swap file however the server ends, short of being killed.
+struct SwapFileGuard(Arc<SwapFile>);
+
+impl Drop for SwapFileGuard {
+    fn drop(&mut self) {
+        self.0.remove();
+    }
+}
+
+/// A server that holds its sockets and its swap file, and has yet to serve.
+pub struct Server {
+    engine: Engine,
+    listeners: Listeners,
+    signals: Signals,
+    swap_file: Option<SwapFileGuard>,
+    runtime: LocalRuntime,
+}
+
+impl Server {
+    pub fn open(config: Config) -> Result<Self, ServerError> {
+        Self::open_with(config, |file| file)
+    }
+
+    /// `wrap` puts something between the server and its swap file, to hold up or fail its I/O.
+    pub fn open_with(
+        config: Config,
+        wrap: impl FnOnce(Arc<SwapFile>) -> Arc<dyn Device>,
+    ) -> Result<Self, ServerError> {
+        // Workers' wake-ups must not keep the loop from looking at its sockets.
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .event_interval(2)
+            .build_local(LocalOptions::default())?;
+        let (signals, listeners) = {
+            let _context = runtime.enter();
+            (Signals::catch()?, Listeners::bind(&config)?)
+        };
+        let (mut swap_file, mut vm) = (None, None);
+        if config.vm_enabled {
+            let geometry =
+                Geometry { page_size: config.vm_page_size as u64, pages: config.vm_pages };
+            let file = &swap_file.insert(open_swap_file(&config, geometry)?).0;
+            vm = Some(
+                Vm::new(wrap(Arc::clone(file)), geometry, config.vm_max_threads)
+                    .ok_or(ServerError::Bitmap)?,
+            );
+        }
+        let mut engine = Engine::new(config, vm, Box::new(SystemClock::default()), random_seed()?)?;
+        engine.surroundings.port = listeners.port();
+        Ok(Self { engine, listeners, signals, swap_file, runtime })
+    }
+
+    /// Serves until SHUTDOWN or a signal.
+    pub fn run(self, log: Option<LogHandle>) -> Result<(), ServerError> {
+        let Self { engine, listeners, signals, swap_file, runtime } = self;
+        // As a task, it is woken without the system call that the main future would need.
+        let serving = EventLoop::run(engine, listeners, signals, log);
+        let outcome = runtime.block_on(runtime.spawn_local(tokio::task::unconstrained(serving)));
+        drop(swap_file);
+        Ok(outcome.map_err(io::Error::from)??)
+    }
+}
+
+fn open_swap_file(config: &Config, geometry: Geometry) -> Result<SwapFileGuard, ServerError> {
+    let path = config.dir.join(&config.vm_swap_file);
+    let file = SwapFile::open(&path, geometry)
+        .map_err(|cause| ServerError::SwapFile { path: path.clone(), cause })?;
+    let mode = match config.vm_max_threads {
+        0 => "blocking".to_owned(),
+        threads => format!("{threads} threads"),
+    };
+    tracing::info!(
+        "Swapping above {} bytes to {path:?}: {} pages of {} bytes, {mode}.",
+        config.vm_max_memory,
+        geometry.pages,
+        geometry.page_size
+    );
+    if file.is_in_memory() {
+        tracing::warn!(
+            "The swap file is on tmpfs, which is RAM, so swapping saves none. Put vm-swap-file on a disk."
+        );
+    }
+    Ok(SwapFileGuard(Arc::new(file)))
+}
+
+fn random_seed() -> io::Result<u64> {
+    let mut seed = [0; 8];
+    rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(seed))
+}

@@ -1,0 +1,8 @@
+//! Tests of the real binary over TCP. They are one program so that it is linked once.
+
+// A failed unwrap in a helper is a failed test.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod strings;

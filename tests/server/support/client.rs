@@ -1,0 +1,115 @@
+//! A blocking client.
+
+use std::io::{self, BufReader, Write};
+use std::net::TcpStream;
+
+use super::{PATIENCE, Reply, eventually};
+
+pub struct Client(BufReader<TcpStream>);
+
+pub fn encode(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
+    for word in words.iter().map(AsRef::as_ref) {
+        write!(bytes, "${}\r\n", word.len()).unwrap();
+        bytes.extend_from_slice(word);
+        bytes.extend_from_slice(b"\r\n");
+    }
+    bytes
+}
+
+impl Client {
+    pub fn connect(port: u16) -> io::Result<Self> {
+        let stream = TcpStream::connect(("127.0.0.1", port))?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        Ok(Self(BufReader::with_capacity(64 << 10, stream)))
+    }
+
+    pub fn stream(&self) -> &TcpStream {
+        self.0.get_ref()
+    }
+
+    #[track_caller]
+    pub fn send_raw(&mut self, bytes: &[u8]) {
+        self.stream().write_all(bytes).unwrap();
+    }
+
+    /// Sends a command written as in redis-cli, without reading its reply.
+    #[track_caller]
+    pub fn send(&mut self, line: &str) {
+        self.send_raw(&encode(&pagedis::words::split(line.as_bytes()).unwrap()));
+    }
+
+    /// An error once the server has closed the connection.
+    pub fn try_receive(&mut self) -> io::Result<Reply> {
+        Reply::read(&mut self.0)
+    }
+
+    #[track_caller]
+    pub fn receive(&mut self) -> Reply {
+        self.try_receive().unwrap()
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, line: &str) -> Reply {
+        self.send(line);
+        self.receive()
+    }
+
+    #[track_caller]
+    pub fn call(&mut self, words: &[&[u8]]) -> Reply {
+        self.send_raw(&encode(words));
+        self.receive()
+    }
+
+    /// `expected` is written as [`Reply`] displays itself.
+    #[track_caller]
+    pub fn expect(&mut self, line: &str, expected: &str) {
+        assert_eq!(self.run(line).to_string(), expected, "{line}");
+    }
+
+    /// Runs lines of `COMMAND => reply`. If the server swaps, each finds every value swapped.
+    #[track_caller]
+    pub fn script(&mut self, script: &str) {
+        for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
+            let (command, expected) = line.split_once(" =>").unwrap();
+            self.swap_all_out();
+            self.expect(command, expected.trim());
+        }
+    }
+
+    /// Swaps out every value in the selected database, if the server swaps.
+    #[track_caller]
+    pub fn swap_all_out(&mut self) {
+        if let Reply::Many(_, keys) = self.run("KEYS *") {
+            for key in keys {
+                let Reply::Bulk(key) = key else { panic!("not a key: {key}") };
+                self.call(&[b"DEBUG", b"SWAPOUT", &key]);
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn is_swapped(&mut self, key: &str) -> bool {
+        self.run(&format!("DEBUG OBJECT {key}")).text().starts_with("Value swapped at")
+    }
+
+    #[track_caller]
+    pub fn info(&mut self, field: &str) -> String {
+        let info = self.run("INFO all").text();
+        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_else(|| panic!("INFO has no {field}")).to_owned()
+    }
+
+    #[track_caller]
+    pub fn stat(&mut self, field: &str) -> u64 {
+        self.info(field).parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_info(&mut self, field: &str, value: impl ToString) {
+        let value = value.to_string();
+        eventually(&format!("{field}:{value}"), || self.info(field) == value);
+    }
+}

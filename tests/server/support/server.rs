@@ -1,0 +1,135 @@
+//! The real binary, in a folder and on a port of its own.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use tempfile::TempDir;
+
+use super::{Client, eventually};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Blocking,
+    Threaded,
+    NoVm,
+}
+
+impl Mode {
+    /// A 256 MB file of small pages, and every value swapped. Later directives override these.
+    pub fn directives(self) -> &'static str {
+        match self {
+            Self::Blocking => {
+                "--vm-enabled yes --vm-max-memory 0 --vm-page-size 64 --vm-pages 4194304 --vm-max-threads 0"
+            }
+            Self::Threaded => {
+                "--vm-enabled yes --vm-max-memory 0 --vm-page-size 64 --vm-pages 4194304 --vm-max-threads 2"
+            }
+            Self::NoVm => "--vm-enabled no",
+        }
+    }
+}
+
+/// Runs a test against a fresh server in each swap mode.
+pub fn in_both_modes(directives: &str, test: impl Fn(&mut Server)) {
+    for mode in [Mode::Blocking, Mode::Threaded] {
+        println!("{mode:?} mode");
+        test(&mut Server::start(mode, directives));
+    }
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub struct Server {
+    child: Option<Child>,
+    folder: TempDir,
+    pub port: u16,
+}
+
+impl Server {
+    /// `directives` are command-line words, quoted as in a shell. Snapshots are off unless they say.
+    #[track_caller]
+    pub fn start(mode: Mode, directives: &str) -> Self {
+        let mut server = Self::unstarted();
+        server.try_start(&format!("{} --save '' {directives}", mode.directives())).unwrap();
+        server
+    }
+
+    /// An empty folder on a real disk, to put files in before [`Self::try_start`].
+    pub fn unstarted() -> Self {
+        Self { child: None, folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), port: 0 }
+    }
+
+    /// Kills any earlier process first. On failure, returns what the server printed.
+    pub fn try_start(&mut self, arguments: &str) -> Result<(), String> {
+        self.kill();
+        loop {
+            self.port = free_port();
+            let log = File::create(self.path("output.log")).unwrap();
+            let words = pagedis::words::split(arguments.as_bytes()).unwrap();
+            let child = Command::new(env!("CARGO_BIN_EXE_pagedis-server"))
+                .args(words.into_iter().map(|word| String::from_utf8(word).unwrap()))
+                .args(["--port", &self.port.to_string()])
+                .current_dir(self.folder.path())
+                .stdin(Stdio::null())
+                .stderr(log.try_clone().unwrap())
+                .stdout(log)
+                .spawn();
+            self.child = Some(child.unwrap());
+            eventually("start-up", || {
+                self.log().contains("Ready to accept") || self.exit_status().is_some()
+            });
+            match self.log() {
+                log if log.contains("Ready to accept") => return Ok(()),
+                // Another test took the port first.
+                log if log.contains(&format!("port {}: Address already in use", self.port)) => {}
+                log => return Err(log),
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.port).unwrap()
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("output.log")).unwrap_or_default()
+    }
+
+    pub fn pid(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_child(self.child.as_ref().unwrap())
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+    }
+
+    pub fn await_exit(&mut self) -> ExitStatus {
+        eventually("exit", || self.exit_status().is_some());
+        self.exit_status().unwrap()
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.as_mut()?.try_wait().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            println!("{}", self.log());
+        }
+    }
+}

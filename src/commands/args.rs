@@ -76,6 +76,18 @@ impl<'a> Args<'a> {
         parse_float(self.bytes()?).ok_or(CommandError::NotFloat)
     }
 
+    /// An integer whose sign gives a direction or a mode, so that its opposite must exist.
+    pub fn negatable(&mut self) -> Result<i64, CommandError> {
+        Some(self.integer()?).filter(|&number| number != i64::MIN).ok_or(CommandError::NotNegatable)
+    }
+
+    /// A count. Anything else, a word that is no integer included, gives `error`.
+    #[inline]
+    pub fn at_least(&mut self, least: usize, error: CommandError) -> Result<usize, CommandError> {
+        let count = parse_integer(self.bytes()?).and_then(|count| usize::try_from(count).ok());
+        count.filter(|&count| count >= least).ok_or(error)
+    }
+
     /// A database's number, which may be out of range.
     pub fn database(&mut self) -> Result<usize, CommandError> {
         let number = i32::try_from(self.integer()?).map_err(|_| CommandError::NotInt32)?;

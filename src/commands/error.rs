@@ -1,5 +1,6 @@
 //! Every error that a command can reply with, worded as Redis 7.2 words it.
 
+use super::random::LARGEST_REPEATING_REPLY_MB;
 use crate::config::{RewriteError, SetError};
 use crate::resp::ProtocolError;
 use crate::store::StoreError;
@@ -59,10 +60,28 @@ pub enum CommandError {
     // Bits and HyperLogLog.
 
     // Lists and blocking.
+    #[error("ERR timeout is not a float or out of range")]
+    TimeoutNotFloat,
+    #[error("ERR timeout is negative")]
+    TimeoutNegative,
+    #[error("ERR timeout is out of range")]
+    TimeoutOutOfRange,
+    #[error("ERR numkeys should be greater than 0")]
+    KeyCountNotPositive,
+    #[error("ERR count should be greater than 0")]
+    CountNotPositive,
 
     // Hashes.
 
     // Sets and SORT.
+    #[error("ERR value is out of range, value must between {} and {}", -i64::MAX, i64::MAX)]
+    NotNegatable,
+    #[error("ERR value is out of range")]
+    CountOutOfRange,
+    #[error("ERR value is out of range, the reply would exceed {LARGEST_REPEATING_REPLY_MB} MB")]
+    RandomReplyTooLarge,
+    #[error("ERR LIMIT can't be negative")]
+    LimitNegative,
 
     // Sorted sets.
 

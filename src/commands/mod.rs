@@ -5,10 +5,13 @@
 //! It checks all its arguments and looks up all its keys before it changes anything.
 
 mod args;
+mod blocking;
 mod context;
 mod error;
 mod expiry;
 mod keys;
+mod random;
+mod ranges;
 mod scan;
 mod spec;
 mod strings;

@@ -23,7 +23,7 @@ pub fn check() -> Result<()> {
 }
 
 pub fn wait_until(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_secs(300);
+    const PATIENCE: Duration = Duration::from_secs(150);
     let start = Instant::now();
     while !done()? {
         check()?;

@@ -96,8 +96,17 @@ impl Load<'_> {
         work: &mut impl Workload,
         time: Duration,
     ) -> Result<Outcome> {
-        Self { until: Until::Elapsed(time / 2), ..self }.run(server, work)?;
-        Self { until: Until::Elapsed(time), ..self }.run(server, work)
+        let (mut poll, mut connections) = self.connect(server)?;
+        let mut run_for = |time| {
+            Self { until: Until::Elapsed(time), ..self }.drive(
+                server,
+                work,
+                &mut poll,
+                &mut connections,
+            )
+        };
+        run_for(time / 2)?;
+        run_for(time)
     }
 
     /// Keeps this load up on a second thread for as long as `foreground` runs.
@@ -117,10 +126,25 @@ impl Load<'_> {
         })
     }
 
-    pub fn run<W: Workload>(self, server: &Server, work: &mut W) -> Result<Outcome> {
-        let mut poll = Poll::new()?;
-        let connect = |index| Connection::open(server, &poll, Token(index));
-        let mut connections = (0..self.connections).map(connect).collect::<Result<Vec<_>>>()?;
+    pub fn run(self, server: &Server, work: &mut impl Workload) -> Result<Outcome> {
+        let (mut poll, mut connections) = self.connect(server)?;
+        self.drive(server, work, &mut poll, &mut connections)
+    }
+
+    fn connect<Ticket>(self, server: &Server) -> Result<(Poll, Vec<Connection<Ticket>>)> {
+        let poll = Poll::new()?;
+        let open = |index| Connection::open(server, &poll, Token(index));
+        let connections = (0..self.connections).map(open).collect::<Result<_>>()?;
+        Ok((poll, connections))
+    }
+
+    fn drive<W: Workload>(
+        self,
+        server: &Server,
+        work: &mut W,
+        poll: &mut Poll,
+        connections: &mut [Connection<W::Ticket>],
+    ) -> Result<Outcome> {
         let mut outcome = Outcome {
             served: 0,
             misses: 0,
@@ -131,7 +155,7 @@ impl Load<'_> {
         };
         let start = Instant::now();
         let mut busy = 0;
-        for connection in &mut connections {
+        for connection in &mut *connections {
             busy += usize::from(connection.send_batch(&self, work)?);
         }
         let mut events = Events::with_capacity(self.connections);

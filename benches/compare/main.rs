@@ -18,6 +18,9 @@ mod suites;
 mod values;
 mod wire;
 
+use std::process::ExitCode;
+use std::time::Instant;
+
 use anyhow::{Result, ensure};
 use clap::Parser;
 
@@ -25,9 +28,14 @@ use crate::options::Options;
 use crate::report::Report;
 use crate::suites::Bench;
 
-fn main() -> Result<()> {
-    let options = Options::parse();
-    if !options.bench && cfg!(debug_assertions) && std::env::args().len() == 1 {
+fn main() -> ExitCode {
+    let Err(error) = run(Options::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(options: Options) -> Result<()> {
+    if cfg!(debug_assertions) && !options.bench {
         // `cargo test --all-targets` runs benchmarks too, unoptimised and without `--bench`.
         eprintln!("Unoptimised timings mean nothing: run `cargo bench`.");
         return Ok(());
@@ -38,10 +46,11 @@ fn main() -> Result<()> {
 
     let mut failures = 0;
     for &suite in bench.options.suites() {
-        let mut report = Report::default();
+        let (start, mut report) = (Instant::now(), Report::default());
         // Whole rounds repeat, so that a drift in the machine's speed touches all servers alike.
         let outcome = (0..bench.options.repeats).try_for_each(|_| bench.run(suite, &mut report));
         print!("{report}");
+        eprintln!("\nThat suite took {:.0?}.", start.elapsed());
         outcome?;
         failures += report.failure_count();
     }

@@ -142,6 +142,7 @@ pub fn figures(figures: &[f64]) -> String {
     let text = |&figure: &f64| match figure {
         0.0 | 100.0.. => format!("{figure:.0}"),
         10.0.. => format!("{figure:.1}"),
+        ..0.1 => format!("{figure:.3}"),
         _ => format!("{figure:.2}"),
     };
     figures.iter().map(text).collect::<Vec<_>>().join(" / ")

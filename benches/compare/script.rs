@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use crate::load::Workload;
 use crate::wire::{self, Reply};
 
+#[derive(Clone)]
 pub struct Script {
     requests: Vec<u8>,
     /// Where each request starts, and where the last one ends.

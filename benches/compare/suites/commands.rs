@@ -1,7 +1,5 @@
 //! Every family of commands on resident values, and the RAM that collections take.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
@@ -15,7 +13,7 @@ use crate::server::Server;
 
 const MEMORY: Metric = Metric("Bytes per element, by RSS / by used_memory", Better::Lower);
 const COLLECTIONS: [&str; 5] = ["lists", "hashes", "sets", "integer sets", "sorted sets"];
-const FULL_ROW_SECONDS: f64 = 0.6;
+const FULL_ROW_SECONDS: f64 = 0.5;
 const SMALL: Shape = Shape { name: "small", first_key: 0, keys: 1000, members: 16 };
 
 #[derive(Clone, Copy)]
@@ -60,6 +58,15 @@ impl Shape {
         Load::ordered(256).run(server, &mut Script::once(lines)).map(drop)
     }
 
+    /// Pipelines hold whole templates, so that no connection sees another's half done.
+    fn load(self, template: &str) -> Load<'static> {
+        if self.keys == 1 && template.starts_with("SORT") {
+            // One round of full pipelines would take minutes.
+            return Load::ordered(1);
+        }
+        Load::pipelined(32_usize.next_multiple_of(template.split("; ").count()))
+    }
+
     fn script(self, template: &str) -> Script {
         let mut rng = Rng::with_seed(4);
         let lines = (0..self.members.max(4000)).map(|_| {
@@ -97,17 +104,30 @@ fn time_family(bench: &Bench, report: &mut Report, family: &Family, large: Shape
         return Ok(());
     }
     let time = bench.options.row_time(FULL_ROW_SECONDS);
-    bench.on_each(report, Contender::speaks_all_of_redis, &Setup::resident(), |server, report| {
-        SMALL.fill(server, family.fill)?;
-        if rows.iter().any(|(_, shape, _)| shape.name == large.name) {
-            large.fill(server, family.fill)?;
+    // Rows are short, so the servers take turns at each before the machine's speed can drift.
+    let mut servers = Vec::new();
+    for contender in bench.contenders.iter().filter(|contender| contender.speaks_all_of_redis()) {
+        report.attempt(family.name, contender, |_| {
+            let server = Server::start(contender, &Setup::resident(), &bench.options)?;
+            SMALL.fill(&server, family.fill)?;
+            if rows.iter().any(|(_, shape, _)| shape.name == large.name) {
+                large.fill(&server, family.fill)?;
+            }
+            servers.push(server);
+            Ok(())
+        })?;
+    }
+    for (row, shape, template) in rows {
+        let (load, script) = (shape.load(template), shape.script(template));
+        for server in &servers {
+            report.attempt(&row, server.contender, |report| {
+                let outcome = load.measure(server, &mut script.clone(), time)?;
+                record_speed(report, &row, server, &outcome);
+                Ok(())
+            })?;
         }
-        rows.iter().try_for_each(|(row, shape, template)| {
-            report.attempt(row, server.contender, |report| {
-                time_row(server, report, row, *shape, template, time)
-            })
-        })
-    })
+    }
+    Ok(())
 }
 
 fn row_name(family: &Family, shape: Shape, template: &str) -> String {
@@ -115,27 +135,6 @@ fn row_name(family: &Family, shape: Shape, template: &str) -> String {
         template.split("; ").filter_map(|command| command.split(' ').next()).collect();
     let name = format!("{}: {}", family.name, verbs.join(" + "));
     if family.both.is_empty() { name } else { format!("{name} ({})", shape.name) }
-}
-
-fn time_row(
-    server: &Server,
-    report: &mut Report,
-    row: &str,
-    shape: Shape,
-    template: &str,
-    time: Duration,
-) -> Result<()> {
-    let mut script = shape.script(template);
-    let group = template.split("; ").count();
-    // One round of full pipelines of a large SORT would outlast the row many times over.
-    let is_slow = shape.keys == 1 && template.starts_with("SORT");
-    let load = if is_slow {
-        Load { connections: 4, ..Load::ordered(group) }
-    } else {
-        Load::pipelined(32_usize.next_multiple_of(group))
-    };
-    record_speed(report, row, server, &load.measure(server, &mut script, time)?);
-    Ok(())
 }
 
 fn time_publishing(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -154,14 +153,9 @@ fn time_publishing(bench: &Bench, report: &mut Report) -> Result<()> {
                 // The thread ends when the server does.
                 std::thread::spawn(|| subscriber.discard_replies());
             }
-            time_row(
-                server,
-                report,
-                row,
-                SMALL,
-                PUBLISH,
-                bench.options.row_time(FULL_ROW_SECONDS),
-            )?;
+            let time = bench.options.row_time(FULL_ROW_SECONDS);
+            let outcome = SMALL.load(PUBLISH).measure(server, &mut SMALL.script(PUBLISH), time)?;
+            record_speed(report, row, server, &outcome);
             let reached: usize = server.client()?.run(PUBLISH)?.parse()?;
             ensure!(reached == SUBSCRIBERS, "only {reached} subscribers kept up");
             Ok(())
@@ -183,7 +177,6 @@ fn weigh(bench: &Bench, report: &mut Report, family: &Family, shape: Shape) -> R
         usage()?;
         let before = usage()?;
         shape.fill(server, family.fill)?;
-        server.settle()?;
         let (after, elements) = (usage()?, f64::from(shape.keys * shape.members));
         let per_element = [0, 1].map(|index| (after[index] - before[index]) / elements);
         report.record(MEMORY, &row, server.contender, &per_element);

@@ -9,12 +9,13 @@ use crate::interrupt::wait_until;
 use crate::report::{Better, Metric, Report};
 use crate::values::Values;
 
+const SWAPPED: Metric = Metric("Percent of values swapped", Better::Neither);
 const RSS_PER_KEY: Metric = Metric("Bytes of RSS per key", Better::Lower);
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (keys, values) = (bench.options.keys(10_000_000), Values::new(64, bench.options.values));
     let text = format!(
-        "{keys} keys of 16 bytes with values of 64, all swapped: `vm-max-memory 0`, and the \
+        "{keys} keys of 16 bytes with values of 64, at `vm-max-memory 0`, and the \
          default file of 134217728 pages of 32 bytes."
     );
     report.introduce("RAM per swapped key", &text);
@@ -29,10 +30,15 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         let mut dataset = Dataset::new(server, 0..keys, &values);
         dataset.fill(server)?;
         let mut client = server.client()?;
-        wait_until("every value is swapped", || {
-            Ok(client.info("vm_stats_swapped_objects")? >= keys.into())
-        })?;
+        let mut percent_swapped = || {
+            anyhow::Ok(100.0 * client.info("vm_stats_swapped_objects")? as f64 / f64::from(keys))
+        };
+        // Redis 2.4 samples its whole table for victims, and so never finds the last few.
+        let goal =
+            if matches!(server.contender.kind, Kind::LegacyVm { .. }) { 90.0 } else { 100.0 };
+        wait_until("the values are swapped", || Ok(percent_swapped()? >= goal))?;
         server.settle()?;
+        report.record(SWAPPED, "When measured", server.contender, &[percent_swapped()?]);
         let rss = server.rss_bytes()?;
         dataset.verify_sample(server)?;
         for (row, bytes) in [

@@ -59,7 +59,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         })?;
     }
     bench.on_each(report, takes_part(QUEUE), &Setup::resident(), |server, report| {
-        cycle_queue(server, report, bench.options.row_time(3.0))
+        cycle_queue(server, report, bench.options.row_time(2.0))
     })
 }
 

@@ -139,7 +139,7 @@ fn time_logged_writes(
                 let mut dataset = Dataset::new(server, 0..options.swap_keys(), values);
                 let mut writes = dataset.mix(Uniform, 100);
                 let outcome =
-                    Load::pipelined(depth).measure(server, &mut writes, options.row_time(3.0))?;
+                    Load::pipelined(depth).measure(server, &mut writes, options.row_time(2.0))?;
                 record_speed(report, &row, server, &outcome);
                 Ok(())
             })?;

@@ -25,7 +25,7 @@ const BYSTANDER: Metric = Metric(
 
 const BULK_LOAD: &str = "Bulk load";
 const RESIDENT_KEYS: &str = "Resident keys";
-const FULL_ROW_SECONDS: f64 = 4.0;
+const FULL_ROW_SECONDS: f64 = 3.0;
 
 /// Name, popularity, percent of writes, pipeline depth.
 const MIXES: [(&str, Popularity, u32, usize); 5] = [

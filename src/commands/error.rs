@@ -10,6 +10,8 @@ pub type CommandResult = Result<(), CommandError>;
 
 /// The most of a client's own words that an error repeats.
 const LONGEST_QUOTE: usize = 128;
+const POLICY_SWITCH_NOTE: &str = "Please note that when switching between policies at runtime LRU \
+    and LFU data will take some time to adjust.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
@@ -48,6 +50,13 @@ pub enum CommandError {
     ExpireNxWithOthers,
     #[error("ERR GT and LT options at the same time are not compatible")]
     ExpireGtWithLt,
+    #[error("ERR An LFU maxmemory policy is selected, idle time not tracked. {POLICY_SWITCH_NOTE}")]
+    Lfu,
+    #[error(
+        "ERR An LFU maxmemory policy is not selected, access frequency not tracked. \
+         {POLICY_SWITCH_NOTE}"
+    )]
+    NotLfu,
 
     // Strings.
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
@@ -56,6 +65,8 @@ pub enum CommandError {
     OffsetOutOfRange,
     #[error("ERR decrement would overflow")]
     DecrementOverflow,
+    #[error("ERR increment would produce NaN or Infinity")]
+    NotFiniteSum,
 
     // Bits and HyperLogLog.
 
@@ -90,6 +101,16 @@ pub enum CommandError {
     // Transactions and pub/sub.
 
     // Persistence.
+
+    // Scripts and functions.
+    #[error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")]
+    FunctionFlushOption,
+    #[error("ERR SCRIPT FLUSH only support SYNC|ASYNC option")]
+    ScriptFlushOption,
+    #[error("ERR library name argument was not given")]
+    NoLibraryName,
+    #[error("ERR Unknown argument {0}")]
+    UnknownArgument(Box<str>),
 
     // Dispatch.
     #[error("ERR Protocol error: {0}")]

@@ -10,6 +10,7 @@ mod context;
 mod error;
 mod expiry;
 mod keys;
+mod object;
 mod random;
 mod ranges;
 mod scan;
@@ -26,5 +27,6 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::String, strings::COMMANDS),
     (Family::Generic, keys::COMMANDS),
+    (Family::Generic, object::COMMANDS),
     (Family::Generic, expiry::COMMANDS),
 ];

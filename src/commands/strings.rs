@@ -4,7 +4,7 @@ use super::Needs::{Key, Read, ReadIf, Write};
 use super::expiry::{Unit, expire_at, make_permanent};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
-use crate::number::parse_integer;
+use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Request;
 use crate::store::{Event, Expiry, StoreError};
 
@@ -49,6 +49,8 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "incrby" "key increment", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => |cx, args| add(cx, args.bytes()?, args.integer()?);
     /// Subtracts from an integer.
     "decrby" "key decrement", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => decrby;
+    /// Adds to a decimal number.
+    "incrbyfloat" "key increment", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => incrbyfloat;
 };
 
 fn get(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -305,5 +307,19 @@ fn add(cx: &mut Context<'_>, key: &[u8], step: i64) -> CommandResult {
     cx.db.set(key, itoa::Buffer::new().format(next).as_bytes(), Expiry::Keep);
     cx.db.changed(key, Event::string("incrby"));
     cx.reply.integer(next);
+    Ok(())
+}
+
+fn incrbyfloat(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, increment) = (args.bytes()?, args.bytes()?);
+    let sum = match add_floats(cx.db.string(key)?.unwrap_or(b"0"), increment) {
+        Ok(sum) => sum,
+        Err(FloatError::NotFinite) => return Err(CommandError::NotFiniteSum),
+        Err(_) => return Err(CommandError::NotFloat),
+    };
+    cx.db.set(key, sum.as_bytes(), Expiry::Keep);
+    cx.db.changed(key, Event::string("incrbyfloat"));
+    cx.effects.propagate_as([b"SET", key, sum.as_bytes(), b"KEEPTTL"]);
+    cx.reply.bulk(sum);
     Ok(())
 }

@@ -150,3 +150,9 @@ impl Default for OutputBufferLimits {
         }
     }
 }
+
+impl EvictionPolicy {
+    pub fn is_lfu(self) -> bool {
+        matches!(self, Self::VolatileLfu | Self::AllKeysLfu)
+    }
+}

@@ -1,6 +1,6 @@
 //! How a use of a key changes its access data.
 
-use crate::config::{Config, EvictionPolicy};
+use crate::config::Config;
 use crate::keyspace::{Access, Tick};
 
 /// A new key starts above zero, so that it has a chance to be used before it is evicted.
@@ -18,9 +18,8 @@ pub struct Usage {
 
 impl Usage {
     pub fn new(config: &Config) -> Self {
-        use EvictionPolicy::{AllKeysLfu, VolatileLfu};
         Self {
-            counts_frequency: matches!(config.maxmemory_policy, AllKeysLfu | VolatileLfu),
+            counts_frequency: config.maxmemory_policy.is_lfu(),
             log_factor: config.lfu_log_factor,
             decay_minutes: config.lfu_decay_time,
         }

@@ -4,7 +4,9 @@ mod config;
 mod connection;
 mod databases;
 mod debug;
+mod functions;
 mod info;
+mod object;
 
 use super::{ClientId, Engine};
 use crate::commands::{Args, Command, CommandResult, Family};
@@ -16,6 +18,8 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Server, config::COMMANDS),
     (Family::Server, databases::COMMANDS),
     (Family::Server, debug::COMMANDS),
+    (Family::Server, functions::COMMANDS),
+    (Family::Generic, object::COMMANDS),
     (Family::Server, info::COMMANDS),
 ];
 

@@ -1,5 +1,9 @@
 //! Numbers as Redis reads and writes them.
 
+mod extended;
+
+pub use extended::{FloatError, add_floats};
+
 /// Reads an integer in its one canonical form: no plus sign, spaces, leading zeros or `-0`.
 /// Printing the result therefore gives back `text`.
 #[inline]

@@ -5,8 +5,11 @@
 
 #![allow(unsafe_code)]
 
+use std::ptr::null_mut;
+
 use tikv_jemalloc_ctl::thread::{ThreadLocal, allocatedp, deallocatedp};
-use tikv_jemalloc_ctl::{epoch, raw, stats};
+use tikv_jemalloc_ctl::{epoch, stats};
+use tikv_jemalloc_sys::mallctl;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -37,13 +40,9 @@ pub(super) fn net_bytes_of_thread() -> u64 {
 
 /// Gives the pages that hold no allocation back to the system now, not over the next seconds.
 pub fn return_free_memory() {
-    const DECAY: &[u8] = b"arena.0.dirty_decay_ms\0";
-    // SAFETY: the key is an `ssize_t` that any thread may read and set. Setting it, even to the
-    // value it has, makes jemalloc treat every unused page as fully decayed.
-    let outcome = unsafe { raw::read::<isize>(DECAY).and_then(|delay| raw::write(DECAY, delay)) };
-    if let Err(error) = outcome {
-        tracing::debug!("Could not return free memory: {error}");
-    }
+    // SAFETY: this control takes and returns nothing, which the null pointers say. It can fail
+    // only for an arena that does not exist.
+    unsafe { mallctl(c"arena.0.purge".as_ptr(), null_mut(), null_mut(), null_mut(), 0) };
 }
 
 /// jemalloc's own totals. Gathering them takes microseconds, so they are for reports and timers.

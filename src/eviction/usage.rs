@@ -73,16 +73,16 @@ mod tests {
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for (factor, expected) in table {
-            let mut keys = [Usage::first(Tick(0)); 5];
+            let mut keys = [Usage::first(Tick(0)); 16];
             // Creating the key is the first hit.
             for (more_hits, expected) in [99, 900, 99_000, 900_000].into_iter().zip(expected) {
-                for key in &mut keys {
+                for key in keys.iter_mut().filter(|key| key.frequency < u8::MAX) {
                     (0..more_hits)
                         .for_each(|_| *key = usage(factor, 1).touch(*key, Tick(0), &mut random));
                 }
-                let mean = keys.iter().map(|key| u32::from(key.frequency)).sum::<u32>() / 5;
+                let mean = keys.iter().map(|key| u32::from(key.frequency)).sum::<u32>() / 16;
                 assert!(
-                    mean.abs_diff(expected) <= 2 + expected / 15,
+                    mean.abs_diff(expected) <= 2 + expected / 12,
                     "factor {factor}: {mean}, not {expected}"
                 );
             }

@@ -105,6 +105,7 @@ impl SwapFile {
         self.file.sync_data()?;
         let bytes = geometry.file_bytes();
         self.file.set_len(bytes).map_err(|cause| OpenError::Resize { bytes, cause })?;
+        rustix::fs::fcntl_setfl(&self.file, OFlags::NOATIME).map_err(io::Error::from)?;
         // Neighbouring pages hold unrelated values, so reading ahead only wastes the disk's time.
         Ok(rustix::fs::fadvise(&self.file, 0, None, Advice::Random).map_err(io::Error::from)?)
     }

@@ -95,8 +95,50 @@ pub enum CommandError {
     LimitNegative,
 
     // Sorted sets.
+    #[error("ERR XX and NX options at the same time are not compatible")]
+    XxWithNx,
+    #[error("ERR GT, LT, and/or NX options at the same time are not compatible")]
+    GtLtWithNx,
+    #[error("ERR INCR option supports a single increment-element pair")]
+    IncrWithManyPairs,
+    #[error("ERR resulting score is not a number (NaN)")]
+    ScoreIsNan,
+    #[error("ERR min or max is not a float")]
+    BoundNotFloat,
+    #[error("ERR min or max not valid string range item")]
+    InvalidLexBound,
+    #[error(
+        "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX"
+    )]
+    LimitByRank,
+    #[error("ERR syntax error, WITHSCORES not supported in combination with BYLEX")]
+    WithScoresByLex,
+    #[error("ERR at least 1 input key is needed for '{0}' command")]
+    NoInputKeys(&'static str),
+    #[error("ERR weight value is not a float")]
+    WeightNotFloat,
 
     // Geo.
+    #[error("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}")]
+    OffMap { longitude: f64, latitude: f64 },
+    #[error("ERR unsupported unit provided. please use M, KM, FT, MI")]
+    UnsupportedUnit,
+    #[error("ERR need numeric {0}")]
+    LengthNotNumeric(&'static str),
+    #[error("ERR {0} cannot be negative")]
+    NegativeLength(&'static str),
+    #[error("ERR could not decode requested zset member")]
+    NoSuchGeoMember,
+    #[error("ERR COUNT must be > 0")]
+    GeoCountNotPositive,
+    #[error("ERR the ANY argument requires COUNT argument")]
+    AnyWithoutCount,
+    #[error("ERR {0} is not compatible with WITHDIST, WITHHASH and WITHCOORD options")]
+    GeoStoreWithDetails(&'static str),
+    #[error("ERR exactly one of FROMMEMBER or FROMLONLAT can be specified for {0}")]
+    GeoNeedsCentre(&'static str),
+    #[error("ERR exactly one of BYRADIUS and BYBOX can be specified for {0}")]
+    GeoNeedsShape(&'static str),
 
     // Transactions and pub/sub.
 

@@ -9,11 +9,13 @@ mod blocking;
 mod context;
 mod error;
 mod expiry;
+mod geo;
 mod keys;
 mod object;
 mod random;
 mod ranges;
 mod scan;
+mod sorted_sets;
 mod spec;
 mod strings;
 
@@ -29,4 +31,6 @@ pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Generic, keys::COMMANDS),
     (Family::Generic, object::COMMANDS),
     (Family::Generic, expiry::COMMANDS),
+    (Family::SortedSet, sorted_sets::COMMANDS),
+    (Family::Geo, geo::COMMANDS),
 ];

@@ -82,13 +82,18 @@ impl Reply {
     }
 
     pub fn double(&mut self, number: f64) {
-        let text = FloatText::new(number);
+        self.double_text(FloatText::new(number).as_bytes());
+    }
+
+    /// A double that is already printed.
+    #[inline]
+    pub fn double_text(&mut self, text: &[u8]) {
         if self.is_resp3() {
             self.bytes.push(b',');
-            self.raw(text.as_bytes());
+            self.raw(text);
             self.raw(b"\r\n");
         } else {
-            self.bulk(text.as_bytes());
+            self.bulk(text);
         }
     }
 

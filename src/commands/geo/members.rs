@@ -1,0 +1,73 @@
+//! Adding members at positions, and asking where they are.
+
+use super::grid::Square;
+use super::text::{parse_point, parse_unit, reply_with_distance, reply_with_point};
+use crate::commands::sorted_sets::{AddOptions, Additions, add_members};
+use crate::commands::{Args, CommandError, CommandResult, Context};
+use crate::number::FloatText;
+use crate::resp::{OwnedRequest, Reply};
+use crate::values::SortedSet;
+
+pub fn square_of(set: &SortedSet, member: &[u8]) -> Option<Square> {
+    set.score(member).map(Square::from_score)
+}
+
+pub fn geoadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (mut head, given) = (args.clone(), args.remaining());
+    let (key, options) = (args.bytes()?, AddOptions::parse_presence(args));
+    let count = args.remaining() / 3;
+    if count == 0 || !args.remaining().is_multiple_of(3) || options.check().is_err() {
+        return Err(CommandError::Syntax);
+    }
+    let members = Additions::parse(count, || {
+        let score = Square::around(parse_point(args)?).score();
+        Ok((args.bytes()?, score))
+    })?;
+    if add_members(cx, key, options, &members)? && cx.effects.is_propagating {
+        // As scores, since another machine might round a position differently.
+        let key_and_options = head.rest().take(given - 3 * count);
+        let mut zadd: OwnedRequest = [&b"ZADD"[..]].into_iter().chain(key_and_options).collect();
+        for (member, score) in members.as_slice() {
+            zadd.push(FloatText::new(*score).as_bytes());
+            zadd.push(member);
+        }
+        cx.effects.replacements.push(zadd);
+    }
+    Ok(())
+}
+
+pub fn geopos(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    reply_for_each(cx, args, |reply, square| match square {
+        Some(square) => reply_with_point(reply, square.centre()),
+        None => reply.null_array(),
+    })
+}
+
+pub fn geohash(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    reply_for_each(cx, args, |reply, square| reply.bulk_or_null(square.map(Square::geohash)))
+}
+
+fn reply_for_each(
+    cx: &mut Context<'_>,
+    args: &mut Args<'_>,
+    write: impl Fn(&mut Reply, Option<Square>),
+) -> CommandResult {
+    let set = cx.db.read::<SortedSet>(args.bytes()?)?;
+    cx.reply.array(args.remaining());
+    args.rest().for_each(|member| write(cx.reply, set.and_then(|set| square_of(set, member))));
+    Ok(())
+}
+
+pub fn geodist(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, from, to, unit) = (args.bytes()?, args.bytes()?, args.bytes()?, args.optional());
+    args.finish()?;
+    let unit_meters = unit.map_or(Ok(1.0), parse_unit)?;
+    let meters = (cx.db.read::<SortedSet>(key)?).and_then(|set| {
+        Some(square_of(set, from)?.centre().meters_to(square_of(set, to)?.centre()))
+    });
+    match meters {
+        Some(meters) => reply_with_distance(cx.reply, meters / unit_meters),
+        None => cx.reply.null(),
+    }
+    Ok(())
+}

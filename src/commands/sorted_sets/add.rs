@@ -1,0 +1,187 @@
+//! Adding members and changing their scores: ZADD, ZINCRBY, and the part that GEOADD shares.
+
+use super::output::{build, reply_with_score};
+use crate::commands::{Args, CommandError, CommandResult, Context};
+use crate::store::Event;
+use crate::values::{Limits, SortedSet};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct AddOptions {
+    only_new: bool,
+    only_existing: bool,
+    only_greater: bool,
+    only_less: bool,
+    counts_updates: bool,
+    increments: bool,
+}
+
+impl AddOptions {
+    /// Reads NX, XX and CH.
+    pub fn parse_presence(args: &mut Args<'_>) -> Self {
+        let mut options = Self::default();
+        while options.take_presence(args) {}
+        options
+    }
+
+    pub fn check(self) -> CommandResult {
+        if self.only_new && self.only_existing {
+            Err(CommandError::XxWithNx)
+        } else if u8::from(self.only_new) + u8::from(self.only_greater) + u8::from(self.only_less)
+            > 1
+        {
+            Err(CommandError::GtLtWithNx)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn take_presence(&mut self, args: &mut Args<'_>) -> bool {
+        take(args, "nx", &mut self.only_new)
+            || take(args, "xx", &mut self.only_existing)
+            || take(args, "ch", &mut self.counts_updates)
+    }
+
+    fn take_scoring(&mut self, args: &mut Args<'_>) -> bool {
+        take(args, "gt", &mut self.only_greater)
+            || take(args, "lt", &mut self.only_less)
+            || take(args, "incr", &mut self.increments)
+    }
+
+    /// The score that a member is to have, unless it is to be left alone. A sum may be NaN.
+    #[inline]
+    fn new_score(self, old: Option<f64>, given: f64) -> Option<f64> {
+        let Some(old) = old else { return (!self.only_existing).then_some(given) };
+        let new = if self.increments { old + given } else { given };
+        let is_refused =
+            self.only_new || (self.only_greater && new <= old) || (self.only_less && new >= old);
+        (!is_refused).then_some(new)
+    }
+}
+
+#[inline]
+fn take(args: &mut Args<'_>, word: &str, flag: &mut bool) -> bool {
+    let is_there = args.take(word);
+    *flag |= is_there;
+    is_there
+}
+
+type Addition<'a> = (&'a [u8], f64);
+
+/// Members and scores, all read before any is added. The usual single one needs no allocation.
+pub enum Additions<'a> {
+    One(Addition<'a>),
+    Many(Vec<Addition<'a>>),
+}
+
+impl<'a> Additions<'a> {
+    #[inline]
+    pub fn parse(
+        count: usize,
+        mut next: impl FnMut() -> Result<Addition<'a>, CommandError>,
+    ) -> Result<Self, CommandError> {
+        if count == 1 {
+            return next().map(Self::One);
+        }
+        let mut all = Vec::with_capacity(count);
+        for _ in 0..count {
+            all.push(next()?);
+        }
+        Ok(Self::Many(all))
+    }
+
+    pub fn as_slice(&self) -> &[Addition<'a>] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::Many(all) => all,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Outcome {
+    added: usize,
+    updated: usize,
+    /// What the options made of the last member's score.
+    score: Option<f64>,
+}
+
+pub fn zadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    parse_and_add(cx, args, AddOptions::default())
+}
+
+pub fn zincrby(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    parse_and_add(cx, args, AddOptions { increments: true, ..AddOptions::default() })
+}
+
+fn parse_and_add(
+    cx: &mut Context<'_>,
+    args: &mut Args<'_>,
+    mut options: AddOptions,
+) -> CommandResult {
+    let key = args.bytes()?;
+    while options.take_presence(args) || options.take_scoring(args) {}
+    let count = args.remaining() / 2;
+    if count == 0 || !args.remaining().is_multiple_of(2) {
+        return Err(CommandError::Syntax);
+    }
+    options.check()?;
+    if options.increments && count > 1 {
+        return Err(CommandError::IncrWithManyPairs);
+    }
+    let members = Additions::parse(count, || {
+        let score = args.float()?;
+        Ok((args.bytes()?, score))
+    })?;
+    add_members(cx, key, options, &members).map(drop)
+}
+
+/// Replies as ZADD does, and returns whether anything changed.
+pub fn add_members(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    options: AddOptions,
+    members: &Additions<'_>,
+) -> Result<bool, CommandError> {
+    let limits = cx.db.limits();
+    let set = match options.only_existing {
+        true => cx.db.write(key)?,
+        false => Some(cx.db.write_or_create(key)?),
+    };
+    let Outcome { added, updated, score } =
+        set.map(|set| apply(set, options, members.as_slice(), &limits)).unwrap_or_default();
+    match score {
+        _ if !options.increments => {
+            cx.reply.count(if options.counts_updates { added + updated } else { added });
+        }
+        Some(score) if score.is_nan() => return Err(CommandError::ScoreIsNan),
+        score => reply_with_score(cx.reply, score),
+    }
+    let has_changed = added + updated > 0;
+    if has_changed {
+        cx.db.changed(key, Event::sorted_set(if options.increments { "zincr" } else { "zadd" }));
+    }
+    Ok(has_changed)
+}
+
+fn apply(
+    set: &mut SortedSet,
+    options: AddOptions,
+    members: &[Addition<'_>],
+    limits: &Limits,
+) -> Outcome {
+    let mut outcome = Outcome::default();
+    if members.len() > 1 && set.is_empty() && options == AddOptions::default() {
+        *set = build(members.iter().copied(), limits);
+        return Outcome { added: set.len(), ..outcome };
+    }
+    for &(member, given) in members {
+        set.update(member, limits, |old| {
+            outcome.score = options.new_score(old, given);
+            let new = outcome.score.filter(|new| !new.is_nan())?;
+            outcome.added += usize::from(old.is_none());
+            outcome.updated += usize::from(old.is_some_and(|old| old != new));
+            Some(new)
+        });
+    }
+    outcome
+}

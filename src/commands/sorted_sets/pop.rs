@@ -1,0 +1,99 @@
+//! Taking members from either end, at once or when there are some.
+
+use std::ops::Range;
+
+use super::output::{Direction, Layout};
+use crate::commands::blocking::{MultiPop, Timeout};
+use crate::commands::{Args, CommandError, CommandResult, Context};
+use crate::resp::Reply;
+use crate::store::Event;
+use crate::values::{Kind, SortedSet};
+
+/// The name of both the plain command and the event.
+fn pop_name(direction: Direction) -> &'static str {
+    match direction {
+        Direction::Ascending => "zpopmin",
+        Direction::Descending => "zpopmax",
+    }
+}
+
+/// Pops from the first of `keys` that exists, once `write` has replied with the key and the ranks
+/// that go. Returns whether there was such a key.
+fn pop_first<'k>(
+    cx: &mut Context<'_>,
+    keys: impl IntoIterator<Item = &'k [u8]>,
+    direction: Direction,
+    count: usize,
+    write: impl FnOnce(&mut Reply, &[u8], &SortedSet, Range<usize>),
+) -> Result<bool, CommandError> {
+    for key in keys {
+        let Some(set) = cx.db.write::<SortedSet>(key)? else { continue };
+        let count = count.min(set.len());
+        let left = set.len() - count;
+        let ranks = if direction == Direction::Ascending { 0..count } else { left..set.len() };
+        write(cx.reply, key, set, ranks.clone());
+        if count > 0 {
+            set.remove_range(ranks);
+            let (name, mut digits) = (pop_name(direction), itoa::Buffer::new());
+            cx.db.shrunk(key, Event::sorted_set(name), left);
+            cx.effects.propagate_as([name.as_bytes(), key, digits.format(count).as_bytes()]);
+        }
+        return Ok(true);
+    }
+    Ok(false)
+}
+
+pub fn zpop(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) -> CommandResult {
+    let key = args.bytes()?;
+    let (count, layout) = match args.remaining() {
+        0 => (1, Layout::Flat),
+        1 => (args.at_least(0, CommandError::Negative)?, Layout::new(true, cx.reply)),
+        _ => return Err(CommandError::Syntax),
+    };
+    let is_served = pop_first(cx, [key], direction, count, |reply, _, set, ranks| {
+        layout.write_range(reply, set, ranks, direction);
+    })?;
+    if !is_served {
+        cx.reply.array(0);
+    }
+    Ok(())
+}
+
+pub fn bzpop(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) -> CommandResult {
+    let (keys, timeout) = Timeout::parse_after_keys(cx, args)?;
+    let is_served = pop_first(cx, keys.clone(), direction, 1, |reply, key, set, ranks| {
+        reply.array(3);
+        reply.bulk(key);
+        set.range(ranks).for_each(|scored| Layout::Flat.write(reply, scored));
+    })?;
+    if is_served { Ok(()) } else { timeout.block(cx, keys, Kind::SortedSet) }
+}
+
+pub fn zmpop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    if !pop_many(cx, &MultiPop::parse(args, parse_end)?)? {
+        cx.reply.null_array();
+    }
+    Ok(())
+}
+
+pub fn bzmpop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (timeout, pop) = (args.bytes()?, MultiPop::parse(args, parse_end)?);
+    let timeout = Timeout::parse(cx, timeout)?;
+    if pop_many(cx, &pop)? { Ok(()) } else { timeout.block(cx, pop.keys(), Kind::SortedSet) }
+}
+
+fn pop_many(cx: &mut Context<'_>, pop: &MultiPop<'_, Direction>) -> Result<bool, CommandError> {
+    pop_first(cx, pop.keys(), pop.end, pop.count, |reply, key, set, ranks| {
+        reply.array(2);
+        reply.bulk(key);
+        Layout::Pairs.write_range(reply, set, ranks, pop.end);
+    })
+}
+
+fn parse_end(args: &mut Args<'_>) -> Result<Direction, CommandError> {
+    if args.take("min") {
+        Ok(Direction::Ascending)
+    } else {
+        args.take("max").then_some(Direction::Descending).ok_or(CommandError::Syntax)
+    }
+}

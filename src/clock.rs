@@ -50,6 +50,11 @@ impl Now {
         self.steady_nanos - before
     }
 
+    /// What `steady_nanos` will be after a wait.
+    pub fn after(self, wait: Duration) -> u64 {
+        self.steady_nanos.saturating_add(wait.as_nanos().try_into().unwrap_or(u64::MAX))
+    }
+
     #[inline]
     pub fn steady_ms(self) -> u64 {
         self.steady_nanos / 1_000_000

@@ -10,6 +10,7 @@ pub mod engine;
 
 // Features.
 pub mod commands;
+pub mod pubsub;
 
 // Memory.
 pub mod store;
@@ -34,4 +35,5 @@ pub mod alloc;
 pub mod clock;
 pub mod glob;
 pub mod number;
+pub mod roster;
 pub mod words;

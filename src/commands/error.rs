@@ -141,6 +141,29 @@ pub enum CommandError {
     GeoNeedsShape(&'static str),
 
     // Transactions and pub/sub.
+    #[error("ERR MULTI calls can not be nested")]
+    NestedMulti,
+    #[error("ERR {0} without MULTI")]
+    WithoutMulti(&'static str),
+    #[error("ERR WATCH inside MULTI is not allowed")]
+    WatchInsideMulti,
+    #[error("ERR Command not allowed inside a transaction")]
+    NotInTransaction,
+    #[error("EXECABORT Transaction discarded because of previous errors.")]
+    TransactionDoomed,
+    #[error("EXECABORT Transaction discarded because of: {}", .0.to_string().trim_start_matches("ERR "))]
+    ExecRejected(Box<Self>),
+    #[error(
+        "ERR Can't execute '{0}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are \
+         allowed in this context"
+    )]
+    NotWhileSubscribed(&'static str),
+    #[error("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client")]
+    ShardSubscribeInTransaction,
+    #[error("ERR MONITOR isn't allowed for DENY BLOCKING client")]
+    MonitorInTransaction,
+    #[error("ERR Replica can't interact with the keyspace")]
+    NotWhileMonitoring,
 
     // Persistence.
 
@@ -188,6 +211,32 @@ pub enum CommandError {
     HelloOption(Box<str>),
     #[error("ERR Client names cannot contain spaces, newlines or special characters.")]
     InvalidClientName,
+    #[error("ERR {0} cannot contain spaces, newlines or special characters.")]
+    InvalidClientAttribute(Box<str>),
+    #[error("ERR Unrecognized option '{0}'")]
+    UnknownClientAttribute(Box<str>),
+    #[error("ERR Unknown client type '{0}'")]
+    UnknownClientType(Box<str>),
+    #[error("ERR Invalid client ID")]
+    InvalidClientId,
+    #[error("ERR client-id should be greater than 0")]
+    ClientIdNotPositive,
+    #[error("ERR No such client")]
+    NoSuchClient,
+    #[error("ERR No such user '{0}'")]
+    NoSuchUser(Box<str>),
+    #[error("UNBLOCKED client unblocked via CLIENT UNBLOCK")]
+    Unblocked,
+    #[error("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")]
+    UnblockReason,
+    #[error("ERR CLIENT PAUSE mode must be WRITE or ALL")]
+    PauseMode,
+    #[error("ERR timeout is {0}")]
+    InvalidMillis(&'static str),
+    #[error("ERR CLIENT TRACKING is not supported: turn off client-side caching in the client")]
+    TrackingUnsupported,
+    #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try {1} HELP.")]
+    SubcommandMisused(&'static str, Box<str>),
 
     // Administration.
     #[error("ERR {0}")]
@@ -204,6 +253,12 @@ pub enum CommandError {
          configuration file, and then restart the server."
     )]
     DebugDisabled,
+    #[error("ERR count should be greater than or equal to -1")]
+    SlowlogCount,
+    #[error("ERR No samples available for event '{0}'")]
+    NoLatencySamples(Box<str>),
+    #[error("ERR This instance has cluster support disabled")]
+    ClusterDisabled,
     #[error("ERR Virtual Memory is disabled")]
     VmDisabled,
     #[error("ERR {0}")]
@@ -216,6 +271,12 @@ impl CommandError {
     /// A client's word, cut short, to repeat in an error.
     pub fn quote(word: &[u8]) -> Box<str> {
         String::from_utf8_lossy(&word[..word.len().min(LONGEST_QUOTE)]).into()
+    }
+
+    /// `name` is a subcommand's, as in its row.
+    pub fn subcommand_syntax(name: &'static str) -> Self {
+        let (command, subcommand) = name.split_once('|').unwrap_or((name, name));
+        Self::SubcommandMisused(subcommand, command.to_uppercase().into())
     }
 
     pub fn unknown_command<'a>(name: &[u8], words: impl Iterator<Item = &'a [u8]>) -> Self {

@@ -1,7 +1,10 @@
 //! One connection's state.
 
+use super::transaction::Transaction;
 use crate::clock::Now;
-use crate::resp::{Inbox, Reply};
+use crate::commands::Spec;
+use crate::config::OutputBufferLimits;
+use crate::resp::{Inbox, Mark, Reply};
 
 /// Past this much in unsent replies, a client whose replies outweigh its requests is paused.
 /// It is still read from, since it may be sending a whole pipeline before it reads.
@@ -32,8 +35,41 @@ pub(super) enum State {
     Throttled,
     /// Paused until it has read some of its replies.
     Unread,
+    /// In a blocking command.
+    Blocked,
+    /// Held back by CLIENT PAUSE.
+    Paused,
     /// To be closed once its replies are sent.
     Closing,
+}
+
+bitflags::bitflags! {
+    /// What sets a client apart from a plain one.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(super) struct Modes: u8 {
+        const SUBSCRIBER = 1;
+        const MONITOR = 1 << 1;
+        const REPLY_OFF = 1 << 2;
+        const SKIP_REPLY = 1 << 3;
+        /// Becomes `SKIP_REPLY` when the running command ends.
+        const SKIP_NEXT_REPLY = 1 << 4;
+        const NO_TOUCH = 1 << 5;
+        const NO_EVICT = 1 << 6;
+    }
+}
+
+/// What a client has said about itself.
+#[derive(Default)]
+pub(super) struct Labels {
+    pub name: String,
+    pub library: String,
+    pub library_version: String,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct InputSize {
+    pub pending: usize,
+    pub allocated: usize,
 }
 
 pub struct Client {
@@ -47,7 +83,16 @@ pub struct Client {
     pub(super) is_touched: bool,
     pub(super) is_authenticated: bool,
     pub(super) database: usize,
-    pub(super) name: Vec<u8>,
+    pub(super) modes: Modes,
+    pub(super) transaction: Option<Transaction>,
+    pub(super) labels: Labels,
+    pub(super) last_command: Option<&'static Spec>,
+    /// The inbox's size, while dispatch has borrowed it.
+    lent_input: Option<InputSize>,
+    /// Pushes that came during its own command, and must not land inside the reply.
+    held_pushes: Option<Reply>,
+    over_soft_limit_since_ms: Option<u64>,
+    pub(super) connected_ms: u64,
     pub(super) last_active_ms: u64,
 }
 
@@ -63,15 +108,24 @@ impl Client {
             is_touched: false,
             is_authenticated,
             database: 0,
-            name: Vec::new(),
+            modes: Modes::empty(),
+            transaction: None,
+            labels: Labels::default(),
+            last_command: None,
+            lent_input: None,
+            held_pushes: None,
+            over_soft_limit_since_ms: None,
+            connected_ms: now.steady_ms(),
             last_active_ms: now.steady_ms(),
         }
     }
 
     /// A client that waits on swap is not read from, which slows a writer at its source.
+    /// A blocked one is, so that its disconnection is seen.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        matches!(self.state, State::Ready | State::Unread) && !self.input_has_ended
+        (matches!(self.state, State::Ready | State::Unread) || self.is_blocked())
+            && !self.input_has_ended
     }
 
     /// Whether nothing is left but to close the connection.
@@ -84,9 +138,100 @@ impl Client {
         matches!(self.state, State::Loading | State::Throttled)
     }
 
+    #[inline]
+    pub(super) fn is_blocked(&self) -> bool {
+        matches!(self.state, State::Blocked | State::Paused)
+    }
+
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.modes.is_empty() && self.transaction.is_none()
+    }
+
+    /// In RESP2 a message looks like a reply, so such a client may run only a few commands.
+    pub(super) fn is_resp2_subscriber(&self) -> bool {
+        self.modes.contains(Modes::SUBSCRIBER) && !self.reply.is_resp3()
+    }
+
+    /// Whether it is silent only because it waits for the server.
+    pub(super) fn is_exempt_from_timeout(&self) -> bool {
+        self.is_parked()
+            || self.is_blocked()
+            || self.state == State::Scheduled
+            || self.modes.intersects(Modes::SUBSCRIBER | Modes::MONITOR)
+    }
+
+    pub(super) fn lend_inbox(&mut self) -> Inbox {
+        self.lent_input = Some(self.input_size());
+        std::mem::take(&mut self.inbox)
+    }
+
+    pub(super) fn return_inbox(&mut self, inbox: Inbox) {
+        (self.inbox, self.lent_input) = (inbox, None);
+    }
+
+    pub(super) fn input_size(&self) -> InputSize {
+        let (pending, allocated) = (self.inbox.pending_bytes(), self.inbox.heap_bytes());
+        self.lent_input.unwrap_or(InputSize { pending, allocated })
+    }
+
+    /// What `client-query-buffer-limit` is compared with.
+    pub(super) fn unexecuted_bytes(&self) -> usize {
+        self.inbox.pending_bytes() + self.transaction.as_ref().map_or(0, Transaction::bytes)
+    }
+
+    /// Holds pushes back until [`Self::end_reply`].
+    pub(super) fn begin_reply(&mut self) -> Mark {
+        self.held_pushes = Some(Reply::default());
+        self.reply.mark()
+    }
+
+    /// `start` is where the reply began, or `None` if the command has yet to be answered.
+    pub(super) fn end_reply(&mut self, start: Option<Mark>) {
+        if let Some(start) = start {
+            if self.modes.intersects(Modes::REPLY_OFF | Modes::SKIP_REPLY) {
+                self.reply.rewind(start);
+            }
+            self.modes.set(Modes::SKIP_REPLY, self.modes.contains(Modes::SKIP_NEXT_REPLY));
+            self.modes.remove(Modes::SKIP_NEXT_REPLY);
+        }
+        match self.held_pushes.take() {
+            Some(pushes) => self.reply.raw(pushes.unsent()),
+            // It was killed partway, and what it has now is the tail of a reply.
+            None => self.kill(),
+        }
+    }
+
+    pub(super) fn skip_next_reply(&mut self) {
+        // A plain client's command is not followed by `end_reply`.
+        let will_end_reply = self.held_pushes.is_some();
+        self.modes |= if will_end_reply { Modes::SKIP_NEXT_REPLY } else { Modes::SKIP_REPLY };
+    }
+
+    /// Where to write what it did not ask for.
+    pub(super) fn pushes(&mut self) -> &mut Reply {
+        let protocol = self.reply.protocol;
+        let out = self.held_pushes.as_mut().unwrap_or(&mut self.reply);
+        out.protocol = protocol;
+        out
+    }
+
+    pub(super) fn exceeds_output_limit(&mut self, limits: &OutputBufferLimits, now: Now) -> bool {
+        let limit =
+            if self.modes.contains(Modes::SUBSCRIBER) { limits.pubsub } else { limits.normal };
+        let held = self.held_pushes.as_ref().map_or(0, |pushes| pushes.unsent().len());
+        let unsent = self.reply.unsent().len() + held;
+        let reaches = |bytes: usize| bytes > 0 && unsent >= bytes;
+        let since = self.over_soft_limit_since_ms.unwrap_or(now.steady_ms());
+        self.over_soft_limit_since_ms = reaches(limit.soft).then_some(since);
+        reaches(limit.hard)
+            || reaches(limit.soft)
+                && now.steady_ms().saturating_sub(since) / 1000 > limit.soft_seconds
+    }
+
     /// Closes it without sending what is unsent.
     pub(super) fn kill(&mut self) {
-        self.reply = Reply::default();
+        (self.reply, self.held_pushes) = (Reply::default(), None);
         self.state = State::Closing;
     }
 
@@ -140,6 +285,8 @@ impl Client {
     }
 
     pub(super) fn buffer_bytes(&self) -> usize {
-        self.inbox.heap_bytes() + self.reply.heap_bytes()
+        self.input_size().allocated
+            + self.reply.heap_bytes()
+            + self.transaction.as_ref().map_or(0, Transaction::bytes)
     }
 }

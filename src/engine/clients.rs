@@ -7,6 +7,7 @@ use slab::Slab;
 use super::client::{Client, State};
 use crate::clock::Now;
 use crate::config::Config;
+use crate::resp::Reply;
 use crate::vm::Waiter;
 
 const SLOT_BITS: u32 = 24;
@@ -50,6 +51,8 @@ pub(super) struct Clients {
     scheduled: Vec<ClientId>,
     /// The slot that upkeep looks at next.
     hand: usize,
+    /// Clients closed for `client-output-buffer-limit`, since start-up or CONFIG RESETSTAT.
+    pub overflows: u64,
 }
 
 impl Clients {
@@ -97,6 +100,34 @@ impl Clients {
         }
     }
 
+    /// Sends a client something that it did not ask for.
+    pub fn push(
+        &mut self,
+        id: ClientId,
+        config: &Config,
+        now: Now,
+        write: impl FnOnce(&mut Reply),
+    ) {
+        if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
+            write(client.pushes());
+            self.enforce_output_limit(id, config, now);
+            self.touch(id);
+        }
+    }
+
+    pub fn enforce_output_limit(&mut self, id: ClientId, config: &Config, now: Now) {
+        let client = &mut self[id];
+        if client.exceeds_output_limit(&config.client_output_buffer_limit, now) {
+            tracing::warn!(
+                "Closing {}: its unsent replies are over client-output-buffer-limit",
+                client.peer.address
+            );
+            client.kill();
+            self.overflows += 1;
+            self.touch(id);
+        }
+    }
+
     /// Has it run again in the next round.
     pub fn schedule(&mut self, id: ClientId) {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
@@ -121,12 +152,13 @@ impl Clients {
             client.shrink_if_idle(now);
             if config.timeout > 0
                 && client.idle_ms(now) / 1000 > config.timeout
-                && !client.is_parked()
+                && !client.is_exempt_from_timeout()
             {
                 tracing::debug!("Closing {}: it has been idle for too long", client.peer.address);
                 client.kill();
                 self.touch(id);
             }
+            self.enforce_output_limit(id, config, now);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! From a client's inbox to its replies: look each command up, check it, admit it, call it.
 
-use super::client::State;
+use super::client::{Modes, State};
 use super::table::{Handler, Row};
 use super::{ClientId, Engine};
 use crate::commands::{Args, CommandError, CommandResult, Context, Flags};
@@ -20,6 +20,11 @@ pub(super) enum Progress {
     Parked,
 }
 
+/// The requests that a client has sent after the one at hand.
+pub(super) trait Pipeline<'r>: Iterator<Item = Request<'r>> + Clone {}
+
+impl<'r, Requests: Iterator<Item = Request<'r>> + Clone> Pipeline<'r> for Requests {}
+
 impl Engine {
     /// Runs a client's requests until they run out, or it has to wait.
     pub(super) fn run(&mut self, id: ClientId) {
@@ -28,16 +33,17 @@ impl Engine {
             client.state = State::Ready;
         }
         // Handlers need the whole engine, while their arguments point into the inbox.
-        let mut inbox = std::mem::take(&mut client.inbox);
+        let mut inbox = client.lend_inbox();
         let is_drained = self.run_inbox(id, &mut inbox);
         let client = &mut self.clients[id];
-        client.inbox = inbox;
-        if is_drained {
+        client.return_inbox(inbox);
+        if is_drained || client.is_blocked() {
             client.note_drained();
         }
         if client.state != State::Loading {
             self.store.release(id.into());
         }
+        self.clients.enforce_output_limit(id, &self.config, self.now);
         self.clients.touch(id);
     }
 
@@ -83,6 +89,7 @@ impl Engine {
             if self.execute(id, request, &requests) == Progress::Parked {
                 return done;
             }
+            self.serve_blocked();
             done += 1;
             let client = &mut self.clients[id];
             let reply_bytes = client.reply.unsent().len().saturating_sub(unsent);
@@ -98,23 +105,30 @@ impl Engine {
         &mut self,
         id: ClientId,
         request: Request<'r>,
-        later: &(impl Iterator<Item = Request<'r>> + Clone),
+        later: &impl Pipeline<'r>,
     ) -> Progress {
         self.store.now = self.now;
+        if !self.clients[id].is_plain() || self.pause.deadline().is_some() {
+            return self.execute_in_modes(id, request, later);
+        }
         let row = match self.commands.find(request) {
             Ok(row) => row,
-            Err(error) => return self.reject(id, None, request, &error),
+            Err(error) => {
+                self.reject(id, None, request, error);
+                return Progress::Done;
+            }
         };
         match self.check(id, row, request).and_then(|()| self.admit(id, row, request, later)) {
             Ok(Progress::Done) => self.call(id, row, request),
             Ok(Progress::Parked) => return Progress::Parked,
-            Err(error) => return self.reject(id, Some(row), request, &error),
+            Err(error) => self.reject(id, Some(row), request, error),
         }
         Progress::Done
     }
 
     #[inline]
-    fn check(&self, id: ClientId, row: Row, request: Request<'_>) -> CommandResult {
+    pub(super) fn check(&mut self, id: ClientId, row: Row, request: Request<'_>) -> CommandResult {
+        self.clients[id].last_command = Some(row.spec);
         if !row.spec.arity.allows(request.len()) {
             return Err(CommandError::WrongArity(row.spec.name));
         }
@@ -132,6 +146,16 @@ impl Engine {
     /// Runs a command that has passed every check.
     #[inline]
     pub(super) fn call(&mut self, id: ClientId, row: Row, request: Request<'_>) {
+        self.invoke(id, row, request);
+        if !self.monitors.is_empty() {
+            self.show_monitors(id, row, request);
+        }
+    }
+
+    /// Runs a command's handler, for the first time or not. Returns false if it has blocked.
+    #[inline]
+    pub(super) fn invoke(&mut self, id: ClientId, row: Row, request: Request<'_>) -> bool {
+        let (started, changes_before) = (self.now.steady_nanos, self.store.changes.count);
         let args = &mut Args::new(row.spec.name, request.skip(row.name_words.into()));
         let client = &mut self.clients[id];
         let start = client.reply.mark();
@@ -139,6 +163,7 @@ impl Engine {
             Handler::Data(handler) => {
                 let mut db = self.store.db(client.database);
                 db.counts_hits = row.spec.flags.contains(Flags::READONLY);
+                db.touches = !client.modes.contains(Modes::NO_TOUCH);
                 let (reply, effects, config) = (&mut client.reply, &mut self.effects, &self.config);
                 handler(&mut Context { db, reply, effects, config }, args)
             }
@@ -148,40 +173,48 @@ impl Engine {
             self.clients[id].reply.rewind(start);
             self.reply_with_error(id, error);
         }
-        let nanos = self.now.advance(&*self.clock);
-        self.stats.note_call(row, nanos, outcome.is_err());
+        self.now.advance(&*self.clock);
         self.publish_changes();
-    }
-
-    /// Tells whoever follows keys what has happened to them.
-    #[inline]
-    pub(super) fn publish_changes(&mut self) {
-        if !self.store.changes.is_empty() {
-            self.store.changes.drain(|_| {});
+        if self.effects.is_propagating {
+            self.propagate(id, row, request, self.store.changes.count != changes_before);
         }
+        if self.effects.block.is_some() {
+            self.effects
+                .block
+                .take()
+                .into_iter()
+                .for_each(|block| self.block(id, row, request, block));
+            return false;
+        }
+        self.note_call(id, row, request, self.now.steady_nanos - started, outcome.is_err());
+        true
     }
 
     #[cold]
-    fn reject(
+    pub(super) fn reject(
         &mut self,
         id: ClientId,
         row: Option<Row>,
         request: Request<'_>,
-        error: &CommandError,
-    ) -> Progress {
+        mut error: CommandError,
+    ) {
         // A web page can make a browser send HTTP here, with commands in its body.
         if [&b"post"[..], b"host:"].iter().any(|word| request.name().eq_ignore_ascii_case(word)) {
             tracing::debug!("Closing {}: it speaks HTTP", self.clients[id].peer.address);
-            self.clients[id].kill();
-            return Progress::Done;
+            return self.clients[id].kill();
         }
         row.into_iter().for_each(|row| self.stats.note_rejection(row));
-        self.reply_with_error(id, error);
-        Progress::Done
+        if row.is_some_and(|row| row.spec.name == "exec") {
+            self.end_transaction(id);
+            error = CommandError::ExecRejected(error.into());
+        } else if let Some(transaction) = &mut self.clients[id].transaction {
+            transaction.is_doomed = true;
+        }
+        self.reply_with_error(id, &error);
     }
 
     #[cold]
-    fn reply_with_error(&mut self, id: ClientId, error: &CommandError) {
+    pub(super) fn reply_with_error(&mut self, id: ClientId, error: &CommandError) {
         let text = error.to_string();
         self.stats.note_error(&text);
         self.clients[id].reply.error(text);

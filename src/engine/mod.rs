@@ -5,27 +5,44 @@
 //! seed. So a test can drive it, hold or fail any job, and replay it all.
 
 mod admin;
+mod blocked;
+mod blocking;
+mod changes;
 mod client;
 mod clients;
 mod dispatch;
+mod modes;
+mod monitor;
 mod parking;
+mod pause;
+mod propagation;
 mod stats;
 mod table;
+mod timings;
+mod transaction;
+mod watches;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 pub use client::{Client, Peer};
 pub use clients::ClientId;
+pub use propagation::Propagation;
 pub use stats::Surroundings;
 pub use table::{CommandTable, RenameError, Row};
 
 use crate::clock::{Clock, Now};
 use crate::commands::Effects;
 use crate::config::Config;
+use crate::pubsub::PubSub;
 use crate::store::Store;
 use crate::vm::{Done, Job, Vm};
+use blocked::Blocked;
 use clients::Clients;
+use pause::Pause;
 use stats::Stats;
+use timings::Timings;
+use watches::Watches;
 
 /// Why a new connection is turned away. The text is its error reply.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,7 +68,14 @@ pub struct Engine {
     clients: Clients,
     /// Clients that wait for memory, oldest first.
     throttled: VecDeque<ClientId>,
+    blocked: Blocked,
+    pause: Pause,
+    watches: Watches,
+    pubsub: PubSub<ClientId>,
+    monitors: BTreeSet<ClientId>,
     effects: Effects,
+    propagation: Propagation,
+    timings: Timings,
     stats: Stats,
     pub surroundings: Surroundings,
     is_stopped: bool,
@@ -70,6 +94,7 @@ impl Engine {
             store: Store::new(&config, vm, now, random.u64(..)),
             stats: Stats::new(commands.rows().len(), now),
             surroundings: Surroundings::new(now, &mut random),
+            timings: Timings::new(&config),
             config,
             is_reconfigured: false,
             clock,
@@ -77,7 +102,13 @@ impl Engine {
             commands,
             clients: Clients::default(),
             throttled: VecDeque::new(),
-            effects: Effects::default(),
+            blocked: Blocked::default(),
+            pause: Pause::default(),
+            watches: Watches::default(),
+            pubsub: PubSub::default(),
+            monitors: BTreeSet::new(),
+            effects: Effects { may_block: true, ..Effects::default() },
+            propagation: Propagation::default(),
             is_stopped: false,
         })
     }
@@ -118,8 +149,11 @@ impl Engine {
     }
 
     pub fn disconnect(&mut self, id: ClientId) {
-        self.unpark(id);
-        self.clients.remove(id);
+        if self.clients.get_mut(id).is_some() {
+            self.unpark(id);
+            self.leave_modes(id);
+            self.clients.remove(id);
+        }
     }
 
     #[inline]
@@ -140,7 +174,7 @@ impl Engine {
         self.stats.input_bytes += count as u64;
         let Some(client) = self.clients.get_mut(id) else { return };
         client.note_received(count, self.now);
-        if client.inbox.pending_bytes() > self.config.client_query_buffer_limit {
+        if client.unexecuted_bytes() > self.config.client_query_buffer_limit {
             tracing::warn!(
                 "Closing {}: its unexecuted input is over client-query-buffer-limit",
                 client.peer.address
@@ -178,10 +212,21 @@ impl Engine {
 
     /// Runs the clients that can go on without new input.
     pub fn resume(&mut self) {
+        if self.pause.deadline().is_some_and(|deadline| deadline <= self.now.steady_nanos) {
+            self.unpause();
+        }
+        self.time_out_blocked();
         self.resume_parked();
         for id in self.clients.take_scheduled() {
             self.run(id);
         }
+    }
+
+    /// How soon [`Self::resume`] will have a timeout to act on.
+    pub fn time_to_deadline(&self) -> Option<Duration> {
+        let blocked = self.blocked.first_deadline().map(|(deadline, _)| deadline);
+        let first = blocked.into_iter().chain(self.pause.deadline()).min()?;
+        Some(Duration::from_nanos(first).saturating_sub(self.clock.steady()))
     }
 
     /// Does a short slice of background work. Returns whether there is more to do right away.

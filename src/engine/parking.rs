@@ -4,16 +4,23 @@
 //! loaded for it, the oldest waiter is admitted first, and its values then stay until it has run.
 
 use super::client::State;
-use super::dispatch::Progress;
+use super::dispatch::{Pipeline, Progress};
 use super::table::Row;
 use super::{ClientId, Engine};
 use crate::commands::{CommandError, Flags, Needs};
 use crate::resp::Request;
 use crate::store::{Admission, Need};
 
-/// The keys whose values a command will use, and how.
+/// A database, a key in it, and how its value will be used.
+type Needed<'r> = (usize, &'r [u8], Need);
+
+/// The keys whose values a command will use.
 #[inline]
-fn needed_keys<'r>(row: Row, request: Request<'r>) -> impl Iterator<Item = (&'r [u8], Need)> {
+fn needed_keys<'r>(
+    database: usize,
+    row: Row,
+    request: Request<'r>,
+) -> impl Iterator<Item = Needed<'r>> {
     let kinds = row.family.kinds();
     let needed = row.spec.keys.iter().filter_map(move |spec| match spec.needs {
         Needs::Key => None,
@@ -22,7 +29,7 @@ fn needed_keys<'r>(row: Row, request: Request<'r>) -> impl Iterator<Item = (&'r 
         Needs::ReadIf(reads) => reads(request).then_some((spec, false)),
     });
     needed.flat_map(move |(spec, writes)| {
-        spec.keys(request).map(move |key| (key, Need { kinds, writes }))
+        spec.keys(request).map(move |key| (database, key, Need { kinds, writes }))
     })
 }
 
@@ -34,13 +41,46 @@ impl Engine {
         id: ClientId,
         row: Row,
         request: Request<'r>,
-        later: &(impl Iterator<Item = Request<'r>> + Clone),
+        later: &impl Pipeline<'r>,
+    ) -> Result<Progress, CommandError> {
+        let (database, takes_memory) =
+            (self.clients[id].database, row.spec.flags.contains(Flags::DENYOOM));
+        self.admit_needs(id, takes_memory, || needed_keys(database, row, request), later)
+    }
+
+    /// The same for EXEC, which needs all that its queued commands do.
+    pub(super) fn admit_transaction<'r>(
+        &mut self,
+        id: ClientId,
+        later: &impl Pipeline<'r>,
+    ) -> Result<Progress, CommandError> {
+        let (selected, databases) = (self.clients[id].database, self.config.databases);
+        let Some(transaction) = self.clients[id].transaction.take() else {
+            return Ok(Progress::Done);
+        };
+        let will_run = !transaction.is_doomed && !self.watches.is_tripped(id);
+        let needs = || {
+            let commands = transaction.by_database(selected, databases).take_while(|_| will_run);
+            commands.flat_map(|(database, row, request)| needed_keys(database, row, request))
+        };
+        let progress = self.admit_needs(id, transaction.has_any(Flags::DENYOOM), needs, later);
+        self.clients[id].transaction = Some(transaction);
+        progress
+    }
+
+    #[inline]
+    fn admit_needs<'k, 'r, Keys: Iterator<Item = Needed<'k>>>(
+        &mut self,
+        id: ClientId,
+        takes_memory: bool,
+        needs: impl Fn() -> Keys,
+        later: &impl Pipeline<'r>,
     ) -> Result<Progress, CommandError> {
         let was_admitted = std::mem::take(&mut self.clients[id].is_admitted);
         let admission = self.store.admit();
         self.publish_changes();
         let must_queue = admission == Admission::Later && !was_admitted;
-        if row.spec.flags.contains(Flags::DENYOOM) {
+        if takes_memory {
             if admission == Admission::Refused {
                 return Err(CommandError::OutOfMemory);
             }
@@ -51,26 +91,26 @@ impl Engine {
         if !self.store.may_have_to_wait() {
             return Ok(Progress::Done);
         }
-        let database = self.clients[id].database;
         if must_queue
-            && needed_keys(row, request)
-                .any(|(key, need)| self.store.is_swapped(database, key, need))
+            && needs().any(|(database, key, need)| self.store.is_swapped(database, key, need))
         {
             return Ok(self.throttle(id));
         }
-        let is_ready = |(key, need)| self.store.make_ready(database, key, need);
-        Ok(match needed_keys(row, request).map(is_ready).position(|ready| !ready) {
-            None => Progress::Done,
-            Some(missing) => self.park(id, row, request, later.clone(), (missing, was_admitted)),
-        })
+        Ok(
+            match needs()
+                .position(|(database, key, need)| !self.store.make_ready(database, key, need))
+            {
+                None => Progress::Done,
+                Some(missing) => self.park(id, needs(), later.clone(), (missing, was_admitted)),
+            },
+        )
     }
 
     /// Starts loading a command's values, of which number `missing` is the first that is not ready.
-    fn park<'r>(
+    fn park<'k, 'r>(
         &mut self,
         id: ClientId,
-        row: Row,
-        request: Request<'r>,
+        needs: impl Iterator<Item = Needed<'k>>,
         later: impl Iterator<Item = Request<'r>>,
         (missing, was_admitted): (usize, bool),
     ) -> Progress {
@@ -78,8 +118,7 @@ impl Engine {
         if !was_admitted && (!self.store.has_room_to_load() || !self.throttled.is_empty()) {
             return self.throttle(id);
         }
-        let database = self.clients[id].database;
-        for (index, (key, need)) in needed_keys(row, request).enumerate() {
+        for (index, (database, key, need)) in needs.enumerate() {
             let ready =
                 index < missing || index > missing && self.store.make_ready(database, key, need);
             self.store.hold(id.into(), database, key, need, ready);
@@ -100,7 +139,7 @@ impl Engine {
             else {
                 return;
             };
-            for (key, need) in needed_keys(row, request) {
+            for (_, key, need) in needed_keys(database, row, request) {
                 if !self.store.may_look_ahead(id.into()) {
                     return;
                 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use hdrhistogram::Histogram;
+
 use super::ClientId;
 use super::table::Row;
 use crate::alloc;
@@ -10,6 +12,8 @@ use crate::vm::QueueLengths;
 
 /// Rates are averaged over this many ticks.
 const RATE_SAMPLES: usize = 16;
+/// Histograms count any longer call as this long.
+const LONGEST_TRACKED_NANOS: u64 = 1_000_000_000;
 
 /// What the engine reports about the process around it, and does not find out for itself.
 pub struct Surroundings {
@@ -41,6 +45,8 @@ pub(super) struct CommandStats {
     pub nanos: u64,
     pub rejected: u64,
     pub failed: u64,
+    /// Of nanoseconds. It takes 25 kB, so only commands in use have one.
+    pub histogram: Option<Box<Histogram<u64>>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -78,12 +84,19 @@ impl Stats {
     }
 
     #[inline]
-    pub fn note_call(&mut self, row: Row, nanos: u64, failed: bool) {
+    pub fn note_call(&mut self, row: Row, nanos: u64, failed: bool, tracks_latency: bool) {
         let stats = &mut self.by_command[usize::from(row.index)];
         stats.calls += 1;
         stats.nanos += nanos;
         stats.failed += u64::from(failed);
         self.commands += 1;
+        if tracks_latency {
+            if stats.histogram.is_none() {
+                stats.histogram =
+                    Histogram::new_with_max(LONGEST_TRACKED_NANOS, 2).ok().map(Box::new);
+            }
+            stats.histogram.iter_mut().for_each(|histogram| histogram.saturating_record(nanos));
+        }
     }
 
     pub fn note_rejection(&mut self, row: Row) {

@@ -38,6 +38,12 @@ impl<'a> Request<'a> {
         Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }
     }
 
+    /// Only its first `count` words.
+    #[inline]
+    pub fn take(self, count: usize) -> Self {
+        Self { bytes: self.bytes, spans: self.spans.get(..count).unwrap_or(self.spans) }
+    }
+
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone {
         self.spans.iter().map(move |span| &self.bytes[span.clone()])
     }
@@ -64,8 +70,8 @@ impl OwnedRequest {
         Request { bytes: &self.bytes, spans: &self.spans }
     }
 
-    pub fn heap_bytes(&self) -> usize {
-        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+    pub fn used_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.spans[..])
     }
 }
 

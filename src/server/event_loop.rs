@@ -5,11 +5,12 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{Interval, MissedTickBehavior};
+use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
 use super::connection::{Connection, Next};
 use super::listener::Listeners;
@@ -56,6 +57,8 @@ pub(super) struct EventLoop {
     /// To be written to at the next flush.
     touched: Vec<ClientId>,
     ticker: Interval,
+    /// For the engine's deadlines that fall between ticks.
+    alarm: Pin<Box<Sleep>>,
     signals: Signals,
     log: Option<LogHandle>,
 }
@@ -74,6 +77,7 @@ impl EventLoop {
             .transpose()?;
         let mut this = Self {
             ticker: ticker(engine.config()),
+            alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
             engine,
             workers,
             listeners,
@@ -123,8 +127,17 @@ impl EventLoop {
         let is_busy = has_more_work
             || has_more_to_accept
             || !self.ready.is_empty()
-            || self.engine.has_runnable();
+            || self.engine.has_runnable()
+            || self.set_alarm(cx).is_ready();
         if is_busy || self.engine.is_stopped() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn set_alarm(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        // A tick comes before any later deadline, and its round looks again.
+        let wait = self.engine.time_to_deadline().filter(|&wait| wait <= self.ticker.period());
+        let Some(wait) = wait else { return Poll::Pending };
+        self.alarm.as_mut().reset(Instant::now() + wait);
+        self.alarm.as_mut().poll(cx)
     }
 
     fn take_signals(&mut self, cx: &mut Context<'_>) {

@@ -44,6 +44,8 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
     }
     engine.store.configure(&changed);
     (engine.config, engine.is_reconfigured) = (changed, true);
+    engine.timings.configure(&engine.config);
+    engine.update_observation();
     engine.clients[id].reply.ok();
     Ok(())
 }
@@ -56,6 +58,7 @@ fn rewrite(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult
 
 fn resetstat(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     engine.stats = Stats::new(engine.commands.rows().len(), engine.now);
+    engine.clients.overflows = 0;
     engine.store.reset_stats();
     engine.clients[id].reply.ok();
     Ok(())

@@ -21,13 +21,17 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "auth" "[username] password", AtLeast(2), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => auth;
     /// Chooses the protocol, and describes the server.
     "hello" "[protover [AUTH username password] [SETNAME clientname]]", AtLeast(1), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => hello;
+    /// Puts the connection back as it was when it was made.
+    "reset" "", Exactly(1), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => reset;
     /// Closes the connection.
     "quit" "", AtLeast(1), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => quit;
 };
 
 fn ping(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    let reply = &mut engine.clients[id].reply;
+    let client = &mut engine.clients[id];
+    let (is_subscriber, reply) = (client.is_resp2_subscriber(), &mut client.reply);
     match (args.optional(), args.remaining()) {
+        (message, 0) if is_subscriber => reply.bulks([b"pong", message.unwrap_or_default()].iter()),
         (None, _) => reply.raw(b"+PONG\r\n"),
         (Some(message), 0) => reply.bulk(message),
         (Some(_), _) => return Err(args.wrong_arity()),
@@ -71,9 +75,10 @@ fn authenticate(engine: &mut Engine, id: ClientId, user: &[u8], password: &[u8])
 }
 
 /// A name must fit in one field of CLIENT LIST.
-pub(super) fn checked_name(name: &[u8]) -> Result<&[u8], CommandError> {
+pub(super) fn checked_name(name: &[u8]) -> Result<String, CommandError> {
     Some(name)
         .filter(|name| name.iter().all(u8::is_ascii_graphic))
+        .map(|name| String::from_utf8_lossy(name).into_owned())
         .ok_or(CommandError::InvalidClientName)
 }
 
@@ -101,7 +106,7 @@ fn hello(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     }
     let client = &mut engine.clients[id];
     if let Some(name) = name {
-        client.name = name.to_vec();
+        client.labels.name = name;
     }
     let reply = &mut client.reply;
     reply.protocol = protocol;
@@ -112,6 +117,16 @@ fn hello(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     reply.integer(id.serial() as i64);
     ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
+    Ok(())
+}
+
+fn reset(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
+    engine.leave_modes(id);
+    let client = &mut engine.clients[id];
+    (client.database, client.reply.protocol) = (0, Protocol::Resp2);
+    client.is_authenticated = engine.config.requirepass.is_none();
+    client.labels.name.clear();
+    client.reply.status("RESET");
     Ok(())
 }
 

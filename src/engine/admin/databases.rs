@@ -34,7 +34,10 @@ fn flush(
     let in_background =
         args.take("async") || !args.take("sync") && engine.config.lazyfree_lazy_user_flush;
     args.finish()?;
-    databases.for_each(|database| engine.store.flush(database));
+    for database in databases {
+        engine.note_replacing(database, None);
+        engine.store.flush(database);
+    }
     if !in_background {
         engine.store.finish_flushing();
     }
@@ -47,6 +50,10 @@ fn swapdb(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResu
     let second = args.database().map_err(|_| CommandError::InvalidDatabase("second"))?;
     if first.max(second) >= engine.config.databases {
         return Err(CommandError::NoSuchDatabase);
+    }
+    if first != second {
+        engine.note_replacing(first, Some(second));
+        engine.note_replacing(second, Some(first));
     }
     engine.store.swap_databases(first, second);
     engine.clients[id].reply.ok();

@@ -119,6 +119,7 @@ fn populate(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
         if !db.contains(&key) {
             db.set(&key, &value[..], Expiry::Never);
             db.changed(&key, Event::string("set"));
+            engine.effects.propagate_as([&b"SET"[..], &key, &value]);
         }
     }
     client.reply.ok();

@@ -9,6 +9,7 @@ use crate::commands::{Args, Command, CommandResult};
 use crate::engine::client::State;
 use crate::engine::{Client, ClientId, Engine};
 use crate::keyspace::Group;
+use crate::pubsub::Topic;
 
 /// The dialect that is spoken. Clients choose their features by it.
 pub(super) const REDIS_VERSION: &str = "7.2.4";
@@ -34,6 +35,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "VM", is_default: true, write: vm },
     Section { title: "Commandstats", is_default: false, write: commandstats },
     Section { title: "Errorstats", is_default: true, write: errorstats },
+    Section { title: "Latencystats", is_default: false, write: latencystats },
     Section { title: "Cluster", is_default: true, write: |_, out| out.add("cluster_enabled", 0) },
     Section { title: "Keyspace", is_default: true, write: keyspace },
 ];
@@ -110,6 +112,15 @@ fn count_clients(engine: &Engine, counts: impl Fn(&Client) -> bool) -> usize {
 fn clients(engine: &Engine, out: &mut Fields) {
     out.add("connected_clients", engine.clients.len());
     out.add("maxclients", engine.surroundings.most_clients);
+    let most = |size: fn(&Client) -> usize| {
+        engine.clients.iter().map(|(_, client)| size(client)).max().unwrap_or(0)
+    };
+    out.add("client_recent_max_input_buffer", most(|client| client.input_size().allocated));
+    out.add("client_recent_max_output_buffer", most(|client| client.reply.heap_bytes()));
+    out.add("blocked_clients", count_clients(engine, Client::is_blocked));
+    out.add("pubsub_clients", engine.pubsub.subscriber_count());
+    out.add("clients_in_timeout_table", engine.blocked.timed_count());
+    out.add("total_blocking_keys", engine.blocked.key_count());
 }
 
 fn memory(engine: &Engine, out: &mut Fields) {
@@ -157,8 +168,12 @@ fn stats(engine: &Engine, out: &mut Fields) {
     out.add("current_eviction_exceeded_time", store.exceeded_ms());
     out.add("keyspace_hits", store.stats.hits);
     out.add("keyspace_misses", store.stats.misses);
+    out.add("pubsub_channels", engine.pubsub.roster(Topic::Channel).iter().len());
+    out.add("pubsub_patterns", engine.pubsub.roster(Topic::Pattern).iter().len());
+    out.add("pubsubshard_channels", engine.pubsub.roster(Topic::Shard).iter().len());
     out.add("total_error_replies", stats.errors.values().sum::<u64>());
     out.add("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);
+    out.add("client_output_buffer_limit_disconnections", engine.clients.overflows);
 }
 
 fn replication(_: &Engine, out: &mut Fields) {
@@ -220,6 +235,26 @@ fn commandstats(engine: &Engine, out: &mut Fields) {
                 stats.rejected,
                 stats.failed
             ),
+        );
+    }
+}
+
+fn latencystats(engine: &Engine, out: &mut Fields) {
+    if !engine.config.latency_tracking {
+        return;
+    }
+    for (row, stats) in engine.commands.rows().iter().zip(&engine.stats.by_command) {
+        let Some(histogram) = &stats.histogram else { continue };
+        let percentiles =
+            engine.config.latency_tracking_info_percentiles.iter().map(|&percentile| {
+                format!(
+                    "p{percentile}={:.3}",
+                    histogram.value_at_percentile(percentile) as f64 / 1000.0
+                )
+            });
+        out.add(
+            format_args!("latency_percentiles_usec_{}", row.spec.name),
+            percentiles.collect::<Vec<_>>().join(","),
         );
     }
 }

@@ -1,12 +1,18 @@
 //! The commands that steer connections and the server, and so need more than a database.
 
+mod client;
+mod client_list;
 mod config;
 mod connection;
 mod databases;
 mod debug;
+mod diagnostics;
 mod functions;
 mod info;
 mod object;
+mod pubsub;
+mod topology;
+mod transactions;
 
 use super::{ClientId, Engine};
 use crate::commands::{Args, Command, CommandResult, Family};
@@ -15,12 +21,17 @@ pub(super) type Handler = fn(&mut Engine, ClientId, &mut Args<'_>) -> CommandRes
 
 pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Connection, connection::COMMANDS),
+    (Family::Connection, client::COMMANDS),
+    (Family::Transactions, transactions::COMMANDS),
+    (Family::PubSub, pubsub::COMMANDS),
     (Family::Server, config::COMMANDS),
     (Family::Server, databases::COMMANDS),
     (Family::Server, debug::COMMANDS),
     (Family::Server, functions::COMMANDS),
     (Family::Generic, object::COMMANDS),
+    (Family::Server, diagnostics::COMMANDS),
     (Family::Server, info::COMMANDS),
+    (Family::Server, topology::COMMANDS),
 ];
 
 /// The HELP subcommand of any command, from its rows.

@@ -1,0 +1,161 @@
+//! CLIENT: a connection's own settings, and control over the others.
+
+use std::time::Duration;
+
+use super::client_list::{info, kill, list};
+use super::connection::checked_name;
+use super::{Handler, help};
+use crate::command_table;
+use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
+use crate::engine::client::Modes;
+use crate::engine::pause::Scope;
+use crate::engine::{ClientId, Engine};
+
+pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
+    /// Returns the connection's number.
+    "client|id" "", Exactly(2), NOSCRIPT | LOADING, [] => client_id;
+    /// Describes the connection.
+    "client|info" "", Exactly(2), NOSCRIPT | LOADING, [] => info;
+    /// Describes connections. Those parked on swap have the flag i.
+    "client|list" "[TYPE NORMAL | MASTER | REPLICA | PUBSUB] [ID id [id ...]]", AtLeast(2), ADMIN | NOSCRIPT | LOADING, [] => list;
+    /// Closes the connections that pass every filter.
+    "client|kill" "ip:port | [ID id] [TYPE type] [USER name] [ADDR ip:port] [LADDR ip:port] [SKIPME YES | NO]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => kill;
+    /// Names the connection.
+    "client|setname" "name", Exactly(3), NOSCRIPT | LOADING, [] => setname;
+    /// Returns the connection's name.
+    "client|getname" "", Exactly(2), NOSCRIPT | LOADING, [] => getname;
+    /// Records which library the connection uses.
+    "client|setinfo" "LIB-NAME name | LIB-VER version", Exactly(4), NOSCRIPT | LOADING, [] => setinfo;
+    /// Ends another connection's blocking command.
+    "client|unblock" "id [TIMEOUT | ERROR]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => unblock;
+    /// Turns replies on or off, or skips the next.
+    "client|reply" "ON | OFF | SKIP", Exactly(3), NOSCRIPT | LOADING, [] => reply;
+    /// Holds back all commands, or writes, for some milliseconds.
+    "client|pause" "timeout [WRITE | ALL]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => pause;
+    /// Ends a pause early.
+    "client|unpause" "", Exactly(2), ADMIN | NOSCRIPT | LOADING, [] => unpause;
+    /// Sets the flag e. No connection is ever evicted, with it or without.
+    "client|no-evict" "ON | OFF", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => |engine, id, args| switch(engine, id, args, Modes::NO_EVICT);
+    /// Keeps the connection's commands from counting as uses of keys.
+    "client|no-touch" "ON | OFF", Exactly(3), NOSCRIPT | LOADING, [] => |engine, id, args| switch(engine, id, args, Modes::NO_TOUCH);
+    /// Accepts only OFF: client-side caching is not supported.
+    "client|tracking" "OFF", AtLeast(3), NOSCRIPT | LOADING, [] => tracking;
+    /// Lists the subcommands.
+    "client|help" "", Exactly(2), LOADING, [] => help;
+};
+
+fn client_id(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
+    engine.clients[id].reply.integer(id.serial() as i64);
+    Ok(())
+}
+
+fn setname(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let client = &mut engine.clients[id];
+    client.labels.name = checked_name(args.bytes()?)?;
+    client.reply.ok();
+    Ok(())
+}
+
+fn getname(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
+    let client = &mut engine.clients[id];
+    client.reply.bulk_or_null(Some(&client.labels.name).filter(|name| !name.is_empty()));
+    Ok(())
+}
+
+fn setinfo(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let (attribute, client) = (args.bytes()?, &mut engine.clients[id]);
+    let label = match Keyword::new(attribute).as_bytes() {
+        b"lib-name" => &mut client.labels.library,
+        b"lib-ver" => &mut client.labels.library_version,
+        _ => return Err(CommandError::UnknownClientAttribute(CommandError::quote(attribute))),
+    };
+    *label = checked_name(args.bytes()?)
+        .map_err(|_| CommandError::InvalidClientAttribute(CommandError::quote(attribute)))?;
+    client.reply.ok();
+    Ok(())
+}
+
+fn unblock(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    if args.remaining() > 2 {
+        return Err(CommandError::subcommand_syntax(args.command_name()));
+    }
+    let serial = args.integer();
+    let error = match args.keyword().as_ref().map(Keyword::as_bytes) {
+        None | Some(b"timeout") => None,
+        Some(b"error") => Some(CommandError::Unblocked),
+        Some(_) => return Err(CommandError::UnblockReason),
+    };
+    let serial = serial?;
+    let target =
+        engine.clients.iter().map(|(other, _)| other).find(|other| other.serial() as i64 == serial);
+    let was_blocked = target.is_some_and(|target| engine.give_up_waiting(target, error));
+    engine.clients[id].reply.flag(was_blocked);
+    Ok(())
+}
+
+fn reply(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let client = &mut engine.clients[id];
+    match Keyword::new(args.bytes()?).as_bytes() {
+        b"on" => {
+            client.modes.remove(Modes::REPLY_OFF | Modes::SKIP_REPLY);
+            client.reply.ok();
+        }
+        b"off" => client.modes.insert(Modes::REPLY_OFF),
+        b"skip" => client.skip_next_reply(),
+        _ => return Err(CommandError::Syntax),
+    }
+    Ok(())
+}
+
+pub(super) fn timeout_in_millis(args: &mut Args<'_>) -> Result<Duration, CommandError> {
+    let millis = args
+        .integer()
+        .map_err(|_| CommandError::InvalidMillis("not an integer or out of range"))?;
+    u64::try_from(millis)
+        .map(Duration::from_millis)
+        .map_err(|_| CommandError::InvalidMillis("negative"))
+}
+
+fn pause(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    if args.remaining() > 2 {
+        return Err(CommandError::subcommand_syntax(args.command_name()));
+    }
+    let timeout = timeout_in_millis(args);
+    let scope = match args.keyword().as_ref().map(Keyword::as_bytes) {
+        None | Some(b"all") => Scope::All,
+        Some(b"write") => Scope::Writes,
+        Some(_) => return Err(CommandError::PauseMode),
+    };
+    engine.pause.extend(scope, engine.now.after(timeout?));
+    engine.clients[id].reply.ok();
+    Ok(())
+}
+
+fn unpause(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
+    engine.unpause();
+    engine.clients[id].reply.ok();
+    Ok(())
+}
+
+fn is_on(args: &mut Args<'_>) -> Result<bool, CommandError> {
+    match Keyword::new(args.bytes()?).as_bytes() {
+        b"on" => Ok(true),
+        b"off" => Ok(false),
+        _ => Err(CommandError::Syntax),
+    }
+}
+
+fn switch(engine: &mut Engine, id: ClientId, args: &mut Args<'_>, mode: Modes) -> CommandResult {
+    let client = &mut engine.clients[id];
+    client.modes.set(mode, is_on(args)?);
+    client.reply.ok();
+    Ok(())
+}
+
+fn tracking(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    if is_on(args)? {
+        return Err(CommandError::TrackingUnsupported);
+    }
+    engine.clients[id].reply.ok();
+    Ok(())
+}

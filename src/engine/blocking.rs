@@ -1,0 +1,96 @@
+//! Blocks clients on keys, and ends each wait: by running the command again, or by giving up.
+//!
+//! A key's clients are served right after the command or transaction that filled it, so no other
+//! client can take what they waited for. A swapped value that they need is read on the spot.
+
+use super::blocked::Waiting;
+use super::client::State;
+use super::table::Row;
+use super::{ClientId, Engine};
+use crate::commands::{Block, CommandError};
+use crate::resp::Request;
+
+impl Engine {
+    /// A client that is blocked already keeps its place and its deadline.
+    #[cold]
+    pub(super) fn block(&mut self, id: ClientId, row: Row, request: Request<'_>, block: Block) {
+        let client = &mut self.clients[id];
+        if client.state != State::Ready {
+            return;
+        }
+        client.state = State::Blocked;
+        let deadline = block.timeout.map(|timeout| self.now.after(timeout));
+        let (request, database) = (request.to_owned(), client.database);
+        self.blocked.add(id, Waiting { row, request, database, block, deadline });
+        self.update_observation();
+    }
+
+    /// Call after each command that is not part of a transaction.
+    #[inline]
+    pub(super) fn serve_blocked(&mut self) {
+        while self.blocked.has_ready() {
+            self.blocked.take_ready().for_each(|(database, key)| self.serve_queue(database, &key));
+        }
+    }
+
+    #[cold]
+    fn serve_queue(&mut self, database: usize, key: &[u8]) {
+        let mut previous = None;
+        while let Some(ticket @ (_, id)) = self.blocked.next_in_queue(database, key, previous)
+            && let Some(kind) = self.store.db(database).peek(key).map(|entry| entry.kind())
+        {
+            previous = Some(ticket);
+            let Some(waiting) = self.waiting(id).filter(|waiting| waiting.block.kind == kind)
+            else {
+                continue;
+            };
+            self.end_wait(id, |engine| engine.invoke(id, waiting.row, waiting.request.borrow()));
+        }
+        // Looking at the key may have expired it.
+        self.publish_changes();
+    }
+
+    pub(super) fn time_out_blocked(&mut self) {
+        while let Some((deadline, id)) = self.blocked.first_deadline()
+            && deadline <= self.now.steady_nanos
+        {
+            if !self.give_up_waiting(id, None) {
+                self.blocked.remove(id);
+            }
+        }
+    }
+
+    /// Answers with `error`, or else as at a timeout. Returns whether the client was blocked.
+    pub(super) fn give_up_waiting(&mut self, id: ClientId, error: Option<CommandError>) -> bool {
+        let Some(waiting) = self.waiting(id) else { return false };
+        self.end_wait(id, |engine| {
+            match &error {
+                Some(error) => engine.reply_with_error(id, error),
+                // Only WAIT waits for no key, and it answers how many replicas have caught up.
+                None if waiting.block.keys.is_empty() => engine.clients[id].reply.count(0),
+                None => engine.clients[id].reply.null_array(),
+            }
+            engine.note_call(id, waiting.row, waiting.request.borrow(), 0, error.is_some());
+            true
+        });
+        true
+    }
+
+    /// `None` too for a client that has been killed and is not yet gone.
+    fn waiting(&self, id: ClientId) -> Option<std::rc::Rc<Waiting>> {
+        self.blocked.get(id).filter(|_| self.clients[id].state == State::Blocked)
+    }
+
+    /// `answer` says whether it has answered.
+    fn end_wait(&mut self, id: ClientId, answer: impl FnOnce(&mut Self) -> bool) {
+        let start = self.clients[id].begin_reply();
+        let is_answered = answer(self);
+        self.clients[id].end_reply(is_answered.then_some(start));
+        if is_answered {
+            self.blocked.remove(id);
+            self.update_observation();
+            self.clients.schedule(id);
+            self.clients.touch(id);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Subscriptions, and who gets which message. The caller does the delivering.
+
+mod notifications;
+
+use std::hash::Hash;
+
+use ahash::HashMap;
+use indexmap::IndexSet;
+
+use crate::glob;
+use crate::resp::Reply;
+use crate::roster::Roster;
+
+/// What a subscription names. Shard channels are a namespace apart, which no pattern matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Channel,
+    Pattern,
+    Shard,
+}
+
+impl Topic {
+    pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::Shard];
+}
+
+/// The words of a message, as its subscriber receives them.
+pub struct Message<'a>(&'a [&'a [u8]]);
+
+impl Message<'_> {
+    pub fn write(&self, out: &mut Reply) {
+        out.push(self.0.len());
+        self.0.iter().for_each(|word| out.bulk(word));
+    }
+}
+
+type Names = IndexSet<Box<[u8]>, ahash::RandomState>;
+
+/// The arrays are indexed by [`Topic`]. A subscriber is listed only while it has a subscription.
+pub struct PubSub<Id> {
+    rosters: [Roster<Id>; 3],
+    subscribers: HashMap<Id, [Names; 3]>,
+}
+
+impl<Id> Default for PubSub<Id> {
+    fn default() -> Self {
+        Self { rosters: Default::default(), subscribers: HashMap::default() }
+    }
+}
+
+impl<Id: Copy + Ord + Hash> PubSub<Id> {
+    pub fn subscribe(&mut self, id: Id, topic: Topic, name: &[u8]) {
+        self.subscribers.entry(id).or_default()[topic as usize].insert(name.into());
+        self.rosters[topic as usize].add(name, id);
+    }
+
+    pub fn unsubscribe(&mut self, id: Id, topic: Topic, name: &[u8]) {
+        let Some(names) = self.subscribers.get_mut(&id) else { return };
+        names[topic as usize].swap_remove(name);
+        self.rosters[topic as usize].remove(name, &id);
+        if names.iter().all(Names::is_empty) {
+            self.subscribers.remove(&id);
+        }
+    }
+
+    pub fn forget(&mut self, id: Id) {
+        for (roster, names) in
+            self.rosters.iter_mut().zip(self.subscribers.remove(&id).into_iter().flatten())
+        {
+            names.iter().for_each(|name| roster.remove(name, &id));
+        }
+    }
+
+    pub fn subscriber_count(&self) -> usize {
+        self.subscribers.len()
+    }
+
+    pub fn is_subscriber(&self, id: Id) -> bool {
+        self.subscribers.contains_key(&id)
+    }
+
+    pub fn subscriptions(&self, id: Id, topic: Topic) -> impl Iterator<Item = &[u8]> {
+        self.subscribers
+            .get(&id)
+            .into_iter()
+            .flat_map(move |names| &names[topic as usize])
+            .map(|name| &**name)
+    }
+
+    pub fn subscription_count(&self, id: Id, topic: Topic) -> usize {
+        self.subscribers.get(&id).map_or(0, |names| names[topic as usize].len())
+    }
+
+    pub fn roster(&self, topic: Topic) -> &Roster<Id> {
+        &self.rosters[topic as usize]
+    }
+
+    /// Calls `deliver` once for each subscription that the channel matches.
+    pub fn publish(
+        &self,
+        topic: Topic,
+        channel: &[u8],
+        payload: &[u8],
+        mut deliver: impl FnMut(Id, &Message<'_>),
+    ) {
+        let kind: &[u8] = if topic == Topic::Shard { b"smessage" } else { b"message" };
+        for &id in self.roster(topic).members(channel).into_iter().flatten() {
+            deliver(id, &Message(&[kind, channel, payload]));
+        }
+        if topic == Topic::Shard {
+            return;
+        }
+        for (pattern, ids) in self.roster(Topic::Pattern).iter() {
+            if glob::matches(pattern, channel) {
+                ids.iter().for_each(|&id| {
+                    deliver(id, &Message(&[b"pmessage", pattern, channel, payload]))
+                });
+            }
+        }
+    }
+}

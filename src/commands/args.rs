@@ -88,6 +88,17 @@ impl<'a> Args<'a> {
         count.filter(|&count| count >= least).ok_or(error)
     }
 
+    /// The value of `option`: the most there may be of something, where 0 means no limit.
+    pub fn limit(&mut self, option: &'static str) -> Result<usize, CommandError> {
+        let limit = self.at_least(0, CommandError::LimitNegative(option))?;
+        Ok(if limit == 0 { usize::MAX } else { limit })
+    }
+
+    /// Takes the next `count` arguments, if there are that many.
+    pub fn several(&mut self, count: usize) -> Option<Request<'a>> {
+        self.left.first(count).inspect(|_| self.left = self.left.skip(count))
+    }
+
     /// A database's number, which may be out of range.
     pub fn database(&mut self) -> Result<usize, CommandError> {
         let number = i32::try_from(self.integer()?).map_err(|_| CommandError::NotInt32)?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Args, Block, CommandError, CommandResult, Context};
 use crate::number::parse_float;
+use crate::resp::Request;
 use crate::values::Kind;
 
 /// How long a command may wait. `None` is for ever.
@@ -52,8 +53,7 @@ impl Timeout {
 
 /// The arguments of LMPOP and ZMPOP: `numkeys key [key ...] end [COUNT count]`.
 pub(super) struct MultiPop<'a, End> {
-    from_first_key: Args<'a>,
-    key_count: usize,
+    keys: Request<'a>,
     pub end: End,
     pub count: usize,
 }
@@ -64,16 +64,15 @@ impl<'a, End> MultiPop<'a, End> {
         parse_end: impl FnOnce(&mut Args<'a>) -> Result<End, CommandError>,
     ) -> Result<Self, CommandError> {
         let key_count = args.at_least(1, CommandError::KeyCountNotPositive)?;
-        let from_first_key = args.clone();
-        (0..key_count).try_for_each(|_| args.bytes().map(drop))?;
+        let keys = args.several(key_count).ok_or(CommandError::Syntax)?;
         let end = parse_end(args)?;
         let has_count = args.take("count");
         let count = if has_count { args.at_least(1, CommandError::CountNotPositive)? } else { 1 };
         args.finish()?;
-        Ok(Self { from_first_key, key_count, end, count })
+        Ok(Self { keys, end, count })
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a, End> {
-        self.from_first_key.clone().rest().take(self.key_count)
+        self.keys.iter()
     }
 }

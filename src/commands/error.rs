@@ -81,8 +81,21 @@ pub enum CommandError {
     KeyCountNotPositive,
     #[error("ERR count should be greater than 0")]
     CountNotPositive,
+    #[error("ERR index out of range")]
+    IndexOutOfRange,
+    #[error(
+        "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... or use \
+         negative to start from the end of the list"
+    )]
+    RankZero,
 
     // Hashes.
+    #[error("ERR hash value is not an integer")]
+    FieldNotInteger,
+    #[error("ERR hash value is not a float")]
+    FieldNotFloat,
+    #[error("ERR value is NaN or Infinity")]
+    IncrementNotFinite,
 
     // Sets and SORT.
     #[error("ERR value is out of range, value must between {} and {}", -i64::MAX, i64::MAX)]
@@ -91,8 +104,12 @@ pub enum CommandError {
     CountOutOfRange,
     #[error("ERR value is out of range, the reply would exceed {LARGEST_REPEATING_REPLY_MB} MB")]
     RandomReplyTooLarge,
-    #[error("ERR LIMIT can't be negative")]
-    LimitNegative,
+    #[error("ERR {0} can't be negative")]
+    LimitNegative(&'static str),
+    #[error("ERR Number of keys can't be greater than number of args")]
+    TooFewKeys,
+    #[error("ERR One or more scores can't be converted into double")]
+    SortWeightNotFloat,
 
     // Sorted sets.
     #[error("ERR XX and NX options at the same time are not compatible")]

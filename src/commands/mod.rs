@@ -6,15 +6,22 @@
 
 mod args;
 mod blocking;
+mod collections;
 mod context;
 mod error;
 mod expiry;
 mod geo;
+mod hashes;
 mod keys;
+mod list_pops;
+mod lists;
 mod object;
 mod random;
 mod ranges;
 mod scan;
+mod set_algebra;
+mod sets;
+mod sort;
 mod sorted_sets;
 mod spec;
 mod strings;
@@ -31,6 +38,12 @@ pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Generic, keys::COMMANDS),
     (Family::Generic, object::COMMANDS),
     (Family::Generic, expiry::COMMANDS),
+    (Family::Generic, sort::COMMANDS),
+    (Family::List, lists::COMMANDS),
+    (Family::List, list_pops::COMMANDS),
+    (Family::Hash, hashes::COMMANDS),
+    (Family::Set, sets::COMMANDS),
+    (Family::Set, set_algebra::COMMANDS),
     (Family::SortedSet, sorted_sets::COMMANDS),
     (Family::Geo, geo::COMMANDS),
 ];

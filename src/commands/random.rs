@@ -18,7 +18,6 @@ pub(super) trait Population: Collection {
     /// The option that asks for each name's value too.
     const WITH_VALUES: Option<&'static str>;
 
-    fn size(&self) -> usize;
     /// Whether finding an element by index walks all those before it.
     fn seeks_slowly(&self) -> bool;
     fn item(&self, index: usize) -> Option<Self::Item<'_>>;
@@ -31,10 +30,6 @@ macro_rules! population {
         impl Population for $collection {
             type Item<'a> = $item<'a>;
             const WITH_VALUES: Option<&'static str> = $option;
-
-            fn size(&self) -> usize {
-                self.len()
-            }
 
             fn seeks_slowly(&self) -> bool {
                 $seeks_slowly(self)

@@ -1,8 +1,9 @@
 //! The cursor and options that SCAN, HSCAN, SSCAN and ZSCAN share.
 
-use super::{Args, CommandError};
+use super::{Args, CommandError, CommandResult, Context};
 use crate::glob;
 use crate::resp::Reply;
+use crate::store::Collection;
 
 pub(super) struct ScanOptions<'a> {
     pattern: Option<&'a [u8]>,
@@ -47,4 +48,21 @@ pub(super) fn reply_with_page(reply: &mut Reply, write: impl FnOnce(&mut Reply) 
         reply.bulk_integer(cursor);
         reply.array(items);
     });
+}
+
+/// The handler of HSCAN, SSCAN and ZSCAN. `write` is as for [`reply_with_page`].
+pub(super) fn scan_collection<T: Collection>(
+    cx: &mut Context<'_>,
+    args: &mut Args<'_>,
+    write: impl FnOnce(&T, u64, &ScanOptions<'_>, &mut Reply) -> (usize, u64),
+) -> CommandResult {
+    let (key, cursor) = (args.bytes()?, parse_cursor(args)?);
+    match cx.db.read::<T>(key)? {
+        Some(collection) => {
+            let options = ScanOptions::parse(args, false)?;
+            reply_with_page(cx.reply, |reply| write(collection, cursor, &options, reply));
+        }
+        None => reply_with_page(cx.reply, |_| (0, 0)),
+    }
+    Ok(())
 }

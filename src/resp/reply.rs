@@ -69,6 +69,14 @@ impl Reply {
         self.raw(b"\r\n");
     }
 
+    /// Returns the reply's own copy of `bytes`, which outlives them.
+    #[inline]
+    pub fn bulk_and_borrow(&mut self, bytes: &[u8]) -> &[u8] {
+        self.bulk(bytes);
+        let end = self.bytes.len() - "\r\n".len();
+        &self.bytes[end - bytes.len()..end]
+    }
+
     #[inline]
     pub fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) {
         match bytes {

@@ -44,6 +44,11 @@ impl<'a> Request<'a> {
         Self { bytes: self.bytes, spans: self.spans.get(..count).unwrap_or(self.spans) }
     }
 
+    /// Only its first `count` words, if it has that many.
+    pub fn first(self, count: usize) -> Option<Self> {
+        Some(Self { bytes: self.bytes, spans: self.spans.get(..count)? })
+    }
+
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone {
         self.spans.iter().map(move |span| &self.bytes[span.clone()])
     }

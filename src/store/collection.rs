@@ -8,6 +8,8 @@ pub trait Collection: Default + 'static {
     fn of(value: Resident<'_>) -> Option<&Self>;
     fn of_mut(value: &mut Value) -> Option<&mut Self>;
     fn into_value(self) -> Value;
+    /// Its number of elements.
+    fn size(&self) -> usize;
 }
 
 macro_rules! collections {
@@ -27,6 +29,11 @@ macro_rules! collections {
 
             fn into_value(self) -> Value {
                 Value::$name(self)
+            }
+
+            #[inline]
+            fn size(&self) -> usize {
+                self.len()
             }
         }
     )+};

@@ -100,13 +100,13 @@ pub fn save(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> 
 }
 
 pub fn zintercard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (mut sources, mut limit) = (read_sources(&mut cx.db, args)?, 0);
+    let (mut sources, mut limit) = (read_sources(&mut cx.db, args)?, usize::MAX);
     while args.take("limit") {
-        limit = args.at_least(0, CommandError::LimitNegative)?;
+        limit = args.limit("LIMIT")?;
     }
     args.finish()?;
     let common = intersection(&mut sources, Aggregate::Sum);
-    cx.reply.count(common.take(if limit == 0 { usize::MAX } else { limit }).count());
+    cx.reply.count(common.take(limit).count());
     Ok(())
 }
 

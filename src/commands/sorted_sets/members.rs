@@ -1,16 +1,10 @@
 //! Commands on members by name, and on the whole set.
 
 use super::output::{Direction, reply_with_score};
-use crate::commands::scan::{ScanOptions, parse_cursor, reply_with_page};
+use crate::commands::scan::scan_collection;
 use crate::commands::{Args, CommandResult, Context};
 use crate::number::FloatText;
-use crate::store::Event;
 use crate::values::SortedSet;
-
-pub fn zcard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    cx.reply.count(cx.db.read(args.bytes()?)?.map_or(0, SortedSet::len));
-    Ok(())
-}
 
 pub fn zscore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let set = cx.db.read::<SortedSet>(args.bytes()?)?;
@@ -49,37 +43,8 @@ pub fn zrank(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) ->
     Ok(())
 }
 
-pub fn zrem(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    shrink(cx, args.bytes()?, "zrem", |set| args.rest().for_each(|member| _ = set.remove(member)))
-}
-
-/// Replies with how many members `remove` took from the set, if there is one.
-pub fn shrink(
-    cx: &mut Context<'_>,
-    key: &[u8],
-    event: &'static str,
-    remove: impl FnOnce(&mut SortedSet),
-) -> CommandResult {
-    let (before, left) = cx.db.write::<SortedSet>(key)?.map_or((0, 0), |set| {
-        let before = set.len();
-        remove(set);
-        (before, set.len())
-    });
-    if left < before {
-        cx.db.shrunk(key, Event::sorted_set(event), left);
-    }
-    cx.reply.count(before - left);
-    Ok(())
-}
-
 pub fn zscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, cursor) = (args.bytes()?, parse_cursor(args)?);
-    let Some(set) = cx.db.read::<SortedSet>(key)? else {
-        reply_with_page(cx.reply, |_| (0, 0));
-        return Ok(());
-    };
-    let options = ScanOptions::parse(args, false)?;
-    reply_with_page(cx.reply, |reply| {
+    scan_collection(cx, args, |set: &SortedSet, cursor, options, reply| {
         let ((next, members), mut items) = (set.scan(cursor, options.count), 0);
         for (member, score) in members.filter(|(member, _)| options.matches(member)) {
             reply.bulk(member);
@@ -87,6 +52,5 @@ pub fn zscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             items += 2;
         }
         (items, next)
-    });
-    Ok(())
+    })
 }

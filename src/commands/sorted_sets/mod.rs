@@ -8,8 +8,10 @@ mod pop;
 mod range;
 
 use super::Needs::{Key, Read, Write};
+use super::collections::{length, remove_named};
 use super::{Command, Handler, random};
 use crate::command_table;
+use crate::store::Event;
 use crate::values::SortedSet;
 use combine::Operation::{Difference, Intersection, Union};
 use output::Direction::{Ascending, Descending};
@@ -24,9 +26,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds to a member's score.
     "zincrby" "key increment member", Exactly(4), WRITE | DENYOOM | FAST, [Write.at(1)] => add::zincrby;
     /// Removes members.
-    "zrem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1)] => members::zrem;
+    "zrem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1)] => |cx, args| remove_named(cx, args, Event::sorted_set("zrem"), SortedSet::remove);
     /// Counts the members.
-    "zcard" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => members::zcard;
+    "zcard" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => length::<SortedSet>;
     /// Returns a member's score.
     "zscore" "key member", Exactly(3), READONLY | FAST, [Read.at(1)] => members::zscore;
     /// Returns the scores of several members.

@@ -2,11 +2,12 @@
 
 use std::ops::{Bound, Range};
 
-use super::members::shrink;
 use super::output::{Direction, Layout, build, store};
+use crate::commands::collections::shrink;
 use crate::commands::ranges::RankRange;
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::number::{parse_float, parse_integer};
+use crate::store::Event;
 use crate::values::{LexBound, SortedSet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -156,7 +157,7 @@ pub fn count(cx: &mut Context<'_>, args: &mut Args<'_>, by: By) -> CommandResult
 
 pub fn remove(cx: &mut Context<'_>, args: &mut Args<'_>, by: By) -> CommandResult {
     let (key, bounds) = (args.bytes()?, Bounds::parse(by, args.bytes()?, args.bytes()?)?);
-    shrink(cx, key, args.command_name(), |set| {
+    shrink(cx, key, Event::sorted_set(args.command_name()), |set: &mut SortedSet| {
         set.remove_range(bounds.ranks(set));
     })
 }

@@ -1,0 +1,209 @@
+//! Commands that take elements off the end of a list, and may wait for them.
+
+use super::Needs::Write;
+use super::blocking::{MultiPop, Timeout};
+use super::lists::push_event;
+use super::{Args, Command, CommandError, CommandResult, Context, Handler};
+use crate::command_table;
+use crate::resp::Reply;
+use crate::store::Event;
+use crate::values::{End, Kind, List};
+
+pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
+    /// Takes elements off the front of a list.
+    "lpop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)] => |cx, args| pop(cx, args, End::Front);
+    /// Takes elements off the back of a list.
+    "rpop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)] => |cx, args| pop(cx, args, End::Back);
+    /// Takes the front element of the first list that exists, or waits for one.
+    "blpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)] => |cx, args| blocking_pop(cx, args, End::Front);
+    /// Takes the back element of the first list that exists, or waits for one.
+    "brpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)] => |cx, args| blocking_pop(cx, args, End::Back);
+    /// Takes elements off the first list that exists.
+    "lmpop" "numkeys key [key ...] LEFT | RIGHT [COUNT count]", AtLeast(4), WRITE, [Write.counted_at(1)] => lmpop;
+    /// Takes elements off the first list that exists, or waits for one.
+    "blmpop" "timeout numkeys key [key ...] LEFT | RIGHT [COUNT count]", AtLeast(5), WRITE | BLOCKING, [Write.counted_at(2)] => blmpop;
+    /// Moves an element from an end of one list to an end of another.
+    "lmove" "source destination LEFT | RIGHT LEFT | RIGHT", Exactly(5), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
+    /// Moves an element from an end of one list to an end of another, or waits for one.
+    "blmove" "source destination LEFT | RIGHT LEFT | RIGHT timeout", Exactly(6), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
+    /// Moves an element from the back of one list to the front of another.
+    "rpoplpush" "source destination", Exactly(3), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::back_to_front(args)?.run(cx, args);
+    /// Moves an element from the back of one list to the front of another, or waits for one.
+    "brpoplpush" "source destination timeout", Exactly(4), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2)] => |cx, args| Move::back_to_front(args)?.run(cx, args);
+};
+
+fn parse_end(args: &mut Args<'_>) -> Result<End, CommandError> {
+    [End::Front, End::Back]
+        .into_iter()
+        .find(|&end| args.take(side(end)))
+        .ok_or(CommandError::Syntax)
+}
+
+fn side(end: End) -> &'static str {
+    if end == End::Front { "LEFT" } else { "RIGHT" }
+}
+
+fn pop_event(end: End) -> Event {
+    Event::list(if end == End::Front { "lpop" } else { "rpop" })
+}
+
+fn pop_command(end: End) -> &'static [u8] {
+    if end == End::Front { b"LPOP" } else { b"RPOP" }
+}
+
+/// Pops up to `count` elements into the reply, after what `announce` writes for their number.
+/// Returns that number, or `None` if there is no such list.
+#[inline]
+fn pop_into_reply(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    end: End,
+    count: usize,
+    announce: impl FnOnce(&mut Reply, usize),
+) -> Result<Option<usize>, CommandError> {
+    let limits = cx.db.limits();
+    let Some(list) = cx.db.write::<List>(key)? else { return Ok(None) };
+    let indexes = list.indexes_at(end, count);
+    let (count, left) = (indexes.len(), list.len() - indexes.len());
+    announce(cx.reply, count);
+    match end {
+        _ if count == 0 => return Ok(Some(0)),
+        _ if count == 1 => cx.reply.bulk_or_null(list.get(indexes.start)),
+        End::Front => list.range(indexes).for_each(|element| cx.reply.bulk(element)),
+        End::Back => list.range(indexes).rev().for_each(|element| cx.reply.bulk(element)),
+    }
+    if left > 0 {
+        list.discard(end, count, &limits);
+    }
+    cx.db.shrunk(key, pop_event(end), left);
+    Ok(Some(count))
+}
+
+fn pop(cx: &mut Context<'_>, args: &mut Args<'_>, end: End) -> CommandResult {
+    let key = args.bytes()?;
+    match args.remaining() {
+        0 => {
+            if pop_into_reply(cx, key, end, 1, |_, _| {})?.is_none() {
+                cx.reply.null();
+            }
+        }
+        1 => {
+            let count = args.at_least(0, CommandError::Negative)?;
+            if pop_into_reply(cx, key, end, count, Reply::array)?.is_none() {
+                cx.reply.null_array();
+            }
+        }
+        _ => return Err(args.wrong_arity()),
+    }
+    Ok(())
+}
+
+fn name_source(reply: &mut Reply, key: &[u8]) {
+    reply.array(2);
+    reply.bulk(key);
+}
+
+fn blocking_pop(cx: &mut Context<'_>, args: &mut Args<'_>, end: End) -> CommandResult {
+    let (keys, timeout) = Timeout::parse_after_keys(cx, args)?;
+    for key in keys.clone() {
+        if pop_into_reply(cx, key, end, 1, |reply, _| name_source(reply, key))?.is_some() {
+            cx.effects.propagate_as([pop_command(end), key]);
+            return Ok(());
+        }
+    }
+    timeout.block(cx, keys, Kind::List)
+}
+
+/// Returns whether any of the lists exists.
+fn pop_from_first(cx: &mut Context<'_>, pop: &MultiPop<'_, End>) -> Result<bool, CommandError> {
+    for key in pop.keys() {
+        let announce = |reply: &mut Reply, count| {
+            name_source(reply, key);
+            reply.array(count);
+        };
+        if let Some(count) = pop_into_reply(cx, key, pop.end, pop.count, announce)? {
+            let mut digits = itoa::Buffer::new();
+            cx.effects.propagate_as([pop_command(pop.end), key, digits.format(count).as_bytes()]);
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn lmpop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    if !pop_from_first(cx, &MultiPop::parse(args, parse_end)?)? {
+        cx.reply.null_array();
+    }
+    Ok(())
+}
+
+fn blmpop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (timeout, pop) = (args.bytes()?, MultiPop::parse(args, parse_end)?);
+    let timeout = Timeout::parse(cx, timeout)?;
+    if pop_from_first(cx, &pop)? { Ok(()) } else { timeout.block(cx, pop.keys(), Kind::List) }
+}
+
+struct Move<'a> {
+    source: &'a [u8],
+    destination: &'a [u8],
+    from: End,
+    to: End,
+    /// Whether the request gave the ends, as LMOVE does.
+    names_ends: bool,
+}
+
+impl<'a> Move<'a> {
+    fn back_to_front(args: &mut Args<'a>) -> Result<Self, CommandError> {
+        let (source, destination) = (args.bytes()?, args.bytes()?);
+        Ok(Self { source, destination, from: End::Back, to: End::Front, names_ends: false })
+    }
+
+    fn with_ends(args: &mut Args<'a>) -> Result<Self, CommandError> {
+        let keys = Self::back_to_front(args)?;
+        Ok(Self { from: parse_end(args)?, to: parse_end(args)?, names_ends: true, ..keys })
+    }
+
+    /// An argument still left is the timeout of a blocking form.
+    fn run(&self, cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+        let timeout = args.optional().map(|text| Timeout::parse(cx, text)).transpose()?;
+        match (self.transfer(cx)?, timeout) {
+            (true, None) => {}
+            (true, Some(_)) if self.names_ends => {
+                let [from, to] = [self.from, self.to].map(|end| side(end).as_bytes());
+                cx.effects.propagate_as([b"LMOVE", self.source, self.destination, from, to]);
+            }
+            (true, Some(_)) => {
+                cx.effects.propagate_as([b"RPOPLPUSH", self.source, self.destination]);
+            }
+            (false, Some(timeout)) if cx.effects.may_block => {
+                return timeout.block(cx, [self.source], Kind::List);
+            }
+            (false, _) => cx.reply.null(),
+        }
+        Ok(())
+    }
+
+    /// Replies with the element if the source exists, and returns whether it does.
+    fn transfer(&self, cx: &mut Context<'_>) -> Result<bool, CommandError> {
+        let limits = cx.db.limits();
+        let Some(source) = cx.db.write::<List>(self.source)? else { return Ok(false) };
+        let Some(element) = source.peek(self.from) else { return Ok(false) };
+        // The reply's copy serves while the lists change.
+        let element = cx.reply.bulk_and_borrow(&element);
+        let left = if self.source == self.destination {
+            source.discard(self.from, 1, &limits);
+            source.push(self.to, element, &limits);
+            source.len()
+        } else {
+            // The destination may be refused, so it goes first.
+            cx.db.write_or_create::<List>(self.destination)?.push(self.to, element, &limits);
+            cx.db.write::<List>(self.source)?.map_or(0, |source| {
+                source.discard(self.from, 1, &limits);
+                source.len()
+            })
+        };
+        cx.db.changed(self.destination, push_event(self.to));
+        cx.db.shrunk(self.source, pop_event(self.from), left);
+        Ok(true)
+    }
+}

@@ -2,8 +2,10 @@
 
 use super::random::LARGEST_REPEATING_REPLY_MB;
 use crate::config::{RewriteError, SetError};
+use crate::rdb::RestoreError;
 use crate::resp::ProtocolError;
 use crate::store::StoreError;
+use crate::values::hyperloglog::SketchError;
 use crate::vm::SwapOutError;
 
 pub type CommandResult = Result<(), CommandError>;
@@ -57,6 +59,16 @@ pub enum CommandError {
          {POLICY_SWITCH_NOTE}"
     )]
     NotLfu,
+    #[error("BUSYKEY Target key name already exists.")]
+    BusyKey,
+    #[error("ERR Invalid TTL value, must be >= 0")]
+    RestoreTtl,
+    #[error("ERR Invalid IDLETIME value, must be >= 0")]
+    RestoreIdleTime,
+    #[error("ERR Invalid FREQ value, must be >= 0 and <= 255")]
+    RestoreFrequency,
+    #[error("ERR {0}")]
+    Restore(Box<RestoreError>),
 
     // Strings.
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
@@ -67,8 +79,35 @@ pub enum CommandError {
     DecrementOverflow,
     #[error("ERR increment would produce NaN or Infinity")]
     NotFiniteSum,
+    #[error("ERR The specified keys must contain string values")]
+    LcsNotStrings,
+    #[error("ERR If you want both the length and indexes, please just use IDX.")]
+    LcsLenAndIdx,
+    #[error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")]
+    LcsTooLarge,
+    #[error("ERR Insufficient memory, failed allocating transient memory for LCS")]
+    LcsMemory,
 
     // Bits and HyperLogLog.
+    #[error("ERR bit offset is not an integer or out of range")]
+    BitOffset,
+    #[error("ERR bit is not an integer or out of range")]
+    NotBit,
+    #[error("ERR The bit argument must be 1 or 0.")]
+    BitArgument,
+    #[error("ERR BITOP NOT must be called with a single source key.")]
+    BitopNot,
+    #[error(
+        "ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but \
+         i64 is."
+    )]
+    BitfieldType,
+    #[error("ERR Invalid OVERFLOW type specified")]
+    BitfieldOverflow,
+    #[error("ERR BITFIELD_RO only supports the GET subcommand")]
+    BitfieldReadOnly,
+    #[error(transparent)]
+    Sketch(#[from] SketchError),
 
     // Lists and blocking.
     #[error("ERR timeout is not a float or out of range")]

@@ -5,14 +5,20 @@
 //! It checks all its arguments and looks up all its keys before it changes anything.
 
 mod args;
+mod bitfield;
+mod bits;
 mod blocking;
 mod collections;
 mod context;
+mod copies;
 mod error;
 mod expiry;
 mod geo;
 mod hashes;
+mod hyperloglog;
 mod keys;
+mod keys;
+mod lcs;
 mod list_pops;
 mod lists;
 mod object;
@@ -35,6 +41,11 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::String, strings::COMMANDS),
+    (Family::String, lcs::COMMANDS),
+    (Family::Bitmap, bits::COMMANDS),
+    (Family::Bitmap, bitfield::COMMANDS),
+    (Family::HyperLogLog, hyperloglog::COMMANDS),
+    (Family::Generic, copies::COMMANDS),
     (Family::Generic, keys::COMMANDS),
     (Family::Generic, object::COMMANDS),
     (Family::Generic, expiry::COMMANDS),

@@ -364,7 +364,8 @@ impl<'a> Db<'a> {
         Place { table: self.table, position: self.store.keyspace[self.table].insert(hash, entry) }
     }
 
-    fn remove(&mut self, key: &[u8]) -> bool {
+    /// Removes a key without reporting it, for a command that goes on to create it anew.
+    pub fn remove(&mut self, key: &[u8]) -> bool {
         let Some(place) = self.find(key) else { return false };
         let entry = self.store.keyspace[place.table].remove(place.position);
         self.store.dispose(entry);

@@ -3,8 +3,10 @@
 //! A small collection is one packed buffer. A large one is made of many, in a deque (lists) or a
 //! counted tree (the rest), so there is no allocation per element and no pause to rehash.
 
+pub mod bitmap;
 mod element;
 mod hash;
+pub mod hyperloglog;
 mod intset;
 mod item;
 mod limits;

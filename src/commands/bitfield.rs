@@ -1,0 +1,145 @@
+//! BITFIELD: integers of any width, at any bit of a string.
+
+use super::Needs::{Read, Write};
+use super::bits::{SETBIT, parse_offset};
+use super::strings::pad_to;
+use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
+use crate::command_table;
+use crate::number::parse_integer;
+use crate::values::bitmap;
+
+pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
+    /// Reads, sets and adds to integers packed in a string.
+    "bitfield" "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]", AtLeast(2), WRITE | DENYOOM, [Write.at(1)] => |cx, args| bitfield(cx, args, true);
+    /// Reads integers packed in a string.
+    "bitfield_ro" "key [GET encoding offset ...]", AtLeast(2), READONLY | FAST, [Read.at(1)] => |cx, args| bitfield(cx, args, false);
+};
+
+#[derive(Clone, Copy)]
+struct Field {
+    offset: usize,
+    width: u32,
+    is_signed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Overflow {
+    Wrap,
+    Saturate,
+    Fail,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Get,
+    Set(i64),
+    Add(i64),
+}
+
+impl Field {
+    fn parse(args: &mut Args<'_>, longest: usize) -> Result<Self, CommandError> {
+        let encoding = args.bytes()?.split_first();
+        let (is_signed, width) = match encoding.map(|(sign, width)| (sign, parse_integer(width))) {
+            Some((b'i', Some(width @ 1..=64))) => (true, width as u32),
+            Some((b'u', Some(width @ 1..=63))) => (false, width as u32),
+            _ => return Err(CommandError::BitfieldType),
+        };
+        let offset = match args.bytes()? {
+            [b'#', index @ ..] => parse_offset(index, width, longest)?,
+            offset => parse_offset(offset, 1, longest)?,
+        };
+        Ok(Self { offset, width, is_signed })
+    }
+
+    /// The number that the low bits stand for.
+    fn wrap(self, bits: u64) -> i64 {
+        let spare = 64 - self.width;
+        let high = bits << spare;
+        if self.is_signed { high.cast_signed() >> spare } else { (high >> spare).cast_signed() }
+    }
+
+    fn read(self, string: &[u8]) -> i64 {
+        self.wrap(bitmap::field(string, self.offset, self.width))
+    }
+
+    fn fit(self, number: i128, overflow: Overflow) -> Option<i64> {
+        let largest = (1 << (self.width - u32::from(self.is_signed))) - 1;
+        let nearest = number.clamp(if self.is_signed { -largest - 1 } else { 0 }, largest);
+        match overflow {
+            Overflow::Wrap => Some(self.wrap(number as u64)),
+            Overflow::Saturate => Some(nearest as i64),
+            Overflow::Fail => (nearest == number).then_some(nearest as i64),
+        }
+    }
+}
+
+/// The arguments are read twice, to check them all and then to act, which needs no allocation.
+fn for_each_operation(
+    mut args: Args<'_>,
+    longest: usize,
+    mut each: impl FnMut(Field, Action, Overflow),
+) -> CommandResult {
+    let mut overflow = Overflow::Wrap;
+    while let Some(word) = args.keyword() {
+        let field = |args: &mut Args<'_>| Field::parse(args, longest);
+        match (word.as_bytes(), args.remaining()) {
+            (b"get", 2..) => each(field(&mut args)?, Action::Get, overflow),
+            (b"set", 3..) => each(field(&mut args)?, Action::Set(args.integer()?), overflow),
+            (b"incrby", 3..) => each(field(&mut args)?, Action::Add(args.integer()?), overflow),
+            (b"overflow", _) => {
+                overflow = match Keyword::new(args.bytes()?).as_bytes() {
+                    b"wrap" => Overflow::Wrap,
+                    b"sat" => Overflow::Saturate,
+                    b"fail" => Overflow::Fail,
+                    _ => return Err(CommandError::BitfieldOverflow),
+                }
+            }
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    Ok(())
+}
+
+fn bitfield(cx: &mut Context<'_>, args: &mut Args<'_>, may_write: bool) -> CommandResult {
+    let (key, longest) = (args.bytes()?, cx.config.proto_max_bulk_len);
+    let (mut count, mut written_length) = (0, 0);
+    for_each_operation(args.clone(), longest, |field, action, _| {
+        count += 1;
+        if !matches!(action, Action::Get) {
+            written_length = written_length.max((field.offset + field.width as usize).div_ceil(8));
+        }
+    })?;
+    cx.reply.array(count);
+    if written_length == 0 {
+        cx.db.counts_hits = true;
+        let string = cx.db.string(key)?.unwrap_or_default();
+        return for_each_operation(args.clone(), longest, |field, _, _| {
+            cx.reply.integer(field.read(string));
+        });
+    }
+    if !may_write {
+        return Err(CommandError::BitfieldReadOnly);
+    }
+    let string = cx.db.string_mut(key)?;
+    let mut is_changed = written_length > string.len();
+    pad_to(string, written_length);
+    for_each_operation(args.clone(), longest, |field, action, overflow| {
+        let old = field.read(string);
+        let wanted = match action {
+            Action::Get => old.into(),
+            Action::Set(number) if field.is_signed => number.into(),
+            Action::Set(number) => number.cast_unsigned().into(),
+            Action::Add(step) => i128::from(old) + i128::from(step),
+        };
+        let Some(new) = field.fit(wanted, overflow) else { return cx.reply.null() };
+        if new != old {
+            bitmap::set_field(string, field.offset, field.width, new.cast_unsigned());
+            is_changed = true;
+        }
+        cx.reply.integer(if matches!(action, Action::Set(_)) { old } else { new });
+    })?;
+    if is_changed {
+        cx.db.changed(key, SETBIT);
+    }
+    Ok(())
+}

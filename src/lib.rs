@@ -7,6 +7,7 @@ pub mod server;
 
 // Coordination.
 pub mod engine;
+pub mod persistence;
 
 // Features.
 pub mod commands;

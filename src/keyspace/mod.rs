@@ -16,7 +16,7 @@ pub use segment::Group;
 pub use table::{KeyHasher, Position, Table};
 
 /// Names a table for as long as it lives. Unlike a database's number, SWAPDB does not change it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TableId(usize);
 
 /// Where an entry is, until the next insertion into or removal from its table.

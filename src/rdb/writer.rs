@@ -33,11 +33,25 @@ pub struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     /// Starts a file with its header.
     pub fn new(output: W, options: WriterOptions) -> io::Result<Self> {
+        let mut writer = Self::without_header(output, options);
+        writer.sink.put(WRITTEN_MAGIC)?;
+        Ok(writer)
+    }
+
+    fn without_header(output: W, options: WriterOptions) -> Self {
         let digest = options.checksum.then(|| Digest::new(CHECKSUM));
-        let mut output = BufWriter::with_capacity(BUFFER_BYTES, Checksummed { output, digest });
-        output.put(WRITTEN_MAGIC)?;
+        let output = BufWriter::with_capacity(BUFFER_BYTES, Checksummed { output, digest });
         let compressor = options.compression.then(Compressor::new);
-        Ok(Self { sink: FileSink { output, compressor }, db: None })
+        Self { sink: FileSink { output, compressor }, db: None }
+    }
+
+    /// Moves what `section` holds to the end of this file.
+    pub fn append(&mut self, section: &mut Writer<Vec<u8>>) -> io::Result<()> {
+        section.sink.output.flush()?;
+        self.db = section.db.take().or(self.db);
+        self.sink.put(section.get_mut())?;
+        section.get_mut().clear();
+        Ok(())
     }
 
     pub fn aux(&mut self, name: &str, value: &[u8]) -> io::Result<()> {
@@ -102,6 +116,13 @@ impl<W: Write> Writer<W> {
         output.write_all(&digest.map_or(0, |digest| digest.finalize()).to_le_bytes())?;
         output.flush()?;
         Ok(output)
+    }
+}
+
+impl Writer<Vec<u8>> {
+    /// Gathers keys for [`Writer::append`], so that several threads can compress for one file.
+    pub fn section(options: WriterOptions) -> Self {
+        Self::without_header(Vec::new(), WriterOptions { checksum: false, ..options })
     }
 }
 

@@ -67,7 +67,7 @@ impl<'a> Db<'a> {
 
     /// Whether a key given this expiry should be deleted right away.
     pub fn has_passed(&self, deadline: i64) -> bool {
-        deadline <= self.unix_ms()
+        deadline <= self.unix_ms() && !self.store.is_loading
     }
 
     #[inline]
@@ -189,6 +189,7 @@ impl<'a> Db<'a> {
             self.insert(Entry::new(key, content, expires_at, Usage::first(self.store.tick_now())));
             return;
         };
+        self.store.capture(place);
         self.touch_at(place);
         let replaced = self.store.keyspace.update(place, |entry| match content {
             Content::Text(text) if entry.overwrite_in_place(text) => {
@@ -196,7 +197,9 @@ impl<'a> Db<'a> {
                 None
             }
             content => {
-                Some(std::mem::replace(entry, Entry::new(key, content, expires_at, entry.access())))
+                let mut new = Entry::new(key, content, expires_at, entry.access());
+                new.set_epoch(entry.epoch());
+                Some(std::mem::replace(entry, new))
             }
         });
         replaced.into_iter().for_each(|entry| self.store.dispose(entry));
@@ -205,6 +208,7 @@ impl<'a> Db<'a> {
     /// Returns whether the key exists.
     pub fn set_expiry(&mut self, key: &[u8], expires_at: Option<i64>) -> bool {
         let Some(place) = self.find(key) else { return false };
+        self.store.capture(place);
         self.touch_at(place);
         self.store.keyspace.update(place, |entry| entry.set_expires_at(expires_at));
         true
@@ -225,7 +229,7 @@ impl<'a> Db<'a> {
         else {
             return;
         };
-        let mut entry = self.store.keyspace[place.table].remove(place.position);
+        let mut entry = self.store.take_entry(place);
         entry.rename(new_key);
         let mut destination = Db::new(self.store, database);
         destination.remove(new_key);
@@ -358,7 +362,8 @@ impl<'a> Db<'a> {
     }
 
     #[inline]
-    fn insert(&mut self, entry: Entry) -> Place {
+    fn insert(&mut self, mut entry: Entry) -> Place {
+        entry.set_epoch(self.store.snapshot.epoch);
         self.store.changes.note(self.index, entry.key(), Event::NEW);
         let hash = self.store.keyspace.hash(entry.key());
         Place { table: self.table, position: self.store.keyspace[self.table].insert(hash, entry) }
@@ -367,7 +372,7 @@ impl<'a> Db<'a> {
     /// Removes a key without reporting it, for a command that goes on to create it anew.
     pub fn remove(&mut self, key: &[u8]) -> bool {
         let Some(place) = self.find(key) else { return false };
-        let entry = self.store.keyspace[place.table].remove(place.position);
+        let entry = self.store.take_entry(place);
         self.store.dispose(entry);
         true
     }
@@ -388,6 +393,7 @@ impl Store {
     /// A resident value, cut loose from whatever the swap file has of it.
     #[inline]
     fn value_mut(&mut self, place: Place) -> Option<&mut Value> {
+        self.capture(place);
         if self.keyspace[place].backing() != Backing::None
             && let (Some(extent), Some(vm)) =
                 (self.keyspace.update(place, Entry::drop_backing), &mut self.vm)

@@ -33,7 +33,7 @@ impl Store {
 
     #[inline]
     pub(super) fn has_expired(&self, entry: &Entry) -> bool {
-        entry.expires_at().is_some_and(|deadline| deadline < self.now.unix_ms())
+        entry.expires_at().is_some_and(|deadline| deadline < self.now.unix_ms() && !self.is_loading)
     }
 
     #[inline]
@@ -48,6 +48,9 @@ impl Store {
 
     /// Clears one segment. Returns whether the budget allows another.
     pub(super) fn expire_some(&mut self) -> bool {
+        if self.is_loading || self.snapshot.is_behind() {
+            return false;
+        }
         let databases = self.keyspace.databases();
         self.expirer.tables_left = self.expirer.tables_left.min(databases + 1);
         while self.expirer.budget > 0 && self.expirer.tables_left > 0 {

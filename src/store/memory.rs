@@ -143,7 +143,11 @@ impl Store {
         if let Some(admission) = self.swap_some() {
             return admission;
         }
-        let admission = self.evict_some();
+        if self.snapshot.holds_flushed_tables() && self.counted_bytes() > self.budget.maxmemory {
+            // They are freed as they are saved, so no live key need go.
+            return Admission::Later;
+        }
+        let admission = if self.is_loading { Admission::Granted } else { self.evict_some() };
         if self.budget.exceeded.is_none() {
             let next_check = limit.max(alloc::used_bytes() + CHECK_EVERY_BYTES);
             self.budget.calm_up_to =
@@ -177,7 +181,7 @@ impl Store {
 
     /// What `maxmemory` is compared with.
     fn counted_bytes(&self) -> usize {
-        alloc::used_bytes().saturating_sub(self.budget.uncounted)
+        alloc::used_bytes().saturating_sub(self.budget.uncounted + self.snapshot.resident_bytes())
     }
 
     fn evict_some(&mut self) -> Admission {

@@ -6,6 +6,7 @@ mod db;
 mod expiry;
 mod fetch;
 mod memory;
+mod snapshot;
 
 use std::collections::VecDeque;
 
@@ -14,6 +15,7 @@ pub use collection::Collection;
 pub use db::{Db, Expiry, StoreError};
 pub use fetch::Need;
 pub use memory::Admission;
+pub use snapshot::{Batch, DatabaseSize, SavedKey};
 
 use crate::alloc::free_in_background;
 use crate::clock::Now;
@@ -44,11 +46,14 @@ pub struct Store {
     pub now: Now,
     pub changes: Changes,
     pub stats: Stats,
+    /// While saved data is being loaded, nothing expires or is evicted.
+    pub is_loading: bool,
     limits: Limits,
     usage: Usage,
     evictor: Evictor,
     budget: memory::Budget,
     expirer: expiry::Expirer,
+    snapshot: snapshot::Snapshot,
     /// Flushed tables whose entries have yet to be freed.
     flushed: VecDeque<Segments>,
     flushed_keys: usize,
@@ -64,11 +69,13 @@ impl Store {
             now,
             changes: Changes::default(),
             stats: Stats::default(),
+            is_loading: false,
             limits: Limits::default(),
             usage: Usage::new(config),
             evictor: Evictor::new(config),
             budget: memory::Budget::default(),
             expirer: expiry::Expirer::default(),
+            snapshot: snapshot::Snapshot::default(),
             flushed: VecDeque::new(),
             flushed_keys: 0,
             random,
@@ -129,10 +136,11 @@ impl Store {
 
     /// Empties a database at once. Its memory and pages follow as [`Self::work`] gets to them.
     pub fn flush(&mut self, database: usize) {
-        let table = self.keyspace.take_table(self.keyspace.table_of(database));
+        let id = self.keyspace.table_of(database);
+        let table = self.keyspace.take_table(id);
         self.changes.count += table.len() as u64;
         self.flushed_keys += table.len();
-        if !table.is_empty() {
+        if let Some(table) = self.keep_for_snapshot(id, table).filter(|table| !table.is_empty()) {
             self.flushed.push_back(Box::new(table.into_segments().map(Iterator::collect)));
         }
     }
@@ -168,7 +176,7 @@ impl Store {
 
     /// Does a short slice of background work. Returns whether more could be done right away.
     pub fn work(&mut self) -> bool {
-        self.free_some_flushed() | self.expire_some() | self.keep_to_limits()
+        self.free_some_flushed() | self.tidy_after_snapshot() | self.expire_some() | self.keep_to_limits()
     }
 
     fn free_some_flushed(&mut self) -> bool {
@@ -191,9 +199,15 @@ impl Store {
 
     /// Removes a key that no command asked to remove.
     fn drop_key(&mut self, place: Place, event: Event) {
-        let entry = self.keyspace[place.table].remove(place.position);
+        let entry = self.take_entry(place);
         self.changes.note(self.keyspace.database_of(place.table), entry.key(), event);
         self.dispose(entry);
+    }
+
+    #[inline]
+    fn take_entry(&mut self, place: Place) -> Entry {
+        self.capture(place);
+        self.keyspace[place.table].remove(place.position)
     }
 
     /// Every entry that leaves the keyspace ends here, or its pages would leak.

@@ -14,6 +14,7 @@
 
 mod health;
 mod job;
+mod lending;
 mod loading;
 mod payload;
 mod storing;
@@ -62,6 +63,7 @@ pub struct Vm {
     jobs: Vec<Job>,
     loads: loading::Loads,
     stores: storing::Stores,
+    loans: lending::Loans,
     waits: waits::Waits,
     health: health::Health,
     trimmer: trimming::Trimmer,
@@ -80,6 +82,7 @@ impl Vm {
             jobs: Vec::new(),
             loads: loading::Loads::default(),
             stores: storing::Stores::default(),
+            loans: lending::Loans::default(),
             waits: waits::Waits::default(),
             health: health::Health::default(),
             trimmer: trimming::Trimmer::default(),
@@ -159,7 +162,7 @@ impl Vm {
     pub fn free(&mut self, extent: Extent, was_swapped: bool) {
         self.swapped_values -= usize::from(was_swapped);
         self.loads.cancel(extent.id(), &mut self.waits);
-        self.pages.free(extent);
+        self.loans.keep_if_lent(extent).into_iter().for_each(|extent| self.pages.free(extent));
     }
 
     /// Periodic upkeep. Does no I/O unless much has been freed.

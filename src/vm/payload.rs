@@ -29,3 +29,12 @@ pub(super) fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
     rdb::decode_value_as(&payload, record.label.kind & LARGE == 0)
         .map_err(|_| ReadError::Undecodable)
 }
+
+/// The value in a payload of this `kind`, for writing to a snapshot as it is.
+pub(super) fn borrow(kind: u8, payload: &[u8]) -> rdb::ValueRef<'_> {
+    if kind == Kind::String as u8 {
+        rdb::ValueRef::String(payload)
+    } else {
+        rdb::ValueRef::Encoded(payload)
+    }
+}

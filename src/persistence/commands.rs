@@ -1,0 +1,88 @@
+//! Reads the commands of an append-only file.
+//!
+//! It is stricter than the parser for clients: anything but arrays of bulk strings and `#`
+//! annotations is damage, and must not pass for a file that merely ends too soon.
+
+use std::io::{self, BufRead, Read};
+
+use crate::number::parse_integer;
+use crate::resp::OwnedRequest;
+
+/// Of an annotation, or a line that declares a length.
+const LONGEST_LINE: u64 = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandFault {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the file ends in the middle of a command or transaction")]
+    Torn,
+    #[error("this is not a command: {0}")]
+    Malformed(&'static str),
+}
+
+pub(super) struct CommandReader<R> {
+    input: R,
+    offset: u64,
+    length: u64,
+    scratch: Vec<u8>,
+}
+
+impl<R: BufRead> CommandReader<R> {
+    /// `input` starts at `offset` in a file of this `length`.
+    pub fn new(input: R, offset: u64, length: u64) -> Self {
+        Self { input, offset, length, scratch: Vec::new() }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// `None` at the end of the file.
+    pub fn next_command(&mut self) -> Result<Option<OwnedRequest>, CommandFault> {
+        loop {
+            match self.input.fill_buf()?.first() {
+                None => return Ok(None),
+                Some(b'#') => self.read_line()?,
+                Some(_) => break,
+            }
+        }
+        let mut request = OwnedRequest::default();
+        for _ in 0..self.read_number(b'*', 1, "expected '*' and a number of arguments")? {
+            let length = self.read_number(b'$', 0, "expected '$' and a length")? + 2;
+            if length > self.length.saturating_sub(self.offset) {
+                return Err(CommandFault::Torn);
+            }
+            self.scratch.resize(length as usize, 0);
+            self.input.read_exact(&mut self.scratch)?;
+            self.offset += length;
+            let word = self.scratch.strip_suffix(b"\r\n");
+            request.push(word.ok_or(CommandFault::Malformed("an argument overruns its length"))?);
+        }
+        if self.scratch.capacity() > 1 << 20 {
+            self.scratch = Vec::new();
+        }
+        Ok(Some(request))
+    }
+
+    fn read_number(&mut self, tag: u8, least: i64, why: &'static str) -> Result<u64, CommandFault> {
+        if self.input.fill_buf()?.first().is_some_and(|&first| first != tag) {
+            return Err(CommandFault::Malformed(why));
+        }
+        self.read_line()?;
+        let number = self.scratch[1..].strip_suffix(b"\r\n").and_then(parse_integer);
+        let number = number.filter(|&number| number >= least);
+        number.map(i64::cast_unsigned).ok_or(CommandFault::Malformed(why))
+    }
+
+    fn read_line(&mut self) -> Result<(), CommandFault> {
+        self.scratch.clear();
+        let count = (&mut self.input).take(LONGEST_LINE).read_until(b'\n', &mut self.scratch)?;
+        self.offset += count as u64;
+        match self.scratch.last() {
+            Some(b'\n') => Ok(()),
+            _ if count as u64 == LONGEST_LINE => Err(CommandFault::Malformed("a line is too long")),
+            _ => Err(CommandFault::Torn),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Replaces files so that a crash leaves the old one or the new one, whole.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+const TEMPORARY_PREFIX: &str = "temp-pagedis-";
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {path:?}: {cause}")]
+pub struct FileError {
+    action: &'static str,
+    path: PathBuf,
+    cause: io::Error,
+}
+
+impl FileError {
+    /// For `map_err`.
+    pub(super) fn of(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self { action, path: path.into(), cause }
+    }
+}
+
+/// A file that only its owner can read, and that is removed unless it is installed.
+pub(super) fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
+    let file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder_of(target))?;
+    // The lock tells it from one left by a crash, since servers may share a folder.
+    file.as_file().try_lock()?;
+    Ok(file)
+}
+
+pub(super) fn install(file: NamedTempFile, target: &Path) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    file.persist(target)?;
+    sync_folder_of(target)
+}
+
+pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(folder_of(path))?.sync_all()
+}
+
+pub fn remove_stale_temporaries(folder: &Path) {
+    let is_stale = |entry: &fs::DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    remove(entries.filter(is_stale).map(|entry| entry.path()));
+}
+
+/// Their names go at once. Their blocks, which can take seconds, are freed on another thread.
+pub(super) fn remove(paths: impl Iterator<Item = PathBuf>) {
+    let mut open = Vec::new();
+    for path in paths {
+        open.extend(File::open(&path));
+        match fs::remove_file(&path) {
+            Ok(()) => tracing::debug!("Removed {path:?}, which is no longer needed."),
+            Err(error) => tracing::warn!("Cannot remove {path:?}: {error}"),
+        }
+    }
+    if !open.is_empty() {
+        // If there is no thread to be had, they are closed here.
+        let _ = std::thread::Builder::new().name("close".into()).spawn(|| drop(open));
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

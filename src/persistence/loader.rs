@@ -1,0 +1,261 @@
+//! Parses dumps and append-only files on a thread of its own, a bounded way ahead of the engine.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
+
+use super::commands::{CommandFault, CommandReader};
+use crate::alloc;
+use crate::rdb::{self, Item, KeyMetadata};
+use crate::resp::OwnedRequest;
+use crate::values::{Limits, Value};
+use crate::words::Quoted;
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// The thread waits while this much is parsed and not yet taken.
+const AHEAD_BYTES: usize = 3 << 20;
+const READ_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Dump,
+    /// A file of the log: a dump, commands, or one and then the other.
+    Log,
+    /// The log's last file, which a crash may have cut short, where `aof-load-truncated` allows it.
+    RepairableLog,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub path: PathBuf,
+    pub role: Role,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load {path:?}: {fault}")]
+pub struct LoadFailure {
+    pub path: Arc<Path>,
+    pub fault: LoadFault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadFault {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Rdb(#[from] rdb::LoadError),
+    #[error("at offset {offset}: {cause}")]
+    Syntax { offset: u64, cause: CommandFault },
+    #[error("at offset {0}: pagedis cannot hold function libraries")]
+    Functions(u64),
+    #[error("at offset {offset}, in key {}: {cause}", Quoted(.key))]
+    Key { offset: u64, key: Vec<u8>, cause: String },
+    #[error("at offset {offset}, in command {command}: {cause}")]
+    Command { offset: u64, command: String, cause: String },
+}
+
+pub enum Record {
+    Key { database: u64, key: Vec<u8>, value: Value, metadata: KeyMetadata },
+    /// Never MULTI or EXEC: a transaction's commands come only if it is whole.
+    Command(OwnedRequest),
+}
+
+/// Consecutive records of one file, each with its offset.
+pub struct Chunk {
+    pub path: Arc<Path>,
+    pub records: Vec<(u64, Record)>,
+    /// The bytes of all files, up to its end.
+    pub progress: u64,
+    bytes: usize,
+}
+
+pub struct Loader {
+    chunks: Receiver<Result<Option<Chunk>, LoadFailure>>,
+    /// The sizes of chunks that have been taken.
+    taken: Sender<usize>,
+    pub total_bytes: u64,
+}
+
+impl Loader {
+    /// The thread ends when this is dropped.
+    pub fn start(parts: Vec<Part>, limits: Limits, waker: &Waker) -> Result<Self, LoadFailure> {
+        let failure = |path: &Path, error: io::Error| LoadFailure {
+            path: path.into(),
+            fault: error.into(),
+        };
+        let length = |part: &Part| {
+            part.path.metadata().map(|file| file.len()).map_err(|error| failure(&part.path, error))
+        };
+        let total_bytes = parts.iter().map(length).sum::<Result<_, _>>()?;
+        let first = parts.first().map(|part| part.path.clone()).unwrap_or_default();
+        let ((output, chunks), (taken, credits)) = (unbounded(), unbounded());
+        let waker = waker.clone();
+        let reader = Reader { output, credits, waker, limits, ahead: 0, earlier_bytes: 0 };
+        let thread = std::thread::Builder::new().name("load".into()).spawn(|| reader.run(parts));
+        thread.map_err(|error| failure(&first, error))?;
+        Ok(Self { chunks, taken, total_bytes })
+    }
+
+    /// `Ready(Ok(None))` once every file has been read to its end and found sound.
+    pub fn poll(&mut self) -> Poll<Result<Option<Chunk>, LoadFailure>> {
+        match self.chunks.try_recv() {
+            Ok(next) => {
+                next.iter().flatten().for_each(|chunk| _ = self.taken.send(chunk.bytes));
+                next.into()
+            }
+            Err(TryRecvError::Empty) => Poll::Pending,
+            Err(TryRecvError::Disconnected) => unreachable!("the thread reports how it ended"),
+        }
+    }
+}
+
+struct Reader {
+    output: Sender<Result<Option<Chunk>, LoadFailure>>,
+    credits: Receiver<usize>,
+    waker: Waker,
+    limits: Limits,
+    ahead: usize,
+    earlier_bytes: u64,
+}
+
+impl Reader {
+    fn run(mut self, parts: Vec<Part>) {
+        let outcome = parts.into_iter().try_for_each(|Part { path, role }| {
+            let path: Arc<Path> = path.into();
+            self.read_file(&path, role).map_err(|fault| LoadFailure { path, fault })
+        });
+        self.send(outcome.map(|()| None));
+    }
+
+    fn read_file(&mut self, path: &Arc<Path>, role: Role) -> Result<(), LoadFault> {
+        let file = File::open(path)?;
+        let (length, mut start) = (file.metadata()?.len(), [0; 6]);
+        file.read_at(&mut start, 0)?;
+        let mut chunk = Chunk { path: Arc::clone(path), records: Vec::new(), progress: 0, bytes: 0 };
+        let (offset, rest): (_, Box<dyn Read>) = if role == Role::Dump || rdb::has_magic(&start) {
+            let mut items = rdb::Reader::new(file, length, &self.limits)?;
+            self.read_keys(&mut items, &mut chunk)?;
+            (items.offset(), Box::new(items.into_rest()))
+        } else {
+            (0, Box::new(file))
+        };
+        if role != Role::Dump {
+            let input = BufReader::with_capacity(READ_BYTES, rest);
+            match self.read_commands(CommandReader::new(input, offset, length), &mut chunk) {
+                Err(LoadFault::Syntax { offset, cause: CommandFault::Torn })
+                    if role == Role::RepairableLog =>
+                {
+                    cut_torn_tail(path, offset, length)?;
+                }
+                outcome => outcome?,
+            }
+        } else if offset < length {
+            tracing::warn!("{} bytes follow the end of {path:?}.", length - offset);
+        }
+        self.hand_over(&mut chunk, length)?;
+        self.earlier_bytes += length;
+        Ok(())
+    }
+
+    fn read_keys(
+        &mut self,
+        items: &mut rdb::Reader<File>,
+        chunk: &mut Chunk,
+    ) -> Result<(), LoadFault> {
+        loop {
+            let offset = items.offset();
+            match items.next().transpose()? {
+                None => return Ok(()),
+                Some(Item::Key { db, key, value, metadata }) => {
+                    let bytes = key.len() + value.heap_bytes();
+                    let record = Record::Key { database: db, key, value, metadata };
+                    self.add(chunk, offset, record, bytes)?;
+                }
+                Some(Item::EmptyKey { db, key }) => {
+                    tracing::warn!("Skipping {} in database {db}: it is empty.", Quoted(&key));
+                }
+                Some(Item::FunctionLibrary(_)) => return Err(LoadFault::Functions(offset)),
+                Some(Item::Aux { .. } | Item::ResizeHint { .. }) => {}
+            }
+        }
+    }
+
+    /// If the file is torn, the error's offset is the end of what is whole.
+    fn read_commands(
+        &mut self,
+        mut commands: CommandReader<impl BufRead>,
+        chunk: &mut Chunk,
+    ) -> Result<(), LoadFault> {
+        let (mut held, mut transaction_start) = (Vec::new(), None);
+        loop {
+            let offset = commands.offset();
+            let fault = |cause| match cause {
+                CommandFault::Torn => {
+                    LoadFault::Syntax { offset: transaction_start.unwrap_or(offset), cause }
+                }
+                cause => LoadFault::Syntax { offset, cause },
+            };
+            let Some(request) = commands.next_command().map_err(fault)? else {
+                return transaction_start.map_or(Ok(()), |_| Err(fault(CommandFault::Torn)));
+            };
+            let is = |name: &[u8]| request.borrow().name().eq_ignore_ascii_case(name);
+            match transaction_start {
+                None if is(b"multi") => transaction_start = Some(offset),
+                Some(_) if is(b"exec") => transaction_start = None,
+                _ => held.push((offset, request)),
+            }
+            if transaction_start.is_none() {
+                for (offset, request) in held.drain(..) {
+                    let bytes = request.heap_bytes();
+                    self.add(chunk, offset, Record::Command(request), bytes)?;
+                }
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        chunk: &mut Chunk,
+        offset: u64,
+        record: Record,
+        bytes: usize,
+    ) -> io::Result<()> {
+        chunk.records.push((offset, record));
+        chunk.bytes += bytes + size_of::<(u64, Record)>();
+        if chunk.bytes < CHUNK_BYTES { Ok(()) } else { self.hand_over(chunk, offset) }
+    }
+
+    /// Fails if the loader has been dropped.
+    fn hand_over(&mut self, chunk: &mut Chunk, offset: u64) -> io::Result<()> {
+        let (path, records) = (Arc::clone(&chunk.path), std::mem::take(&mut chunk.records));
+        let (progress, bytes) = (self.earlier_bytes + offset, std::mem::take(&mut chunk.bytes));
+        self.send(Ok(Some(Chunk { path, records, progress, bytes })));
+        self.ahead += bytes;
+        while self.ahead >= AHEAD_BYTES {
+            self.ahead -= self.credits.recv().map_err(io::Error::other)?;
+        }
+        Ok(())
+    }
+
+    fn send(&self, message: Result<Option<Chunk>, LoadFailure>) {
+        alloc::publish();
+        let _ = self.output.send(message);
+        self.waker.wake_by_ref();
+    }
+}
+
+fn cut_torn_tail(path: &Path, whole: u64, length: u64) -> io::Result<()> {
+    tracing::warn!(
+        "{path:?} ends in the middle of a command or transaction. As aof-load-truncated allows, \
+         its last {} bytes are dropped, from offset {whole}.",
+        length - whole
+    );
+    let file = File::options().write(true).open(path)?;
+    file.set_len(whole)?;
+    file.sync_all()
+}

@@ -1,0 +1,120 @@
+//! Appends commands to the log's last file, and gets them onto the disk.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    /// What was not written is kept, so writing can be tried again.
+    #[error("cannot write to the append-only file: {0}")]
+    Write(io::Error),
+    /// The kernel may have dropped what it could not store, and a later sync would not say so.
+    /// The file can no longer be trusted.
+    #[error("cannot sync the append-only file: {0}")]
+    Sync(io::Error),
+}
+
+pub struct Log {
+    file: Arc<File>,
+    /// What a failed write left over.
+    backlog: Vec<u8>,
+    /// Written to the current file since it was opened.
+    appended_bytes: u64,
+    has_unsynced: bool,
+    /// The thread that syncs in the background, which ends when these are dropped.
+    to_sync: Sender<Arc<File>>,
+    synced: Receiver<io::Result<()>>,
+    syncs_in_flight: usize,
+}
+
+impl Log {
+    pub fn new(file: File) -> Result<Self, LogError> {
+        let ((to_sync, queue), (results, synced)) = (unbounded::<Arc<File>>(), unbounded());
+        let sync_all = move || queue.iter().try_for_each(|file| results.send(file.sync_data()));
+        std::thread::Builder::new().name("sync".into()).spawn(sync_all).map_err(LogError::Sync)?;
+        Ok(Self {
+            file: Arc::new(file),
+            backlog: Vec::new(),
+            appended_bytes: 0,
+            has_unsynced: false,
+            to_sync,
+            synced,
+            syncs_in_flight: 0,
+        })
+    }
+
+    pub fn appended_bytes(&self) -> u64 {
+        self.appended_bytes
+    }
+
+    pub fn backlog_bytes(&self) -> usize {
+        self.backlog.len()
+    }
+
+    pub fn syncs_in_flight(&self) -> usize {
+        self.syncs_in_flight
+    }
+
+    /// Writes any backlog, then `commands`.
+    pub fn append(&mut self, commands: &[u8]) -> Result<(), LogError> {
+        let mut backlog = std::mem::take(&mut self.backlog);
+        let mut rest = commands;
+        if !backlog.is_empty() {
+            backlog.extend_from_slice(commands);
+            rest = &backlog;
+        }
+        let before = self.appended_bytes;
+        let outcome = self.write_all(rest);
+        self.backlog = rest[(self.appended_bytes - before) as usize..].to_vec();
+        outcome.map_err(LogError::Write)
+    }
+
+    /// Waits until all that has been written is on the disk.
+    pub fn sync(&mut self) -> Result<(), LogError> {
+        while self.syncs_in_flight > 0 {
+            self.syncs_in_flight -= 1;
+            self.synced.recv().map_err(io::Error::other).flatten().map_err(LogError::Sync)?;
+        }
+        if std::mem::take(&mut self.has_unsynced) {
+            self.file.sync_data().map_err(LogError::Sync)?;
+        }
+        Ok(())
+    }
+
+    pub fn sync_in_background(&mut self) {
+        if std::mem::take(&mut self.has_unsynced) {
+            self.syncs_in_flight += usize::from(self.to_sync.send(Arc::clone(&self.file)).is_ok());
+        }
+    }
+
+    /// Takes the results of syncs in the background.
+    pub fn check_syncs(&mut self) -> Result<(), LogError> {
+        self.synced.try_iter().try_for_each(|outcome| {
+            self.syncs_in_flight -= 1;
+            outcome.map_err(LogError::Sync)
+        })
+    }
+
+    /// Goes on in another file. There must be no backlog.
+    pub fn switch_to(&mut self, file: File) {
+        self.sync_in_background();
+        (self.file, self.appended_bytes) = (Arc::new(file), 0);
+    }
+}
+
+/// Counts what is written, so that a write that fails halfway is resumed at the right byte.
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = (&*self.file).write(bytes)?;
+        self.appended_bytes += count as u64;
+        self.has_unsynced = true;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

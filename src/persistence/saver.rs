@@ -1,0 +1,331 @@
+//! Writes a snapshot of the store to an RDB file, on threads of its own.
+//!
+//! The target is replaced only by a file that holds every key and has been synced.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::thread::{self, JoinHandle};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use rustix::fs::Advice;
+use tempfile::NamedTempFile;
+
+use super::files::{self, FileError};
+use crate::alloc;
+use crate::rdb::{ValueRef, Writer, WriterOptions};
+use crate::store::{Batch, DatabaseSize, SavedKey, Store};
+use crate::vm::Disk;
+use crate::words::Quoted;
+
+/// One thread compresses more slowly than a disk writes.
+const ENCODERS: usize = 2;
+/// A value this big goes straight to the file, so that RAM need not hold it once more.
+const STREAMED_BYTES: usize = 1 << 20;
+/// The disk is started on each stretch this long, so that the final sync has little left to do.
+const WRITE_BACK_BYTES: u64 = 8 << 20;
+/// Once these are dealt with, the next save names more.
+const MOST_DAMAGED_KEYS: usize = 10_000;
+const DAMAGED_KEYS_IN_MESSAGE: usize = 10;
+const BATCHES_PER_SLICE: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{0}")]
+    Damaged(Damage),
+}
+
+/// The keys whose values could not be read from the swap file.
+#[derive(Debug, Default)]
+pub struct Damage {
+    keys: BTreeSet<(usize, Vec<u8>)>,
+    count: usize,
+}
+
+impl Damage {
+    pub fn includes(&self, database: usize, key: &[u8]) -> bool {
+        self.keys.contains(&(database, key.into()))
+    }
+}
+
+impl std::fmt::Display for Damage {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "the swap file has lost the values of {} key(s)", self.count)?;
+        for (database, key) in self.keys.iter().take(DAMAGED_KEYS_IN_MESSAGE) {
+            write!(out, ", {} in database {database}", Quoted(key))?;
+        }
+        write!(out, "; delete or overwrite the keys that the log names")
+    }
+}
+
+pub struct Saver {
+    /// Closed when the last batch has come back, which tells the threads to finish the file.
+    batches: Option<Sender<Batch>>,
+    /// Closed by the threads when they end.
+    saved: Receiver<Batch>,
+    is_cancelled: Arc<AtomicBool>,
+    thread: Option<JoinHandle<Result<(), SaveError>>>,
+}
+
+impl Saver {
+    /// Begins a snapshot, which [`Self::advance`] or [`Self::finish`] must then keep going.
+    pub fn start(
+        store: &mut Store,
+        target: PathBuf,
+        options: WriterOptions,
+        waker: &Waker,
+    ) -> Result<Self, SaveError> {
+        let ((batches, queue), (results, saved)) = (unbounded(), unbounded());
+        let failed = |cause| FileError::of("write", &target)(cause);
+        let file = begin_file(&target, options, store.now.unix_ms()).map_err(failed)?;
+        let task = Task {
+            file: Mutex::new(file),
+            options,
+            disk: store.vm().map(|vm| vm.disk().clone()),
+            damage: Mutex::default(),
+            queue,
+            is_cancelled: Arc::default(),
+        };
+        let (is_cancelled, sizes) = (Arc::clone(&task.is_cancelled), store.begin_snapshot());
+        let (path, waker) = (target.clone(), waker.clone());
+        let save = move || {
+            let outcome = task.run(&sizes, &results, &waker, &path);
+            alloc::publish();
+            drop(results);
+            waker.wake();
+            outcome
+        };
+        let thread = thread::Builder::new().name("save".into()).spawn(save);
+        let thread = thread.map_err(failed).inspect_err(|_| store.end_snapshot())?;
+        Ok(Self { batches: Some(batches), saved, is_cancelled, thread: Some(thread) })
+    }
+
+    /// Writes a dump with no keys. It takes no snapshot, so another save may be under way.
+    pub fn save_nothing(
+        target: &Path,
+        options: WriterOptions,
+        unix_ms: i64,
+    ) -> Result<(), SaveError> {
+        let saved = begin_file(target, options, unix_ms).and_then(|file| end_file(file, target));
+        Ok(saved.map_err(FileError::of("write", target))?)
+    }
+
+    /// Does a short slice of the main thread's part. Returns the outcome once there is one.
+    pub fn advance(&mut self, store: &mut Store) -> Option<Result<(), SaveError>> {
+        loop {
+            match self.saved.try_recv() {
+                Ok(batch) => store.give_back(batch),
+                Err(error) if error.is_empty() => break,
+                Err(_) => return Some(self.join(store)),
+            }
+        }
+        for batch in std::iter::from_fn(|| store.take_batch()).take(BATCHES_PER_SLICE) {
+            // If the threads have failed, the next call finds out.
+            self.batches.as_ref().and_then(|batches| batches.send(batch).ok());
+        }
+        if store.is_snapshot_complete() {
+            self.batches = None;
+        }
+        None
+    }
+
+    /// Waits until the file is complete, or has failed.
+    pub fn finish(&mut self, store: &mut Store) -> Result<(), SaveError> {
+        loop {
+            if let Some(outcome) = self.advance(store) {
+                return outcome;
+            }
+            if !store.has_batches_to_take() {
+                self.saved.recv().into_iter().for_each(|batch| store.give_back(batch));
+            }
+        }
+    }
+
+    /// Once this returns, the target will not be touched.
+    pub fn cancel(mut self, store: &mut Store) {
+        self.is_cancelled.store(true, Ordering::SeqCst);
+        let _ = self.join(store);
+    }
+
+    fn join(&mut self, store: &mut Store) -> Result<(), SaveError> {
+        self.batches = None;
+        let outcome = self.thread.take().map_or(Ok(()), |thread| joined(thread.join()));
+        self.saved.try_iter().for_each(drop);
+        store.end_snapshot();
+        outcome
+    }
+}
+
+impl Drop for Saver {
+    /// Closing `batches` must not pass for the end of the snapshot.
+    fn drop(&mut self) {
+        self.is_cancelled.store(true, Ordering::SeqCst);
+    }
+}
+
+struct Task {
+    file: Mutex<Writer<Output>>,
+    options: WriterOptions,
+    disk: Option<Disk>,
+    damage: Mutex<Damage>,
+    queue: Receiver<Batch>,
+    is_cancelled: Arc<AtomicBool>,
+}
+
+impl Task {
+    fn run(
+        self,
+        sizes: &[DatabaseSize],
+        results: &Sender<Batch>,
+        waker: &Waker,
+        target: &Path,
+    ) -> Result<(), SaveError> {
+        let encoded = self.write_sizes(sizes).and_then(|()| self.encode_all(results, waker));
+        encoded.map_err(FileError::of("write", target))?;
+        let damage = std::mem::take(&mut *lock(&self.damage));
+        if damage.count > 0 {
+            return Err(SaveError::Damaged(damage));
+        }
+        if !self.is_cancelled.load(Ordering::SeqCst) {
+            let file = self.file.into_inner().unwrap_or_else(PoisonError::into_inner);
+            end_file(file, target).map_err(FileError::of("write", target))?;
+        }
+        Ok(())
+    }
+
+    /// Backwards, since newer servers heed only the last hint before a key.
+    fn write_sizes(&self, sizes: &[DatabaseSize]) -> io::Result<()> {
+        let mut file = lock(&self.file);
+        sizes.iter().rev().try_for_each(|size| {
+            file.select_db(size.database as u64)?;
+            file.resize_hint(size.keys as u64, size.expiring_keys as u64)
+        })
+    }
+
+    fn encode_all(&self, results: &Sender<Batch>, waker: &Waker) -> io::Result<()> {
+        let (stop, stopped) = unbounded::<()>();
+        let encode = || {
+            let outcome = self.encode_batches(&stopped, results, waker);
+            if outcome.is_err() {
+                (0..ENCODERS).for_each(|_| _ = stop.send(()));
+            }
+            alloc::publish();
+            outcome
+        };
+        thread::scope(|scope| {
+            // Without the other threads it only takes longer.
+            let spawn = |_| thread::Builder::new().name("save".into()).spawn_scoped(scope, encode);
+            let others: Vec<_> = (1..ENCODERS).flat_map(spawn).collect();
+            others.into_iter().map(|other| joined(other.join())).fold(encode(), Result::and)
+        })
+    }
+
+    fn encode_batches(
+        &self,
+        stopped: &Receiver<()>,
+        results: &Sender<Batch>,
+        waker: &Waker,
+    ) -> io::Result<()> {
+        let mut section = Writer::section(self.options);
+        while !self.is_cancelled.load(Ordering::SeqCst) {
+            let batch = crossbeam_channel::select_biased! {
+                recv(stopped) -> _ => break,
+                recv(self.queue) -> batch => batch,
+            };
+            let Ok(mut batch) = batch else { break };
+            batch.read(self.disk.as_ref(), |saved| self.encode(saved, &mut section))?;
+            lock(&self.file).append(&mut section)?;
+            alloc::publish();
+            let _ = results.send(batch);
+            waker.wake_by_ref();
+        }
+        Ok(())
+    }
+
+    fn encode(&self, saved: SavedKey<'_>, section: &mut Writer<Vec<u8>>) -> io::Result<()> {
+        let SavedKey { database, key, metadata, value } = saved;
+        match value {
+            Ok(value) if size_of_value(value) < STREAMED_BYTES => {
+                section.select_db(database as u64)?;
+                section.key(key, value, metadata)
+            }
+            Ok(value) => {
+                let mut file = lock(&self.file);
+                file.select_db(database as u64)?;
+                file.key(key, value, metadata)
+            }
+            // The save goes on, so that it can name every damaged key.
+            Err(cause) => {
+                let mut damage = lock(&self.damage);
+                damage.count += 1;
+                if damage.count <= MOST_DAMAGED_KEYS {
+                    tracing::warn!("Cannot save {} in database {database}: {cause}", Quoted(key));
+                    damage.keys.insert((database, key.into()));
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+fn size_of_value(value: ValueRef<'_>) -> usize {
+    match value {
+        ValueRef::Value(value) => value.heap_bytes(),
+        ValueRef::String(bytes) | ValueRef::Encoded(bytes) => bytes.len(),
+    }
+}
+
+fn begin_file(
+    target: &Path,
+    options: WriterOptions,
+    unix_ms: i64,
+) -> io::Result<Writer<Output>> {
+    let output = Output { file: files::temporary_beside(target)?, length: 0, written_back: 0 };
+    let mut writer = Writer::new(output, options)?;
+    writer.aux("pagedis-ver", env!("CARGO_PKG_VERSION").as_bytes())?;
+    writer.aux("ctime", (unix_ms / 1000).to_string().as_bytes())?;
+    Ok(writer)
+}
+
+fn end_file(writer: Writer<Output>, target: &Path) -> io::Result<()> {
+    files::install(writer.finish()?.file, target)
+}
+
+struct Output {
+    file: NamedTempFile,
+    length: u64,
+    written_back: u64,
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.as_file().write(bytes)?;
+        self.length += count as u64;
+        if self.length - self.written_back >= WRITE_BACK_BYTES {
+            let start = std::mem::replace(&mut self.written_back, self.length);
+            // Only a hint: on Linux it starts writing dirty pages, and does not wait for them.
+            let length = NonZeroU64::new(self.length - start);
+            let _ = rustix::fs::fadvise(self.file.as_file(), start, length, Advice::DontNeed);
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A panic on another thread is a bug, and is raised where that thread is joined.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn joined<T>(outcome: thread::Result<T>) -> T {
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

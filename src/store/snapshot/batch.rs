@@ -1,0 +1,134 @@
+//! Keys as they were when a snapshot began, in a form that any thread can read.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::keyspace::{Backing, Entry};
+use crate::rdb::{KeyMetadata, ValueRef};
+use crate::swapfile::{self, ExtentId, Location, ReadError, Wait};
+use crate::values::{Resident, Value};
+use crate::vm::{Disk, Vm};
+
+/// A value up to this size is copied. Sharing it would make its next writer wait, or copy it.
+const LARGEST_COPY: usize = 16 << 10;
+
+enum Source {
+    String(Range<usize>),
+    Encoded(Range<usize>),
+    Shared(Arc<Value>),
+    Swapped(Location),
+}
+
+struct Capture {
+    database: usize,
+    key: Range<usize>,
+    metadata: KeyMetadata,
+    source: Source,
+}
+
+impl Capture {
+    fn location(&self) -> Option<&Location> {
+        if let Source::Swapped(location) = &self.source { Some(location) } else { None }
+    }
+}
+
+/// One key of a [`Batch`].
+pub struct SavedKey<'a> {
+    pub database: usize,
+    pub key: &'a [u8],
+    pub metadata: KeyMetadata,
+    pub value: Result<ValueRef<'a>, ReadError>,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    captures: Vec<Capture>,
+    /// Keys and small values.
+    copied: Vec<u8>,
+    pub(super) lent: Vec<ExtentId>,
+    /// The size of its keys and values, wherever they are. It measures the work of saving them.
+    pub(super) weight: usize,
+    /// The part of `weight` that is in RAM.
+    pub(super) resident_bytes: usize,
+}
+
+impl Batch {
+    pub(super) fn add(
+        &mut self,
+        database: usize,
+        entry: &mut Entry,
+        metadata: KeyMetadata,
+        vm: Option<&mut Vm>,
+    ) {
+        let key = self.copy(|copied| copied.extend_from_slice(entry.key()));
+        let resident_bytes = size_of::<Capture>() + key.len() + entry.value_bytes();
+        self.resident_bytes += resident_bytes;
+        self.weight += resident_bytes;
+        let shared = if is_shared_when_captured(entry) { entry.share() } else { None };
+        let source = match (shared, entry.value(), entry.backing(), vm) {
+            (Some(shared), ..) => Source::Shared(shared),
+            (_, Some(Resident::String(text)), ..) => {
+                Source::String(self.copy(|copied| copied.extend_from_slice(text)))
+            }
+            (_, Some(value), ..) => {
+                Source::Encoded(self.copy(|copied| ValueRef::from(value).encode(copied)))
+            }
+            (_, None, Backing::Swapped(id), Some(vm)) => {
+                let location = vm.lend(id);
+                self.lent.push(id);
+                self.weight += location.value_bytes;
+                Source::Swapped(location)
+            }
+            _ => unreachable!("a value is in RAM or in the swap file"),
+        };
+        self.captures.push(Capture { database, key, metadata, source });
+    }
+
+    /// Visits each key once, and lets go of it. Swapped values are read in the order of their pages.
+    pub fn read<E>(
+        &mut self,
+        disk: Option<&Disk>,
+        mut visit: impl FnMut(SavedKey<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut captures, copied) = (std::mem::take(&mut self.captures), &self.copied);
+        captures.sort_unstable_by_key(|capture| {
+            (capture.database, capture.location().map(|location| location.runs.first_page()))
+        });
+        let (mut pages, mut payload, mut wait) = (Vec::new(), Vec::new(), Wait::Never);
+        let mut rest = &captures[..];
+        while let Some((capture, later)) = rest.split_first() {
+            let value = match (&capture.source, disk) {
+                (Source::String(text), _) => Ok(ValueRef::String(&copied[text.clone()])),
+                (Source::Encoded(bytes), _) => Ok(ValueRef::Encoded(&copied[bytes.clone()])),
+                (Source::Shared(value), _) => Ok(ValueRef::Value(value)),
+                (Source::Swapped(_), None) => Err(ReadError::Missing),
+                (Source::Swapped(location), Some(disk)) => {
+                    let value = disk.read_encoded(location, wait, &mut pages, &mut payload);
+                    if value.is_err() && wait == Wait::Never {
+                        // The page cache does not have it all, so start the disk on the rest.
+                        for location in rest.iter().filter_map(Capture::location) {
+                            swapfile::announce(&*disk.device, disk.geometry, location);
+                        }
+                        wait = Wait::ForDisk;
+                        continue;
+                    }
+                    value
+                }
+            };
+            let (database, metadata) = (capture.database, capture.metadata);
+            visit(SavedKey { database, key: &copied[capture.key.clone()], metadata, value })?;
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, append: impl FnOnce(&mut Vec<u8>)) -> Range<usize> {
+        let start = self.copied.len();
+        append(&mut self.copied);
+        start..self.copied.len()
+    }
+}
+
+pub(super) fn is_shared_when_captured(entry: &Entry) -> bool {
+    entry.value_bytes() > LARGEST_COPY
+}

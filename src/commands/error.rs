@@ -223,6 +223,16 @@ pub enum CommandError {
 
     // Persistence.
 
+    // COMMAND.
+    #[error("ERR Invalid command specified")]
+    InvalidCommand,
+    #[error("ERR The command has no key arguments")]
+    CommandHasNoKeys,
+    #[error("ERR Invalid number of arguments specified for command")]
+    InvalidCommandArity,
+    #[error("ERR Invalid arguments specified for command")]
+    InvalidCommandArguments,
+
     // Scripts and functions.
     #[error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")]
     FunctionFlushOption,

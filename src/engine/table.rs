@@ -82,6 +82,14 @@ impl CommandTable {
         &self.rows
     }
 
+    /// Each command that has not been removed: its original name, its row and its subcommands.
+    pub(super) fn commands(
+        &self,
+    ) -> impl Iterator<Item = (&'static str, Option<Row>, impl Iterator<Item = Row>)> {
+        (self.names.iter())
+            .map(|named| (named.original, named.row, named.subcommands.iter().map(|&(_, row)| row)))
+    }
+
     /// The row that a request names, whatever its arity.
     #[inline]
     pub fn find(&self, request: Request<'_>) -> Result<Row, CommandError> {

@@ -5,4 +5,7 @@
 
 mod support;
 
+mod bits;
+mod copies;
+mod introspection;
 mod strings;

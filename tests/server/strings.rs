@@ -49,3 +49,34 @@ fn strings_are_edited_and_counted() {
         );
     });
 }
+
+#[test]
+fn decimals_add_as_people_expect() {
+    in_both_modes("", |server| {
+        server.client().script(
+            "SET k 0.1 PXAT 4000000000000 => +OK
+             INCRBYFLOAT k 0.2 => 0.3
+             INCRBYFLOAT k inf => -ERR increment would produce NaN or Infinity
+             INCRBYFLOAT k one => -ERR value is not a valid float
+             PEXPIRETIME k => :4000000000000",
+        );
+    });
+}
+
+#[test]
+fn common_subsequences_are_found_up_to_a_limit() {
+    in_both_modes("", |server| {
+        server.client().script(
+            "MSET a ohmytext b mynewtext => +OK
+             LCS a b => mytext
+             LCS a b LEN => :6
+             LCS a missing =>
+             LCS a b IDX => [matches [[[:4 :7] [:5 :8]] [[:2 :3] [:0 :1]]] len :6]
+             LCS a b IDX MINMATCHLEN 3 WITHMATCHLEN => [matches [[[:4 :7] [:5 :8] :4]] len :6]
+             SETRANGE a 9999 x => :10000
+             LCS a a LEN => :10000
+             SETRANGE a 19999 x => :20000
+             LCS a a => -ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len",
+        );
+    });
+}

@@ -2,6 +2,7 @@
 
 mod client;
 mod client_list;
+mod command;
 mod config;
 mod connection;
 mod databases;
@@ -9,8 +10,10 @@ mod debug;
 mod diagnostics;
 mod functions;
 mod info;
+mod memory;
 mod object;
 mod pubsub;
+mod time;
 mod topology;
 mod transactions;
 
@@ -28,6 +31,9 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Server, databases::COMMANDS),
     (Family::Server, debug::COMMANDS),
     (Family::Server, functions::COMMANDS),
+    (Family::Server, command::COMMANDS),
+    (Family::Server, memory::COMMANDS),
+    (Family::Server, time::COMMANDS),
     (Family::Generic, object::COMMANDS),
     (Family::Server, diagnostics::COMMANDS),
     (Family::Server, info::COMMANDS),

@@ -17,7 +17,6 @@ mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
-mod keys;
 mod lcs;
 mod list_pops;
 mod lists;

@@ -212,7 +212,7 @@ fn memcached_arguments(swap: Swap, port: u16, dir: &Path) -> [String; 6] {
         format!("--port={port}"),
         "--user=root".into(), // Required of root, and ignored for anyone else.
         "--threads=2".into(),
-        format!("--memory-limit={}", (2 * swap.memory_bytes / MB).max(64)),
+        format!("--memory-limit={}", (2 * swap.memory_bytes / MB).max(128)),
         format!(
             "--extended=ext_path={}:{}m,ext_threads=8,ext_item_size=128,ext_max_sleep=1000,\
              ext_item_age=1,slab_automove_freeratio=0.1",

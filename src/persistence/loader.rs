@@ -211,7 +211,7 @@ impl Reader {
             }
             if transaction_start.is_none() {
                 for (offset, request) in held.drain(..) {
-                    let bytes = request.heap_bytes();
+                    let bytes = request.used_bytes();
                     self.add(chunk, offset, Record::Command(request), bytes)?;
                 }
             }

@@ -7,5 +7,7 @@ mod support;
 
 mod bits;
 mod copies;
+mod geo;
 mod introspection;
+mod sorted_sets;
 mod strings;

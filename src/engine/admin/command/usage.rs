@@ -47,7 +47,15 @@ fn parse_group(text: &mut &'static str) -> (Vec<Argument>, bool) {
             "|" => choices.push(join(std::mem::take(&mut sequence))),
             bracket @ ("[" | "<") => {
                 let (group, repeats) = parse_group(text);
-                // `key [key ...]` is one argument that must come at least once.
+                if let (true, [only], Some(last)) = (repeats, &group[..], sequence.last_mut())
+                    && only.token.is_none()
+                    && only.form == last.form
+                {
+                    // In `WEIGHTS weight [weight ...]` the token does not repeat.
+                    last.repeats = true;
+                    continue;
+                }
+                // `field value [field value ...]` is one argument that must come at least once.
                 let restates = repeats && sequence.ends_with(&group);
                 if restates {
                     sequence.truncate(sequence.len() - group.len());

@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use super::Handler;
+use super::memory::Breakdown;
 use crate::alloc::{self, AllocatorStats};
 use crate::command_table;
 use crate::commands::{Args, Command, CommandResult};
@@ -124,20 +125,13 @@ fn clients(engine: &Engine, out: &mut Fields) {
 }
 
 fn memory(engine: &Engine, out: &mut Fields) {
-    let (used, resident) = (alloc::used_bytes(), alloc::resident_bytes().unwrap_or(0));
-    let client_bytes: usize = engine.clients.iter().map(|(_, client)| client.buffer_bytes()).sum();
-    let table_bytes: usize =
-        engine.store.keyspace().tables().map(|(_, table)| table.overhead_bytes()).sum();
-    let overhead = engine.surroundings.startup_bytes
-        + client_bytes
-        + table_bytes
-        + engine.store.uncounted_bytes();
+    let bytes @ Breakdown { used, peak, resident, overhead, .. } = Breakdown::of(engine);
     out.add_size("used_memory", used);
     out.add_size("used_memory_rss", resident);
-    out.add_size("used_memory_peak", engine.stats.peak_bytes.max(used));
+    out.add_size("used_memory_peak", peak);
     out.add("used_memory_overhead", overhead);
     out.add("used_memory_startup", engine.surroundings.startup_bytes);
-    out.add("used_memory_dataset", used.saturating_sub(overhead));
+    out.add("used_memory_dataset", bytes.dataset());
     if let Some(allocator) = AllocatorStats::gather() {
         out.add("allocator_allocated", allocator.allocated);
         out.add("allocator_active", allocator.active);
@@ -147,7 +141,7 @@ fn memory(engine: &Engine, out: &mut Fields) {
     out.add("maxmemory_policy", engine.config.maxmemory_policy.name());
     out.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
     out.add("mem_not_counted_for_evict", engine.store.uncounted_bytes());
-    out.add("mem_clients_normal", client_bytes);
+    out.add("mem_clients_normal", bytes.clients);
     out.add("mem_allocator", "jemalloc");
     out.add("lazyfree_pending_objects", alloc::pending_frees() + engine.store.flushed_keys());
 }

@@ -21,7 +21,9 @@ pub fn raise(body: &mut [u8], Observation { register, rank }: Observation) -> bo
 #[multiversion(targets("x86_64+avx2"))]
 pub fn merge_into(ranks: &mut [u8; REGISTERS], body: &[u8]) {
     // Two simple loops are each turned into vector code, where one that did both would not be.
-    for (ranks, body) in ranks.as_chunks_mut::<BLOCK>().0.iter_mut().zip(body.as_chunks::<{ BLOCK / 4 * 3 }>().0) {
+    for (ranks, body) in
+        ranks.as_chunks_mut::<BLOCK>().0.iter_mut().zip(body.as_chunks::<{ BLOCK / 4 * 3 }>().0)
+    {
         let mut unpacked = [[0; 4]; BLOCK / 4];
         for (four, &[low, middle, high]) in unpacked.iter_mut().zip(body.as_chunks().0) {
             *four = [low, low >> 6 | middle << 2, middle >> 4 | high << 4, high >> 2];

@@ -50,12 +50,15 @@ impl Folder {
     pub fn open(config: &Config) -> Result<Self, FolderError> {
         let path = config.dir.join(&config.appenddirname);
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        let locked = created.and_then(|()| files::sync_folder_of(&path)).and_then(|()| File::open(&path));
+        let locked =
+            created.and_then(|()| files::sync_folder_of(&path)).and_then(|()| File::open(&path));
         let locked = locked.map_err(FileError::of("open", &path))?;
         match locked.try_lock() {
             Ok(()) => files::remove_stale_temporaries(&path),
             Err(TryLockError::WouldBlock) => return Err(FolderError::InUse(path)),
-            Err(TryLockError::Error(cause)) => return Err(FileError::of("lock", &path)(cause).into()),
+            Err(TryLockError::Error(cause)) => {
+                return Err(FileError::of("lock", &path)(cause).into());
+            }
         }
         let (stem, manifest) = (config.appendfilename.clone().into(), Manifest::default());
         let mut folder = Self { path, stem, manifest, _locked: locked };

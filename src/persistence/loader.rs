@@ -60,7 +60,12 @@ pub enum LoadFault {
 }
 
 pub enum Record {
-    Key { database: u64, key: Vec<u8>, value: Value, metadata: KeyMetadata },
+    Key {
+        database: u64,
+        key: Vec<u8>,
+        value: Value,
+        metadata: KeyMetadata,
+    },
     /// Never MULTI or EXEC: a transaction's commands come only if it is whole.
     Command(OwnedRequest),
 }
@@ -84,10 +89,8 @@ pub struct Loader {
 impl Loader {
     /// The thread ends when this is dropped.
     pub fn start(parts: Vec<Part>, limits: Limits, waker: &Waker) -> Result<Self, LoadFailure> {
-        let failure = |path: &Path, error: io::Error| LoadFailure {
-            path: path.into(),
-            fault: error.into(),
-        };
+        let failure =
+            |path: &Path, error: io::Error| LoadFailure { path: path.into(), fault: error.into() };
         let length = |part: &Part| {
             part.path.metadata().map(|file| file.len()).map_err(|error| failure(&part.path, error))
         };
@@ -136,7 +139,8 @@ impl Reader {
         let file = File::open(path)?;
         let (length, mut start) = (file.metadata()?.len(), [0; 6]);
         file.read_at(&mut start, 0)?;
-        let mut chunk = Chunk { path: Arc::clone(path), records: Vec::new(), progress: 0, bytes: 0 };
+        let mut chunk =
+            Chunk { path: Arc::clone(path), records: Vec::new(), progress: 0, bytes: 0 };
         let (offset, rest): (_, Box<dyn Read>) = if role == Role::Dump || rdb::has_magic(&start) {
             let mut items = rdb::Reader::new(file, length, &self.limits)?;
             self.read_keys(&mut items, &mut chunk)?;

@@ -281,11 +281,7 @@ fn size_of_value(value: ValueRef<'_>) -> usize {
     }
 }
 
-fn begin_file(
-    target: &Path,
-    options: WriterOptions,
-    unix_ms: i64,
-) -> io::Result<Writer<Output>> {
+fn begin_file(target: &Path, options: WriterOptions, unix_ms: i64) -> io::Result<Writer<Output>> {
     let output = Output { file: files::temporary_beside(target)?, length: 0, written_back: 0 };
     let mut writer = Writer::new(output, options)?;
     writer.aux("pagedis-ver", env!("CARGO_PKG_VERSION").as_bytes())?;

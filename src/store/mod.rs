@@ -176,7 +176,10 @@ impl Store {
 
     /// Does a short slice of background work. Returns whether more could be done right away.
     pub fn work(&mut self) -> bool {
-        self.free_some_flushed() | self.tidy_after_snapshot() | self.expire_some() | self.keep_to_limits()
+        self.free_some_flushed()
+            | self.tidy_after_snapshot()
+            | self.expire_some()
+            | self.keep_to_limits()
     }
 
     fn free_some_flushed(&mut self) -> bool {

@@ -10,7 +10,6 @@ mod copies;
 mod geo;
 mod hashes;
 mod introspection;
-mod introspection;
 mod lists;
 mod sets;
 mod sort;

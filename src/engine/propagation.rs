@@ -84,3 +84,110 @@ impl Propagation {
         self.stream.bulks(words);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::rc::Rc;
+    use std::time::Duration;
+
+    use crate::clock::Clock;
+    use crate::config::Config;
+    use crate::engine::{ClientId, Engine, Peer};
+
+    struct SetClock(Rc<Cell<Duration>>);
+
+    impl Clock for SetClock {
+        fn steady(&self) -> Duration {
+            self.0.get()
+        }
+
+        fn wall(&self) -> Duration {
+            self.0.get()
+        }
+    }
+
+    struct Rig {
+        engine: Engine,
+        time: Rc<Cell<Duration>>,
+        clients: [ClientId; 2],
+    }
+
+    impl Rig {
+        fn new() -> Self {
+            let time = Rc::new(Cell::new(Duration::from_secs(1)));
+            let clock = Box::new(SetClock(Rc::clone(&time)));
+            let mut engine = Engine::new(Config::default(), None, clock, 1).expect("no renames");
+            engine.set_propagating(true);
+            let peer = Peer { is_local: true, ..Peer::default() };
+            let clients = [peer.clone(), peer].map(|peer| engine.connect(peer).expect("room"));
+            Self { engine, time, clients }
+        }
+
+        /// Both lists of commands are separated by commas.
+        #[track_caller]
+        fn expect(&mut self, client: usize, sent: &str, propagated: &str) {
+            let (id, input) = (self.clients[client], sent.replace(", ", "\n") + "\n");
+            self.engine.client_mut(id).expect("connected").inbox.room().extend(input.bytes());
+            self.engine.note_received(id, input.len());
+            let stream = String::from_utf8_lossy(self.engine.propagation().pending()).into_owned();
+            self.engine.propagation().consume(stream.len());
+            let words =
+                |command: &str| command.lines().skip(2).step_by(2).collect::<Vec<_>>().join(" ");
+            assert_eq!(
+                stream.split('*').skip(1).map(words).collect::<Vec<_>>().join(", "),
+                propagated
+            );
+        }
+    }
+
+    #[test]
+    fn only_changes_are_propagated_each_in_its_database() {
+        let mut rig = Rig::new();
+        rig.expect(0, "SET a x, GET a, SET a y NX, INCR a, DEL b", "SELECT 0, SET a x");
+        rig.expect(
+            1,
+            "SELECT 3, EXPIRE a 5, SET a z, EXPIRE a 5",
+            "SELECT 3, SET a z, PEXPIREAT a 6000",
+        );
+        rig.expect(0, "SWAPDB 0 3, FLUSHDB, FLUSHALL", "SELECT 0, SWAPDB 0 3, FLUSHDB, FLUSHALL");
+        rig.engine.propagation().forget_database();
+        rig.expect(0, "SET a x", "SELECT 0, SET a x");
+        rig.engine.set_propagating(false);
+        rig.expect(0, "SET a y", "");
+    }
+
+    #[test]
+    fn an_expired_key_is_deleted_before_the_command_that_found_it() {
+        let mut rig = Rig::new();
+        rig.expect(
+            0,
+            "SET a 1 PX 5, SET b 1 PX 5",
+            "SELECT 0, SET a 1 PXAT 1005, SET b 1 PXAT 1005",
+        );
+        rig.time.set(Duration::from_secs(2));
+        rig.expect(0, "INCR a, GET b", "DEL a, INCR a, DEL b");
+    }
+
+    #[test]
+    fn a_transaction_is_wrapped_if_it_writes() {
+        let mut rig = Rig::new();
+        rig.expect(0, "MULTI, GET a, EXEC, MULTI, SET a 1, DISCARD", "");
+        rig.expect(
+            0,
+            "MULTI, INCR a, GET a, SELECT 1, INCR a, EXEC",
+            "MULTI, SELECT 0, INCR a, SELECT 1, INCR a, EXEC",
+        );
+    }
+
+    #[test]
+    fn a_blocked_command_follows_the_transaction_that_served_it() {
+        let mut rig = Rig::new();
+        rig.expect(0, "BLPOP list 0", "");
+        rig.expect(
+            1,
+            "MULTI, RPUSH list a, EXEC, INCR n",
+            "MULTI, SELECT 0, RPUSH list a, EXEC, LPOP list, INCR n",
+        );
+    }
+}

@@ -6,12 +6,17 @@
 mod support;
 
 mod bits;
+mod blocking;
+mod clients;
 mod copies;
+mod diagnostics;
 mod geo;
 mod hashes;
 mod introspection;
 mod lists;
+mod pubsub;
 mod sets;
 mod sort;
 mod sorted_sets;
 mod strings;
+mod transactions;

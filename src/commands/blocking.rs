@@ -14,7 +14,8 @@ pub(super) struct Timeout(Option<Duration>);
 impl Timeout {
     /// Reads seconds, rounded up to a millisecond so that only zero means for ever.
     pub fn parse(cx: &Context<'_>, text: &[u8]) -> Result<Self, CommandError> {
-        let millis = (parse_float(text).ok_or(CommandError::TimeoutNotFloat)? * 1000.0).ceil();
+        let seconds = parse_float(text).or_else(|| parse_hexadecimal(text));
+        let millis = (seconds.ok_or(CommandError::TimeoutNotFloat)? * 1000.0).ceil();
         if millis < 0.0 {
             return Err(CommandError::TimeoutNegative);
         }
@@ -49,6 +50,12 @@ impl Timeout {
         }
         Ok(())
     }
+}
+
+/// Redis reads timeouts as C does, which allows `0x10`.
+fn parse_hexadecimal(text: &[u8]) -> Option<f64> {
+    let digits = str::from_utf8(text.strip_prefix(b"0x")?).ok()?;
+    u64::from_str_radix(digits, 16).ok().map(|number| number as f64)
 }
 
 /// The arguments of LMPOP and ZMPOP: `numkeys key [key ...] end [COUNT count]`.

@@ -47,7 +47,7 @@ fn pops_take_from_the_first_list_that_exists() {
          LPOP l -1 => -ERR value is out of range, must be positive
          BRPOP none l 0.5 => [l f]
          BLPOP l -1 => -ERR timeout is negative
-         BLPOP l 1e17 => -ERR timeout is out of range
+         BLPOP l 0x7FFFFFFFFFFFFF => -ERR timeout is out of range
          LMPOP 3 none l LEFT => -ERR syntax error
          LMPOP 2 none l LEFT => [l [b]]
          BLMPOP 0 1 l RIGHT COUNT 9 => [l [e d c]]

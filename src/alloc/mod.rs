@@ -26,12 +26,26 @@ pub fn used_bytes() -> usize {
     usize::try_from(used).unwrap_or(0).saturating_sub(background::pending_bytes())
 }
 
+/// What a thread has allocated, less what it has freed, since it last said.
+#[must_use = "these bytes are never counted unless it is published"]
+pub struct Receipt(u64);
+
+impl Receipt {
+    /// Sent along with a result, it makes that count only once its receiver knows what it is for.
+    pub fn take() -> Self {
+        let net = jemalloc::net_bytes_of_thread();
+        Self(net.wrapping_sub(PUBLISHED_BY_THIS_THREAD.replace(net)))
+    }
+
+    pub fn publish(self) {
+        PUBLISHED.fetch_add(self.0, Ordering::Relaxed);
+    }
+}
+
 /// Makes this thread's allocations count in other threads' [`used_bytes`].
 /// A thread calls it before it hands memory over, and before it ends.
 pub fn publish() {
-    let net = jemalloc::net_bytes_of_thread();
-    let unpublished = net.wrapping_sub(PUBLISHED_BY_THIS_THREAD.replace(net));
-    PUBLISHED.fetch_add(unpublished, Ordering::Relaxed);
+    Receipt::take().publish();
 }
 
 /// The process's resident set size.

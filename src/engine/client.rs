@@ -81,6 +81,8 @@ pub struct Client {
     pub(super) is_admitted: bool,
     pub(super) input_has_ended: bool,
     pub(super) is_touched: bool,
+    /// Its buffers' part in the total of all clients.
+    pub(super) counted_bytes: usize,
     pub(super) is_authenticated: bool,
     pub(super) database: usize,
     pub(super) modes: Modes,
@@ -106,6 +108,7 @@ impl Client {
             is_admitted: false,
             input_has_ended: false,
             is_touched: false,
+            counted_bytes: 0,
             is_authenticated,
             database: 0,
             modes: Modes::empty(),

@@ -47,6 +47,7 @@ impl From<Waiter> for ClientId {
 pub(super) struct Clients {
     slots: Slab<(ClientId, Client)>,
     serials: u64,
+    buffer_bytes: usize,
     touched: Vec<ClientId>,
     scheduled: Vec<ClientId>,
     /// The slot that upkeep looks at next.
@@ -64,7 +65,7 @@ impl Clients {
     }
 
     pub fn remove(&mut self, id: ClientId) -> Option<Client> {
-        self.get_mut(id)?;
+        self.buffer_bytes -= self.get_mut(id)?.counted_bytes;
         Some(self.slots.remove(id.slot()).1)
     }
 
@@ -81,9 +82,25 @@ impl Clients {
         self.slots.iter().map(|(_, (id, client))| (*id, client))
     }
 
+    /// The RAM of all clients' buffers, as of each one's last [`Self::recount`].
+    #[inline]
+    pub fn buffer_bytes(&self) -> usize {
+        self.buffer_bytes
+    }
+
+    #[inline]
+    pub fn recount(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id) {
+            let now = client.buffer_bytes();
+            let before = std::mem::replace(&mut client.counted_bytes, now);
+            self.buffer_bytes = self.buffer_bytes + now - before;
+        }
+    }
+
     /// Has the server look at its socket: it has replies, wants input again, or is to be closed.
     #[inline]
     pub fn touch(&mut self, id: ClientId) {
+        self.recount(id);
         if self.get_mut(id).is_some_and(|client| !std::mem::replace(&mut client.is_touched, true)) {
             self.touched.push(id);
         }
@@ -111,6 +128,7 @@ impl Clients {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
             write(client.pushes());
             self.enforce_output_limit(id, config, now);
+            self.recount(id);
             self.touch(id);
         }
     }
@@ -159,6 +177,7 @@ impl Clients {
                 self.touch(id);
             }
             self.enforce_output_limit(id, config, now);
+            self.recount(id);
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::resp::{Inbox, Request, RequestLimits};
 const PARSED_AT_ONCE: usize = 128;
 /// Table lookups overlap when this many are started together.
 const PREFETCHED_AT_ONCE: usize = 16;
+const BIG_REPLY_BYTES: usize = 16 << 10;
 /// After this long, a client with more to run lets the others have a turn.
 const TURN_NANOS: u64 = 1_000_000;
 
@@ -34,6 +35,7 @@ impl Engine {
         }
         // Handlers need the whole engine, while their arguments point into the inbox.
         let mut inbox = client.lend_inbox();
+        self.recount_buffers(id);
         let is_drained = self.run_inbox(id, &mut inbox);
         let client = &mut self.clients[id];
         client.return_inbox(inbox);
@@ -45,6 +47,13 @@ impl Engine {
         }
         self.clients.enforce_output_limit(id, &self.config, self.now);
         self.clients.touch(id);
+        self.recount_buffers(id);
+    }
+
+    /// Call when a client's buffers may have grown or shrunk by much.
+    pub(super) fn recount_buffers(&mut self, id: ClientId) {
+        self.clients.recount(id);
+        self.store.set_client_bytes(self.clients.buffer_bytes());
     }
 
     /// Returns whether it ran out of requests.
@@ -96,6 +105,9 @@ impl Engine {
             client.pause_if_unread(reply_bytes, || request.iter().map(|word| word.len() + 6).sum());
             if client.state != State::Ready || self.is_stopped {
                 return done;
+            }
+            if reply_bytes > BIG_REPLY_BYTES {
+                self.recount_buffers(id);
             }
         }
     }

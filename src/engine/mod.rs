@@ -63,6 +63,7 @@ pub struct Engine {
     is_reconfigured: bool,
     clock: Box<dyn Clock>,
     now: Now,
+    round_started: Now,
     commands: CommandTable,
     store: Store,
     clients: Clients,
@@ -99,6 +100,7 @@ impl Engine {
             is_reconfigured: false,
             clock,
             now,
+            round_started: now,
             commands,
             clients: Clients::default(),
             throttled: VecDeque::new(),
@@ -167,6 +169,7 @@ impl Engine {
         if self.clients.get_mut(id).is_some_and(|client| client.note_sent(count, self.now)) {
             self.clients.schedule(id);
         }
+        self.recount_buffers(id);
     }
 
     /// Runs what it can after `count` bytes were appended to a client's inbox. 0 is end of input.
@@ -198,7 +201,7 @@ impl Engine {
     /// Call before each round of work.
     pub fn read_clock(&mut self) {
         self.now = Now::read(&*self.clock);
-        self.store.now = self.now;
+        (self.store.now, self.round_started) = (self.now, self.now);
     }
 
     pub fn take_jobs(&mut self) -> impl Iterator<Item = Job> {
@@ -231,6 +234,7 @@ impl Engine {
 
     /// Does a short slice of background work. Returns whether there is more to do right away.
     pub fn work(&mut self) -> bool {
+        self.store.set_client_bytes(self.clients.buffer_bytes());
         let more = self.store.work();
         self.publish_changes();
         more

@@ -11,6 +11,10 @@ use crate::commands::{CommandError, Flags, Needs};
 use crate::resp::Request;
 use crate::store::{Admission, Need};
 
+/// Once a round has taken this long, clients are queueing for the main thread, and even reads from
+/// the page cache are better left to the workers.
+const BUSY_NANOS: u64 = 100_000;
+
 /// A database, a key in it, and how its value will be used.
 type Needed<'r> = (usize, &'r [u8], Need);
 
@@ -96,14 +100,13 @@ impl Engine {
         {
             return Ok(self.throttle(id));
         }
-        Ok(
-            match needs()
-                .position(|(database, key, need)| !self.store.make_ready(database, key, need))
-            {
-                None => Progress::Done,
-                Some(missing) => self.park(id, needs(), later.clone(), (missing, was_admitted)),
-            },
-        )
+        let round_nanos = self.now.steady_nanos - self.round_started.steady_nanos;
+        self.store.set_main_thread_busy(round_nanos > BUSY_NANOS);
+        let is_missing = |(database, key, need)| !self.store.make_ready(database, key, need);
+        Ok(match needs().position(is_missing) {
+            None => Progress::Done,
+            Some(missing) => self.park(id, needs(), later.clone(), (missing, was_admitted)),
+        })
     }
 
     /// Starts loading a command's values, of which number `missing` is the first that is not ready.

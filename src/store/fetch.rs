@@ -36,6 +36,11 @@ impl Store {
         }
     }
 
+    /// While it is, even values in the page cache are left to the workers.
+    pub fn set_main_thread_busy(&mut self, is_busy: bool) {
+        self.vm.iter_mut().for_each(|vm| vm.set_main_thread_busy(is_busy));
+    }
+
     pub fn is_swapped(&self, database: usize, key: &[u8], need: Need) -> bool {
         self.find_needed(database, key, need).is_some_and(|place| self.keyspace[place].is_swapped())
     }

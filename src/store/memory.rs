@@ -41,6 +41,7 @@ pub(super) struct Budget {
     wasted: usize,
     /// Buffers that eviction would only make bigger.
     uncounted: usize,
+    client_bytes: usize,
     /// Up to here, nothing needs checking.
     calm_up_to: usize,
     last_check_nanos: u64,
@@ -102,6 +103,12 @@ impl Store {
         self.budget.uncounted = bytes;
     }
 
+    /// Clients' requests and replies. With VM on they cause swapping, but never eviction.
+    #[inline]
+    pub fn set_client_bytes(&mut self, bytes: usize) {
+        self.budget.client_bytes = bytes;
+    }
+
     /// How long memory has now been above `maxmemory`.
     pub fn exceeded_ms(&self) -> u64 {
         self.budget.exceeded.map_or(0, |(since, _)| self.now.steady_ms() - since)
@@ -143,7 +150,7 @@ impl Store {
         if let Some(admission) = self.swap_some() {
             return admission;
         }
-        if self.snapshot.holds_flushed_tables() && self.counted_bytes() > self.budget.maxmemory {
+        if self.snapshot.holds_flushed_tables() && self.is_above_maxmemory() {
             // They are freed as they are saved, so no live key need go.
             return Admission::Later;
         }
@@ -159,29 +166,36 @@ impl Store {
     /// `None` if swapping has done all it needs to, or all it can.
     fn swap_some(&mut self) -> Option<Admission> {
         let (used, limit) = (alloc::used_bytes(), self.swap_threshold());
-        let urgency = if self.counted_bytes() > self.budget.maxmemory {
-            Urgency::LastResort
-        } else {
-            Urgency::Normal
-        };
+        let urgency = if self.is_above_maxmemory() { Urgency::LastResort } else { Urgency::Normal };
         let vm = self.vm.as_mut()?;
         let start = Backlog { used_at_start: used, freed_at_start: vm.freed_bytes() };
         let relief = vm.relieve(&mut self.keyspace, used, limit, urgency, self.now);
-        let is_waiting_for_writes = urgency == Urgency::LastResort && vm.is_storing();
-        if relief != Relief::Behind && !is_waiting_for_writes {
+        let (is_storing, is_saturated, freed) =
+            (vm.is_storing(), vm.is_saturated(), vm.freed_bytes());
+        // Eviction gets its turn only when swapping has nothing left to try.
+        let has_tried_all =
+            relief == Relief::Exhausted && urgency == Urgency::LastResort && !is_storing;
+        if relief != Relief::Behind && (has_tried_all || !self.is_above_maxmemory()) {
             self.budget.backlog = None;
             return None;
         }
-        self.budget.more_to_do = relief == Relief::Behind && !vm.is_saturated();
+        self.budget.more_to_do = if relief == Relief::Behind { !is_saturated } else { !is_storing };
         let backlog = *self.budget.backlog.get_or_insert(start);
-        let kept_back = (vm.freed_bytes() - backlog.freed_at_start) as usize / 2;
+        let kept_back = (freed - backlog.freed_at_start) as usize / 2;
         let ceiling = backlog.used_at_start.saturating_sub(kept_back);
         Some(if alloc::used_bytes() < ceiling { Admission::Granted } else { Admission::Later })
     }
 
+    fn is_above_maxmemory(&self) -> bool {
+        self.counted_bytes() > self.budget.maxmemory
+    }
+
     /// What `maxmemory` is compared with.
     fn counted_bytes(&self) -> usize {
-        alloc::used_bytes().saturating_sub(self.budget.uncounted + self.snapshot.resident_bytes())
+        // A swapped key frees so little that making room for one big request could evict them all.
+        let clients = if self.vm.is_some() { self.budget.client_bytes } else { 0 };
+        alloc::used_bytes()
+            .saturating_sub(self.budget.uncounted + clients + self.snapshot.resident_bytes())
     }
 
     fn evict_some(&mut self) -> Admission {

@@ -102,9 +102,17 @@ impl Health {
 
     pub fn within_limit(&mut self) {
         self.keys_exceed_limit = false;
+        self.full.take_if(|full| full.refused.is_none());
     }
 
-    pub fn found_no_victim(&mut self, resident_values: usize, limit: usize, now: Now) {
+    pub fn found_no_victim(
+        &mut self,
+        resident_values: usize,
+        is_storing: bool,
+        limit: usize,
+        now: Now,
+    ) {
+        self.full.take_if(|full| full.refused.is_none() && resident_values == 0 && !is_storing);
         if let Some(full) = &mut self.full {
             full.nothing_fits = true;
         } else if resident_values == 0 && limit > 0 {

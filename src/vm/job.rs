@@ -9,7 +9,7 @@ use crate::alloc::free_in_background;
 use crate::keyspace::{TableId, Tick, Ticket};
 use crate::swapfile::{
     self, Codec, Device, ExtentId, Geometry, Label, Location, PageWriter, Placement, ReadError,
-    Record, Run, Wait,
+    Record, Run, Runs, Wait,
 };
 use crate::values::{Resident, Value};
 
@@ -50,8 +50,6 @@ pub struct Load {
     pub(super) id: ExtentId,
     pub(super) ticket: Ticket,
     pub(super) location: Location,
-    /// Whether the disk has already been started on it.
-    pub(super) announced: bool,
 }
 
 pub struct Loaded {
@@ -139,18 +137,25 @@ impl Write {
     }
 }
 
-fn load(loads: Vec<Load>, disk: &Disk) -> Vec<Loaded> {
-    // A deep queue is what makes a disk fast, so start every read before waiting for the first.
-    for load in loads.iter().filter(|load| !load.announced) {
-        swapfile::announce(&*disk.device, disk.geometry, &load.location);
-    }
-    let mut buffer = Vec::new();
-    let read = |Load { id, ticket, location, .. }| Loaded {
-        id,
-        ticket,
-        value: disk.read_value(&location, Wait::ForDisk, &mut buffer),
+fn load(mut loads: Vec<Load>, disk: &Disk) -> Vec<Loaded> {
+    let (mut loaded, mut buffer) = (Vec::with_capacity(loads.len()), Vec::new());
+    let mut read = |&Load { id, ticket, ref location }: &Load, wait| {
+        let value = disk.read_value(location, wait, &mut buffer);
+        let is_done = value.is_ok() || wait == Wait::ForDisk;
+        loaded.extend(is_done.then_some(Loaded { id, ticket, value }));
+        is_done
     };
-    loads.into_iter().map(read).collect()
+    // A deep queue is what makes a disk fast, so every read is started before any is waited for.
+    // Asking the page cache for what it lacks starts the disk too.
+    loads.retain(|load| match load.location.runs {
+        Runs::One(_) => !read(load, Wait::Never),
+        Runs::Several(_) => {
+            swapfile::announce(&*disk.device, disk.geometry, &load.location);
+            true
+        }
+    });
+    loads.iter().for_each(|load| _ = read(load, Wait::ForDisk));
+    loaded
 }
 
 fn encode(victims: Victims, codec: Codec, geometry: Geometry) -> Encoded {

@@ -14,6 +14,8 @@ const QUICK_BYTES: usize = 64 << 10;
 /// A job's waiters wake only when all of it is done, so it is kept short.
 const LOADS_PER_JOB: usize = 64;
 const BYTES_PER_JOB: usize = 1 << 20;
+/// A miss starts the disk, which costs the main thread several times what a hit does.
+const PROBES_SKIPPED_AFTER_MISS: u32 = 16;
 
 struct InFlight {
     ticket: Ticket,
@@ -31,6 +33,10 @@ pub(super) struct Loads {
     failed: HashMap<ExtentId, ReadError>,
     issued: u64,
     buffer: Vec<u8>,
+    /// Reads still to be left to the workers, after one that the page cache did not have.
+    skipped_probes: u32,
+    /// Whether the main thread has more to do than keep up, so that workers should do all reads.
+    is_main_thread_busy: bool,
 }
 
 impl Loads {
@@ -50,6 +56,10 @@ fn is_quick(location: &Location) -> bool {
 }
 
 impl Vm {
+    pub fn set_main_thread_busy(&mut self, is_busy: bool) {
+        self.loads.is_main_thread_busy = is_busy;
+    }
+
     /// Whether a command can use this value without waiting. Loads it if that takes no waiting.
     #[inline]
     pub fn make_ready(&mut self, keyspace: &mut Keyspace, place: Place, writes: bool) -> bool {
@@ -63,12 +73,22 @@ impl Vm {
             return true;
         }
         let location = self.pages.locate(id);
-        if !is_quick(&location) || self.loads.in_flight.contains_key(&id) {
+        if self.loads.is_main_thread_busy
+            || !is_quick(&location)
+            || self.loads.in_flight.contains_key(&id)
+        {
+            return false;
+        }
+        if let Some(fewer) = self.loads.skipped_probes.checked_sub(1) {
+            self.loads.skipped_probes = fewer;
             return false;
         }
         // Any failure is left for the read that may wait, which reports it.
         let value = self.disk.read_value(&location, Wait::Never, &mut self.loads.buffer);
-        let Ok(value) = value else { return false };
+        let Ok(value) = value else {
+            self.loads.skipped_probes = PROBES_SKIPPED_AFTER_MISS;
+            return false;
+        };
         self.stats.cached_swap_ins += 1;
         self.install(keyspace, place, value);
         true
@@ -100,8 +120,7 @@ impl Vm {
         let load = InFlight { ticket, table: place.table, hash, waiters: vec![waiter] };
         self.loads.in_flight.insert(id, load);
         self.loads.queued_bytes += location.value_bytes;
-        // Asking the page cache for a page also starts the disk on it.
-        self.loads.queued.push(Load { id, ticket, announced: is_quick(&location), location });
+        self.loads.queued.push(Load { id, ticket, location });
     }
 
     /// Whether another client may start loading. One always may when none is waiting.

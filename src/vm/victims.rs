@@ -98,7 +98,12 @@ impl Vm {
         if self.health.may_write(&self.pages, now) {
             relief = self.hunt(keyspace, Group::Swappable, &mut hunt);
             if relief == Relief::Exhausted {
-                self.health.found_no_victim(keyspace.count(Group::Swappable), limit, now);
+                self.health.found_no_victim(
+                    keyspace.count(Group::Swappable),
+                    self.is_storing(),
+                    limit,
+                    now,
+                );
             }
         }
         if relief == Relief::Exhausted && self.condition().stops_writes() {

@@ -6,7 +6,7 @@ use std::task::Waker;
 use crossbeam_channel::{Receiver, Sender, select_biased, unbounded};
 
 use super::{Disk, Done, Job};
-use crate::alloc;
+use crate::alloc::Receipt;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueLengths {
@@ -21,7 +21,7 @@ pub struct Workers {
     /// Clients wait for loads, so these go before all other jobs.
     loads: Sender<Job>,
     others: Sender<Job>,
-    finished: Receiver<Done>,
+    finished: Receiver<(Done, Receipt)>,
     outstanding: usize,
     threads: usize,
 }
@@ -51,7 +51,10 @@ impl Workers {
     }
 
     pub fn next_finished(&mut self) -> Option<Done> {
-        self.finished.try_recv().ok().inspect(|_| self.outstanding -= 1)
+        let (done, receipt) = self.finished.try_recv().ok()?;
+        receipt.publish();
+        self.outstanding -= 1;
+        Some(done)
     }
 
     pub fn queue_lengths(&self) -> QueueLengths {
@@ -64,7 +67,7 @@ impl Workers {
 struct Worker {
     loads: Receiver<Job>,
     others: Receiver<Job>,
-    results: Sender<Done>,
+    results: Sender<(Done, Receipt)>,
     disk: Disk,
     waker: Waker,
 }
@@ -76,8 +79,7 @@ impl Worker {
                 select_biased! { recv(self.loads) -> job => job, recv(self.others) -> job => job };
             let Ok(job) = job else { return };
             let done = job.run(&self.disk);
-            alloc::publish();
-            if self.results.send(done).is_err() {
+            if self.results.send((done, Receipt::take())).is_err() {
                 return;
             }
             self.waker.wake_by_ref();

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufReader, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 
-use super::{PATIENCE, Reply, eventually};
+use super::{PATIENCE, Reply, eventually, noise};
 
 pub struct Client(BufReader<TcpStream>);
 
@@ -76,6 +77,43 @@ impl Client {
             let (command, expected) = line.split_once(" =>").unwrap();
             self.swap_all_out();
             self.expect(command, expected.trim());
+        }
+    }
+
+    /// Sets each numbered key to noise of some size, in pipelines. `seed` tells versions apart.
+    #[track_caller]
+    pub fn fill(&mut self, keys: Range<u64>, size: usize, seed: u64) {
+        let set = |key| {
+            encode(&[b"SET", format!("key:{key}").as_bytes(), &noise(key ^ seed << 32, size)])
+        };
+        self.pipeline(keys, set, |key, reply| assert_eq!(reply.to_string(), "+OK", "key:{key}"));
+    }
+
+    /// Checks that the keys hold what [`Self::fill`] put there.
+    #[track_caller]
+    pub fn check(&mut self, keys: Range<u64>, size: usize, seed: u64) {
+        let get = |key| encode(&["GET", &format!("key:{key}")]);
+        self.pipeline(keys, get, |key, reply| {
+            assert!(
+                reply == Reply::Bulk(noise(key ^ seed << 32, size)),
+                "key:{key} is {:.99}",
+                reply.to_string()
+            );
+        });
+    }
+
+    /// Sends a request for each number, a few at a time, and hands over the replies.
+    #[track_caller]
+    pub fn pipeline(
+        &mut self,
+        numbers: Range<u64>,
+        request: impl Fn(u64) -> Vec<u8>,
+        mut take: impl FnMut(u64, Reply),
+    ) {
+        for first in numbers.clone().step_by(64) {
+            let batch = first..numbers.end.min(first + 64);
+            self.send_raw(&batch.clone().map(&request).collect::<Vec<_>>().concat());
+            batch.for_each(|number| take(number, self.receive()));
         }
     }
 

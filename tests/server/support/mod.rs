@@ -11,7 +11,7 @@ pub use reply::Reply;
 pub use server::{Mode, Server, free_port, in_both_modes};
 
 /// Far longer than anything takes; it only keeps a broken test from hanging.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Polls for something that the server does by itself.
 #[track_caller]

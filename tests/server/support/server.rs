@@ -108,6 +108,14 @@ impl Server {
         rustix::process::Pid::from_child(self.child.as_ref().unwrap())
     }
 
+    /// The most RAM that the process has ever had resident.
+    pub fn peak_resident_bytes(&self) -> u64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             child.kill().unwrap();

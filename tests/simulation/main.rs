@@ -1,0 +1,46 @@
+//! Random commands against the engine and a plain reference, with swap jobs held, reordered and
+//! failed. Replies must agree, and every used page must have exactly one owner.
+//!
+//! Everything follows from the seed. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
+
+// A failed unwrap in a helper is a failed test.
+#![allow(clippy::unwrap_used)]
+
+mod disk;
+mod reference;
+mod world;
+
+use world::{Faults, World};
+
+const STEPS: usize = 600;
+
+fn simulate(threads: usize, faults: Faults) {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..40".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let (mut swap_ins, mut swap_outs) = (0, 0);
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        println!("seed {seed}");
+        let mut world = World::new(seed, threads, faults);
+        (0..STEPS).for_each(|_| world.step());
+        let stats = world.finish();
+        (swap_ins, swap_outs) = (swap_ins + stats.swap_ins, swap_outs + stats.swap_outs);
+    }
+    assert!(swap_ins > 0 && swap_outs > 0, "nothing was swapped, so nothing was tested");
+}
+
+#[test]
+fn reordered_jobs_change_no_reply() {
+    simulate(4, Faults::None);
+}
+
+#[test]
+fn failed_writes_change_no_reply() {
+    simulate(4, Faults::FailedWrites);
+    simulate(0, Faults::FailedWrites);
+}
+
+#[test]
+fn a_lying_disk_gives_the_right_value_or_an_error() {
+    simulate(4, Faults::Any);
+    simulate(0, Faults::Any);
+}

@@ -49,13 +49,13 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     tracing::info!("pagedis {} is starting.", env!("CARGO_PKG_VERSION"));
 
     let pid_path = config.pidfile.as_ref().map(|path| config.dir.join(path));
-    let server = Server::open(config)?;
+    let mut server = Server::open(config)?;
     // Stock configurations name a file in /var/run, which an ordinary user cannot write.
     let _pid_file = pid_path.and_then(|path| {
         PidFile::create(&path).inspect_err(|error| tracing::warn!("{error}")).ok()
     });
     if let Some(readiness) = readiness {
-        readiness.announce();
+        server.on_ready(|| readiness.announce());
     }
     server.run(Some(log))?;
     tracing::info!("pagedis has stopped.");

@@ -222,6 +222,33 @@ pub enum CommandError {
     NotWhileMonitoring,
 
     // Persistence.
+    #[error("LOADING Redis is loading the dataset in memory")]
+    Loading,
+    #[error(
+        "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to \
+         disk. Writes are refused until a save succeeds (stop-writes-on-bgsave-error); the log \
+         says why it failed."
+    )]
+    SaveFailing,
+    #[error("MISCONF Errors writing to the AOF file: {0}")]
+    LogFailing(Box<str>),
+    #[error("ERR {0}")]
+    Persistence(Box<str>),
+    #[error("ERR Background save already in progress")]
+    AlreadySaving,
+    #[error("ERR Background append only file rewriting already in progress")]
+    AlreadyRewriting,
+    #[error(
+        "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE in \
+         order to schedule a BGSAVE whenever possible."
+    )]
+    SaveDuringRewrite,
+    #[error("ERR Errors trying to SHUTDOWN. Check logs.")]
+    ShutdownFailed,
+    #[error("ERR No shutdown in progress.")]
+    NotShuttingDown,
+    #[error("ERR this command has no place in an append-only file")]
+    NotReplayable,
 
     // COMMAND.
     #[error("ERR Invalid command specified")]

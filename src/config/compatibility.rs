@@ -70,6 +70,7 @@ without_effect! {
     }
     "Tunes how Redis writes and checks dumps" {
         "aof-rewrite-incremental-fsync": YesNo => "yes",
+        "aof-use-rdb-preamble": YesNo => "yes",
         "rdb-save-incremental-fsync": YesNo => "yes",
         "sanitize-dump-payload": OneOf(&["no", "yes", "clients"]) => "no",
     }

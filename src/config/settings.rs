@@ -180,7 +180,7 @@ settings! {
         dbfilename: PathBuf = "dump.rdb".into();
     /// Compress strings in snapshots.
     "rdbcompression", Mutable, YesNo => rdbcompression: bool = true;
-    /// Write and verify the checksum at the end of a snapshot.
+    /// End snapshots with a checksum. One that is there is always verified.
     "rdbchecksum", StartUp, YesNo => rdbchecksum: bool = true;
     /// Refuse writes while the latest background snapshot has failed.
     "stop-writes-on-bgsave-error", Mutable, YesNo => stop_writes_on_bgsave_error: bool = true;
@@ -198,8 +198,6 @@ settings! {
     "no-appendfsync-on-rewrite", Mutable, YesNo => no_appendfsync_on_rewrite: bool = false;
     /// Start even if the append-only file ends in the middle of a command.
     "aof-load-truncated", Mutable, YesNo => aof_load_truncated: bool = true;
-    /// Write the base of the append-only file as a snapshot instead of commands.
-    "aof-use-rdb-preamble", Mutable, YesNo => aof_use_rdb_preamble: bool = true;
     /// Rewrite the append-only file when it has grown by this percentage. 0 never does.
     "auto-aof-rewrite-percentage", Mutable, Number(0, INT_MAX as u64) =>
         auto_aof_rewrite_percentage: u64 = 100;

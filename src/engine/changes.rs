@@ -68,6 +68,11 @@ impl Engine {
         let writes_itself =
             matches!(row.handler, Handler::Data(_)) || row.spec.flags.contains(Flags::WRITE);
         if has_changed && writes_itself {
+            if !self.config.rename_command.is_empty() && self.effects.replacements.is_empty() {
+                // Whoever replays it may know the command only by its own name.
+                let name = row.spec.name.split('|').map(str::as_bytes);
+                self.effects.propagate_as(name.chain(request.skip(row.name_words.into()).iter()));
+            }
             self.propagation.command(
                 self.clients[id].database,
                 request,

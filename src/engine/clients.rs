@@ -146,6 +146,12 @@ impl Clients {
         }
     }
 
+    /// For when what they were told since their sockets were last looked at cannot be kept.
+    pub fn kill_those_with_new_replies(&mut self) {
+        let clients = self.slots.iter_mut().map(|(_, (_, client))| client);
+        clients.filter(|it| it.is_touched && !it.reply.unsent().is_empty()).for_each(Client::kill);
+    }
+
     /// Has it run again in the next round.
     pub fn schedule(&mut self, id: ClientId) {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {

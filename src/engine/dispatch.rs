@@ -147,7 +147,7 @@ impl Engine {
         if !self.is_authenticated(id) && !row.spec.flags.contains(Flags::NO_AUTH) {
             return Err(CommandError::NotAuthenticated);
         }
-        Ok(())
+        self.check_persistence(id, row, request)
     }
 
     #[inline]
@@ -168,19 +168,8 @@ impl Engine {
     #[inline]
     pub(super) fn invoke(&mut self, id: ClientId, row: Row, request: Request<'_>) -> bool {
         let (started, changes_before) = (self.now.steady_nanos, self.store.changes.count);
-        let args = &mut Args::new(row.spec.name, request.skip(row.name_words.into()));
-        let client = &mut self.clients[id];
-        let start = client.reply.mark();
-        let outcome = match row.handler {
-            Handler::Data(handler) => {
-                let mut db = self.store.db(client.database);
-                db.counts_hits = row.spec.flags.contains(Flags::READONLY);
-                db.touches = !client.modes.contains(Modes::NO_TOUCH);
-                let (reply, effects, config) = (&mut client.reply, &mut self.effects, &self.config);
-                handler(&mut Context { db, reply, effects, config }, args)
-            }
-            Handler::Admin(handler) => handler(self, id, args),
-        };
+        let start = self.clients[id].reply.mark();
+        let outcome = self.run_handler(id, row, request);
         if let Err(error) = &outcome {
             self.clients[id].reply.rewind(start);
             self.reply_with_error(id, error);
@@ -200,6 +189,27 @@ impl Engine {
         }
         self.note_call(id, row, request, self.now.steady_nanos - started, outcome.is_err());
         true
+    }
+
+    #[inline]
+    pub(super) fn run_handler(
+        &mut self,
+        id: ClientId,
+        row: Row,
+        request: Request<'_>,
+    ) -> CommandResult {
+        let args = &mut Args::new(row.spec.name, request.skip(row.name_words.into()));
+        let client = &mut self.clients[id];
+        match row.handler {
+            Handler::Data(handler) => {
+                let mut db = self.store.db(client.database);
+                db.counts_hits = row.spec.flags.contains(Flags::READONLY);
+                db.touches = !client.modes.contains(Modes::NO_TOUCH);
+                let (reply, effects, config) = (&mut client.reply, &mut self.effects, &self.config);
+                handler(&mut Context { db, reply, effects, config }, args)
+            }
+            Handler::Admin(handler) => handler(self, id, args),
+        }
     }
 
     #[cold]

@@ -15,6 +15,7 @@ mod modes;
 mod monitor;
 mod parking;
 mod pause;
+mod persistence;
 mod propagation;
 mod stats;
 mod table;
@@ -27,6 +28,7 @@ use std::time::Duration;
 
 pub use client::{Client, Peer};
 pub use clients::ClientId;
+pub use persistence::PersistenceError;
 pub use propagation::Propagation;
 pub use stats::Surroundings;
 pub use table::{CommandTable, RenameError, Row};
@@ -40,6 +42,7 @@ use crate::vm::{Done, Job, Vm};
 use blocked::Blocked;
 use clients::Clients;
 use pause::Pause;
+use persistence::{FinalSave, Persistence};
 use stats::Stats;
 use timings::Timings;
 use watches::Watches;
@@ -76,6 +79,7 @@ pub struct Engine {
     monitors: BTreeSet<ClientId>,
     effects: Effects,
     propagation: Propagation,
+    persistence: Persistence,
     timings: Timings,
     stats: Stats,
     pub surroundings: Surroundings,
@@ -111,6 +115,7 @@ impl Engine {
             monitors: BTreeSet::new(),
             effects: Effects { may_block: true, ..Effects::default() },
             propagation: Propagation::default(),
+            persistence: Persistence::new(now),
             is_stopped: false,
         })
     }
@@ -194,7 +199,9 @@ impl Engine {
     }
 
     /// Adds to `ids` the clients that have replies to send, want input again, or are to be closed.
+    /// The append-only file first gets the writes that those replies acknowledge.
     pub fn take_touched(&mut self, ids: &mut Vec<ClientId>) {
+        self.commit_log();
         self.clients.take_touched(ids);
     }
 
@@ -220,6 +227,7 @@ impl Engine {
         }
         self.time_out_blocked();
         self.resume_parked();
+        self.schedule_snapshot_waiters();
         for id in self.clients.take_scheduled() {
             self.run(id);
         }
@@ -235,7 +243,7 @@ impl Engine {
     /// Does a short slice of background work. Returns whether there is more to do right away.
     pub fn work(&mut self) -> bool {
         self.store.set_client_bytes(self.clients.buffer_bytes());
-        let more = self.store.work();
+        let more = self.persist_some() | self.store.work();
         self.publish_changes();
         more
     }
@@ -244,19 +252,21 @@ impl Engine {
     pub fn has_runnable(&mut self) -> bool {
         self.clients.has_scheduled()
             || self.may_resume_parked()
+            || self.store.has_snapshot_advanced()
             || self.store.vm().is_some_and(Vm::has_jobs)
     }
 
     /// Upkeep, `hz` times a second.
     pub fn tick(&mut self) {
         self.store.tick();
+        self.tend_log();
         self.stats.tick(self.now);
         self.clients.tick(&self.config, self.now);
     }
 
-    /// Does what SHUTDOWN does.
+    /// Does what SHUTDOWN does. If the final save fails, that is logged and the engine goes on.
     pub fn shut_down(&mut self) {
-        self.is_stopped = true;
+        let _ = self.try_shut_down(FinalSave::IfConfigured, false);
     }
 
     pub fn is_stopped(&self) -> bool {

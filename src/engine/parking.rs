@@ -49,6 +49,9 @@ impl Engine {
     ) -> Result<Progress, CommandError> {
         let (database, takes_memory) =
             (self.clients[id].database, row.spec.flags.contains(Flags::DENYOOM));
+        if self.must_wait_for_snapshot(database, row, request) {
+            return Ok(self.wait_for_snapshot(id));
+        }
         self.admit_needs(id, takes_memory, || needed_keys(database, row, request), later)
     }
 
@@ -67,7 +70,13 @@ impl Engine {
             let commands = transaction.by_database(selected, databases).take_while(|_| will_run);
             commands.flat_map(|(database, row, request)| needed_keys(database, row, request))
         };
-        let progress = self.admit_needs(id, transaction.has_any(Flags::DENYOOM), needs, later);
+        let must_wait = (transaction.by_database(selected, databases))
+            .any(|(database, row, request)| self.must_wait_for_snapshot(database, row, request));
+        let progress = if must_wait {
+            Ok(self.wait_for_snapshot(id))
+        } else {
+            self.admit_needs(id, transaction.has_any(Flags::DENYOOM), needs, later)
+        };
         self.clients[id].transaction = Some(transaction);
         progress
     }

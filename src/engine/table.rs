@@ -67,6 +67,12 @@ fn rows_of<H: Copy>(
 impl CommandTable {
     /// A command renamed to the empty string is removed.
     pub fn new(renames: &[(Vec<u8>, Vec<u8>)]) -> Result<Self, RenameError> {
+        let mut table = Self::unrenamed();
+        renames.iter().try_for_each(|(old, new)| table.rename(old, new))?;
+        Ok(table)
+    }
+
+    pub(super) fn unrenamed() -> Self {
         let mut table = Self { rows: Vec::new(), names: HashTable::new() };
         let all = rows_of(commands::FAMILIES, Handler::Data)
             .chain(rows_of(admin::FAMILIES, Handler::Admin));
@@ -74,8 +80,7 @@ impl CommandTable {
             let name_words = spec.name.split('|').count() as u8;
             table.add(Row { spec, family, index: table.rows.len() as u16, name_words, handler });
         }
-        renames.iter().try_for_each(|(old, new)| table.rename(old, new))?;
-        Ok(table)
+        table
     }
 
     pub fn rows(&self) -> &[Row] {

@@ -85,10 +85,9 @@ impl Folder {
         self.path_of(MANIFEST).metadata().and_then(|file| file.modified()).ok()
     }
 
-    /// The size of the base file, and of all files.
-    pub fn sizes(&self) -> (u64, u64) {
+    pub fn listed_bytes(&self) -> u64 {
         let size = |file: &Listed| self.path.join(&file.name).metadata().map_or(0, |it| it.len());
-        (self.manifest.base.iter().map(size).sum(), self.manifest.files().map(size).sum())
+        self.manifest.files().map(size).sum()
     }
 
     /// The file to append to after the listed ones have been loaded.

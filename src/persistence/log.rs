@@ -67,9 +67,15 @@ impl Log {
             rest = &backlog;
         }
         let before = self.appended_bytes;
-        let outcome = self.write_all(rest);
+        let Err(error) = self.write_all(rest) else { return Ok(()) };
+        // If half a command cannot be taken back, the next try completes it.
+        let partial = self.appended_bytes - before;
+        let whole = self.file.metadata().map(|file| file.len().saturating_sub(partial));
+        if whole.and_then(|length| self.file.set_len(length)).is_ok() {
+            self.appended_bytes = before;
+        }
         self.backlog = rest[(self.appended_bytes - before) as usize..].to_vec();
-        outcome.map_err(LogError::Write)
+        Err(LogError::Write(error))
     }
 
     /// Waits until all that has been written is on the disk.

@@ -42,13 +42,21 @@ pub enum SaveError {
 }
 
 /// The keys whose values could not be read from the swap file.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Damage {
     keys: BTreeSet<(usize, Vec<u8>)>,
     count: usize,
 }
 
 impl Damage {
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     pub fn includes(&self, database: usize, key: &[u8]) -> bool {
         self.keys.contains(&(database, key.into()))
     }

@@ -14,8 +14,8 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
 use super::connection::{Connection, Next};
 use super::listener::Listeners;
-use super::resident;
 use super::wakeups::Wakeups;
+use super::{ServerError, resident};
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
 use crate::logging::LogHandle;
@@ -65,16 +65,18 @@ pub(super) struct EventLoop {
 
 impl EventLoop {
     pub async fn run(
-        engine: Engine,
+        mut engine: Engine,
         listeners: Listeners,
         signals: Signals,
         log: Option<LogHandle>,
-    ) -> io::Result<()> {
+        on_ready: Box<dyn FnOnce()>,
+    ) -> Result<(), ServerError> {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let threaded = engine.store().vm().filter(|vm| vm.is_threaded());
         let workers = threaded
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
+        engine.start_persistence(waker.clone())?;
         let mut this = Self {
             ticker: ticker(engine.config()),
             alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
@@ -90,14 +92,24 @@ impl EventLoop {
             log,
         };
         this.fit_descriptor_limit();
-        tracing::info!("Ready to accept connections on {}", this.listeners.addresses().join(", "));
-        while !this.engine.is_stopped() {
-            poll_fn(|cx| this.round(cx)).await;
-            tokio::task::yield_now().await;
+        this.serve_while(Engine::is_loading).await;
+        if !this.engine.is_stopped() {
+            let addresses = this.listeners.addresses().join(", ");
+            tracing::info!("Ready to accept connections on {addresses}");
+            on_ready();
         }
+        this.serve_while(|_| true).await;
+        let fatal = this.engine.take_fatal_error();
         // The system takes memory back far quicker than freeing each key would.
         std::mem::forget(this.engine);
-        Ok(())
+        fatal.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    async fn serve_while(&mut self, holds: fn(&Engine) -> bool) {
+        while holds(&self.engine) && !self.engine.is_stopped() {
+            poll_fn(|cx| self.round(cx)).await;
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Ready if another round should follow without waiting for anything.
@@ -106,13 +118,13 @@ impl EventLoop {
         self.take_signals(cx);
         self.take_results();
         self.engine.resume();
-        self.flush();
+        self.flush_early();
         let has_more_to_accept = self.accept(cx);
         let mut ready = std::mem::take(&mut self.ready);
         ready.extend(self.wakeups.take());
         for group in ready.chunks(CONNECTIONS_PER_FLUSH) {
             group.iter().for_each(|&id| self.receive(id));
-            self.flush();
+            self.flush_early();
         }
         self.apply_new_config();
         while self.ticker.poll_tick(cx).is_ready() {
@@ -160,7 +172,7 @@ impl EventLoop {
     /// Returns whether more connections may be waiting.
     fn accept(&mut self, cx: &mut Context<'_>) -> bool {
         for _ in 0..ACCEPTS_PER_ROUND {
-            if !self.is_accepting {
+            if !self.is_accepting || self.engine.is_loading_briefly() {
                 return false;
             }
             match self.listeners.poll_accept(cx, self.engine.config()) {
@@ -195,10 +207,19 @@ impl EventLoop {
         }
     }
 
-    fn flush(&mut self) {
+    /// Replies that need a sync wait for the end of the round, so that one serves them all.
+    fn flush_early(&mut self) {
+        if self.engine.is_awaiting_sync() { self.submit_jobs() } else { self.flush() }
+    }
+
+    fn submit_jobs(&mut self) {
         if let Some(workers) = &mut self.workers {
             self.engine.take_jobs().for_each(|job| workers.submit(job));
         }
+    }
+
+    fn flush(&mut self) {
+        self.submit_jobs();
         let mut touched = std::mem::take(&mut self.touched);
         self.engine.take_touched(&mut touched);
         for id in touched.drain(..) {

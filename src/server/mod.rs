@@ -14,7 +14,7 @@ use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 
 use crate::clock::SystemClock;
 use crate::config::Config;
-use crate::engine::{Engine, RenameError};
+use crate::engine::{Engine, PersistenceError, RenameError};
 use crate::logging::LogHandle;
 use crate::swapfile::{Device, Geometry, OpenError, SwapFile};
 use crate::vm::Vm;
@@ -33,6 +33,8 @@ pub enum ServerError {
     Bitmap,
     #[error(transparent)]
     Rename(#[from] RenameError),
+    #[error(transparent)]
+    Persistence(#[from] PersistenceError),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
 }
@@ -53,6 +55,7 @@ pub struct Server {
     signals: Signals,
     swap_file: Option<SwapFileGuard>,
     runtime: LocalRuntime,
+    on_ready: Box<dyn FnOnce()>,
 }
 
 impl Server {
@@ -86,17 +89,22 @@ impl Server {
         }
         let mut engine = Engine::new(config, vm, Box::new(SystemClock::default()), random_seed()?)?;
         engine.surroundings.port = listeners.port();
-        Ok(Self { engine, listeners, signals, swap_file, runtime })
+        Ok(Self { engine, listeners, signals, swap_file, runtime, on_ready: Box::new(|| ()) })
     }
 
-    /// Serves until SHUTDOWN or a signal.
+    /// Has [`Self::run`] call this once the data has been loaded.
+    pub fn on_ready(&mut self, announce: impl FnOnce() + 'static) {
+        self.on_ready = Box::new(announce);
+    }
+
+    /// Loads the saved data, and serves until SHUTDOWN or a signal.
     pub fn run(self, log: Option<LogHandle>) -> Result<(), ServerError> {
-        let Self { engine, listeners, signals, swap_file, runtime } = self;
+        let Self { engine, listeners, signals, swap_file, runtime, on_ready } = self;
         // As a task, it is woken without the system call that the main future would need.
-        let serving = EventLoop::run(engine, listeners, signals, log);
+        let serving = EventLoop::run(engine, listeners, signals, log, on_ready);
         let outcome = runtime.block_on(runtime.spawn_local(tokio::task::unconstrained(serving)));
         drop(swap_file);
-        Ok(outcome.map_err(io::Error::from)??)
+        outcome.map_err(io::Error::from)?
     }
 }
 

@@ -5,11 +5,13 @@
 
 mod support;
 
+mod append_only;
 mod bits;
 mod blocking;
 mod clients;
 mod connections;
 mod copies;
+mod crashes;
 mod diagnostics;
 mod eviction;
 mod geo;
@@ -20,6 +22,7 @@ mod lists;
 mod parking;
 mod pubsub;
 mod sets;
+mod snapshots;
 mod sort;
 mod sorted_sets;
 mod startup;

@@ -1,4 +1,4 @@
-//! CONFIG and SHUTDOWN.
+//! CONFIG.
 
 use super::{Handler, help};
 use crate::command_table;
@@ -17,8 +17,6 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "config|resetstat" "", Exactly(2), ADMIN | NOSCRIPT | LOADING, [] => resetstat;
     /// Lists the subcommands.
     "config|help" "", Exactly(2), LOADING, [] => help;
-    /// Stops the server.
-    "shutdown" "[NOSAVE | SAVE] [NOW] [FORCE]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | NO_MULTI, [] => shutdown;
 };
 
 fn get(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
@@ -38,6 +36,7 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
         engine.config.enable_protected_configs.allows(engine.clients[id].peer.is_local);
     let changed = engine.config.with_changes(&pairs, may_set_protected);
     let changed = changed.map_err(|error| CommandError::ConfigSet(error.into()))?;
+    engine.prepare_persistence(&changed)?;
     if changed.dir != engine.config.dir {
         std::env::set_current_dir(&changed.dir)
             .map_err(|error| CommandError::ConfigNotApplied("dir", error.to_string().into()))?;
@@ -61,13 +60,5 @@ fn resetstat(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResu
     engine.clients.overflows = 0;
     engine.store.reset_stats();
     engine.clients[id].reply.ok();
-    Ok(())
-}
-
-fn shutdown(engine: &mut Engine, _: ClientId, args: &mut Args<'_>) -> CommandResult {
-    while args.take("nosave") || args.take("now") || args.take("force") {}
-    args.finish()?;
-    tracing::info!("A client asked for shutdown.");
-    engine.shut_down();
     Ok(())
 }

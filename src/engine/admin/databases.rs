@@ -22,7 +22,9 @@ fn flushdb(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRes
 }
 
 fn flushall(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    flush(engine, id, args, 0..engine.config.databases)
+    flush(engine, id, args, 0..engine.config.databases)?;
+    engine.save_after_flushing_all();
+    Ok(())
 }
 
 fn flush(

@@ -30,6 +30,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Server", is_default: true, write: server },
     Section { title: "Clients", is_default: true, write: clients },
     Section { title: "Memory", is_default: true, write: memory },
+    Section { title: "Persistence", is_default: true, write: Engine::report_persistence },
     Section { title: "Stats", is_default: true, write: stats },
     Section { title: "Replication", is_default: true, write: replication },
     Section { title: "CPU", is_default: true, write: cpu },
@@ -42,7 +43,7 @@ const SECTIONS: &[Section] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct Fields(String);
+pub(in crate::engine) struct Fields(String);
 
 impl Fields {
     pub fn add(&mut self, name: impl Display, value: impl Display) {

@@ -12,10 +12,13 @@ mod functions;
 mod info;
 mod memory;
 mod object;
+mod persistence;
 mod pubsub;
 mod time;
 mod topology;
 mod transactions;
+
+pub(super) use info::Fields;
 
 use super::{ClientId, Engine};
 use crate::commands::{Args, Command, CommandResult, Family};
@@ -37,6 +40,7 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Generic, object::COMMANDS),
     (Family::Server, diagnostics::COMMANDS),
     (Family::Server, info::COMMANDS),
+    (Family::Server, persistence::COMMANDS),
     (Family::Server, topology::COMMANDS),
 ];
 

@@ -1,6 +1,7 @@
 //! Starts servers and talks to them.
 
 mod client;
+pub mod datasets;
 mod reply;
 mod server;
 

@@ -58,6 +58,28 @@ impl Server {
         server
     }
 
+    /// Kills the process, and starts another on the files that it left.
+    pub fn restart(&mut self, mode: Mode, directives: &str) -> Result<Client, String> {
+        self.try_start(&format!("{} --save '' {directives}", mode.directives()))?;
+        Ok(self.client())
+    }
+
+    /// Makes writes past this offset of any file fail, as on a full disk.
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        let limit = rustix::process::Rlimit { current: bytes, maximum: None };
+        rustix::process::prlimit(Some(self.pid()), rustix::process::Resource::Fsize, limit)
+            .unwrap();
+    }
+
+    /// The names in one of its folders, in order.
+    pub fn names_in(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
     /// An empty folder on a real disk, to put files in before [`Self::try_start`].
     pub fn unstarted() -> Self {
         Self { child: None, folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), port: 0 }

@@ -1,0 +1,191 @@
+//! The append-only file: logging, loading and rewriting.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::datasets::*;
+use crate::support::{Client, Mode, Server, encode, in_both_modes};
+
+const ON: &str = "--appendonly yes";
+const FIRST_INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
+
+fn log_of(lines: &str) -> Vec<u8> {
+    lines.split(", ").flat_map(|line| encode(&line.split(' ').collect::<Vec<_>>())).collect()
+}
+
+/// A stopped server whose log is an empty base and then `increment`.
+fn with_increment(increment: &[u8]) -> Server {
+    let mut server = Server::start(Mode::NoVm, ON);
+    server.kill();
+    fs::write(server.path(FIRST_INCREMENT), increment).unwrap();
+    server
+}
+
+fn await_rewrites(client: &mut Client, count: u64) {
+    client.await_info("aof_rewrites", count);
+}
+
+#[test]
+fn logs_of_every_version_load_and_can_be_continued() {
+    let names = ["appendonly.aof", "rewritten.aof", "appendonlydir"];
+    let sources =
+        FIXTURES.into_iter().flat_map(|name| names.map(|file| (name, fixture(name, file))));
+    let modes = [Mode::Threaded, Mode::Blocking, Mode::Blocking].into_iter().cycle();
+    for ((name, source), mode) in sources.filter(|(_, source)| source.exists()).zip(modes) {
+        println!("{source:?}");
+        let mut server = Server::unstarted();
+        if source.is_dir() {
+            fs::create_dir(server.path("appendonlydir")).unwrap();
+            for file in source.read_dir().unwrap().map(Result::unwrap) {
+                let bytes = fs::read(file.path()).unwrap();
+                fs::write(server.path("appendonlydir").join(file.file_name()), bytes).unwrap();
+            }
+        } else {
+            fs::copy(&source, server.path("appendonly.aof")).unwrap();
+        }
+        let mut client = server.restart(mode, ON).unwrap();
+        assert_holds(&mut client, &expected_of(name));
+        client.expect("SET added 1", "+OK");
+        let mut client = server.restart(mode, ON).unwrap();
+        client.expect("GETDEL added", "1");
+        assert_holds(&mut client, &expected_of(name));
+    }
+}
+
+#[test]
+fn replay_gives_the_same_data_across_rewrites() {
+    in_both_modes("--appendonly yes --enable-debug-command yes", |server| {
+        let (mut client, mut random) = (server.client(), fastrand::Rng::with_seed(1));
+        let mut lines = random_writes(&mut random, 2000);
+        lines[1000] = "BGREWRITEAOF".into();
+        pipeline(&mut client, &lines);
+        await_rewrites(&mut client, 2);
+        let names = server.names_in("appendonlydir");
+        let endings = ["2.base.rdb", "2.incr.aof", "manifest"];
+        assert_eq!(names, endings.map(|ending| format!("appendonly.aof.{ending}")));
+        let files = names.iter().map(|name| server.path("appendonlydir").join(name).metadata());
+        let files: Vec<_> = files.map(Result::unwrap).collect();
+        assert!(files.iter().all(|file| file.permissions().mode() & 0o777 == 0o600));
+        assert_eq!(client.stat("aof_current_size"), files[0].len() + files[1].len());
+        let before = held_by(&mut client);
+        client.expect("DEBUG LOADAOF", "+OK");
+        assert_holds(&mut client, &before);
+        assert_holds(&mut server.restart(Mode::Threaded, ON).unwrap(), &before);
+    });
+}
+
+#[test]
+fn a_log_that_has_doubled_is_rewritten() {
+    let server = Server::start(Mode::Threaded, "--appendonly yes --auto-aof-rewrite-min-size 1mb");
+    let mut client = server.client();
+    (0..15).for_each(|seed| fill_with_noise(&mut client, 1, 100_000, seed));
+    await_rewrites(&mut client, 2);
+    assert!(client.stat("aof_current_size") < 1 << 20);
+}
+
+#[test]
+fn turning_it_on_never_starts_empty() {
+    let mut server = Server::start(Mode::Threaded, "");
+    server.client().script("SET a 1 => +OK \n SAVE => +OK");
+    let dump = fs::read(server.path("dump.rdb")).unwrap();
+    server.restart(Mode::Threaded, ON).unwrap();
+    fs::remove_file(server.path("dump.rdb")).unwrap();
+    server.restart(Mode::Threaded, ON).unwrap().expect("GET a", "1");
+
+    // The dump is put beside an empty log.
+    let mut server = with_increment(b"");
+    fs::write(server.path("dump.rdb"), dump).unwrap();
+    let manifest = fs::File::open(server.path("appendonlydir/appendonly.aof.manifest")).unwrap();
+    manifest.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let mut client = server.restart(Mode::Threaded, ON).unwrap();
+    client.script("GET a => 1 \n CONFIG SET appendonly no => +OK \n SET b 2 => +OK");
+    client.script("CONFIG SET appendonly yes => +OK \n SET c 3 => +OK");
+    await_rewrites(&mut client, 2);
+    client.expect("SET d 4", "+OK");
+    server.restart(Mode::Threaded, ON).unwrap().expect("MGET a b c d", "[1 2 3 4]");
+}
+
+#[test]
+fn a_torn_tail_is_cut_at_a_whole_transaction_if_that_is_allowed() {
+    let (whole, transaction) = (log_of("SET a 1"), log_of("MULTI, INCR a, INCR a, EXEC"));
+    for kept in [1, 14, 15, 40, transaction.len() - 1] {
+        let torn = [&whole, &transaction[..kept]].concat();
+        let mut server = with_increment(&torn);
+        let log = server.restart(Mode::NoVm, "--appendonly yes --aof-load-truncated no");
+        assert!(log.err().unwrap().contains(&format!("at offset {}: the file ends", whole.len())));
+        assert_eq!(fs::read(server.path(FIRST_INCREMENT)).unwrap(), torn);
+        server.restart(Mode::NoVm, ON).unwrap().expect("INCRBY a 10", ":11");
+        server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "11");
+    }
+}
+
+#[test]
+fn a_command_that_cannot_be_replayed_stops_start_up() {
+    for (tail, cause) in [
+        (log_of("XADD s * a b"), "in command \"XADD\" \"s\": ERR unknown command"),
+        (log_of("LPUSH a b"), "WRONGTYPE"),
+        (log_of("SELECT 99"), "out of range"),
+        (log_of("SHUTDOWN"), "has no place"),
+        (b"garbage".to_vec(), "this is not a command"),
+    ] {
+        let increment = [log_of("SET a 1"), tail].concat();
+        let mut server = with_increment(&increment);
+        let log = server.restart(Mode::NoVm, ON).err().unwrap();
+        assert!(log.contains("at offset 27") && log.contains(cause), "{log}");
+        assert_eq!(fs::read(server.path(FIRST_INCREMENT)).unwrap(), increment);
+    }
+}
+
+#[test]
+fn replay_ignores_the_clock_memory_limits_and_renaming() {
+    let log = log_of("SET a 1 PXAT 5, INCR a, PERSIST a, SET b 1, PEXPIREAT b 5, APPEND b x");
+    let mut server = with_increment(&[b"#TS:1\r\n", &log[..]].concat());
+    let renamed = "--appendonly yes --rename-command incr bump --rename-command set ''";
+    let mut client = server.restart(Mode::NoVm, &format!("{renamed} --maxmemory 1")).unwrap();
+    client.expect("MGET a b", "[2 nil]");
+    client.expect("CONFIG SET maxmemory 0", "+OK");
+    client.expect("BUMP a", ":3");
+    server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "3");
+}
+
+#[test]
+fn a_failed_write_stops_writes_until_it_succeeds() {
+    for policy in ["everysec", "always"] {
+        let mut server = Server::start(Mode::NoVm, &format!("{ON} --appendfsync {policy}"));
+        let (mut writer, mut client) = (server.client(), server.client());
+        server.limit_file_size(Some(10_000));
+        writer.send(&format!("SET big {}", "x".repeat(20_000)));
+        // Under `always`, what is not on disk is not acknowledged.
+        assert_eq!(writer.try_receive().is_ok(), policy == "everysec");
+        assert!(client.run("SET a 1").to_string().starts_with("-MISCONF Errors writing"));
+        assert_eq!(client.info("aof_last_write_status"), "err");
+        client.expect("STRLEN big", ":20000");
+        server.limit_file_size(None);
+        client.await_info("aof_last_write_status", "ok");
+        client.expect("SET a 2", "+OK");
+        server.restart(Mode::NoVm, ON).unwrap().script("STRLEN big => :20000 \n GET a => 2");
+    }
+}
+
+#[test]
+fn a_failed_rewrite_leaves_the_log_whole() {
+    let mut server = Server::start(Mode::NoVm, ON);
+    let mut client = server.client();
+    fill_with_noise(&mut client, 20, 10_000, 0);
+    server.limit_file_size(Some(100_000));
+    client.expect("BGREWRITEAOF", "+Background append only file rewriting started");
+    client.await_info("aof_last_bgrewrite_status", "err");
+    client.expect("SET later 1", "+OK");
+    let before = held_by(&mut client);
+    assert_holds(&mut server.restart(Mode::NoVm, ON).unwrap(), &before);
+}
+
+#[test]
+fn the_folder_has_one_owner_and_needs_its_manifest() {
+    let (mut first, mut second) = (Server::start(Mode::NoVm, ON), Server::unstarted());
+    let same = format!("{ON} --dir {:?}", first.path(""));
+    assert!(second.restart(Mode::NoVm, &same).err().unwrap().contains("another server is using"));
+    first.kill();
+    fs::remove_file(first.path("appendonlydir/appendonly.aof.manifest")).unwrap();
+    assert!(second.restart(Mode::NoVm, &same).err().unwrap().contains("but no manifest"));
+}

@@ -1,0 +1,145 @@
+//! All that a server holds, to compare with what it held before or with a fixture.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value as Json;
+
+use super::{Client, Reply, encode, noise};
+
+pub const FIXTURES: [&str; 6] =
+    ["redis-2.2.15", "redis-2.4.18", "redis-2.8.24", "redis-7.0.15", "redis-8.8", "valkey-9.1"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Key {
+    kind: String,
+    /// Sorted, unless they have an order of their own. A field or member has its value after it.
+    rows: Vec<Vec<Vec<u8>>>,
+    expires_at_ms: Option<i64>,
+}
+
+pub type Dataset = BTreeMap<(usize, Vec<u8>), Key>;
+
+pub fn fixture(server: &str, name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures/dumps", server, name].iter().collect()
+}
+
+fn normal_score(text: &[u8]) -> Vec<u8> {
+    (str::from_utf8(text).unwrap().parse::<f64>().unwrap() + 0.0).to_string().into()
+}
+
+fn key_of(kind: String, words: Vec<Vec<u8>>, expires_at_ms: Option<i64>) -> Key {
+    let width = if ["hash", "zset"].contains(&&*kind) { 2 } else { 1 };
+    let mut rows: Vec<_> = words.chunks(width).map(<[_]>::to_vec).collect();
+    match &*kind {
+        "hash" | "set" => rows.sort(),
+        "zset" => rows.iter_mut().for_each(|row| row[1] = normal_score(&row[1])),
+        _ => {}
+    }
+    Key { kind, rows, expires_at_ms }
+}
+
+fn words_of(reply: &Reply) -> Vec<Vec<u8>> {
+    match reply {
+        Reply::Bulk(bytes) => vec![bytes.clone()],
+        _ => reply.items().iter().flat_map(words_of).collect(),
+    }
+}
+
+/// Leaves database 0 selected.
+pub fn held_by(client: &mut Client) -> Dataset {
+    let mut dataset = Dataset::new();
+    for database in (0..16).rev() {
+        client.expect(&format!("SELECT {database}"), "+OK");
+        for key in words_of(&client.run("KEYS *")) {
+            let kind = client.call(&[b"TYPE", &key]).text();
+            let words = words_of(&match &*kind {
+                "string" => client.call(&[b"GET", &key]),
+                "list" => client.call(&[b"LRANGE", &key, b"0", b"-1"]),
+                "set" => client.call(&[b"SMEMBERS", &key]),
+                "hash" => client.call(&[b"HGETALL", &key]),
+                _ => client.call(&[b"ZRANGE", &key, b"0", b"-1", b"WITHSCORES"]),
+            });
+            let expiry = Some(client.call(&[b"PEXPIRETIME", &key]).integer()).filter(|&at| at >= 0);
+            dataset.insert((database, key), key_of(kind, words, expiry));
+        }
+    }
+    dataset
+}
+
+pub fn expected_of(server: &str) -> Dataset {
+    fn words(json: &Json) -> Vec<Vec<u8>> {
+        match json {
+            Json::String(text) => vec![text.clone().into()],
+            Json::Array(items) => items.iter().flat_map(words).collect(),
+            _ => vec![BASE64_STANDARD.decode(json["base64"].as_str().unwrap()).unwrap()],
+        }
+    }
+    let json = fs::read(fixture(server, "expected.json")).unwrap();
+    let (json, mut dataset): (Json, _) = (serde_json::from_slice(&json).unwrap(), Dataset::new());
+    for (database, entries) in json["databases"].as_object().unwrap() {
+        for entry in entries.as_array().unwrap() {
+            let kind = entry["type"].as_str().unwrap().into();
+            let key = key_of(kind, words(&entry["value"]), entry["expire_at_ms"].as_i64());
+            dataset.insert((database.parse().unwrap(), words(&entry["key"]).concat()), key);
+        }
+    }
+    dataset
+}
+
+/// Names the first key that differs, since whole datasets are too long to print.
+#[track_caller]
+pub fn assert_holds(client: &mut Client, expected: &Dataset) {
+    let held = held_by(client);
+    for place @ (database, key) in expected.keys().chain(held.keys()) {
+        assert!(held.get(place) == expected.get(place), "{} in {database}", key.escape_ascii());
+    }
+}
+
+/// Sends all the commands at once, and checks that none fails.
+#[track_caller]
+pub fn pipeline(client: &mut Client, lines: &[String]) {
+    client.send_raw((lines.join("\n") + "\n").as_bytes());
+    for line in lines {
+        let reply = client.receive();
+        assert!(!matches!(reply, Reply::Error(_)), "{line}: {reply}");
+    }
+}
+
+/// Writes of every kind to a few hundred keys in three databases.
+pub fn random_writes(random: &mut fastrand::Rng, count: usize) -> Vec<String> {
+    let write = |_| {
+        let (key, other, number) = (random.u8(..60), random.u8(..60), random.u8(..));
+        let text = "abc".repeat([1, 10, 500, 10_000][random.usize(..7) / 2]) + &number.to_string();
+        let any = format!("{}{key}", random.choice(["s", "l", "h", "t", "z"]).unwrap());
+        match random.u8(..17) {
+            0 | 1 => format!("SET s{key} {text}"),
+            2 => format!("APPEND s{key} {text}"),
+            3 | 4 => format!("RPUSH l{key} {number} {text}"),
+            5 => format!("LMOVE l{key} l{other} LEFT RIGHT"),
+            6 => format!("HSET h{key} {number} {text}"),
+            7 => format!("SADD t{key} {number} {other}"),
+            8 => format!("SPOP t{key}"),
+            9 => format!("ZINCRBY z{key} 0.{number} {other}"),
+            10 => format!("DEL {any}"),
+            11 => format!("EXPIRE {any} 10{number}000"),
+            12 => format!("PERSIST {any}"),
+            13 => format!("MOVE {any} 3"),
+            14 => format!("COPY s{key} s{other}x REPLACE"),
+            15 => format!("SELECT {}", number % 3),
+            _ => format!("SWAPDB {} {}", key % 4, other % 4),
+        }
+    };
+    (0..count).map(write).collect()
+}
+
+/// Sets `key:0` and so on to bytes that do not compress.
+pub fn fill_with_noise(client: &mut Client, keys: u64, value_bytes: usize, seed: u64) {
+    for key in 0..keys {
+        let name = format!("key:{key}");
+        client.send_raw(&encode(&[b"SET", name.as_bytes(), &noise(seed + key, value_bytes)]));
+    }
+    (0..keys).for_each(|_| assert_eq!(client.receive().to_string(), "+OK"));
+}

@@ -14,7 +14,8 @@ use crate::values::Resident;
 /// Big enough for one write to be efficient, small enough for several workers to have one.
 const BATCH_BYTES: usize = 256 << 10;
 /// Values and buffers on their way out. They are RAM beyond the limit.
-const IN_FLIGHT_BYTES: usize = 8 << 20;
+const MOST_IN_FLIGHT_BYTES: u64 = 8 << 20;
+const LEAST_IN_FLIGHT_BYTES: u64 = 16 << 10;
 /// A victim's bookkeeping in its jobs.
 const VICTIM_OVERHEAD: usize = size_of::<Victim>() + 48;
 const CLEAN_COPIES_PER_SWEEP: usize = 64;
@@ -47,10 +48,6 @@ impl Stores {
     pub fn has_open_batch(&self) -> bool {
         !self.open.list.is_empty()
     }
-
-    pub fn is_saturated(&self) -> bool {
-        self.in_flight_bytes >= IN_FLIGHT_BYTES
-    }
 }
 
 impl Claim {
@@ -68,6 +65,13 @@ impl Claim {
 }
 
 impl Vm {
+    /// Whether no more victims are taken until a job has completed.
+    pub fn is_saturated(&self) -> bool {
+        // Encoding more than a nearly full file can take would be work thrown away.
+        let free_bytes = self.pages.free_pages() * self.pages.geometry().page_size;
+        self.stores.in_flight_bytes as u64 >= free_bytes.clamp(LEAST_IN_FLIGHT_BYTES, MOST_IN_FLIGHT_BYTES)
+    }
+
     /// The RAM that swapping out has ever freed.
     pub fn freed_bytes(&self) -> u64 {
         self.stores.freed_bytes
@@ -190,7 +194,7 @@ impl Vm {
         self.stores.in_flight_bytes -= write.bytes;
         match &outcome {
             Ok(()) => {
-                self.stats.written_bytes += write.records.len() as u64;
+                self.stats.written_bytes += write.list.iter().map(|(_, record, _)| record.len() as u64).sum::<u64>();
                 self.health.write_succeeded();
             }
             Err(error) => {

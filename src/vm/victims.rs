@@ -12,7 +12,7 @@ const WINDOW: usize = 160;
 /// One call stops after this many samples, about half a millisecond, and lets clients run.
 const MOST_SAMPLES: usize = 16 << 10;
 /// After this many samples with no victim among them, there is taken to be none.
-const MOST_BARREN_SAMPLES: usize = 2 << 10;
+const MOST_BARREN_SAMPLES: usize = 1 << 10;
 
 /// From this size, a value in steady use is not swapped back and forth.
 const BIG_BYTES: usize = 128 << 10;
@@ -113,11 +113,6 @@ impl Vm {
         relief
     }
 
-    /// Whether [`Relief::Behind`] must wait for a job, and not just for another call.
-    pub fn is_saturated(&self) -> bool {
-        self.stores.is_saturated()
-    }
-
     fn hunt(&mut self, keyspace: &mut Keyspace, group: Group, hunt: &mut Hunt) -> Relief {
         let mut barren_samples = 0;
         while hunt.excess > 0 {
@@ -125,7 +120,7 @@ impl Vm {
             if barren_samples >= population.min(MOST_BARREN_SAMPLES) {
                 return Relief::Exhausted;
             }
-            if self.stores.is_saturated() || hunt.samples >= MOST_SAMPLES {
+            if self.is_saturated() || hunt.samples >= MOST_SAMPLES {
                 return Relief::Behind;
             }
             self.gather_candidates(keyspace, group, hunt);
@@ -177,7 +172,7 @@ impl Vm {
         }
         candidates.sort_unstable_by(best_first);
         for candidate in candidates {
-            if hunt.excess == 0 || self.stores.is_saturated() {
+            if hunt.excess == 0 || self.is_saturated() {
                 break;
             }
             hunt.excess = hunt.excess.saturating_sub(candidate.bytes);

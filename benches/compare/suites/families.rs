@@ -27,7 +27,7 @@ pub const FAMILIES: [Family; 14] = [
             "INCRBYFLOAT float:{k} 0.25",
             "MGET string:{k}:0 string:{k}:1 string:{k}:2 string:{k}:{m}",
             "MSET string:{k}:0 a string:{k}:1 b string:{k}:2 c string:{k}:{m} {n}",
-            "APPEND log:{k} entry; GETRANGE log:{k} 0 4; GETDEL log:{k}",
+            "APPEND log:{k} entry; GETRANGE log:{k} 0 4; DEL log:{k}",
         ],
         both: &[],
     },
@@ -142,7 +142,7 @@ pub const FAMILIES: [Family; 14] = [
         small: &[],
         both: &["SORT numbers:{k} LIMIT 0 10"],
     },
-    Family { name: "scan", fill: STRINGS, small: &["SCAN {n} COUNT 100"], both: &[] },
+    Family { name: "scan", fill: STRINGS, small: &["SCAN 0 COUNT 100"], both: &[] },
     Family {
         name: "transactions",
         fill: STRINGS,

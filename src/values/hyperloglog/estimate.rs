@@ -12,17 +12,19 @@ pub struct Histogram([u32; 64]);
 impl Histogram {
     pub fn of(ranks: &[u8; REGISTERS]) -> Self {
         // Neighbours are often equal, and would otherwise wait for each other's increments.
-        let (mut lanes, mut empty_blocks) = ([[0; 64]; 8], 0);
-        for block in ranks.as_chunks::<8>().0 {
-            if *block == [0; 8] {
-                empty_blocks += 1;
-                continue;
-            }
+        let mut lanes = [[0; 64]; 8];
+        // A small set's registers are nearly all zero, which is quickest to see many at a time.
+        let is_used = |bytes: &[u8]| bytes.iter().fold(0, |any, rank| any | rank) != 0;
+        let lines = ranks.as_chunks::<64>().0.iter().filter(|line| is_used(*line));
+        let blocks = lines.flat_map(|line| line.as_chunks::<8>().0);
+        let mut uncounted = REGISTERS as u32;
+        blocks.filter(|block| **block != [0; 8]).for_each(|block| {
+            uncounted -= 8;
             for (lane, rank) in lanes.iter_mut().zip(block) {
                 lane[usize::from(rank % 64)] += 1;
             }
-        }
-        lanes[0][0] += 8 * empty_blocks;
+        });
+        lanes[0][0] += uncounted;
         Self(std::array::from_fn(|rank| lanes.iter().map(|lane| lane[rank]).sum()))
     }
 }

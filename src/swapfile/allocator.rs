@@ -118,9 +118,11 @@ impl Allocator {
 
     pub fn locate(&self, id: ExtentId) -> Location {
         match id.unpack() {
-            Unpacked::Direct { run, stamp } => {
-                Location { runs: Runs::One(run), stamp, value_bytes: self.usual_value_bytes(run) }
-            }
+            Unpacked::Direct { run, stamp } => Location {
+                runs: Runs::One(run),
+                stamp,
+                value_bytes: Self::usual_value_bytes(self.geometry, run),
+            },
             Unpacked::Listed(index) => self.listed[index].clone(),
         }
     }
@@ -169,14 +171,25 @@ impl Allocator {
             .then(|| self.claim(Run { first, count: end - first }))
     }
 
-    fn usual_value_bytes(&self, run: Run) -> usize {
-        (run.count * self.geometry.page_size) as usize * USUAL_EXPANSION
+    /// `None` if one word cannot say it all, so that a [`Location`] must be kept in RAM too.
+    pub fn direct_id(
+        geometry: Geometry,
+        run: Run,
+        stamp: u32,
+        value_bytes: usize,
+    ) -> Option<ExtentId> {
+        let is_usual = value_bytes <= Self::usual_value_bytes(geometry, run).max(NEGLIGIBLE_BYTES);
+        ExtentId::direct(run, stamp).filter(|_| is_usual)
+    }
+
+    fn usual_value_bytes(geometry: Geometry, run: Run) -> usize {
+        (run.count * geometry.page_size) as usize * USUAL_EXPANSION
     }
 
     fn name(&mut self, location: Location) -> ExtentId {
         if let Runs::One(run) = location.runs
-            && location.value_bytes <= self.usual_value_bytes(run).max(NEGLIGIBLE_BYTES)
-            && let Some(id) = ExtentId::direct(run, location.stamp)
+            && let Some(id) =
+                Self::direct_id(self.geometry, run, location.stamp, location.value_bytes)
         {
             return id;
         }

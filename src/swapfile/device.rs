@@ -3,6 +3,11 @@
 use std::io;
 
 pub trait Device: Send + Sync {
+    /// Tells this file from another server's, if it is a real one.
+    fn inode(&self) -> Option<u64> {
+        None
+    }
+
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 
     /// Like `read`, but fails with `WouldBlock` sooner than wait for the disk.

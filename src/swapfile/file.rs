@@ -25,6 +25,8 @@ pub enum OpenError {
     OtherOwner,
     #[error("it is locked by another server; give each server its own vm-swap-file")]
     Locked,
+    #[error("pagedis-swap is reading it; try again when that has finished, or move the file away")]
+    BeingInspected,
     #[error("it holds something other than pagedis swap data; remove it or name another file")]
     Foreign,
     #[error("vm-page-size x vm-pages leaves no page after the header")]
@@ -85,6 +87,10 @@ impl SwapFile {
         match self.file.try_lock() {
             // A server on its way out may have removed the file between our open and our lock.
             Ok(()) if self.is_at_path() => {}
+            // Servers lock it exclusively, so a lock that can be shared is a reader's.
+            Err(TryLockError::WouldBlock) if self.file.try_lock_shared().is_ok() => {
+                return Err(OpenError::BeingInspected);
+            }
             Ok(()) | Err(TryLockError::WouldBlock) => return Err(OpenError::Locked),
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
@@ -122,6 +128,10 @@ fn open_unfollowed(path: &Path) -> Result<File, OpenError> {
 }
 
 impl Device for SwapFile {
+    fn inode(&self) -> Option<u64> {
+        self.file.metadata().ok().map(|metadata| metadata.ino())
+    }
+
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.file.read_exact_at(buffer, offset)
     }

@@ -5,11 +5,14 @@
 //! 4   0xA7
 //! 5   codec << 4 | kind
 //! 6   write order, u48 LE
-//! 12  database, key length, payload length, stored length: LEB128 each
+//! 12  header check, u16 LE
+//! 14  database, key length, payload length and, if compressed, stored length: LEB128 each
 //!     key, stored payload
 //! ```
 //!
 //! Database and key are hints for reading a file alone: RENAME, MOVE and SWAPDB do not rewrite them.
+//! The header check serves the same reader, who must find records among the remains of old ones.
+//! The server knows where its records are, and needs only the checksum.
 
 use std::io;
 
@@ -18,7 +21,9 @@ use super::codec::GREATEST_RATIO;
 
 const MAGIC: u8 = 0xA7;
 const CHECKSUM_BYTES: usize = 4;
-const FIXED_BYTES: usize = 12;
+const HEADER_CHECK_AT: usize = 12;
+const FIXED_BYTES: usize = 14;
+const CRC32C_POLYNOMIAL: u32 = 0x82F6_3B78;
 
 /// Why a swapped value could not be read back.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,12 +67,104 @@ pub struct Label<'a> {
     pub order: u64,
 }
 
+/// The part of a record that comes before its key.
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    form: u8,
+    order: u64,
+    database: usize,
+    key_length: usize,
+    payload_length: usize,
+    stored_length: usize,
+    length: usize,
+}
+
+impl Header {
+    /// No header that a server writes is longer.
+    pub const MOST_BYTES: usize = FIXED_BYTES + 4 * 6;
+
+    /// The header that `bytes` start with, if they pass its own check. The body may be anything.
+    pub fn recognise(bytes: &[u8]) -> Option<Self> {
+        Self::parse(bytes).ok().filter(|header| {
+            bytes[HEADER_CHECK_AT..FIXED_BYTES] == header.check()
+                && header.codec().is_some()
+                && header.stored_length <= header.payload_length
+                && header.key_length <= u32::MAX as usize
+        })
+    }
+
+    /// A quick test that every header passes, even with one bit flipped.
+    pub fn may_start(bytes: &[u8]) -> bool {
+        bytes.get(CHECKSUM_BYTES).is_some_and(|byte| (byte ^ MAGIC).count_ones() <= 1)
+    }
+
+    pub fn record_bytes(&self) -> usize {
+        self.length.saturating_add(self.key_length).saturating_add(self.stored_length)
+    }
+
+    /// The label of the record in `bytes`, checked or not.
+    #[inline]
+    pub fn label<'a>(&self, bytes: &'a [u8]) -> Option<Label<'a>> {
+        let key = bytes.get(self.length..)?.get(..self.key_length)?;
+        Some(Label { database: self.database, key, kind: self.form & 0xf, order: self.order })
+    }
+
+    /// The one bit of `record` whose flipping explains its wrong checksum, if there is one.
+    pub fn flipped_bit(record: &[u8]) -> Option<usize> {
+        let (checksum, covered) = record.split_first_chunk()?;
+        let difference = crc_fast::crc32_iscsi(covered) ^ u32::from_le_bytes(*checksum);
+        if difference.is_power_of_two() {
+            return Some(difference.ilog2() as usize);
+        }
+        // A CRC is linear: each bit changes it by what the next bit does, shifted once more.
+        let mut change = 1;
+        (CHECKSUM_BYTES * 8..record.len() * 8).rev().find(|_| {
+            change = (change >> 1) ^ ((change & 1) * CRC32C_POLYNOMIAL);
+            change == difference
+        })
+    }
+
+    #[inline]
+    fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
+        let (fixed, mut rest) =
+            bytes.split_first_chunk::<FIXED_BYTES>().ok_or(ReadError::Missing)?;
+        let &[_, _, _, _, MAGIC, form, o0, o1, o2, o3, o4, o5, _, _] = fixed else {
+            return Err(ReadError::Missing);
+        };
+        let mut number = || take_number(&mut rest).ok_or(ReadError::Checksum);
+        let (database, key_length, payload_length) = (number()?, number()?, number()?);
+        let stored_length = if form >> 4 == Codec::None as u8 { payload_length } else { number()? };
+        let order = u64::from_le_bytes([o0, o1, o2, o3, o4, o5, 0, 0]);
+        let length = bytes.len() - rest.len();
+        Ok(Self { form, order, database, key_length, payload_length, stored_length, length })
+    }
+
+    fn codec(&self) -> Option<Codec> {
+        Codec::from_bits(self.form >> 4)
+            .filter(|_| self.payload_length / GREATEST_RATIO <= self.stored_length)
+    }
+
+    fn check(&self) -> [u8; 2] {
+        let numbers =
+            [self.database, self.key_length, self.payload_length, self.stored_length, self.length];
+        short_check(self.order << 16 | u64::from(self.form), numbers.map(|number| number as u64))
+    }
+}
+
+/// Sixteen bits that depend on all of some numbers, for far less than a CRC of so few bytes costs.
+pub(super) fn short_check<const N: usize>(first: u64, others: [u64; N]) -> [u8; 2] {
+    let mix = |hash: u64| hash.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(16);
+    (others.into_iter().fold(mix(!first), |hash, number| mix(hash ^ number)) as u16).to_le_bytes()
+}
+
 #[derive(Debug)]
 pub struct Record<'a> {
     pub label: Label<'a>,
     pub codec: Codec,
     pub payload_length: usize,
-    stored: &'a [u8],
+    /// From the checksum to the end of the stored payload.
+    pub length: usize,
+    pub stored: &'a [u8],
 }
 
 impl<'a> Record<'a> {
@@ -82,6 +179,7 @@ impl<'a> Record<'a> {
         let start = out.len();
         out.extend_from_slice(&[0, 0, 0, 0, MAGIC, label.kind]);
         out.extend_from_slice(&label.order.to_le_bytes()[..6]);
+        out.extend_from_slice(&[0, 0]);
         for number in [label.database, label.key.len(), payload.len()] {
             push_number(out, number);
         }
@@ -92,7 +190,8 @@ impl<'a> Record<'a> {
         out.extend_from_slice(label.key);
 
         let header_length = out.len() - start;
-        let one_page_fewer = (header_length + payload.len() - 1) / page_size * page_size;
+        let plain_length = header_length - stored_length_at.len() + payload.len();
+        let one_page_fewer = (plain_length - 1) / page_size * page_size;
         let worthwhile = one_page_fewer.saturating_sub(header_length).min(payload.len() / 8 * 7);
         if codec.compress(payload, worthwhile, out) {
             out[start + 5] |= (codec as u8) << 4;
@@ -102,7 +201,11 @@ impl<'a> Record<'a> {
                 stored_length >>= 7;
             }
         } else {
+            out.drain(stored_length_at);
             out.extend_from_slice(payload);
+        }
+        if let Ok(header) = Header::parse(&out[start..]) {
+            out[start..][HEADER_CHECK_AT..FIXED_BYTES].copy_from_slice(&header.check());
         }
         let (checksum, covered) = out[start..].split_at_mut(CHECKSUM_BYTES);
         checksum.copy_from_slice(&crc_fast::crc32_iscsi(covered).to_le_bytes());
@@ -110,29 +213,19 @@ impl<'a> Record<'a> {
 
     /// Reads and checks the record that `bytes` start with.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ReadError> {
-        let (fixed, mut rest) =
-            bytes.split_first_chunk::<FIXED_BYTES>().ok_or(ReadError::Missing)?;
-        let &[c0, c1, c2, c3, MAGIC, form, o0, o1, o2, o3, o4, o5] = fixed else {
-            return Err(ReadError::Missing);
-        };
-        let mut number = || take_number(&mut rest).ok_or(ReadError::Checksum);
-        let (database, key_length) = (number()?, number()?);
-        let (payload_length, stored_length) = (number()?, number()?);
-        let key = rest.split_off(..key_length).ok_or(ReadError::Checksum)?;
-        let stored = rest.split_off(..stored_length).ok_or(ReadError::Checksum)?;
-        let covered = &bytes[CHECKSUM_BYTES..bytes.len() - rest.len()];
-        if crc_fast::crc32_iscsi(covered) != u32::from_le_bytes([c0, c1, c2, c3]) {
+        let header = Header::parse(bytes)?;
+        let length = header.record_bytes();
+        let bytes = bytes.get(..length).ok_or(ReadError::Checksum)?;
+        let (checksum, covered) = bytes.split_at(CHECKSUM_BYTES);
+        if crc_fast::crc32_iscsi(covered).to_le_bytes() != checksum {
             return Err(ReadError::Checksum);
         }
-        let codec = Codec::from_bits(form >> 4)
-            .filter(|_| payload_length / GREATEST_RATIO <= stored_length)
-            .ok_or(ReadError::Undecodable)?;
-        let order = u64::from_le_bytes([o0, o1, o2, o3, o4, o5, 0, 0]);
         Ok(Self {
-            label: Label { database, key, kind: form & 0xf, order },
-            codec,
-            payload_length,
-            stored,
+            label: header.label(bytes).ok_or(ReadError::Checksum)?,
+            codec: header.codec().ok_or(ReadError::Undecodable)?,
+            payload_length: header.payload_length,
+            length,
+            stored: &bytes[length - header.stored_length..],
         })
     }
 
@@ -185,6 +278,20 @@ mod tests {
                 let parsed = Record::parse(&bytes).unwrap();
                 assert_eq!((parsed.label, parsed.codec), (LABEL, stored_as));
                 assert_eq!(parsed.payload().unwrap(), payload);
+            }
+        }
+    }
+
+    #[test]
+    fn a_header_outlives_damage_to_its_body_which_is_traced_to_the_bit() {
+        for codec in [Codec::None, Codec::Lz4] {
+            let sound = record(&b"0123456789".repeat(30), codec);
+            let header = CHECKSUM_BYTES..Header::recognise(&sound).unwrap().length;
+            for bit in 0..sound.len() * 8 {
+                let mut damaged = sound.clone();
+                damaged[bit / 8] ^= 1 << (bit % 8);
+                assert_eq!(Header::recognise(&damaged).is_none(), header.contains(&(bit / 8)));
+                assert_eq!(Header::flipped_bit(&damaged), Some(bit));
             }
         }
     }

@@ -4,18 +4,85 @@
 //!
 //! ```text
 //! 0  0xF5   1  1 for the first run, else 0   2  this run's pages, u32 LE   6  next run's page, u48 LE
+//! 12 tag: the record's first two bytes   14  check of the link, u16 LE
 //! ```
 
 use std::io;
 
 use super::extent::stamp_of;
 use super::geometry::BLOCK_BYTES;
+use super::record::short_check;
 use super::{Device, Geometry, Location, ReadError, Record, Run, Runs};
 
-pub(super) const LINK_BYTES: usize = 12;
+pub(super) const LINK_BYTES: usize = 16;
 const LINK_MAGIC: u8 = 0xF5;
 /// Records at least this long are written from where they are, not gathered first.
 const GATHER_BYTES: usize = 128 << 10;
+
+/// The start of one of a record's several runs. Only a reader with no server to ask needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub is_first: bool,
+    pub pages: u32,
+    /// 0 in the last run.
+    pub next_page: u64,
+    /// The same in all the runs of a record.
+    pub tag: [u8; 2],
+}
+
+impl Link {
+    pub const BYTES: usize = LINK_BYTES;
+
+    pub fn recognise(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.first_chunk::<LINK_BYTES>()?;
+        let &[LINK_MAGIC, first, p0, p1, p2, p3, n0, n1, n2, n3, n4, n5, t0, t1, _, _] = bytes
+        else {
+            return None;
+        };
+        let link = Self {
+            is_first: first == 1,
+            pages: u32::from_le_bytes([p0, p1, p2, p3]),
+            next_page: u64::from_le_bytes([n0, n1, n2, n3, n4, n5, 0, 0]),
+            tag: [t0, t1],
+        };
+        (link.to_bytes() == *bytes).then_some(link)
+    }
+
+    /// A quick test that every link passes, even with one bit flipped.
+    pub fn may_start(bytes: &[u8]) -> bool {
+        matches!(bytes, [magic, first, ..] if (magic ^ LINK_MAGIC).count_ones() + (first >> 1).count_ones() <= 1)
+    }
+
+    fn to_bytes(self) -> [u8; LINK_BYTES] {
+        let (first, [t0, t1]) = (u8::from(self.is_first), self.tag);
+        let [p0, p1, p2, p3] = self.pages.to_le_bytes();
+        let [n0, n1, n2, n3, n4, n5, ..] = self.next_page.to_le_bytes();
+        let others = u64::from_le_bytes([first, p0, p1, p2, p3, t0, t1, 0]);
+        let [c0, c1] = short_check(self.next_page, [others, 0]);
+        [LINK_MAGIC, first, p0, p1, p2, p3, n0, n1, n2, n3, n4, n5, t0, t1, c0, c1]
+    }
+}
+
+impl Runs {
+    /// The offset and length of each part of the file that has room for the record itself.
+    #[inline]
+    pub fn parts(&self, geometry: Geometry) -> impl Iterator<Item = (u64, usize)> {
+        let link = if matches!(self, Self::Several(_)) { LINK_BYTES } else { 0 };
+        self.as_slice().iter().map(move |run| {
+            let bytes = (run.count * geometry.page_size) as usize;
+            (run.first * geometry.page_size + link as u64, bytes.saturating_sub(link))
+        })
+    }
+}
+
+impl Location {
+    /// Checks that `bytes` start with the record that was written here.
+    #[inline]
+    pub fn check<'a>(&self, bytes: &'a [u8]) -> Result<Record<'a>, ReadError> {
+        let record = Record::parse(bytes)?;
+        if stamp_of(record.label.order) == self.stamp { Ok(record) } else { Err(ReadError::Stale) }
+    }
+}
 
 /// Whether a read may wait for the disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,15 +106,12 @@ pub fn read_record<'a>(
     wait: Wait,
     buffer: &'a mut Vec<u8>,
 ) -> Result<Record<'a>, ReadError> {
-    let link = if matches!(location.runs, Runs::Several(_)) { LINK_BYTES } else { 0 };
     let capacity = (location.runs.page_count() * geometry.page_size) as usize;
     if buffer.len() < capacity {
         *buffer = vec![0; capacity];
     }
     let mut filled = 0;
-    for run in location.runs.as_slice() {
-        let offset = run.first * geometry.page_size + link as u64;
-        let length = (run.count * geometry.page_size) as usize - link;
+    for (offset, length) in location.runs.parts(geometry) {
         let part = &mut buffer[filled..filled + length];
         match wait {
             Wait::ForDisk => device.read(part, offset)?,
@@ -55,8 +119,7 @@ pub fn read_record<'a>(
         }
         filled += length;
     }
-    let record = Record::parse(&buffer[..filled])?;
-    if stamp_of(record.label.order) == location.stamp { Ok(record) } else { Err(ReadError::Stale) }
+    location.check(&buffer[..filled])
 }
 
 /// Gathers records that lie side by side into single writes.
@@ -75,15 +138,14 @@ impl<'a> PageWriter<'a> {
     }
 
     pub fn write(&mut self, mut record: &[u8], runs: &Runs) -> io::Result<()> {
-        let all = runs.as_slice();
+        let (all, tag) = (runs.as_slice(), record.first_chunk().copied().unwrap_or_default());
         for (index, run) in all.iter().enumerate() {
             self.seek(*run)?;
             let run_end = run.end() * self.page_size;
             if matches!(runs, Runs::Several(_)) {
-                let next = all.get(index + 1).map_or(0, |next| next.first);
-                self.put(&[LINK_MAGIC, u8::from(index == 0)])?;
-                self.put(&(run.count as u32).to_le_bytes())?;
-                self.put(&next.to_le_bytes()[..6])?;
+                let next_page = all.get(index + 1).map_or(0, |next| next.first);
+                let link = Link { is_first: index == 0, pages: run.count as u32, next_page, tag };
+                self.put(&link.to_bytes())?;
             }
             let (part, rest) = record.split_at(record.len().min((run_end - self.end) as usize));
             self.put(part)?;

@@ -1,5 +1,7 @@
 //! Swapping in: from the page cache at once, by a worker, or while everyone waits.
 
+use std::time::Instant;
+
 use ahash::HashMap;
 
 use super::job::{Load, Loaded, discard};
@@ -21,6 +23,8 @@ struct InFlight {
     ticket: Ticket,
     table: TableId,
     hash: u64,
+    /// For INFO alone: nothing is decided by it.
+    asked: Instant,
     waiters: Vec<Waiter>,
 }
 
@@ -117,7 +121,13 @@ impl Vm {
         }
         self.loads.issued += 1;
         let ticket = Ticket(self.loads.issued);
-        let load = InFlight { ticket, table: place.table, hash, waiters: vec![waiter] };
+        let load = InFlight {
+            ticket,
+            table: place.table,
+            hash,
+            asked: Instant::now(),
+            waiters: vec![waiter],
+        };
         self.loads.in_flight.insert(id, load);
         self.loads.queued_bytes += location.value_bytes;
         self.loads.queued.push(Load { id, ticket, location });
@@ -158,7 +168,9 @@ impl Vm {
         let location = self.pages.locate(id);
         let mut one_off = Vec::new();
         let buffer = if is_quick(&location) { &mut self.loads.buffer } else { &mut one_off };
+        let asked = Instant::now();
         let value = self.disk.read_value(&location, Wait::ForDisk, buffer);
+        self.note_wait(asked, Instant::now());
         let value = value.inspect_err(|error| self.note_read_error(keyspace, place, error))?;
         self.stats.blocking_swap_ins += 1;
         self.install(keyspace, place, value);
@@ -173,11 +185,13 @@ impl Vm {
     }
 
     pub(super) fn finish_loads(&mut self, loads: Vec<Loaded>, keyspace: &mut Keyspace) {
+        let arrived = Instant::now();
         for Loaded { id, ticket, value } in loads {
             let is_current =
                 self.loads.in_flight.get(&id).is_some_and(|load| load.ticket == ticket);
             let load = is_current.then(|| self.loads.in_flight.remove(&id)).flatten();
             let place = load.and_then(|load| {
+                self.note_wait(load.asked, arrived);
                 load.waiters.into_iter().for_each(|waiter| self.waits.satisfy(waiter));
                 keyspace
                     .find(load.table, load.hash, |entry| entry.backing() == Backing::Swapped(id))
@@ -200,6 +214,11 @@ impl Vm {
         keyspace.update(place, |entry| entry.load(value));
         self.swapped_values -= 1;
         self.stats.swap_ins += 1;
+    }
+
+    fn note_wait(&mut self, asked: Instant, arrived: Instant) {
+        self.stats.waited_loads += 1;
+        self.stats.load_wait += arrived - asked;
     }
 
     fn note_read_error(&mut self, keyspace: &Keyspace, place: Place, error: &ReadError) {

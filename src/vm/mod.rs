@@ -16,7 +16,7 @@ mod health;
 mod job;
 mod lending;
 mod loading;
-mod payload;
+pub mod payload;
 mod storing;
 mod trimming;
 mod victims;
@@ -24,6 +24,7 @@ mod waits;
 mod workers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use health::Condition;
 pub use job::{Disk, Done, Job};
@@ -44,6 +45,9 @@ pub struct Stats {
     pub cached_swap_ins: u64,
     /// Of `swap_ins`, those that every client waited for.
     pub blocking_swap_ins: u64,
+    /// Reads that clients waited for, and the time from asking to having the value, in all.
+    pub waited_loads: u64,
+    pub load_wait: Duration,
     pub swap_outs: u64,
     /// Of `swap_outs`, those that needed no write.
     pub clean_swap_outs: u64,

@@ -10,7 +10,7 @@ use crate::values::{Kind, Resident, Value};
 const LARGE: u8 = 1 << 3;
 
 /// The record's kind, and its payload, which may be in `scratch`.
-pub(super) fn encode<'a>(value: Resident<'a>, scratch: &'a mut Vec<u8>) -> (u8, &'a [u8]) {
+pub fn encode<'a>(value: Resident<'a>, scratch: &'a mut Vec<u8>) -> (u8, &'a [u8]) {
     match value {
         Resident::String(text) => (Kind::String as u8, text),
         Resident::Collection(value) => {
@@ -21,7 +21,12 @@ pub(super) fn encode<'a>(value: Resident<'a>, scratch: &'a mut Vec<u8>) -> (u8, 
     }
 }
 
-pub(super) fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
+/// The type of value in a record of this `kind`.
+pub fn type_of(kind: u8) -> Option<Kind> {
+    Kind::from_byte(kind & !LARGE)
+}
+
+pub fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
     let payload = record.payload()?;
     if record.label.kind == Kind::String as u8 {
         return Ok(Value::String(payload));

@@ -1,4 +1,4 @@
-//! DEBUG. The three calls of Redis 2.x's VM are always on; the rest need `enable-debug-command`.
+//! DEBUG. The three calls of Redis 2.x's VM are always on; the others here need `enable-debug-command`.
 
 use std::time::Duration;
 

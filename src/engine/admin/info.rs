@@ -209,12 +209,17 @@ fn vm(engine: &Engine, out: &mut Fields) {
     out.add("vm_stats_clean_objects", engine.store.keyspace().count(Group::Clean));
     out.add("vm_stats_cached_swapins", vm.stats.cached_swap_ins);
     out.add("vm_stats_blocking_swapins", vm.stats.blocking_swap_ins);
+    out.add("vm_stats_waited_loads", vm.stats.waited_loads);
+    out.add("vm_stats_load_wait_usec", vm.stats.load_wait.as_micros());
     out.add("vm_stats_clean_swapouts", vm.stats.clean_swap_outs);
     out.add("vm_stats_parks", engine.stats.parks);
     out.add("vm_stats_throttles", engine.stats.throttles);
     out.add("vm_stats_written_bytes", vm.stats.written_bytes);
     out.add("vm_stats_read_errors", vm.stats.read_errors);
     out.add("vm_stats_write_errors", vm.stats.write_errors);
+    if let Some(inode) = vm.disk().device.inode() {
+        out.add("vm_swap_file_inode", inode);
+    }
 }
 
 fn commandstats(engine: &Engine, out: &mut Fields) {

@@ -8,6 +8,7 @@ mod connection;
 mod databases;
 mod debug;
 mod diagnostics;
+mod extents;
 mod functions;
 mod info;
 mod memory;
@@ -33,6 +34,7 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Server, config::COMMANDS),
     (Family::Server, databases::COMMANDS),
     (Family::Server, debug::COMMANDS),
+    (Family::Server, extents::COMMANDS),
     (Family::Server, functions::COMMANDS),
     (Family::Server, command::COMMANDS),
     (Family::Server, memory::COMMANDS),

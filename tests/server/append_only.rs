@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::datasets::*;
-use crate::support::{Client, Mode, Server, encode, in_both_modes};
+use crate::support::{Mode, Server, encode, in_both_modes};
 
 const ON: &str = "--appendonly yes";
 const FIRST_INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
@@ -19,10 +19,6 @@ fn with_increment(increment: &[u8]) -> Server {
     server.kill();
     fs::write(server.path(FIRST_INCREMENT), increment).unwrap();
     server
-}
-
-fn await_rewrites(client: &mut Client, count: u64) {
-    client.await_info("aof_rewrites", count);
 }
 
 #[test]
@@ -59,7 +55,7 @@ fn replay_gives_the_same_data_across_rewrites() {
         let mut lines = random_writes(&mut random, 2000);
         lines[1000] = "BGREWRITEAOF".into();
         pipeline(&mut client, &lines);
-        await_rewrites(&mut client, 2);
+        client.await_info("aof_rewrites", 2);
         let names = server.names_in("appendonlydir");
         let endings = ["2.base.rdb", "2.incr.aof", "manifest"];
         assert_eq!(names, endings.map(|ending| format!("appendonly.aof.{ending}")));
@@ -78,8 +74,8 @@ fn replay_gives_the_same_data_across_rewrites() {
 fn a_log_that_has_doubled_is_rewritten() {
     let server = Server::start(Mode::Threaded, "--appendonly yes --auto-aof-rewrite-min-size 1mb");
     let mut client = server.client();
-    (0..15).for_each(|seed| fill_with_noise(&mut client, 1, 100_000, seed));
-    await_rewrites(&mut client, 2);
+    (0..15).for_each(|seed| client.fill(0..1, 100_000, seed));
+    client.await_info("aof_rewrites", 2);
     assert!(client.stat("aof_current_size") < 1 << 20);
 }
 
@@ -100,7 +96,7 @@ fn turning_it_on_never_starts_empty() {
     let mut client = server.restart(Mode::Threaded, ON).unwrap();
     client.script("GET a => 1 \n CONFIG SET appendonly no => +OK \n SET b 2 => +OK");
     client.script("CONFIG SET appendonly yes => +OK \n SET c 3 => +OK");
-    await_rewrites(&mut client, 2);
+    client.await_info("aof_rewrites", 2);
     client.expect("SET d 4", "+OK");
     server.restart(Mode::Threaded, ON).unwrap().expect("MGET a b c d", "[1 2 3 4]");
 }
@@ -168,10 +164,29 @@ fn a_failed_write_stops_writes_until_it_succeeds() {
 }
 
 #[test]
+fn a_file_that_cannot_be_synced_is_replaced() {
+    for policy in ["everysec", "always"] {
+        let mut server = with_increment(b"");
+        // It takes writes, and fails every sync.
+        fs::remove_file(server.path(FIRST_INCREMENT)).unwrap();
+        std::os::unix::fs::symlink("/dev/null", server.path(FIRST_INCREMENT)).unwrap();
+        let mut writer =
+            server.restart(Mode::Threaded, &format!("{ON} --appendfsync {policy}")).unwrap();
+        writer.send("SET a 1");
+        assert_eq!(writer.try_receive().is_ok(), policy == "everysec");
+        let mut client = server.client();
+        client.await_info("aof_rewrites", 1);
+        assert!(server.log().contains("Refusing writes until this is over: cannot sync"));
+        client.expect("SET b 2", "+OK");
+        server.restart(Mode::Threaded, ON).unwrap().expect("MGET a b", "[1 2]");
+    }
+}
+
+#[test]
 fn a_failed_rewrite_leaves_the_log_whole() {
     let mut server = Server::start(Mode::NoVm, ON);
     let mut client = server.client();
-    fill_with_noise(&mut client, 20, 10_000, 0);
+    client.fill(0..20, 10_000, 0);
     server.limit_file_size(Some(100_000));
     client.expect("BGREWRITEAOF", "+Background append only file rewriting started");
     client.await_info("aof_last_bgrewrite_status", "err");

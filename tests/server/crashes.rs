@@ -4,7 +4,6 @@ use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
-use crate::support::datasets::fill_with_noise;
 use crate::support::{Client, Mode, Server};
 
 const ALWAYS: &str = "--appendonly yes --appendfsync always";
@@ -50,7 +49,7 @@ fn no_acknowledged_write_is_lost_and_the_files_always_load() {
     let mut random = fastrand::Rng::with_seed(1);
     for mode in [Mode::Blocking, Mode::Threaded] {
         let mut server = Server::start(mode, ALWAYS);
-        fill_with_noise(&mut server.client(), BALLAST_KEYS, 5000, 0);
+        server.client().fill(0..BALLAST_KEYS, 5000, 0);
         server.client().expect("SAVE", "+OK");
         let mut known = [0; WRITERS];
         for _ in 0..ROUNDS {

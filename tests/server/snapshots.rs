@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::{Signal, kill_process};
 
 use crate::support::datasets::*;
-use crate::support::{Client, Mode, Reply, Server, eventually, noise};
+use crate::support::{Client, Mode, Server, eventually};
 
 const MODES: [Mode; 3] = [Mode::Blocking, Mode::Threaded, Mode::NoVm];
 
@@ -113,7 +113,7 @@ fn a_full_disk_keeps_the_old_dump_stops_writes_and_prevents_shutdown() {
     let mut client = server.client();
     client.expect("SAVE", "+OK");
     let old = fs::read(server.path("dump.rdb")).unwrap();
-    fill_with_noise(&mut client, 100, 10_000, 0);
+    client.fill(0..100, 10_000, 0);
     server.limit_file_size(Some(100_000));
     assert!(client.run("SAVE").to_string().contains("File too large"));
     bgsave(&mut client, "err");
@@ -200,28 +200,24 @@ fn ram_stays_bounded_while_saving_rewriting_and_loading_ten_times_the_limit() {
     const LIMIT: &str = "--vm-max-memory 16mb --vm-pages 16000000";
     const KEYS: u64 = 16_000;
     let assert_bounded = |server: &Server| {
-        let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-        assert!(peak.parse::<u64>().unwrap() <= (16 + 48) << 10, "a peak of {peak} kB");
+        let peak = server.peak_resident_bytes();
+        assert!(peak <= (16 + 48) << 20, "a peak of {peak} bytes");
     };
     for (mode, job, done) in
         [(Mode::Threaded, "BGREWRITEAOF", "aof_rewrites"), (Mode::Blocking, "BGSAVE", "rdb_saves")]
     {
         let mut server = Server::start(mode, LIMIT);
         let mut client = server.client();
-        fill_with_noise(&mut client, KEYS, 10_000, 0);
+        client.fill(0..KEYS, 10_000, 0);
         client.run(job);
         while client.stat(done) == 0 {
-            fill_with_noise(&mut client, KEYS, 10_000, KEYS);
+            client.fill(0..KEYS, 10_000, KEYS);
         }
         assert_bounded(&server);
         let appendonly = if job == "BGSAVE" { "no" } else { "yes" };
         client = server.restart(mode, &format!("{LIMIT} --appendonly {appendonly}")).unwrap();
         assert_bounded(&server);
         client.expect("DBSIZE", &format!(":{KEYS}"));
-        for key in (0..KEYS).step_by(97) {
-            let value = client.run(&format!("GET key:{key}"));
-            assert!(value == Reply::Bulk(noise(key, 10_000)), "key:{key}");
-        }
+        client.check(0..KEYS / 16, 10_000, 0);
     }
 }

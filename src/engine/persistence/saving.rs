@@ -146,7 +146,9 @@ impl Engine {
     pub(super) fn start_job_if_due(&mut self) {
         let (persistence, now) = (&self.persistence, self.now);
         if persistence.job.is_some() {
-        } else if persistence.rewrites.is_scheduled
+            return;
+        }
+        if persistence.rewrites.is_scheduled
             || self.needs_rewrite() && persistence.rewrites.may_retry(now)
         {
             let _ = self.start_rewrite();

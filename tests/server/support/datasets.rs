@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
-use super::{Client, Reply, encode, noise};
+use super::{Client, Reply};
 
 pub const FIXTURES: [&str; 6] =
     ["redis-2.2.15", "redis-2.4.18", "redis-2.8.24", "redis-7.0.15", "redis-8.8", "valkey-9.1"];
@@ -133,13 +133,4 @@ pub fn random_writes(random: &mut fastrand::Rng, count: usize) -> Vec<String> {
         }
     };
     (0..count).map(write).collect()
-}
-
-/// Sets `key:0` and so on to bytes that do not compress.
-pub fn fill_with_noise(client: &mut Client, keys: u64, value_bytes: usize, seed: u64) {
-    for key in 0..keys {
-        let name = format!("key:{key}");
-        client.send_raw(&encode(&[b"SET", name.as_bytes(), &noise(seed + key, value_bytes)]));
-    }
-    (0..keys).for_each(|_| assert_eq!(client.receive().to_string(), "+OK"));
 }

@@ -69,6 +69,14 @@ pub enum CommandError {
     RestoreFrequency,
     #[error("ERR {0}")]
     Restore(Box<RestoreError>),
+    #[error("ERR When using MIGRATE KEYS option, the key argument must be set to the empty string")]
+    MigrateKeyWithKeys,
+    #[error("IOERR error or timeout connecting to the client")]
+    MigrateConnect,
+    #[error("IOERR error or timeout {0} to target instance")]
+    MigrateIo(&'static str),
+    #[error("ERR Target instance replied with error: {0}")]
+    MigrateRefused(Box<str>),
 
     // Strings.
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]

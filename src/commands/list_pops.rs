@@ -19,13 +19,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Takes the back element of the first list that exists, or waits for one.
     "brpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)] => |cx, args| blocking_pop(cx, args, End::Back);
     /// Takes elements off the first list that exists.
-    "lmpop" "numkeys key [key ...] LEFT | RIGHT [COUNT count]", AtLeast(4), WRITE, [Write.counted_at(1)] => lmpop;
+    "lmpop" "numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", AtLeast(4), WRITE, [Write.counted_at(1)] => lmpop;
     /// Takes elements off the first list that exists, or waits for one.
-    "blmpop" "timeout numkeys key [key ...] LEFT | RIGHT [COUNT count]", AtLeast(5), WRITE | BLOCKING, [Write.counted_at(2)] => blmpop;
+    "blmpop" "timeout numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", AtLeast(5), WRITE | BLOCKING, [Write.counted_at(2)] => blmpop;
     /// Moves an element from an end of one list to an end of another.
-    "lmove" "source destination LEFT | RIGHT LEFT | RIGHT", Exactly(5), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
+    "lmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT>", Exactly(5), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
     /// Moves an element from an end of one list to an end of another, or waits for one.
-    "blmove" "source destination LEFT | RIGHT LEFT | RIGHT timeout", Exactly(6), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
+    "blmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT> timeout", Exactly(6), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
     /// Moves an element from the back of one list to the front of another.
     "rpoplpush" "source destination", Exactly(3), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::back_to_front(args)?.run(cx, args);
     /// Moves an element from the back of one list to the front of another, or waits for one.

@@ -18,7 +18,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds elements at the back of a list, if it exists.
     "rpushx" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| push(cx, args, End::Back, false);
     /// Adds an element next to the first one that equals a pivot.
-    "linsert" "key BEFORE | AFTER pivot element", Exactly(5), WRITE | DENYOOM, [Write.at(1)] => linsert;
+    "linsert" "key <BEFORE | AFTER> pivot element", Exactly(5), WRITE | DENYOOM, [Write.at(1)] => linsert;
     /// Returns a list's length.
     "llen" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => length::<List>;
     /// Returns the element at an index.

@@ -20,6 +20,7 @@ mod keys;
 mod lcs;
 mod list_pops;
 mod lists;
+mod migrate;
 mod object;
 mod random;
 mod ranges;
@@ -30,6 +31,7 @@ mod sort;
 mod sorted_sets;
 mod spec;
 mod strings;
+pub mod usage;
 
 pub use args::{Args, Keyword};
 pub use context::{Block, Context, Effects};
@@ -45,6 +47,7 @@ pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Bitmap, bitfield::COMMANDS),
     (Family::HyperLogLog, hyperloglog::COMMANDS),
     (Family::Generic, copies::COMMANDS),
+    (Family::Generic, migrate::COMMANDS),
     (Family::Generic, keys::COMMANDS),
     (Family::Generic, object::COMMANDS),
     (Family::Generic, expiry::COMMANDS),

@@ -26,14 +26,14 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 /// Copies of many byte strings, in one buffer.
 type Texts = OwnedRequest;
 
-fn find_destination(request: Request<'_>) -> Option<usize> {
-    let (mut index, mut destination) = (2, None);
+fn find_destination(request: Request<'_>) -> Range<usize> {
+    let (mut index, mut destination) = (2, 0..0);
     while let (Some(word), Some(_)) = (request.get(index), request.get(index + 1)) {
         index += match Keyword::new(word).as_bytes() {
             b"limit" => 3,
             b"by" | b"get" => 2,
             b"store" => {
-                destination = Some(index + 1);
+                destination = index + 1..index + 2;
                 2
             }
             _ => 1,

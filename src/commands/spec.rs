@@ -1,5 +1,7 @@
 //! What the command table says about a command. Dispatch, preloading and COMMAND derive from it.
 
+use std::ops::Range;
+
 use crate::number::parse_integer;
 use crate::resp::Request;
 use crate::values::Kind;
@@ -139,8 +141,8 @@ pub enum Positions {
     Range { first: usize, last: isize, step: usize },
     /// As many as the argument at this index says, right after it.
     Counted(usize),
-    /// At most one, found by reading the options.
-    Found(fn(Request<'_>) -> Option<usize>),
+    /// Found by reading the options.
+    Found(fn(Request<'_>) -> Range<usize>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -167,7 +169,7 @@ impl Needs {
         KeySpec { positions: Positions::Counted(index), needs: self }
     }
 
-    pub const fn found_by(self, find: fn(Request<'_>) -> Option<usize>) -> KeySpec {
+    pub const fn found_by(self, find: fn(Request<'_>) -> Range<usize>) -> KeySpec {
         KeySpec { positions: Positions::Found(find), needs: self }
     }
 }
@@ -190,7 +192,7 @@ impl KeySpec {
                 let count = count.filter(|&count| count < request.len() - index).unwrap_or(0);
                 (index + 1..index + 1 + count, 1)
             }
-            Positions::Found(find) => (find(request).map_or(0..0, |index| index..index + 1), 1),
+            Positions::Found(find) => (find(request), 1),
         };
         indexes.step_by(step).map_while(move |index| request.get(index))
     }

@@ -19,6 +19,11 @@ pub(super) fn redacted(row: Row, request: Request<'_>) -> impl Iterator<Item = &
             "hello" => {
                 [1, 2].iter().any(|&distance| follows(index, distance).as_bytes() == b"auth")
             }
+            "migrate" => {
+                [(1, "auth"), (1, "auth2"), (2, "auth2")].iter().any(|&(distance, option)| {
+                    follows(index, distance).as_bytes() == option.as_bytes()
+                })
+            }
             "config|set" => matches!(
                 follows(index, 1).as_bytes(),
                 b"requirepass"

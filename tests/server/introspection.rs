@@ -43,6 +43,8 @@ fn commands_are_described_from_the_table() {
          FUNCTION LIST WITHCODE => []
          SCRIPT FLUSH now => -ERR SCRIPT FLUSH only support SYNC|ASYNC option",
     );
+    let docs = client.run("COMMAND DOCS linsert").to_string();
+    assert!(docs.contains("arguments [[name key type key] [name choice type oneof"), "{docs}");
     let count = client.run("COMMAND COUNT").integer() as usize;
     assert_eq!(client.run("COMMAND").items().len(), count);
     assert_eq!(client.run("COMMAND DOCS").items().len(), 2 * count);

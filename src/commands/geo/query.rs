@@ -1,5 +1,7 @@
 //! The arguments of GEOSEARCH and of the older GEORADIUS commands.
 
+use std::ops::Range;
+
 use super::members::square_of;
 use super::sphere::{Point, Shape};
 use super::text::{parse_point, parse_unit};
@@ -158,11 +160,11 @@ impl<'a> Draft<'a> {
 }
 
 /// The index of the key after the last STORE or STOREDIST.
-pub fn find_destination(request: Request<'_>) -> Option<usize> {
-    let (mut words, mut found) = (request.iter().enumerate().skip(5), None);
+pub fn find_destination(request: Request<'_>) -> Range<usize> {
+    let (mut words, mut found) = (request.iter().enumerate().skip(5), 0..0);
     while let Some((_, word)) = words.next() {
         if matches!(Keyword::new(word).as_bytes(), b"store" | b"storedist") {
-            found = words.next().map(|(index, _)| index).or(found);
+            found = words.next().map_or(found, |(index, _)| index..index + 1);
         }
     }
     found

@@ -1,8 +1,8 @@
 //! COMMAND DOCS, from which redis-cli takes its help and hints.
 
-use super::usage::{self, Argument, Form};
 use super::{Listed, write_set};
 use crate::commands::Family;
+use crate::commands::usage::{self, Argument, Form};
 use crate::resp::Reply;
 
 pub(super) fn write_all(reply: &mut Reply, commands: Vec<&Listed>) {

@@ -3,7 +3,6 @@
 mod docs;
 mod info;
 mod keys;
-mod usage;
 
 use super::{Handler, help};
 use crate::commands::{Args, Command, CommandError, CommandResult, Family, Keyword, Spec};

@@ -4,7 +4,7 @@
 //! and `...` repeats the group that it ends.
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Form {
+pub enum Form {
     /// Nothing follows the token.
     Bare,
     Placeholder(&'static str),
@@ -13,7 +13,7 @@ pub(super) enum Form {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Argument {
+pub struct Argument {
     pub token: Option<&'static str>,
     pub form: Form,
     pub is_optional: bool,
@@ -26,7 +26,7 @@ impl From<Form> for Argument {
     }
 }
 
-pub(super) fn parse(mut usage: &'static str) -> Vec<Argument> {
+pub fn parse(mut usage: &'static str) -> Vec<Argument> {
     parse_group(&mut usage).0
 }
 

@@ -1,0 +1,18 @@
+//! A payload is refused, or gives a value that can be saved and loaded.
+#![no_main]
+
+use crc_fast::CrcAlgorithm::Crc64Redis;
+use pagedis::rdb::{decode_value, encode_value, restore_payload};
+use pagedis::values::Limits;
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    // A right version and checksum, or nothing would get past them.
+    let mut payload = [body, &10u16.to_le_bytes()].concat();
+    payload.extend(crc_fast::checksum(Crc64Redis, &payload).to_le_bytes());
+    let limits = Limits::default();
+    if let Ok(value) = restore_payload(&payload, &limits) {
+        let mut encoded = Vec::new();
+        encode_value(&value, &mut encoded);
+        decode_value(&encoded, &limits).expect("what was restored can be saved and loaded");
+    }
+});

@@ -45,6 +45,7 @@ pub fn free_port() -> u16 {
 
 pub struct Server {
     child: Option<Child>,
+    program: PathBuf,
     folder: TempDir,
     pub port: u16,
 }
@@ -82,7 +83,18 @@ impl Server {
 
     /// An empty folder on a real disk, to put files in before [`Self::try_start`].
     pub fn unstarted() -> Self {
-        Self { child: None, folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), port: 0 }
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Self { child: None, program: env!("CARGO_BIN_EXE_pagedis-server").into(), folder, port: 0 }
+    }
+
+    /// The Redis 7.2 whose program `PAGEDIS_PEER` names.
+    pub fn start_peer() -> Self {
+        let mut server = Self::unstarted();
+        let program = std::env::var_os("PAGEDIS_PEER").expect("PAGEDIS_PEER is not set");
+        server.program = fs::canonicalize(program).expect("PAGEDIS_PEER names no file");
+        // It notices timeouts only `hz` times a second.
+        server.try_start("--bind 127.0.0.1 --save '' --hz 500").unwrap();
+        server
     }
 
     /// Kills any earlier process first. On failure, returns what the server printed.
@@ -92,7 +104,7 @@ impl Server {
             self.port = free_port();
             let log = File::create(self.path("output.log")).unwrap();
             let words = pagedis::words::split(arguments.as_bytes()).unwrap();
-            let child = Command::new(env!("CARGO_BIN_EXE_pagedis-server"))
+            let child = Command::new(&self.program)
                 .args(words.into_iter().map(|word| String::from_utf8(word).unwrap()))
                 .args(["--port", &self.port.to_string()])
                 .current_dir(self.folder.path())
@@ -108,6 +120,7 @@ impl Server {
                 log if log.contains("Ready to accept") => return Ok(()),
                 // Another test took the port first.
                 log if log.contains(&format!("port {}: Address already in use", self.port)) => {}
+                log if log.contains(&format!(":{}: bind: Address already in use", self.port)) => {}
                 log => return Err(log),
             }
         }

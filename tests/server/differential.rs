@@ -1,0 +1,153 @@
+//! pagedis beside a real Redis 7.2: `PAGEDIS_PEER=<redis-server> cargo test --test server -- --ignored`.
+
+use std::collections::BTreeSet;
+
+use pagedis::engine::CommandTable;
+
+use crate::generator::{
+    Data, Request, Rule, Session, Subject, Words, assert_same_data, numbers_as_numbers,
+    run_every_command, setup,
+};
+use crate::support::{Mode, Reply, Server};
+
+struct SideBySide {
+    redis: Session,
+    pagedis: Session,
+}
+
+impl SideBySide {
+    fn rule_of(&mut self, request: &Request) -> Rule {
+        let name = request.spec.name;
+        // A range by member is defined only where all scores are equal.
+        let mut has_mixed_scores = |key: &String| {
+            self.redis.0.run(&format!("ZCOUNT {key} 0 0"))
+                != self.redis.0.run(&format!("ZCARD {key}"))
+        };
+        let is_by_member = name.contains("lex") || request.has("BYLEX");
+        if is_by_member && request.keys().iter().any(&mut has_mixed_scores) {
+            Rule::Anything
+        } else if name == "object|encoding" || name == "object|refcount" {
+            // docs/compatibility.md says how these differ.
+            Rule::Shape
+        } else {
+            Rule::of(request)
+        }
+    }
+}
+
+impl Subject for SideBySide {
+    fn begin(&mut self, setup: &[Words]) {
+        for session in [&mut self.redis, &mut self.pagedis] {
+            session.0.expect("FLUSHALL", "+OK");
+            session.set_up(setup);
+        }
+    }
+
+    fn run(&mut self, request: &Request) -> (Reply, Data) {
+        let (keys, rule) = (request.keys(), self.rule_of(request));
+        let before = self.redis.read(&keys);
+        let mut both = [&mut self.redis, &mut self.pagedis];
+        let [expected, reply] =
+            both.each_mut().map(|session| numbers_as_numbers(request.family, session.run(request)));
+        assert!(
+            rule.accepts(&expected, &reply),
+            "{request}\nRedis: {expected}\npagedis: {reply}\non {before:?}"
+        );
+        if request.writes() && rule.leaves_data_open() {
+            both.iter_mut().for_each(|session| drop(session.for_keys("DEL", &keys)));
+        } else if request.writes() {
+            let [expected, data] = both.map(|session| session.read(&keys));
+            assert_same_data(&expected, &data, request);
+        }
+        (reply, before)
+    }
+}
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn every_command_answers_as_redis_does() {
+    let servers = [Server::start_peer(), Server::start(Mode::NoVm, "")];
+    let [redis, pagedis] = servers.each_ref().map(Session::new);
+    run_every_command(&mut SideBySide { redis, pagedis });
+}
+
+/// Sends each episode's keys from one server to the other and back, in DUMP's format.
+struct RoundTrips {
+    sessions: [Session; 2],
+    ports: [u16; 2],
+}
+
+impl RoundTrips {
+    fn migrate(&mut self, from: usize, keys: &[String]) {
+        let (source, target) = (&mut self.sessions[from], self.ports[1 - from]);
+        let data = source.read(keys);
+        source.0.expect(
+            &format!("MIGRATE 127.0.0.1 {target} '' 0 20000 KEYS {}", keys.join(" ")),
+            "+OK",
+        );
+        source.0.expect("DBSIZE", ":0");
+        assert_same_data(&data, &self.sessions[1 - from].read(keys), "MIGRATE");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn values_of_every_type_migrate_to_redis_and_back() {
+    let servers = [Server::start_peer(), Server::start(Mode::Threaded, "")];
+    let (sessions, ports) =
+        (servers.each_ref().map(Session::new), servers.each_ref().map(|server| server.port));
+    let (mut trips, mut rng) = (RoundTrips { sessions, ports }, fastrand::Rng::with_seed(0));
+    for episode in 0..16 {
+        let setup = setup(&mut rng, episode);
+        for session in &mut trips.sessions {
+            session.set_up(&setup);
+        }
+        let origin = episode as usize / 4 % 2;
+        trips.sessions[1 - origin].0.expect("FLUSHALL", "+OK");
+        trips.sessions[1].0.swap_all_out();
+        let keys = trips.sessions[origin].keys("*");
+        trips.migrate(origin, &keys);
+        trips.migrate(1 - origin, &keys);
+        trips.sessions[origin].0.expect("FLUSHALL", "+OK");
+    }
+}
+
+/// The commands that docs/compatibility.md lists as absent, named as in rows.
+fn documented_as_absent() -> BTreeSet<String> {
+    let (_, rest) =
+        include_str!("../../docs/compatibility.md").split_once("## Absent commands").unwrap();
+    let table = rest
+        .lines()
+        .skip_while(|line| !line.starts_with('|'))
+        .take_while(|line| line.starts_with('|'));
+    let names = table.flat_map(|line| line.split('`').skip(1).step_by(2));
+    names.map(|name| name.to_lowercase().replace(' ', "|")).collect()
+}
+
+/// Whether `name`, or the command that it is a subcommand of, is one of `names`.
+fn is_among(names: &BTreeSet<String>, name: &str) -> bool {
+    names.contains(name) || name.split_once('|').is_some_and(|(command, _)| names.contains(command))
+}
+
+#[test]
+fn no_command_that_exists_is_documented_as_absent() {
+    let (absent, table) = (documented_as_absent(), CommandTable::new(&[]).unwrap());
+    let names = table.rows().iter().map(|row| row.spec.name);
+    assert_eq!(names.filter(|name| is_among(&absent, name)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn every_command_of_redis_exists_or_is_documented_as_absent() {
+    let [redis, pagedis] = [Server::start_peer(), Server::start(Mode::NoVm, "")].map(|server| {
+        server.client().run("COMMAND LIST").items().iter().map(Reply::text).collect::<BTreeSet<_>>()
+    });
+    let absent = documented_as_absent();
+    let missing = redis.difference(&pagedis).filter(|name| !is_among(&absent, name));
+    assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        absent.difference(&redis).collect::<Vec<_>>(),
+        [""; 0],
+        "Redis has no such commands"
+    );
+}

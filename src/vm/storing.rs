@@ -69,7 +69,8 @@ impl Vm {
     pub fn is_saturated(&self) -> bool {
         // Encoding more than a nearly full file can take would be work thrown away.
         let free_bytes = self.pages.free_pages() * self.pages.geometry().page_size;
-        self.stores.in_flight_bytes as u64 >= free_bytes.clamp(LEAST_IN_FLIGHT_BYTES, MOST_IN_FLIGHT_BYTES)
+        self.stores.in_flight_bytes as u64
+            >= free_bytes.clamp(LEAST_IN_FLIGHT_BYTES, MOST_IN_FLIGHT_BYTES)
     }
 
     /// The RAM that swapping out has ever freed.
@@ -194,7 +195,8 @@ impl Vm {
         self.stores.in_flight_bytes -= write.bytes;
         match &outcome {
             Ok(()) => {
-                self.stats.written_bytes += write.list.iter().map(|(_, record, _)| record.len() as u64).sum::<u64>();
+                self.stats.written_bytes +=
+                    write.list.iter().map(|(_, record, _)| record.len() as u64).sum::<u64>();
                 self.health.write_succeeded();
             }
             Err(error) => {

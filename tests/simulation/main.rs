@@ -1,5 +1,6 @@
 //! Random commands against the engine and a plain reference, with swap jobs held, reordered and
-//! failed. Replies must agree, and every used page must have exactly one owner.
+//! failed, and snapshots racing with it all. Replies must agree, a snapshot must hold the moment
+//! that it began, and every used page must have exactly one owner.
 //!
 //! Everything follows from the seed. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
 
@@ -8,6 +9,7 @@
 
 mod disk;
 mod reference;
+mod snapshot;
 mod world;
 
 use world::{Faults, World};

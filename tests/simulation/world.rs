@@ -15,6 +15,7 @@ use pagedis::vm::{Done, Job, Stats, Vm};
 
 use crate::disk::{Behaviour, MemoryDisk};
 use crate::reference::{Command, DATABASES, Reference};
+use crate::snapshot::Saver;
 
 const CLIENTS: usize = 3;
 
@@ -53,6 +54,7 @@ pub struct World {
     engine: Engine,
     reference: Reference,
     connections: Vec<Connection>,
+    saver: Option<Saver>,
     queued: Vec<Job>,
     /// Jobs that have run, with the pages that they own until the engine hears of it.
     finished: Vec<(Done, Vec<Run>)>,
@@ -80,22 +82,33 @@ impl World {
             (ManualClock::default(), Arc::new(MemoryDisk::new(geometry.file_bytes() as usize)));
         let vm = Vm::new(disk.clone(), geometry, threads);
         let engine = Engine::new(config, vm, Box::new(clock.clone()), seed).unwrap();
-        let (reference, connections, queued, finished) = Default::default();
-        let mut world =
-            Self { random, faults, clock, disk, engine, reference, connections, queued, finished };
+        let (reference, connections, saver, queued, finished) = Default::default();
+        let mut world = Self {
+            random,
+            faults,
+            clock,
+            disk,
+            engine,
+            reference,
+            connections,
+            saver,
+            queued,
+            finished,
+        };
         (0..CLIENTS).for_each(|_| world.connect());
         world
     }
 
     pub fn step(&mut self) {
         self.misbehave();
-        match self.random.u8(..100) {
+        match self.random.u8(..108) {
             0..30 => self.send(),
             30..55 => self.run_job(),
             55..78 => self.deliver_result(),
             78..88 => self.pass_time(),
             88..99 => self.engine.resume(),
-            _ => self.reconnect(),
+            99 => self.reconnect(),
+            _ => self.save_some(),
         }
         self.settle();
         self.audit_pages();
@@ -119,12 +132,14 @@ impl World {
             let is_answered =
                 self.connections.iter().all(|connection| connection.unanswered.is_empty());
             if is_answered
+                && self.saver.is_none()
                 && self.queued.is_empty()
                 && self.finished.is_empty()
                 && !self.engine.work()
             {
                 return;
             }
+            self.saver.take_if(|saver| saver.step(self.engine.store_mut(), &mut self.random));
             self.run_job();
             self.deliver_result();
             self.engine.resume();
@@ -192,6 +207,19 @@ impl World {
         }
     }
 
+    fn save_some(&mut self) {
+        let store = self.engine.store_mut();
+        if self.saver.is_none() {
+            let (data, now_ms) = (self.reference.clone(), self.clock.0.get());
+            self.saver = Some(Saver::begin(store, data, now_ms, self.faults == Faults::Any));
+        } else if self.random.u8(..20) == 0 {
+            self.saver = None;
+            store.end_snapshot();
+        } else {
+            self.saver.take_if(|saver| saver.step(store, &mut self.random));
+        }
+    }
+
     fn pass_time(&mut self) {
         self.clock.0.set(self.clock.0.get() + self.random.u64(1..120));
         self.engine.read_clock();
@@ -235,6 +263,9 @@ impl World {
         let vm = store.vm().unwrap();
         let mut runs: Vec<Run> = self.queued.iter().flat_map(Job::owned_runs).collect();
         runs.extend(self.finished.iter().flat_map(|(_, owned)| owned));
+        for extent in vm.snapshot_extents() {
+            runs.extend(vm.locate(extent).runs.as_slice());
+        }
         let mut swapped = 0;
         for entry in store.keyspace().tables().flat_map(|(_, table)| table.iter()) {
             if let Backing::Clean(extent) | Backing::Swapped(extent) = entry.backing() {

@@ -197,11 +197,11 @@ fn clients_are_told_of_loading_and_a_shutdown_then_saves_nothing() {
 
 #[test]
 fn ram_stays_bounded_while_saving_rewriting_and_loading_ten_times_the_limit() {
-    const LIMIT: &str = "--vm-max-memory 16mb --vm-pages 16000000";
-    const KEYS: u64 = 16_000;
+    const LIMIT: &str = "--vm-max-memory 8mb --vm-pages 8000000";
+    const KEYS: u64 = 8000;
     let assert_bounded = |server: &Server| {
         let peak = server.peak_resident_bytes();
-        assert!(peak <= (16 + 48) << 20, "a peak of {peak} bytes");
+        assert!(peak <= (8 + 48) << 20, "a peak of {peak} bytes");
     };
     for (mode, job, done) in
         [(Mode::Threaded, "BGREWRITEAOF", "aof_rewrites"), (Mode::Blocking, "BGSAVE", "rdb_saves")]

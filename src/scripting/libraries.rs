@@ -1,0 +1,131 @@
+//! The function libraries. A change that fails leaves them as they were.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use ahash::HashMap;
+
+use super::sandbox::Sandbox;
+use super::{Script, ScriptError, header, registration};
+
+pub struct Library {
+    pub name: Box<str>,
+    /// With its `#!` line.
+    pub source: Box<[u8]>,
+    pub functions: Vec<Rc<Script>>,
+}
+
+/// Bounds on a library's top-level code.
+#[derive(Clone, Copy)]
+pub struct LoadLimits {
+    pub memory: usize,
+    pub time: Duration,
+}
+
+/// What to do when a library of the same name exists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnConflict {
+    Refuse,
+    Replace,
+}
+
+#[derive(Clone, Default)]
+pub struct Libraries {
+    by_name: BTreeMap<Box<str>, Rc<Library>>,
+    /// By name in lower case.
+    functions: HashMap<Vec<u8>, Rc<Script>>,
+    sandbox: Option<Rc<Sandbox>>,
+}
+
+impl Libraries {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Library> {
+        self.by_name.values().map(|library| &**library)
+    }
+
+    pub fn function_count(&self) -> usize {
+        self.functions.len()
+    }
+
+    pub fn lua_bytes(&self) -> usize {
+        self.sandbox.as_deref().map_or(0, Sandbox::object_bytes)
+    }
+
+    /// `name` may be in any case.
+    pub fn function(&self, name: &[u8]) -> Result<Rc<Script>, ScriptError> {
+        let found = self.functions.get(name);
+        let found = found.or_else(|| self.functions.get(&name.to_ascii_lowercase()));
+        found.cloned().ok_or(ScriptError::NoSuchFunction)
+    }
+
+    /// Returns the library's name.
+    pub fn load(
+        &mut self,
+        source: &[u8],
+        on_conflict: OnConflict,
+        limits: LoadLimits,
+    ) -> Result<Box<str>, ScriptError> {
+        let (name, code) = header::of_library(source)?;
+        
+        if self.by_name.contains_key(&name) && on_conflict == OnConflict::Refuse {
+            return Err(ScriptError::LibraryExists(name));
+        }
+        let functions = registration::run(&Sandbox::in_slot(&mut self.sandbox)?, code, limits)?;
+        let library = Rc::new(Library { name: name.clone(), source: source.into(), functions });
+        let replaced = self.remove(&name);
+        self.add(library).or_else(|error| {
+            replaced.into_iter().try_for_each(|old| self.add(old))?;
+            Err(error)
+        })?;
+        Ok(name)
+    }
+
+    /// Loads all of `sources` or none.
+    pub fn restore(
+        &mut self,
+        sources: &[Vec<u8>],
+        on_conflict: OnConflict,
+        limits: LoadLimits,
+    ) -> Result<(), ScriptError> {
+        let mut next = self.clone();
+        // All go first, since a function may have moved from one library to another.
+        for source in sources {
+            let (name, _) = header::of_library(source)?;
+            if next.remove(&name).is_some() && on_conflict == OnConflict::Refuse {
+                return Err(ScriptError::RestoredLibraryExists(name));
+            }
+        }
+        for source in sources {
+            next.load(source, OnConflict::Refuse, limits)?;
+        }
+        *self = next;
+        Ok(())
+    }
+
+    pub fn delete(&mut self, name: &[u8]) -> Result<(), ScriptError> {
+        let removed = str::from_utf8(name).ok().and_then(|name| self.remove(name));
+        drop(removed.ok_or(ScriptError::NoSuchLibrary)?);
+        self.sandbox.iter().for_each(|sandbox| sandbox.lua.expire_registry_values());
+        Ok(())
+    }
+
+    fn add(&mut self, library: Rc<Library>) -> Result<(), ScriptError> {
+        let functions = library.functions.iter();
+        if let Some(taken) = functions.clone().find(|it| self.functions.contains_key(&key(it))) {
+            return Err(ScriptError::FunctionExists(taken.name.clone()));
+        }
+        self.functions.extend(functions.map(|function| (key(function), Rc::clone(function))));
+        self.by_name.insert(library.name.clone(), library);
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Rc<Library>> {
+        let library = self.by_name.remove(name)?;
+        library.functions.iter().for_each(|function| _ = self.functions.remove(&key(function)));
+        Some(library)
+    }
+}
+
+pub(super) fn key(function: &Script) -> Vec<u8> {
+    function.name.as_bytes().to_ascii_lowercase()
+}

@@ -12,6 +12,7 @@ pub mod persistence;
 // Features.
 pub mod commands;
 pub mod pubsub;
+pub mod scripting;
 
 // Memory.
 pub mod store;

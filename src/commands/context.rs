@@ -35,6 +35,8 @@ pub struct Effects {
     /// False inside a transaction, where a blocking command answers as if it had timed out.
     pub may_block: bool,
     pub block: Option<Block>,
+    /// Whether a script has called the command.
+    pub is_in_script: bool,
 }
 
 impl Effects {

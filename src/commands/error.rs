@@ -4,6 +4,7 @@ use super::random::LARGEST_REPEATING_REPLY_MB;
 use crate::config::{RewriteError, SetError};
 use crate::rdb::RestoreError;
 use crate::resp::ProtocolError;
+use crate::scripting::ScriptError;
 use crate::store::StoreError;
 use crate::values::hyperloglog::SketchError;
 use crate::vm::SwapOutError;
@@ -269,6 +270,33 @@ pub enum CommandError {
     InvalidCommandArguments,
 
     // Scripts and functions.
+    #[error(transparent)]
+    Script(#[from] ScriptError),
+    #[error("ERR Unknown Redis command called from script")]
+    UnknownInScript,
+    #[error("ERR Wrong number of args calling Redis command from script")]
+    WrongArityInScript,
+    #[error("ERR This Redis command is not allowed from script")]
+    NotInScript,
+    #[error("ERR Write commands are not allowed from read-only scripts.")]
+    WriteInReadOnlyScript,
+    #[error("ERR Can not execute a script with write flag using *_ro command.")]
+    WritingScriptAsReadOnly,
+    #[error("BUSY Redis is busy running a script. You can only call {0} KILL or SHUTDOWN NOSAVE.")]
+    Busy(&'static str),
+    #[error("NOTBUSY No scripts in execution right now.")]
+    NotBusy,
+    #[error(
+        "UNKILLABLE The script has already written to the dataset. Wait for it to end, or stop the \
+         server with SHUTDOWN NOSAVE."
+    )]
+    Unkillable,
+    #[error("ERR Bad number of keys provided")]
+    BadKeyCount,
+    #[error("ERR Unknown option given: {0}")]
+    UnknownLoadOption(Box<str>),
+    #[error("ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")]
+    RestorePolicy,
     #[error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")]
     FunctionFlushOption,
     #[error("ERR SCRIPT FLUSH only support SYNC|ASYNC option")]

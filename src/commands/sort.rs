@@ -160,8 +160,9 @@ fn sort(cx: &mut Context<'_>, args: &mut Args<'_>, may_store: bool) -> CommandRe
     let kinds = [Kind::List, Kind::Set, Kind::SortedSet];
     let source = cx.db.read_many([key].into_iter(), &kinds)?.pop().flatten();
     let is_set = matches!(source, Some(Resident::Collection(Value::Set(_))));
-    // A set's own order differs from one server to the next, and a stored result must not.
-    if is_set && options.destination.is_some() && matches!(options.by, Pattern::Nothing) {
+    // A set's own order differs from one server to the next, and a stored or scripted result must not.
+    let must_repeat = options.destination.is_some() || cx.effects.is_in_script;
+    if is_set && must_repeat && matches!(options.by, Pattern::Nothing) {
         (options.by, options.is_alpha) = (Pattern::Itself, true);
     }
     let elements = copy_elements(source, &options);

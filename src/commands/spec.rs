@@ -85,6 +85,8 @@ bitflags::bitflags! {
         /// Allowed before authentication.
         const NO_AUTH = 1 << 9;
         const NO_MULTI = 1 << 10;
+        /// Runs a script, which may write. It waits wherever a writer would, but is not refused.
+        const MAY_WRITE = 1 << 11;
     }
 }
 
@@ -103,6 +105,7 @@ pub enum Family {
     Server,
     Transactions,
     PubSub,
+    Scripting,
 }
 
 impl Family {
@@ -114,9 +117,12 @@ impl Family {
             Self::Hash => &[Kind::Hash],
             Self::Set => &[Kind::Set],
             Self::SortedSet | Self::Geo => &[Kind::SortedSet, Kind::Set],
-            Self::Generic | Self::Connection | Self::Server | Self::Transactions | Self::PubSub => {
-                &Kind::ALL
-            }
+            Self::Generic
+            | Self::Connection
+            | Self::Server
+            | Self::Transactions
+            | Self::PubSub
+            | Self::Scripting => &Kind::ALL,
         }
     }
 }

@@ -100,8 +100,7 @@ without_effect! {
         "replica-serve-stale-data" | "slave-serve-stale-data": YesNo => "yes",
         "shutdown-timeout": COUNT => "10",
     }
-    "Tunes scripts, streams or client-side caching" {
-        "busy-reply-threshold" | "lua-time-limit": COUNT => "5000",
+    "Tunes streams or client-side caching" {
         "stream-node-max-bytes": SIZE => "4096",
         "stream-node-max-entries": COUNT => "100",
         "tracking-table-max-keys": COUNT => "1000000",

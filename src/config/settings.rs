@@ -113,6 +113,11 @@ settings! {
     "maxclients", Mutable, Number(0, u32::MAX as usize) => maxclients: usize = 10_000;
     /// The longest argument of a request, and the longest string value.
     "proto-max-bulk-len", Mutable, Size(1 << 20, LONG_MAX) => proto_max_bulk_len: usize = 512 << 20;
+    /// Once a script has run for this many milliseconds, other clients get `-BUSY`. 0 means never.
+    "busy-reply-threshold" | "lua-time-limit", Mutable, Number(0, i64::MAX as u64) =>
+        busy_reply_threshold: u64 = 5000;
+    /// The most memory that one run of a script may take, and the size of its largest reply.
+    "lua-max-memory", Mutable, Size(1 << 20, LONG_MAX) => lua_max_memory: usize = 256 << 20;
     /// Close a client that has sent this much that is not yet executed.
     "client-query-buffer-limit", Mutable, Size(1 << 20, LONG_MAX) =>
         client_query_buffer_limit: usize = 1 << 30;

@@ -28,7 +28,7 @@ impl Engine {
     /// Call after each command that is not part of a transaction.
     #[inline]
     pub(super) fn serve_blocked(&mut self) {
-        while self.blocked.has_ready() {
+        while self.blocked.has_ready() && self.scripts.busy.is_none() {
             self.blocked.take_ready().for_each(|(database, key)| self.serve_queue(database, &key));
         }
     }

@@ -123,6 +123,17 @@ impl Client {
         }
     }
 
+    /// The client that a script's commands run on. MONITOR shows its address.
+    pub(super) fn for_scripts() -> Self {
+        let peer = Peer { address: "lua".into(), is_local: true, ..Peer::default() };
+        Self::new(peer, true, Now::default())
+    }
+
+    pub(super) fn drop_replies(&mut self) {
+        self.reply.mark_sent(self.reply.unsent().len());
+        self.reply.shrink(KEPT_BUFFER_BYTES);
+    }
+
     /// A client that waits on swap is not read from, which slows a writer at its source.
     /// A blocked one is, so that its disconnection is seen.
     #[inline]

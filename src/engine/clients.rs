@@ -47,6 +47,7 @@ impl From<Waiter> for ClientId {
 pub(super) struct Clients {
     slots: Slab<(ClientId, Client)>,
     serials: u64,
+    unlisted: usize,
     buffer_bytes: usize,
     touched: Vec<ClientId>,
     scheduled: Vec<ClientId>,
@@ -69,8 +70,21 @@ impl Clients {
         Some(self.slots.remove(id.slot()).1)
     }
 
+    /// For a client with no connection, which must be gone before any is listed or timed out.
+    pub fn add_unlisted(&mut self, client: Client) -> ClientId {
+        let id = ClientId(self.slots.vacant_key() as u64);
+        self.slots.insert((id, client));
+        self.unlisted += 1;
+        id
+    }
+
+    pub fn remove_unlisted(&mut self, id: ClientId) -> Option<Client> {
+        self.unlisted -= 1;
+        self.remove(id)
+    }
+
     pub fn len(&self) -> usize {
-        self.slots.len()
+        self.slots.len() - self.unlisted
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use super::table::{Handler, Row};
 use super::{ClientId, Engine};
 use crate::commands::{Args, CommandError, CommandResult, Context, Flags};
 use crate::resp::{Inbox, Request, RequestLimits};
+use crate::scripting::ScriptError;
 
 /// Requests parsed at a time. It is also as far as a parked client looks ahead.
 const PARSED_AT_ONCE: usize = 128;
@@ -119,6 +120,10 @@ impl Engine {
         request: Request<'r>,
         later: &impl Pipeline<'r>,
     ) -> Progress {
+        if self.scripts.busy.is_some() {
+            self.execute_while_busy(id, request);
+            return Progress::Done;
+        }
         self.store.now = self.now;
         if !self.clients[id].is_plain() || self.pause.deadline().is_some() {
             return self.execute_in_modes(id, request, later);
@@ -158,9 +163,10 @@ impl Engine {
     /// Runs a command that has passed every check.
     #[inline]
     pub(super) fn call(&mut self, id: ClientId, row: Row, request: Request<'_>) {
-        self.invoke(id, row, request);
-        if !self.monitors.is_empty() {
-            self.show_monitors(id, row, request);
+        if self.monitors.is_empty() {
+            self.invoke(id, row, request);
+        } else {
+            self.invoke_monitored(id, row, request);
         }
     }
 
@@ -238,7 +244,9 @@ impl Engine {
     #[cold]
     pub(super) fn reply_with_error(&mut self, id: ClientId, error: &CommandError) {
         let text = error.to_string();
-        self.stats.note_error(&text);
+        if !matches!(error, CommandError::Script(ScriptError::Relayed(_))) {
+            self.stats.note_error(&text);
+        }
         self.clients[id].reply.error(text);
     }
 }

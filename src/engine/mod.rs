@@ -17,6 +17,7 @@ mod parking;
 mod pause;
 mod persistence;
 mod propagation;
+mod scripts;
 mod stats;
 mod table;
 mod timings;
@@ -30,6 +31,7 @@ pub use client::{Client, Peer};
 pub use clients::ClientId;
 pub use persistence::PersistenceError;
 pub use propagation::Propagation;
+pub use scripts::Attendant;
 pub use stats::Surroundings;
 pub use table::{CommandTable, RenameError, Row};
 
@@ -43,6 +45,7 @@ use blocked::Blocked;
 use clients::Clients;
 use pause::Pause;
 use persistence::{FinalSave, Persistence};
+use scripts::Scripts;
 use stats::Stats;
 use timings::Timings;
 use watches::Watches;
@@ -80,6 +83,7 @@ pub struct Engine {
     effects: Effects,
     propagation: Propagation,
     persistence: Persistence,
+    scripts: Scripts,
     timings: Timings,
     stats: Stats,
     pub surroundings: Surroundings,
@@ -116,6 +120,7 @@ impl Engine {
             effects: Effects { may_block: true, ..Effects::default() },
             propagation: Propagation::default(),
             persistence: Persistence::new(now),
+            scripts: Scripts::default(),
             is_stopped: false,
         })
     }

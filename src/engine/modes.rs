@@ -64,7 +64,7 @@ impl Engine {
         Ok(progress)
     }
 
-    fn check_modes(&self, id: ClientId, row: Row) -> CommandResult {
+    pub(super) fn check_modes(&self, id: ClientId, row: Row) -> CommandResult {
         let (client, spec) = (&self.clients[id], row.spec);
         if client.transaction.is_some() && spec.flags.contains(Flags::NO_MULTI) {
             return Err(CommandError::NotInTransaction);
@@ -76,7 +76,7 @@ impl Engine {
             return Err(CommandError::NotWhileSubscribed(spec.name));
         }
         if client.modes.contains(Modes::MONITOR)
-            && spec.flags.intersects(Flags::WRITE | Flags::READONLY)
+            && spec.flags.intersects(Flags::WRITE | Flags::MAY_WRITE | Flags::READONLY)
         {
             return Err(CommandError::NotWhileMonitoring);
         }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::table::Row;
 use super::{ClientId, Engine};
-use crate::commands::{Flags, Keyword};
+use crate::commands::{Family, Flags, Keyword};
 use crate::resp::Request;
 use crate::words::Quoted;
 
@@ -39,8 +39,19 @@ pub(super) fn redacted(row: Row, request: Request<'_>) -> impl Iterator<Item = &
 }
 
 impl Engine {
+    /// A script is shown before the commands that it calls.
     #[cold]
-    pub(super) fn show_monitors(&mut self, id: ClientId, row: Row, request: Request<'_>) {
+    pub(super) fn invoke_monitored(&mut self, id: ClientId, row: Row, request: Request<'_>) {
+        if row.family == Family::Scripting {
+            self.show_monitors(id, row, request);
+            self.invoke(id, row, request);
+        } else {
+            self.invoke(id, row, request);
+            self.show_monitors(id, row, request);
+        }
+    }
+
+    fn show_monitors(&mut self, id: ClientId, row: Row, request: Request<'_>) {
         if row.spec.flags.contains(Flags::ADMIN) {
             return;
         }

@@ -47,12 +47,11 @@ impl Engine {
         request: Request<'r>,
         later: &impl Pipeline<'r>,
     ) -> Result<Progress, CommandError> {
-        let (database, takes_memory) =
-            (self.clients[id].database, row.spec.flags.contains(Flags::DENYOOM));
+        let database = self.clients[id].database;
         if self.must_wait_for_snapshot(database, row, request) {
             return Ok(self.wait_for_snapshot(id));
         }
-        self.admit_needs(id, takes_memory, || needed_keys(database, row, request), later)
+        self.admit_needs(id, row.spec.flags, || needed_keys(database, row, request), later)
     }
 
     /// The same for EXEC, which needs all that its queued commands do.
@@ -75,7 +74,7 @@ impl Engine {
         let progress = if must_wait {
             Ok(self.wait_for_snapshot(id))
         } else {
-            self.admit_needs(id, transaction.has_any(Flags::DENYOOM), needs, later)
+            self.admit_needs(id, transaction.flags(), needs, later)
         };
         self.clients[id].transaction = Some(transaction);
         progress
@@ -85,7 +84,7 @@ impl Engine {
     fn admit_needs<'k, 'r, Keys: Iterator<Item = Needed<'k>>>(
         &mut self,
         id: ClientId,
-        takes_memory: bool,
+        flags: Flags,
         needs: impl Fn() -> Keys,
         later: &impl Pipeline<'r>,
     ) -> Result<Progress, CommandError> {
@@ -93,8 +92,9 @@ impl Engine {
         let admission = self.store.admit();
         self.publish_changes();
         let must_queue = admission == Admission::Later && !was_admitted;
-        if takes_memory {
-            if admission == Admission::Refused {
+        self.scripts.is_out_of_memory = admission == Admission::Refused;
+        if flags.intersects(Flags::DENYOOM | Flags::MAY_WRITE) {
+            if admission == Admission::Refused && flags.contains(Flags::DENYOOM) {
                 return Err(CommandError::OutOfMemory);
             }
             if must_queue {

@@ -32,7 +32,7 @@ impl Pause {
     pub fn applies_to(&self, row: Row) -> bool {
         self.current.is_some_and(|(scope, _)| {
             scope == Scope::All
-                || row.spec.flags.contains(Flags::WRITE)
+                || row.spec.flags.intersects(Flags::WRITE | Flags::MAY_WRITE)
                 || matches!(row.spec.name, "publish" | "spublish" | "pfcount")
         })
     }

@@ -16,16 +16,20 @@ pub struct Propagation {
     depth: usize,
     /// MULTI is written only once a group has a write.
     has_written_multi: bool,
+    /// While it has been, how many unconsumed bytes come before it.
+    bytes_before_multi: usize,
 }
 
 impl Propagation {
-    /// The writes that have not been consumed yet.
+    /// The writes that have not been consumed yet, short of a group that has not ended.
     pub fn pending(&self) -> &[u8] {
-        self.stream.unsent()
+        let unsent = self.stream.unsent();
+        if self.has_written_multi { &unsent[..self.bytes_before_multi] } else { unsent }
     }
 
     /// Drops the first `count` bytes of [`Self::pending`].
     pub fn consume(&mut self, count: usize) {
+        self.bytes_before_multi = self.bytes_before_multi.saturating_sub(count);
         self.stream.mark_sent(count);
         self.stream.shrink(KEPT_BUFFER_BYTES);
     }
@@ -76,6 +80,7 @@ impl Propagation {
 
     fn write<'a>(&mut self, database: usize, words: impl ExactSizeIterator<Item = &'a [u8]>) {
         if self.depth > 0 && !std::mem::replace(&mut self.has_written_multi, true) {
+            self.bytes_before_multi = self.stream.unsent().len();
             self.stream.bulks(["MULTI"].iter());
         }
         if self.selected.replace(database) != Some(database) {

@@ -104,7 +104,15 @@ impl Stats {
     }
 
     pub fn note_error(&mut self, text: &str) {
-        *self.errors.entry(text.split(' ').next().unwrap_or_default().to_owned()).or_default() += 1;
+        // Scripts make up codes, so only so many get a line of their own, and only plain ones.
+        const MOST_CODES: usize = 128;
+        let is_plain = |code: &&str| {
+            (1..=32).contains(&code.len())
+                && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                && (self.errors.len() < MOST_CODES || self.errors.contains_key(*code))
+        };
+        let code = text.split(' ').next().filter(is_plain).unwrap_or("ERR");
+        *self.errors.entry(code.to_owned()).or_default() += 1;
     }
 
     pub fn tick(&mut self, now: Now) {

@@ -41,8 +41,9 @@ impl Transaction {
         })
     }
 
-    pub fn has_any(&self, flags: Flags) -> bool {
-        self.commands.iter().any(|(row, _)| row.spec.flags.intersects(flags))
+    /// Those that any of its commands has.
+    pub fn flags(&self) -> Flags {
+        self.commands.iter().map(|(row, _)| row.spec.flags).collect()
     }
 
     /// Each command with the database that it will run in, of `count`, starting from `selected`.

@@ -51,8 +51,8 @@ pub enum LoadFault {
     Rdb(#[from] rdb::LoadError),
     #[error("at offset {offset}: {cause}")]
     Syntax { offset: u64, cause: CommandFault },
-    #[error("at offset {0}: pagedis cannot hold function libraries")]
-    Functions(u64),
+    #[error("at offset {offset}, in a function library: {cause}")]
+    Library { offset: u64, cause: String },
     #[error("at offset {offset}, in key {}: {cause}", Quoted(.key))]
     Key { offset: u64, key: Vec<u8>, cause: String },
     #[error("at offset {offset}, in command {command}: {cause}")]
@@ -66,6 +66,8 @@ pub enum Record {
         value: Value,
         metadata: KeyMetadata,
     },
+    /// The source of a function library.
+    Library(Vec<u8>),
     /// Never MULTI or EXEC: a transaction's commands come only if it is whole.
     Command(OwnedRequest),
 }
@@ -183,7 +185,10 @@ impl Reader {
                 Some(Item::EmptyKey { db, key }) => {
                     tracing::warn!("Skipping {} in database {db}: it is empty.", Quoted(&key));
                 }
-                Some(Item::FunctionLibrary(_)) => return Err(LoadFault::Functions(offset)),
+                Some(Item::FunctionLibrary(source)) => {
+                    let bytes = source.len();
+                    self.add(chunk, offset, Record::Library(source), bytes)?;
+                }
                 Some(Item::Aux { .. } | Item::ResizeHint { .. }) => {}
             }
         }

@@ -87,11 +87,12 @@ impl Saver {
         store: &mut Store,
         target: PathBuf,
         options: WriterOptions,
+        libraries: &[&[u8]],
         waker: &Waker,
     ) -> Result<Self, SaveError> {
         let ((batches, queue), (results, saved)) = (unbounded(), unbounded());
         let failed = |cause| FileError::of("write", &target)(cause);
-        let file = begin_file(&target, options, store.now.unix_ms()).map_err(failed)?;
+        let file = begin_file(&target, options, libraries, store.now.unix_ms()).map_err(failed)?;
         let task = Task {
             file: Mutex::new(file),
             options,
@@ -115,12 +116,14 @@ impl Saver {
     }
 
     /// Writes a dump with no keys. It takes no snapshot, so another save may be under way.
-    pub fn save_nothing(
+    pub fn save_without_keys(
         target: &Path,
         options: WriterOptions,
+        libraries: &[&[u8]],
         unix_ms: i64,
     ) -> Result<(), SaveError> {
-        let saved = begin_file(target, options, unix_ms).and_then(|file| end_file(file, target));
+        let saved =
+            begin_file(target, options, libraries, unix_ms).and_then(|file| end_file(file, target));
         Ok(saved.map_err(FileError::of("write", target))?)
     }
 
@@ -289,11 +292,17 @@ fn size_of_value(value: ValueRef<'_>) -> usize {
     }
 }
 
-fn begin_file(target: &Path, options: WriterOptions, unix_ms: i64) -> io::Result<Writer<Output>> {
+fn begin_file(
+    target: &Path,
+    options: WriterOptions,
+    libraries: &[&[u8]],
+    unix_ms: i64,
+) -> io::Result<Writer<Output>> {
     let output = Output { file: files::temporary_beside(target)?, length: 0, written_back: 0 };
     let mut writer = Writer::new(output, options)?;
     writer.aux("pagedis-ver", env!("CARGO_PKG_VERSION").as_bytes())?;
     writer.aux("ctime", (unix_ms / 1000).to_string().as_bytes())?;
+    libraries.iter().try_for_each(|source| writer.function_library(source))?;
     Ok(writer)
 }
 

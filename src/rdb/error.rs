@@ -62,6 +62,8 @@ fn in_key(key: Option<&[u8]>) -> String {
 pub enum RestoreError {
     #[error("DUMP payload version or checksum are wrong")]
     VersionOrChecksum,
+    #[error("given type is not a function")]
+    NotLibrary,
     #[error("Bad data format")]
     BadData(#[from] RdbError),
 }

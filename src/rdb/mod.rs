@@ -20,7 +20,7 @@ mod writer;
 pub use decode::{decode_string, decode_value, decode_value_as};
 pub use encode::{ValueRef, encode_value};
 pub use error::{LoadError, RdbError, RestoreError};
-pub use payload::{dump_payload, restore_payload};
+pub use payload::{dump_libraries, dump_payload, restore_libraries, restore_payload};
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
 pub use writer::{Writer, WriterOptions};
 

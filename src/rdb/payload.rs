@@ -3,12 +3,40 @@
 use super::decode::decode_value;
 use super::encode::ValueRef;
 use super::error::RestoreError;
-use super::format::{CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, WRITTEN_VERSION};
+use super::format::{CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, WRITTEN_VERSION, opcode};
+use super::sink::Sink;
+use super::source::Source;
 use crate::values::{Limits, Value};
 
 pub fn dump_payload(value: ValueRef<'_>) -> Vec<u8> {
     let mut payload = Vec::new();
     value.encode(&mut payload);
+    sealed(payload)
+}
+
+/// For FUNCTION DUMP: in place of a value, each library as a file holds it.
+pub fn dump_libraries(sources: &[&[u8]]) -> Vec<u8> {
+    let mut payload = Vec::new();
+    for source in sources {
+        payload.push(opcode::FUNCTION_LIBRARY);
+        let Ok(()) = payload.put_string(source);
+    }
+    sealed(payload)
+}
+
+pub fn restore_libraries(payload: &[u8]) -> Result<Vec<Vec<u8>>, RestoreError> {
+    let mut rest = verified(payload).ok_or(RestoreError::VersionOrChecksum)?;
+    let mut sources = Vec::new();
+    while let Some(&kind) = rest.split_off_first() {
+        if kind != opcode::FUNCTION_LIBRARY {
+            return Err(RestoreError::NotLibrary);
+        }
+        sources.push(rest.owned_string()?);
+    }
+    Ok(sources)
+}
+
+fn sealed(mut payload: Vec<u8>) -> Vec<u8> {
     payload.reserve_exact(size_of::<u16>() + size_of::<u64>());
     payload.extend(WRITTEN_VERSION.to_le_bytes());
     payload.extend(crc_fast::checksum(CHECKSUM, &payload).to_le_bytes());

@@ -107,13 +107,31 @@ impl Reply {
 
     /// Text for people, which a RESP3 client shows without quoting.
     pub fn verbatim(&mut self, text: &str) {
+        self.verbatim_as(*b"txt", text.as_bytes());
+    }
+
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: &[u8]) {
         if self.is_resp3() {
             self.length_line(b'=', text.len() + 4);
-            for part in ["txt:", text, "\r\n"] {
-                self.raw(part.as_bytes());
-            }
+            [&format[..], b":", text, b"\r\n"].iter().for_each(|part| self.raw(part));
         } else {
             self.bulk(text);
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &str) {
+        if self.is_resp3() {
+            self.line(b'(', digits);
+        } else {
+            self.bulk(digits.replace(['\r', '\n'], " "));
+        }
+    }
+
+    pub fn boolean(&mut self, yes: bool) {
+        if self.is_resp3() {
+            self.raw(if yes { b"#t\r\n" } else { b"#f\r\n" })
+        } else {
+            self.flag(yes)
         }
     }
 

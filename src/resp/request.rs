@@ -71,6 +71,15 @@ impl OwnedRequest {
         self.bytes.extend_from_slice(word);
     }
 
+    /// Keeps its memory for the next request, unless that is more than `keep` bytes.
+    pub fn clear(&mut self, keep: usize) {
+        if self.used_bytes() > keep {
+            *self = Self::default();
+        }
+        self.bytes.clear();
+        self.spans.clear();
+    }
+
     pub fn borrow(&self) -> Request<'_> {
         Request { bytes: &self.bytes, spans: &self.spans }
     }

@@ -88,7 +88,8 @@ impl ScriptError {
             return Self::OutOfMemory;
         }
         // Redis's own copy of Lua spells this one with a capital, and callers match on it.
-        let message = message.replace("attempt to modify a readonly", "Attempt to modify a readonly");
+        let message =
+            message.replace("attempt to modify a readonly", "Attempt to modify a readonly");
         Self::Raised(format!("ERR {message}").into())
     }
 }

@@ -49,10 +49,12 @@ pub(super) fn of_script(source: &[u8]) -> Result<(Option<ScriptFlags>, &[u8]), S
     }
     let mut flags = ScriptFlags::empty();
     for option in &options {
-        let names =
-            option.strip_prefix(b"flags=").ok_or_else(|| ScriptError::ShebangOption(lossy(option)))?;
+        let names = option
+            .strip_prefix(b"flags=")
+            .ok_or_else(|| ScriptError::ShebangOption(lossy(option)))?;
         for name in names.split(|&byte| byte == b',').filter(|_| !names.is_empty()) {
-            flags |= ScriptFlags::named(name).ok_or_else(|| ScriptError::ShebangFlag(lossy(name)))?;
+            flags |=
+                ScriptFlags::named(name).ok_or_else(|| ScriptError::ShebangFlag(lossy(name)))?;
         }
     }
     Ok((Some(flags), body))

@@ -43,6 +43,10 @@ impl Libraries {
         self.by_name.values().map(|library| &**library)
     }
 
+    pub fn sources(&self) -> Vec<&[u8]> {
+        self.iter().map(|library| &*library.source).collect()
+    }
+
     pub fn function_count(&self) -> usize {
         self.functions.len()
     }
@@ -66,7 +70,7 @@ impl Libraries {
         limits: LoadLimits,
     ) -> Result<Box<str>, ScriptError> {
         let (name, code) = header::of_library(source)?;
-        
+
         if self.by_name.contains_key(&name) && on_conflict == OnConflict::Refuse {
             return Err(ScriptError::LibraryExists(name));
         }
@@ -80,26 +84,24 @@ impl Libraries {
         Ok(name)
     }
 
-    /// Loads all of `sources` or none.
-    pub fn restore(
-        &mut self,
+    /// Call it on a clone, so that a failure partway changes nothing.
+    pub fn with_all(
+        mut self,
         sources: &[Vec<u8>],
         on_conflict: OnConflict,
         limits: LoadLimits,
-    ) -> Result<(), ScriptError> {
-        let mut next = self.clone();
+    ) -> Result<Self, ScriptError> {
         // All go first, since a function may have moved from one library to another.
         for source in sources {
             let (name, _) = header::of_library(source)?;
-            if next.remove(&name).is_some() && on_conflict == OnConflict::Refuse {
+            if self.remove(&name).is_some() && on_conflict == OnConflict::Refuse {
                 return Err(ScriptError::RestoredLibraryExists(name));
             }
         }
         for source in sources {
-            next.load(source, OnConflict::Refuse, limits)?;
+            self.load(source, OnConflict::Refuse, limits)?;
         }
-        *self = next;
-        Ok(())
+        Ok(self)
     }
 
     pub fn delete(&mut self, name: &[u8]) -> Result<(), ScriptError> {

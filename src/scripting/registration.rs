@@ -18,7 +18,11 @@ struct Deadline {
 
 impl Watchdog for Deadline {
     fn check(&mut self) -> Result<(), ScriptError> {
-        if self.started.elapsed() > self.limits.time { Err(ScriptError::LoadTimeout) } else { Ok(()) }
+        if self.started.elapsed() > self.limits.time {
+            Err(ScriptError::LoadTimeout)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -46,7 +50,8 @@ pub(super) fn run(
         freeze(&redis)?;
         let mut deadline = Deadline { started: Instant::now(), limits };
         with_only(sandbox, &redis, || {
-            sandbox.limited(limits.memory, || watched_by(&mut deadline, || sandbox.call(&chunk, ())))
+            sandbox
+                .limited(limits.memory, || watched_by(&mut deadline, || sandbox.call(&chunk, ())))
         })?
     })?;
     outcome.map_err(|failure| ScriptError::Registration(failure.error.to_string().into()))?;
@@ -99,9 +104,11 @@ fn registered(sandbox: &Rc<Sandbox>, args: MultiValue) -> mlua::Result<Script> {
             "calling redis.register_function with a single argument is only applicable to Lua \
              table (representing named arguments).",
         )?,
-        [Value::String(name), Value::Function(callback)] => {
-            Fields { name: Some(name.clone()), callback: Some(callback.clone()), ..Fields::default() }
-        }
+        [Value::String(name), Value::Function(callback)] => Fields {
+            name: Some(name.clone()),
+            callback: Some(callback.clone()),
+            ..Fields::default()
+        },
         [Value::String(_), _] => {
             fail("second argument to redis.register_function must be a function")?
         }
@@ -133,16 +140,20 @@ fn named_fields(named: &Table) -> mlua::Result<Fields> {
         };
         match (key.to_string_lossy().to_lowercase().as_str(), value) {
             ("function_name", Value::String(name)) => fields.name = Some(name),
-            ("description", Value::String(text)) => fields.description = Some(text.as_bytes()[..].into()),
+            ("description", Value::String(text)) => {
+                fields.description = Some(text.as_bytes()[..].into())
+            }
             ("callback", Value::Function(callback)) => fields.callback = Some(callback),
             ("flags", Value::Table(names)) => fields.flags = flags(&names)?,
             (key @ ("function_name" | "description"), _) => {
                 fail(format_args!("{key} argument given {TO} must be a string"))?
             }
-            ("callback", _) => fail(format_args!("callback argument given {TO} must be a function"))?,
-            ("flags", _) => {
-                fail(format_args!("flags argument {TO} must be a table representing function flags"))?
+            ("callback", _) => {
+                fail(format_args!("callback argument given {TO} must be a function"))?
             }
+            ("flags", _) => fail(format_args!(
+                "flags argument {TO} must be a table representing function flags"
+            ))?,
             _ => fail(format_args!("unknown argument given {TO}"))?,
         }
         Ok(())
@@ -152,6 +163,7 @@ fn named_fields(named: &Table) -> mlua::Result<Fields> {
 
 fn flags(names: &Table) -> mlua::Result<ScriptFlags> {
     let flag = |name: Value| ScriptFlags::named(&name.as_string()?.as_bytes().to_ascii_lowercase());
-    let flags = names.sequence_values().map(|name| flag(name?).map_or(fail("unknown flag given"), Ok));
+    let flags =
+        names.sequence_values().map(|name| flag(name?).map_or(fail("unknown flag given"), Ok));
     flags.collect()
 }

@@ -143,7 +143,9 @@ impl Sandbox {
     pub fn call(&self, function: &Function, args: impl IntoLuaMulti) -> Result<Value, Failure> {
         match self.xpcall.call((function, &self.note_blame, args))? {
             (true, result) => Ok(result),
-            (false, raised) => Err(Failure { error: explain(raised), blame: self.state.blame.take() }),
+            (false, raised) => {
+                Err(Failure { error: explain(raised), blame: self.state.blame.take() })
+            }
         }
     }
 
@@ -158,7 +160,11 @@ impl Sandbox {
 pub(super) fn compile(lua: &Lua, name: &str, source: &[u8]) -> mlua::Result<Function> {
     let compiler = Compiler::new().set_mutable_globals(["KEYS", "ARGV"]);
     let bytecode = compiler.compile(source).map_err(|error| {
-        mlua::Error::runtime(format!("{}:{}", name.trim_start_matches(['@', '=']), message_of(&error)))
+        mlua::Error::runtime(format!(
+            "{}:{}",
+            name.trim_start_matches(['@', '=']),
+            message_of(&error)
+        ))
     })?;
     lua.load(bytecode).set_name(name).set_mode(ChunkMode::Binary).into_function()
 }

@@ -29,7 +29,9 @@ impl Writer<'_> {
             Value::String(text) => reply.bulk(text.as_bytes()),
             Value::Integer(number) => reply.integer(*number),
             Value::Number(number) => reply.integer(*number as i64),
-            Value::Boolean(yes) if self.state.protocol.get() == Protocol::Resp3 => reply.boolean(*yes),
+            Value::Boolean(yes) if self.state.protocol.get() == Protocol::Resp3 => {
+                reply.boolean(*yes)
+            }
             Value::Boolean(true) => reply.flag(true),
             Value::Table(_) if depth == DEEPEST => reply.error("ERR reached lua stack limit"),
             Value::Table(table) => self.table(table, depth + 1)?,
@@ -81,7 +83,8 @@ impl Writer<'_> {
             && let Value::String(format) = fields.raw_get("format")?
             && let Value::String(text) = fields.raw_get("string")?
         {
-            let format = std::array::from_fn(|at| format.as_bytes().get(at).copied().unwrap_or(b' '));
+            let format =
+                std::array::from_fn(|at| format.as_bytes().get(at).copied().unwrap_or(b' '));
             reply.verbatim_as(format, &text.as_bytes());
         } else {
             return Ok(false);

@@ -6,14 +6,16 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
-use super::connection::{Connection, Next};
+use super::connection::Connection;
 use super::listener::Listeners;
+use super::sockets::{ACCEPTS_PER_ROUND, Sockets};
 use super::wakeups::Wakeups;
 use super::{ServerError, resident};
 use crate::config::Config;
@@ -24,7 +26,6 @@ use crate::vm::Workers;
 
 /// For listeners, the swap file, logs and persistence.
 const RESERVED_DESCRIPTORS: usize = 32;
-const ACCEPTS_PER_ROUND: usize = 256;
 /// Replies go out after this many connections, so that their clients need not wait for the rest.
 const CONNECTIONS_PER_FLUSH: usize = 16;
 
@@ -46,12 +47,9 @@ impl Signals {
 pub(super) struct EventLoop {
     engine: Engine,
     workers: Option<Workers>,
-    listeners: Listeners,
+    sockets: Rc<Sockets>,
     /// False from a failure to accept, such as for want of descriptors, until the next tick.
     is_accepting: bool,
-    /// By their clients' slots.
-    connections: Vec<Option<Connection>>,
-    wakeups: Wakeups,
     /// To be read from in the next round.
     ready: Vec<ClientId>,
     /// To be written to at the next flush.
@@ -77,15 +75,19 @@ impl EventLoop {
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
         engine.start_persistence(waker.clone())?;
+        let sockets = Rc::new(Sockets::new(listeners, Wakeups::new(waker)));
+        // The engine is never dropped, and must not keep the listeners from being.
+        let shared = Rc::downgrade(&sockets);
+        engine.set_attendant(Box::new(move |engine, caller| {
+            shared.upgrade().into_iter().for_each(|sockets| sockets.attend(engine, caller));
+        }));
         let mut this = Self {
             ticker: ticker(engine.config()),
             alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
             engine,
             workers,
-            listeners,
+            sockets,
             is_accepting: true,
-            connections: Vec::new(),
-            wakeups: Wakeups::new(waker),
             ready: Vec::new(),
             touched: Vec::new(),
             signals,
@@ -94,7 +96,7 @@ impl EventLoop {
         this.fit_descriptor_limit();
         this.serve_while(Engine::is_loading).await;
         if !this.engine.is_stopped() {
-            let addresses = this.listeners.addresses().join(", ");
+            let addresses = this.sockets.listeners.addresses().join(", ");
             tracing::info!("Ready to accept connections on {addresses}");
             on_ready();
         }
@@ -121,9 +123,11 @@ impl EventLoop {
         self.flush_early();
         let has_more_to_accept = self.accept(cx);
         let mut ready = std::mem::take(&mut self.ready);
-        ready.extend(self.wakeups.take());
+        ready.extend(self.sockets.wakeups.take());
         for group in ready.chunks(CONNECTIONS_PER_FLUSH) {
-            group.iter().for_each(|&id| self.receive(id));
+            group
+                .iter()
+                .for_each(|&id| self.sockets.receive(&mut self.engine, id, Connection::read));
             self.flush_early();
         }
         self.apply_new_config();
@@ -175,18 +179,11 @@ impl EventLoop {
             if !self.is_accepting || self.engine.is_loading_briefly() {
                 return false;
             }
-            match self.listeners.poll_accept(cx, self.engine.config()) {
+            match self.sockets.listeners.poll_accept(cx, self.engine.config()) {
                 Poll::Pending => return false,
-                Poll::Ready(Ok((stream, peer))) => match self.engine.connect(peer) {
-                    Ok(id) => {
-                        self.connections
-                            .resize_with(self.connections.len().max(id.slot() + 1), || None);
-                        self.connections[id.slot()] =
-                            Some(Connection { id, stream, waker: self.wakeups.waker_for(id) });
-                        self.ready.push(id);
-                    }
-                    Err(refusal) => stream.refuse(&refusal),
-                },
+                Poll::Ready(Ok((stream, peer))) => {
+                    self.ready.extend(self.sockets.add(&mut self.engine, stream, peer));
+                }
                 Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Poll::Ready(Err(error)) => {
                     tracing::warn!("Could not accept a connection: {error}");
@@ -195,16 +192,6 @@ impl EventLoop {
             }
         }
         true
-    }
-
-    fn receive(&mut self, id: ClientId) {
-        let Some(connection) = self.connections[id.slot()].as_mut().filter(|it| it.id == id) else {
-            return;
-        };
-        match connection.receive(&mut self.engine) {
-            Ok(()) => self.engine.touch(id),
-            Err(_) => self.close(id),
-        }
     }
 
     /// Replies that need a sync wait for the end of the round, so that one serves them all.
@@ -223,21 +210,11 @@ impl EventLoop {
         let mut touched = std::mem::take(&mut self.touched);
         self.engine.take_touched(&mut touched);
         for id in touched.drain(..) {
-            match self.connections[id.slot()]
-                .as_mut()
-                .map(|connection| connection.send(&mut self.engine))
-            {
-                Some(Ok(Next::Sleep)) | None => {}
-                Some(Ok(Next::GoOn)) => self.ready.push(id),
-                Some(Ok(Next::Close) | Err(_)) => self.close(id),
+            if self.sockets.send(&mut self.engine, id, Connection::send) {
+                self.ready.push(id);
             }
         }
         self.touched = touched;
-    }
-
-    fn close(&mut self, id: ClientId) {
-        self.connections[id.slot()] = None;
-        self.engine.disconnect(id);
     }
 
     fn apply_new_config(&mut self) {

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::ServerError;
 use super::connection::Stream;
@@ -82,16 +82,20 @@ impl Listeners {
         }
         let Some((listener, path)) = &self.unix else { return Poll::Pending };
         let (stream, _) = ready!(listener.poll_accept(cx))?;
-        let address = format!("{}:0", path.display()).replace(char::is_whitespace, "_");
-        let descriptor = stream.as_raw_fd();
-        let peer = Peer {
-            local_address: address.clone(),
-            address,
-            descriptor,
-            is_local: true,
-            is_unix: true,
+        Poll::Ready(Ok(greet_unix(stream, path)))
+    }
+
+    /// Accepts without asking the runtime. A failure is left for [`Self::poll_accept`] to meet.
+    pub fn accept_now(&self, config: &Config) -> Option<(Stream, Peer)> {
+        let accept = |listener: SockRef<'_>| {
+            listener.accept().ok().filter(|(socket, _)| socket.set_nonblocking(true).is_ok())
         };
-        Poll::Ready(Ok((Stream::Unix(stream), peer)))
+        if let Some((socket, address)) = self.tcp.iter().find_map(|it| accept(it.into())) {
+            let stream = TcpStream::from_std(socket.into()).ok()?;
+            return Some(greet_tcp(stream, address.as_socket()?, config));
+        }
+        let (listener, path) = self.unix.as_ref()?;
+        Some(greet_unix(UnixStream::from_std(accept(listener.into())?.0.into()).ok()?, path))
     }
 }
 
@@ -158,4 +162,13 @@ fn greet_tcp(stream: TcpStream, address: SocketAddr, config: &Config) -> (Stream
         is_unix: false,
     };
     (Stream::Tcp(stream), peer)
+}
+
+fn greet_unix(stream: UnixStream, path: &Path) -> (Stream, Peer) {
+    let address = format!("{}:0", path.display()).replace(char::is_whitespace, "_");
+    let (local_address, descriptor) = (address.clone(), stream.as_raw_fd());
+    (
+        Stream::Unix(stream),
+        Peer { local_address, address, descriptor, is_local: true, is_unix: true },
+    )
 }

@@ -4,6 +4,7 @@ mod connection;
 mod event_loop;
 mod listener;
 mod resident;
+mod sockets;
 mod wakeups;
 
 use std::io;

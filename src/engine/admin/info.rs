@@ -138,6 +138,12 @@ fn memory(engine: &Engine, out: &mut Fields) {
         out.add("allocator_active", allocator.active);
         out.add("allocator_resident", allocator.resident);
     }
+    let (cache, libraries) = (&engine.scripts.cache, &engine.scripts.libraries);
+    out.add_size("used_memory_lua", cache.lua_bytes());
+    out.add("used_memory_vm_functions", libraries.lua_bytes());
+    out.add("number_of_cached_scripts", cache.count());
+    out.add("number_of_functions", libraries.function_count());
+    out.add("number_of_libraries", libraries.iter().len());
     out.add_size("maxmemory", engine.config.maxmemory);
     out.add("maxmemory_policy", engine.config.maxmemory_policy.name());
     out.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));

@@ -15,6 +15,7 @@ mod memory;
 mod object;
 mod persistence;
 mod pubsub;
+mod scripts;
 mod time;
 mod topology;
 mod transactions;
@@ -35,7 +36,8 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Server, databases::COMMANDS),
     (Family::Server, debug::COMMANDS),
     (Family::Server, extents::COMMANDS),
-    (Family::Server, functions::COMMANDS),
+    (Family::Scripting, scripts::COMMANDS),
+    (Family::Scripting, functions::COMMANDS),
     (Family::Server, command::COMMANDS),
     (Family::Server, memory::COMMANDS),
     (Family::Server, time::COMMANDS),

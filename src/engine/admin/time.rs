@@ -11,7 +11,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 };
 
 fn time(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
-    let (micros, reply) = (engine.now.unix_micros(), &mut engine.clients[id].reply);
+    let (micros, reply) = (engine.store.now.unix_micros(), &mut engine.clients[id].reply);
     reply.array(2);
     reply.bulk_integer(micros / 1_000_000);
     reply.bulk_integer(micros % 1_000_000);

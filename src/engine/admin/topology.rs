@@ -11,11 +11,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Says that the server is a primary, with no replicas.
     "role" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => role;
     /// Waits for replicas. There are none, so it answers 0 at its timeout.
-    "wait" "numreplicas timeout", Exactly(3), NOSCRIPT, [] => wait;
+    "wait" "numreplicas timeout", Exactly(3), BLOCKING, [] => wait;
     /// Is refused: there is no cluster mode.
     "readonly" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
     /// Is refused: there is no cluster mode.
     "readwrite" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
+    /// Is refused: there is no cluster mode.
+    "cluster" "subcommand [arg ...]", AtLeast(2), NOSCRIPT, [] => |_, _, _| Err(CommandError::ClusterDisabled);
 };
 
 fn role(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {

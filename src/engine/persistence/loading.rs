@@ -15,6 +15,7 @@ use crate::engine::{Client, ClientId, CommandTable, Engine, Peer};
 use crate::persistence::{LoadFailure, LoadFault, Loader, Part, Record, Role};
 use crate::rdb::KeyMetadata;
 use crate::resp::{Reply, Request};
+use crate::scripting::{Libraries, OnConflict};
 use crate::store::{Admission, Expiry};
 use crate::values::Value;
 use crate::vm::Vm;
@@ -39,6 +40,7 @@ pub(super) struct Tally {
     pub keys: u64,
     pub expired_keys: u64,
     commands: u64,
+    libraries: u64,
 }
 
 pub(super) struct Loading {
@@ -154,6 +156,7 @@ impl Engine {
             self.store.flush(database);
         }
         self.store.finish_flushing();
+        self.scripts.libraries = Libraries::default();
         self.clients[id].state = State::Throttled;
         Ok(())
     }
@@ -232,6 +235,12 @@ impl Engine {
                 let outcome = self.restore_key(database, &key, value, metadata);
                 outcome.map_err(|cause| LoadFault::Key { offset, key, cause })
             }
+            Record::Library(source) => {
+                loading.tally.libraries += 1;
+                let limits = self.library_limits();
+                let outcome = self.scripts.libraries.load(&source, OnConflict::Refuse, limits);
+                outcome.map(drop).map_err(|it| LoadFault::Library { offset, cause: it.to_string() })
+            }
             Record::Command(request) => {
                 loading.tally.commands += 1;
                 self.replay(&loading.commands, id, request.borrow()).map_err(|cause| {
@@ -293,8 +302,8 @@ impl Engine {
     }
 
     fn finish_loading(&mut self, loading: &Loading) -> Result<(), PersistenceError> {
-        let Tally { keys, expired_keys, commands } = loading.tally;
-        let is_empty_log = loading.source != Source::Dump && keys + commands == 0;
+        let Tally { keys, expired_keys, commands, libraries } = loading.tally;
+        let is_empty_log = loading.source != Source::Dump && keys + commands + libraries == 0;
         if is_empty_log && loading.asker.is_none() && self.has_dump_newer_than_log() {
             tracing::warn!("The append-only file is empty and the dump is newer, so that is used.");
             return self.begin_loading(Source::Dump, None);

@@ -151,10 +151,18 @@ impl Engine {
         if !row.spec.flags.contains(Flags::WRITE) && row.spec.name != "ping" {
             return Ok(());
         }
+        match self.check_writes_are_kept() {
+            Err(CommandError::SaveFailing) if self.repairs_damage(database, row, request) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_writes_are_kept(&self) -> CommandResult {
         if let Some(failure) = &self.persistence.append_only.failure {
             return Err(CommandError::LogFailing(failure.to_string().into()));
         }
-        if self.are_writes_stopped_by_save() && !self.repairs_damage(database, row, request) {
+        if self.are_writes_stopped_by_save() {
             return Err(CommandError::SaveFailing);
         }
         Ok(())
@@ -179,7 +187,7 @@ impl Engine {
         request: Request<'_>,
     ) -> bool {
         self.store.is_snapshotting()
-            && row.spec.flags.contains(Flags::WRITE)
+            && row.spec.flags.intersects(Flags::WRITE | Flags::MAY_WRITE)
             && row.spec.keys.iter().any(|spec| {
                 let in_place = matches!(spec.needs, Needs::Write);
                 let mut keys = spec.keys(request);

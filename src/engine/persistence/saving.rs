@@ -95,7 +95,8 @@ impl Engine {
         if self.is_saving() {
             self.cancel_job();
         }
-        let saved = Saver::save_nothing(&self.dump_path(), self.options(), self.now.unix_ms());
+        let (path, libraries) = (self.dump_path(), self.scripts.libraries.sources());
+        let saved = Saver::save_without_keys(&path, self.options(), &libraries, self.now.unix_ms());
         if saved.is_ok() {
             self.persistence.damage = Damage::default();
         }
@@ -109,8 +110,16 @@ impl Engine {
         save: FinalSave,
         forced: bool,
     ) -> CommandResult {
+        if let Err(busy) = self.check_not_busy() {
+            if save != FinalSave::Never {
+                return Err(busy);
+            }
+            // The store holds half a script's writes, which must reach no file.
+            self.cancel_job();
+            self.sync_log();
+            self.drop_log();
         // What has been loaded so far is only a part, and must not replace the whole.
-        if !self.is_loading() && self.persistence.waker.is_some() {
+        } else if !self.is_loading() && self.persistence.waker.is_some() {
             if self.is_saving() || self.is_log_up_to_date() || !self.config.appendonly {
                 self.cancel_job();
             }
@@ -222,8 +231,9 @@ impl Engine {
     }
 
     fn start_job(&mut self, target: PathBuf) -> Result<Job, PersistenceError> {
-        let options = self.options();
-        let saver = Saver::start(&mut self.store, target, options, self.persistence.waker())?;
+        let (options, libraries) = (self.options(), self.scripts.libraries.sources());
+        let saver =
+            Saver::start(&mut self.store, target, options, &libraries, self.persistence.waker())?;
         let (keys, changes) = (self.store.pending_keys(), self.store.changes.count);
         Ok(Job { saver, rewrite: None, started: self.now, keys, changes })
     }

@@ -10,8 +10,10 @@ fn bits(number: f64) -> i32 {
 }
 
 pub(super) fn table(lua: &Lua) -> mlua::Result<Table> {
-    let unary: [(_, fn(i32) -> i32); _] = [("tobit", |x| x), ("bnot", |x| !x), ("bswap", i32::swap_bytes)];
-    let folds: [(_, Binary); _] = [("band", |x, y| x & y), ("bor", |x, y| x | y), ("bxor", |x, y| x ^ y)];
+    let unary: [(_, fn(i32) -> i32); _] =
+        [("tobit", |x| x), ("bnot", |x| !x), ("bswap", i32::swap_bytes)];
+    let folds: [(_, Binary); _] =
+        [("band", |x, y| x & y), ("bor", |x, y| x | y), ("bxor", |x, y| x ^ y)];
     let shifts: [(_, Binary); _] = [
         ("lshift", |x, by| x << by),
         ("rshift", |x, by| (x.cast_unsigned() >> by).cast_signed()),

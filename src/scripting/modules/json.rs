@@ -87,7 +87,8 @@ fn instance(lua: &Lua, state: Rc<RunState>, format: Function) -> mlua::Result<Ta
         table.raw_set(name, lua.create_function(setter)?)?;
     }
     let shared = Rc::clone(&settings);
-    let decode = move |lua: &Lua, text: LuaString| json_parser::parse(lua, &text.as_bytes(), &shared);
+    let decode =
+        move |lua: &Lua, text: LuaString| json_parser::parse(lua, &text.as_bytes(), &shared);
     table.raw_set("decode", lua.create_function(decode)?)?;
     let shared = (Rc::clone(&state), format.clone());
     let new = move |lua: &Lua, ()| instance(lua, Rc::clone(&shared.0), shared.1.clone());

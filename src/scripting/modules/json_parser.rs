@@ -45,7 +45,9 @@ impl Parser<'_> {
             Some(b'"') => self.string(),
             Some(b'[' | b'{') if depth >= self.settings.decode_max_depth.get().min(DEEPEST) => {
                 let (depth, at) = (depth + 1, self.position());
-                fail(format_args!("Found too many nested data structures ({depth}) at character {at}"))
+                fail(format_args!(
+                    "Found too many nested data structures ({depth}) at character {at}"
+                ))
             }
             _ if self.take(b'[') => self.array(depth + 1),
             _ if self.take(b'{') => self.object(depth + 1),

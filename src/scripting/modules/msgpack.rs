@@ -22,7 +22,8 @@ pub(super) fn table(lua: &Lua, state: &Rc<RunState>) -> mlua::Result<Table> {
         values.iter().try_for_each(|value| pack(&mut bytes, value, 0, &state))?;
         lua.create_string(bytes)
     })?;
-    let unpack_all = |lua: &Lua, bytes: LuaString| unpack_some(lua, &mut &bytes.as_bytes()[..], usize::MAX);
+    let unpack_all =
+        |lua: &Lua, bytes: LuaString| unpack_some(lua, &mut &bytes.as_bytes()[..], usize::MAX);
     let unpack_one = |lua: &Lua, (bytes, offset)| unpack_from(lua, (bytes, 1, offset));
     lua.create_table_from([
         ("pack", pack),
@@ -68,7 +69,10 @@ fn unpack_from(
 ) -> mlua::Result<(i64, MultiValue)> {
     let (bytes, offset) = (bytes.as_bytes(), offset.unwrap_or(0));
     let Some(mut rest) = bytes.get(offset..) else {
-        return fail(format_args!("Start offset {offset} greater than input length {}.", bytes.len()));
+        return fail(format_args!(
+            "Start offset {offset} greater than input length {}.",
+            bytes.len()
+        ));
     };
     let values = unpack_some(lua, &mut rest, limit)?;
     Ok((if rest.is_empty() { -1 } else { (bytes.len() - rest.len()) as i64 }, values))

@@ -50,7 +50,9 @@ impl<'a> Format<'a> {
                 b'l' | b'L' | b'T' => break (integer, 8),
                 b'i' | b'I' => match self.count(4)? {
                     size @ 1..=WIDEST_INTEGER => break (integer, size),
-                    size => fail(format_args!("integral size {size} is not from 1 to {WIDEST_INTEGER}"))?,
+                    size => fail(format_args!(
+                        "integral size {size} is not from 1 to {WIDEST_INTEGER}"
+                    ))?,
                 },
                 b'f' => break (Field::Float, 4),
                 b'd' => break (Field::Float, 8),
@@ -130,13 +132,15 @@ fn unpack(
 ) -> mlua::Result<MultiValue> {
     let (format, data, mut values) = (format.as_bytes(), data.as_bytes(), MultiValue::new());
     let mut format = Format::new(&format);
-    let Some(mut offset) = position.unwrap_or(1).checked_sub(1).filter(|&at| at <= data.len()) else {
+    let Some(mut offset) = position.unwrap_or(1).checked_sub(1).filter(|&at| at <= data.len())
+    else {
         return fail("offset must be 1 or greater, and within the data");
     };
     while let Some((field, start, mut size)) = format.next(offset)? {
         let rest = data.get(start..).unwrap_or_default();
         if field == Field::Terminated {
-            size = memchr::memchr(0, rest).map_or_else(|| fail("unfinished string in data"), Ok)? + 1;
+            size =
+                memchr::memchr(0, rest).map_or_else(|| fail("unfinished string in data"), Ok)? + 1;
         } else if size == 0 {
             let previous = values.pop_back().as_ref().and_then(number);
             size = previous.map_or_else(|| fail("format 'c0' needs a previous size"), Ok)? as usize;
@@ -146,7 +150,9 @@ fn unpack(
             _ if values.len() == MOST_RESULTS => return fail("too many results"),
             Field::Padding => {}
             Field::Characters => values.push_back(Value::String(lua.create_string(bytes)?)),
-            Field::Terminated => values.push_back(Value::String(lua.create_string(&bytes[..size - 1])?)),
+            Field::Terminated => {
+                values.push_back(Value::String(lua.create_string(&bytes[..size - 1])?))
+            }
             _ => values.push_back(Value::Number(read_number(field, bytes, &format))),
         }
         offset = start + size;

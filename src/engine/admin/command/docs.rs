@@ -40,6 +40,7 @@ fn group_name(family: Family) -> &'static str {
         Family::Server => "server",
         Family::Transactions => "transactions",
         Family::PubSub => "pubsub",
+        Family::Scripting => "scripting",
     }
 }
 

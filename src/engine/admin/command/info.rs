@@ -31,7 +31,7 @@ pub(super) fn write(reply: &mut Reply, command: &Listed) {
 }
 
 fn flags_of(command: &Listed) -> Flags {
-    command.spec.map_or(Flags::empty(), |spec| spec.flags)
+    command.spec.map_or(Flags::empty(), |spec| spec.flags - Flags::MAY_WRITE)
 }
 
 /// The ACL categories that follow from a command's family and flags.
@@ -50,6 +50,7 @@ pub(super) fn categories(command: &Listed) -> Vec<&'static str> {
         Family::Connection => Some("@connection"),
         Family::Transactions => Some("@transaction"),
         Family::PubSub => Some("@pubsub"),
+        Family::Scripting => Some("@scripting"),
         Family::Server => None,
     };
     let categories = [

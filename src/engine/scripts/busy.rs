@@ -1,0 +1,91 @@
+//! What other clients get while a script runs past `busy-reply-threshold`.
+//!
+//! Only commands that neither read nor change data run, so the script stays atomic.
+
+use crate::commands::{CommandError, CommandResult};
+use crate::engine::table::Row;
+use crate::engine::transaction::Transaction;
+use crate::engine::{ClientId, Engine};
+use crate::resp::Request;
+use crate::scripting::Kind;
+
+/// Moves bytes for every client but the one it is given, without waiting and from inside that
+/// client's command. It may connect and disconnect clients, but must start no other work.
+pub type Attendant = Box<dyn FnMut(&mut Engine, ClientId)>;
+
+const ALLOWED: &[&str] = &[
+    "auth",
+    "discard",
+    "function|kill",
+    "function|stats",
+    "hello",
+    "multi",
+    "quit",
+    "reset",
+    "script|kill",
+    "shutdown",
+    "unwatch",
+    "watch",
+];
+
+impl Engine {
+    pub fn set_attendant(&mut self, attendant: Attendant) {
+        self.scripts.attendant = Some(attendant);
+    }
+
+    /// Returns whether the script must stop.
+    pub(super) fn serve_while_busy(&mut self, caller: ClientId) -> bool {
+        if let Some(mut attendant) = self.scripts.attendant.take() {
+            attendant(self, caller);
+            self.scripts.attendant = Some(attendant);
+        }
+        if self.is_stopped {
+            // Its script's writes are lost, so it must not be told anything.
+            self.clients[caller].kill();
+        }
+        self.is_stopped || self.scripts.busy.as_ref().is_some_and(|busy| busy.is_killed)
+    }
+
+    pub(super) fn end_busy(&mut self) {
+        self.scripts.busy = None;
+        tracing::info!("The slow script has ended.");
+    }
+
+    /// Takes the place of the usual dispatch, which could evict keys or move the store's time on.
+    #[cold]
+    pub(in crate::engine) fn execute_while_busy(&mut self, id: ClientId, request: Request<'_>) {
+        let start = self.clients[id].begin_reply();
+        match self.commands.find(request) {
+            Err(error) => self.reject(id, None, request, error),
+            Ok(row) => match self.check(id, row, request).and_then(|()| self.check_busy(id, row)) {
+                Ok(()) => self.call(id, row, request),
+                Err(error) => self.reject(id, Some(row), request, error),
+            },
+        }
+        self.clients[id].end_reply(Some(start));
+    }
+
+    fn check_busy(&self, id: ClientId, row: Row) -> CommandResult {
+        self.check_modes(id, row)?;
+        let is_queued = self.clients[id].transaction.is_some() && Transaction::queues(row);
+        if ALLOWED.contains(&row.spec.name) && !is_queued { Ok(()) } else { self.check_not_busy() }
+    }
+
+    pub(in crate::engine) fn check_not_busy(&self) -> CommandResult {
+        let busy = self.scripts.busy.as_ref();
+        busy.map_or(Ok(()), |busy| Err(CommandError::Busy(busy.script.kind.command())))
+    }
+
+    /// SCRIPT KILL and FUNCTION KILL.
+    pub(in crate::engine) fn kill_script(&mut self, kind: Kind) -> CommandResult {
+        let busy = self.scripts.busy.as_mut().ok_or(CommandError::NotBusy)?;
+        if busy.has_written {
+            return Err(CommandError::Unkillable);
+        }
+        if busy.script.kind != kind {
+            return self.check_not_busy();
+        }
+        busy.is_killed = true;
+        Ok(())
+    }
+}

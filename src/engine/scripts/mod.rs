@@ -1,0 +1,110 @@
+//! Runs a script as one atomic step, through a client of its own.
+//!
+//! A script never leaves the call stack of the command that started it. So no expiry, eviction,
+//! snapshot or blocked client can come between two of its commands, and the store's time stands still.
+
+mod busy;
+mod session;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use busy::Attendant;
+
+use super::client::Client;
+use super::{ClientId, Engine};
+use crate::commands::{CommandError, CommandResult};
+use crate::resp::{OwnedRequest, Request};
+use crate::scripting::{Libraries, LoadLimits, Script, ScriptCache, ScriptFlags};
+use session::Session;
+
+/// How long a library's top-level code may run, since it cannot be killed.
+const LOAD_TIME: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Scripts {
+    pub cache: ScriptCache,
+    pub libraries: Libraries,
+    /// The script that has run past `busy-reply-threshold`.
+    pub busy: Option<Box<Busy>>,
+    /// Whether memory was above `maxmemory` when the running command was admitted.
+    pub is_out_of_memory: bool,
+    attendant: Option<Attendant>,
+    /// The scripts' client, between runs.
+    idle_client: Option<Client>,
+}
+
+pub(super) struct Busy {
+    pub script: Rc<Script>,
+    pub command: OwnedRequest,
+    pub started_nanos: u64,
+    has_written: bool,
+    is_killed: bool,
+}
+
+/// What EVAL or FCALL asks for.
+pub(super) struct Invocation<'a> {
+    pub script: Rc<Script>,
+    pub command_name: &'static str,
+    /// All that follows the command's name.
+    pub words: Request<'a>,
+    pub keys: Request<'a>,
+    pub arguments: Request<'a>,
+}
+
+impl Invocation<'_> {
+    fn is_read_only_command(&self) -> bool {
+        self.command_name.ends_with("_ro")
+    }
+
+    fn declares(&self, flag: ScriptFlags) -> bool {
+        self.script.flags.is_some_and(|flags| flags.contains(flag))
+    }
+}
+
+impl Engine {
+    pub(super) fn run_script(&mut self, caller: ClientId, call: &Invocation<'_>) -> CommandResult {
+        self.check_declared_flags(call)?;
+        let mut client = self.scripts.idle_client.take().unwrap_or_else(Client::for_scripts);
+        client.database = self.clients[caller].database;
+        client.modes = self.clients[caller].modes & super::client::Modes::NO_TOUCH;
+        let id = self.clients.add_unlisted(client);
+        let may_block = std::mem::replace(&mut self.effects.may_block, false);
+        self.effects.is_in_script = true;
+        self.propagation.begin_group();
+
+        let memory_limit = self.config.lua_max_memory;
+        let mut session = Session::new(self, caller, id, call);
+        let outcome = call.script.run(&mut session, call.keys, call.arguments, memory_limit);
+
+        self.propagation.end_group();
+        (self.effects.may_block, self.effects.is_in_script) = (may_block, false);
+        self.scripts.idle_client = self.clients.remove_unlisted(id);
+        self.scripts.idle_client.iter_mut().for_each(Client::drop_replies);
+        if self.scripts.busy.is_some() {
+            self.end_busy();
+        }
+        Ok(outcome?)
+    }
+
+    /// A script that says it may write is refused at once wherever a write would be.
+    fn check_declared_flags(&self, call: &Invocation<'_>) -> CommandResult {
+        if call.script.flags.is_none() || call.declares(ScriptFlags::NO_WRITES) {
+            return Ok(());
+        }
+        self.check_writes_are_kept()?;
+        if call.is_read_only_command() {
+            return Err(CommandError::WritingScriptAsReadOnly);
+        }
+        if self.scripts.is_out_of_memory && !call.declares(ScriptFlags::ALLOW_OOM) {
+            return Err(CommandError::OutOfMemory);
+        }
+        Ok(())
+    }
+
+    /// What has been saved loaded once, and must not fail now because the machine is slower.
+    pub(super) fn library_limits(&self) -> LoadLimits {
+        let time = if self.is_loading() { 20 * LOAD_TIME } else { LOAD_TIME };
+        LoadLimits { memory: self.config.lua_max_memory, time }
+    }
+}

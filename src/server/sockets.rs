@@ -1,0 +1,101 @@
+//! Every socket, shared by the event loop and by [`Sockets::attend`].
+//!
+//! Invariant: `connections` is never borrowed while a command runs, since that may be a script
+//! which calls `attend`.
+
+use std::cell::RefCell;
+use std::io;
+
+use super::connection::{Connection, Next, Stream};
+use super::listener::Listeners;
+use super::wakeups::Wakeups;
+use crate::engine::{ClientId, Engine, Peer};
+
+pub(super) const ACCEPTS_PER_ROUND: usize = 256;
+
+pub(super) struct Sockets {
+    pub listeners: Listeners,
+    pub wakeups: Wakeups,
+    /// By their clients' slots.
+    connections: RefCell<Vec<Option<Connection>>>,
+}
+
+impl Sockets {
+    pub fn new(listeners: Listeners, wakeups: Wakeups) -> Self {
+        Self { listeners, wakeups, connections: RefCell::default() }
+    }
+
+    /// Makes a client of a new connection, unless the engine refuses it.
+    pub fn add(&self, engine: &mut Engine, stream: Stream, peer: Peer) -> Option<ClientId> {
+        let id = engine.connect(peer).inspect_err(|refusal| stream.refuse(refusal)).ok()?;
+        let mut connections = self.connections.borrow_mut();
+        let length = connections.len().max(id.slot() + 1);
+        connections.resize_with(length, || None);
+        connections[id.slot()] = Some(Connection { id, stream, waker: self.wakeups.waker_for(id) });
+        Some(id)
+    }
+
+    /// Reads once with `read`, and runs what came.
+    pub fn receive(
+        &self,
+        engine: &mut Engine,
+        id: ClientId,
+        read: impl FnOnce(&mut Connection, &mut Vec<u8>) -> io::Result<Option<usize>>,
+    ) {
+        let client = engine.client_mut(id).filter(|client| client.wants_input());
+        let count = client.and_then(|client| self.with(id, |it| read(it, client.inbox.room())));
+        match count {
+            Some(Err(_)) => return self.close(engine, id),
+            Some(Ok(Some(count))) => engine.note_received(id, count),
+            Some(Ok(None)) | None => {}
+        }
+        engine.touch(id);
+    }
+
+    /// Writes once with `write`. Returns whether the connection can go on without waiting.
+    pub fn send(
+        &self,
+        engine: &mut Engine,
+        id: ClientId,
+        write: impl FnOnce(&mut Connection, &mut Engine) -> io::Result<Next>,
+    ) -> bool {
+        match self.with(id, |connection| write(connection, engine)) {
+            Some(Ok(Next::GoOn)) => return true,
+            Some(Ok(Next::Sleep)) | None => {}
+            Some(Ok(Next::Close) | Err(_)) => self.close(engine, id),
+        }
+        false
+    }
+
+    /// Serves the others while `caller`'s script is busy.
+    ///
+    /// The runtime learns which sockets are ready only between rounds, so this tries them all.
+    pub fn attend(&self, engine: &mut Engine, caller: ClientId) {
+        for _ in 0..ACCEPTS_PER_ROUND {
+            let Some((stream, peer)) = self.listeners.accept_now(engine.config()) else { break };
+            self.add(engine, stream, peer);
+        }
+        let all = self.connections.borrow().iter().flatten().map(|it| it.id).collect::<Vec<_>>();
+        for id in all.into_iter().filter(|&id| id != caller) {
+            self.receive(engine, id, Connection::read_now);
+        }
+        let mut touched = Vec::new();
+        engine.take_touched(&mut touched);
+        for id in touched {
+            if id != caller {
+                self.send(engine, id, Connection::send_now);
+            }
+            // The event loop looks at each again, and arranges to be woken for it.
+            engine.touch(id);
+        }
+    }
+
+    fn with<T>(&self, id: ClientId, act: impl FnOnce(&mut Connection) -> T) -> Option<T> {
+        self.connections.borrow_mut().get_mut(id.slot())?.as_mut().filter(|it| it.id == id).map(act)
+    }
+
+    fn close(&self, engine: &mut Engine, id: ClientId) {
+        self.connections.borrow_mut()[id.slot()] = None;
+        engine.disconnect(id);
+    }
+}

@@ -36,6 +36,7 @@ pub mod config;
 pub mod alloc;
 pub mod clock;
 pub mod glob;
+pub mod lzf;
 pub mod number;
 pub mod roster;
 pub mod words;

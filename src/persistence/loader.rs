@@ -64,6 +64,8 @@ pub enum Record {
         database: u64,
         key: Vec<u8>,
         value: Value,
+        /// The value in LZF, if the file had it so. Otherwise empty.
+        lzf: Vec<u8>,
         metadata: KeyMetadata,
     },
     /// The source of a function library.
@@ -178,8 +180,9 @@ impl Reader {
             match items.next().transpose()? {
                 None => return Ok(()),
                 Some(Item::Key { db, key, value, metadata }) => {
-                    let bytes = key.len() + value.heap_bytes();
-                    let record = Record::Key { database: db, key, value, metadata };
+                    let lzf = items.take_lzf();
+                    let bytes = key.len() + value.heap_bytes() + lzf.len();
+                    let record = Record::Key { database: db, key, value, lzf, metadata };
                     self.add(chunk, offset, record, bytes)?;
                 }
                 Some(Item::EmptyKey { db, key }) => {

@@ -10,7 +10,6 @@ mod encode;
 mod error;
 mod file_source;
 mod format;
-mod lzf;
 mod payload;
 mod reader;
 mod sink;

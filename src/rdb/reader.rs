@@ -47,6 +47,8 @@ pub struct Reader<R> {
     db: u64,
     /// The key whose value is being read, for error messages.
     key: Option<Vec<u8>>,
+    /// Of the last key's value.
+    lzf: Vec<u8>,
     ended: bool,
 }
 
@@ -57,7 +59,15 @@ impl<R: Read> Reader<R> {
         let mut source = FileSource::new(input, len);
         let version =
             read_version(&mut source).map_err(|cause| LoadError { offset: 0, key: None, cause })?;
-        Ok(Self { source, limits: *limits, version, db: 0, key: None, ended: false })
+        Ok(Self {
+            source,
+            limits: *limits,
+            version,
+            db: 0,
+            key: None,
+            lzf: Vec::new(),
+            ended: false,
+        })
     }
 
     pub fn version(&self) -> u16 {
@@ -122,9 +132,20 @@ impl<R: Read> Reader<R> {
         Ok(item)
     }
 
+    /// The last key's string as the file had it, if that was compressed. Otherwise empty.
+    pub fn take_lzf(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.lzf)
+    }
+
     fn read_key(&mut self, value_type: u8, metadata: KeyMetadata) -> Result<Item, RdbError> {
         let (db, key) = (self.db, self.source.owned_string()?);
-        match read_value(value_type, &mut self.source, &self.limits) {
+        self.lzf.clear();
+        let value = if value_type == super::format::value_type::STRING {
+            self.source.owned_string_and_lzf(|lzf| self.lzf = lzf.to_vec()).map(Value::String)
+        } else {
+            read_value(value_type, &mut self.source, &self.limits)
+        };
+        match value {
             Ok(value) => Ok(Item::Key { db, key, value, metadata }),
             Err(RdbError::EmptyCollection) => Ok(Item::EmptyKey { db, key }),
             Err(error) => {

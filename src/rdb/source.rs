@@ -4,7 +4,7 @@
 
 use super::error::RdbError;
 use super::format::length;
-use super::lzf;
+use crate::lzf;
 
 pub trait Source {
     fn remaining(&self) -> u64;
@@ -49,7 +49,7 @@ pub trait Source {
                 self.bytes(len)
             }
             encoding => {
-                read_encoded_string(encoding, self, scratch)?;
+                read_encoded_string(encoding, self, scratch, |_| {})?;
                 Ok(scratch)
             }
         }
@@ -57,6 +57,11 @@ pub trait Source {
 
     /// A string with no spare capacity.
     fn owned_string(&mut self) -> Result<Vec<u8>, RdbError> {
+        self.owned_string_and_lzf(|_| {})
+    }
+
+    /// The same, also showing `see_lzf` the compressed form if the string came in that.
+    fn owned_string_and_lzf(&mut self, see_lzf: impl FnOnce(&[u8])) -> Result<Vec<u8>, RdbError> {
         match self.byte()? {
             first @ ..length::INT_8 => {
                 let len = within(number_from(first, self)?, self.remaining())?;
@@ -64,7 +69,7 @@ pub trait Source {
             }
             encoding => {
                 let mut string = Vec::new();
-                read_encoded_string(encoding, self, &mut string)?;
+                read_encoded_string(encoding, self, &mut string, see_lzf)?;
                 Ok(string)
             }
         }
@@ -121,6 +126,7 @@ fn read_encoded_string(
     encoding: u8,
     source: &mut (impl Source + ?Sized),
     string: &mut Vec<u8>,
+    see_lzf: impl FnOnce(&[u8]),
 ) -> Result<(), RdbError> {
     string.clear();
     let integer = match encoding {
@@ -133,6 +139,7 @@ fn read_encoded_string(
                 return Err(RdbError::Malformed("LZF length"));
             }
             let compressed = source.bytes(compressed_len)?;
+            see_lzf(compressed);
             string.reserve_exact(len as usize);
             string.resize(len as usize, 0);
             return lzf::expand(compressed, string).ok_or(RdbError::Malformed("LZF string"));

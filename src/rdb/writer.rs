@@ -6,9 +6,9 @@ use crc_fast::Digest;
 
 use super::encode::ValueRef;
 use super::format::{CHECKSUM, WRITTEN_MAGIC, length, opcode};
-use super::lzf::Compressor;
 use super::reader::KeyMetadata;
 use super::sink::Sink;
+use crate::lzf::Compressor;
 
 const BUFFER_BYTES: usize = 128 * 1024;
 /// Shorter strings seldom shrink by more than LZF's own header.
@@ -41,7 +41,7 @@ impl<W: Write> Writer<W> {
     fn without_header(output: W, options: WriterOptions) -> Self {
         let digest = options.checksum.then(|| Digest::new(CHECKSUM));
         let output = BufWriter::with_capacity(BUFFER_BYTES, Checksummed { output, digest });
-        let compressor = options.compression.then(Compressor::new);
+        let compressor = options.compression.then(Compressor::default);
         Self { sink: FileSink { output, compressor }, db: None }
     }
 

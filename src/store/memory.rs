@@ -138,6 +138,18 @@ impl Store {
         self.budget.more_to_do
     }
 
+    /// For a key being loaded: once RAM is full, its value goes straight to the file, which spares
+    /// the search for a victim. `lzf` is the value as the dump compressed it, or empty.
+    pub fn swap_out_if_over_limit(&mut self, database: usize, key: &[u8], lzf: &[u8]) {
+        let limit = self.swap_threshold();
+        if let (Some(place), Some(vm)) =
+            (self.find(self.keyspace.table_of(database), key), &mut self.vm)
+            && alloc::used_bytes().saturating_sub(vm.storing_bytes()) > limit
+        {
+            vm.swap_out_new(&mut self.keyspace, place, lzf, self.now);
+        }
+    }
+
     fn make_room(&mut self) -> Admission {
         (self.budget.last_check_nanos, self.budget.more_to_do) = (self.now.steady_nanos, false);
         self.budget.calm_up_to = 0;

@@ -9,9 +9,38 @@ pub enum Codec {
     None = 0,
     Lz4 = 1,
     Deflate = 2,
+    /// Only for a string that a dump brought in this form.
+    Lzf = 3,
 }
 
-/// Deflate's limit; LZ4's is lower. A record that claims more is damaged.
+/// How a payload gets its stored form.
+#[derive(Clone, Copy)]
+pub enum Packing<'a> {
+    With(Codec),
+    /// It is at hand already.
+    Lzf(&'a [u8]),
+}
+
+impl From<Codec> for Packing<'_> {
+    fn from(codec: Codec) -> Self {
+        Self::With(codec)
+    }
+}
+
+impl Packing<'_> {
+    /// Appends `raw`, compressed, if that takes at most `worthwhile` bytes.
+    pub(super) fn append(self, raw: &[u8], worthwhile: usize, out: &mut Vec<u8>) -> Option<Codec> {
+        match self {
+            Self::With(codec) => codec.compress(raw, worthwhile, out).then_some(codec),
+            Self::Lzf(lzf) => (lzf.len() <= worthwhile).then(|| {
+                out.extend_from_slice(lzf);
+                Codec::Lzf
+            }),
+        }
+    }
+}
+
+/// Deflate's limit; the others' are lower. A record that claims more is damaged.
 pub(super) const GREATEST_RATIO: usize = 1032;
 /// LZ4 addresses its input with 32 bits.
 const LARGEST_INPUT: usize = i32::MAX as usize;
@@ -24,17 +53,16 @@ thread_local! {
 
 impl Codec {
     pub(super) fn from_bits(bits: u8) -> Option<Self> {
-        [Self::None, Self::Lz4, Self::Deflate].get(usize::from(bits)).copied()
+        [Self::None, Self::Lz4, Self::Deflate, Self::Lzf].get(usize::from(bits)).copied()
     }
 
-    /// Appends `raw`, compressed, if that takes at most `worthwhile` bytes.
-    pub(super) fn compress(self, raw: &[u8], worthwhile: usize, out: &mut Vec<u8>) -> bool {
+    fn compress(self, raw: &[u8], worthwhile: usize, out: &mut Vec<u8>) -> bool {
         if worthwhile == 0 || raw.len() > LARGEST_INPUT {
             return false;
         }
         let start = out.len();
         let length = match self {
-            Self::None => None,
+            Self::None | Self::Lzf => None,
             Self::Lz4 => {
                 out.resize(start + lz4_flex::block::get_maximum_output_size(raw.len()), 0);
                 lz4_flex::block::compress_into(raw, &mut out[start..]).ok()
@@ -55,6 +83,10 @@ impl Codec {
     pub(super) fn expand(self, stored: &[u8], raw_length: usize) -> Option<Vec<u8>> {
         let raw = match self {
             Self::None => stored.to_vec(),
+            Self::Lzf => {
+                let mut raw = vec![0; raw_length];
+                crate::lzf::expand(stored, &mut raw).map(|()| raw)?
+            }
             Self::Lz4 => lz4_flex::block::decompress(stored, raw_length).ok()?,
             Self::Deflate => INFLATER.with_borrow_mut(|inflater| {
                 let mut raw = Vec::with_capacity(raw_length);

@@ -13,7 +13,7 @@ mod record;
 mod transfer;
 
 pub use allocator::{Allocator, Placement};
-pub use codec::Codec;
+pub use codec::{Codec, Packing};
 pub use device::Device;
 pub use extent::{Extent, ExtentId, Location, Run, Runs};
 pub use file::{OpenError, SwapFile};

@@ -16,8 +16,8 @@
 
 use std::io;
 
-use super::Codec;
 use super::codec::GREATEST_RATIO;
+use super::{Codec, Packing};
 
 const MAGIC: u8 = 0xA7;
 const CHECKSUM_BYTES: usize = 4;
@@ -173,7 +173,7 @@ impl<'a> Record<'a> {
         out: &mut Vec<u8>,
         label: Label<'_>,
         payload: &[u8],
-        codec: Codec,
+        packing: impl Into<Packing<'a>>,
         page_size: usize,
     ) {
         let start = out.len();
@@ -193,7 +193,7 @@ impl<'a> Record<'a> {
         let plain_length = header_length - stored_length_at.len() + payload.len();
         let one_page_fewer = (plain_length - 1) / page_size * page_size;
         let worthwhile = one_page_fewer.saturating_sub(header_length).min(payload.len() / 8 * 7);
-        if codec.compress(payload, worthwhile, out) {
+        if let Some(codec) = packing.into().append(payload, worthwhile, out) {
             out[start + 5] |= (codec as u8) << 4;
             let mut stored_length = out.len() - start - header_length;
             for byte in &mut out[stored_length_at] {

@@ -8,8 +8,8 @@ use super::payload;
 use crate::alloc::free_in_background;
 use crate::keyspace::{TableId, Tick, Ticket};
 use crate::swapfile::{
-    self, Codec, Device, ExtentId, Geometry, Label, Location, PageWriter, Placement, ReadError,
-    Record, Run, Runs, Wait,
+    self, Codec, Device, ExtentId, Geometry, Label, Location, Packing, PageWriter, Placement,
+    ReadError, Record, Run, Runs, Wait,
 };
 use crate::values::{Resident, Value};
 
@@ -73,6 +73,8 @@ pub(super) struct Victim {
     pub database: usize,
     pub key: Range<usize>,
     pub value: Source,
+    /// The value already compressed, or empty.
+    pub lzf: Range<usize>,
 }
 
 pub(super) enum Source {
@@ -161,7 +163,7 @@ fn load(mut loads: Vec<Load>, disk: &Disk) -> Vec<Loaded> {
 fn encode(victims: Victims, codec: Codec, geometry: Geometry) -> Encoded {
     let Victims { list, copied, bytes } = victims;
     let (mut records, mut scratch) = (Vec::with_capacity(bytes + bytes / 8), Vec::new());
-    let append = |Victim { claim, database, key, value }| {
+    let append = |Victim { claim, database, key, value, lzf }| {
         let (kind, payload) = match &value {
             Source::Copied(text) => {
                 payload::encode(Resident::String(&copied[text.clone()]), &mut scratch)
@@ -170,7 +172,9 @@ fn encode(victims: Victims, codec: Codec, geometry: Geometry) -> Encoded {
         };
         let label = Label { database, key: &copied[key], kind, order: claim.ticket.0 };
         let start = records.len();
-        Record::append(&mut records, label, payload, codec, geometry.page_size as usize);
+        let packing =
+            if lzf.is_empty() { Packing::With(codec) } else { Packing::Lzf(&copied[lzf]) };
+        Record::append(&mut records, label, payload, packing, geometry.page_size as usize);
         (claim, start..records.len())
     };
     Encoded { list: list.into_iter().map(append).collect(), records, bytes }

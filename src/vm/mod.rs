@@ -132,6 +132,11 @@ impl Vm {
         self.waits.pinned_bytes()
     }
 
+    /// The RAM that will be free once the writes in progress have completed.
+    pub fn storing_bytes(&self) -> usize {
+        self.stores.bytes_in_flight()
+    }
+
     pub fn is_storing(&self) -> bool {
         self.stores.bytes_in_flight() > 0
     }
@@ -142,13 +147,15 @@ impl Vm {
     }
 
     pub fn has_jobs(&self) -> bool {
-        !self.jobs.is_empty() || self.stores.has_open_batch()
+        !self.jobs.is_empty() || self.is_threaded() && self.stores.has_open_batch()
     }
 
     /// The jobs that have come up since the last call. Always none in blocking mode.
     pub fn take_jobs(&mut self) -> impl Iterator<Item = Job> {
-        self.seal_loads();
-        self.seal_stores();
+        if self.is_threaded() {
+            self.seal_loads();
+            self.seal_stores();
+        }
         self.jobs.drain(..)
     }
 

@@ -9,6 +9,7 @@ use super::{Condition, Job, Vm};
 use crate::alloc::free_in_background;
 use crate::clock::Now;
 use crate::keyspace::{Backing, Group, Keyspace, Place, Ticket};
+use crate::swapfile::Codec;
 use crate::values::Resident;
 
 /// Big enough for one write to be efficient, small enough for several workers to have one.
@@ -109,12 +110,29 @@ impl Vm {
         Ok(())
     }
 
+    /// Starts writing a value that has just been created, if the file can take it.
+    /// `lzf` is a string's compressed form, or empty.
+    pub fn swap_out_new(&mut self, keyspace: &mut Keyspace, place: Place, lzf: &[u8], now: Now) {
+        let fits = self.health.may_fit(keyspace[place].value_bytes());
+        if fits && !self.is_saturated() && self.health.may_write(&self.pages, now) {
+            // LZF is as small and as quick to read as LZ4, so compressing again would gain nothing.
+            self.start_store(keyspace, place, if self.codec == Codec::Lz4 { lzf } else { &[] });
+            if !self.jobs.is_empty() {
+                self.run_jobs_if_blocking(keyspace, now);
+            }
+        }
+    }
+
     /// Drops a clean value at once, or starts writing a changed one.
     pub(super) fn swap_out(&mut self, keyspace: &mut Keyspace, place: Place) {
-        if keyspace[place].backing() != Backing::None {
-            self.stats.clean_swap_outs += 1;
-            return self.unload(keyspace, place);
+        if keyspace[place].backing() == Backing::None {
+            return self.start_store(keyspace, place, &[]);
         }
+        self.stats.clean_swap_outs += 1;
+        self.unload(keyspace, place);
+    }
+
+    fn start_store(&mut self, keyspace: &mut Keyspace, place: Place, lzf: &[u8]) {
         self.stores.issued += 1;
         let entry = &keyspace[place];
         let claim = Claim {
@@ -129,7 +147,7 @@ impl Vm {
             batch.copied.extend_from_slice(bytes);
             batch.copied.len() - bytes.len()..batch.copied.len()
         };
-        let key = copy(entry.key());
+        let (key, lzf) = (copy(entry.key()), copy(lzf));
         let value = keyspace.update(place, |entry| {
             entry.begin_store(claim.ticket);
             match (entry.share(), entry.value()) {
@@ -138,8 +156,14 @@ impl Vm {
                 (None, _) => unreachable!("a resident value is shareable or a short string"),
             }
         });
-        let bytes = claim.value_bytes + key.len() + VICTIM_OVERHEAD;
-        batch.list.push(Victim { claim, database: keyspace.database_of(place.table), key, value });
+        let bytes = claim.value_bytes + key.len() + lzf.len() + VICTIM_OVERHEAD;
+        batch.list.push(Victim {
+            claim,
+            database: keyspace.database_of(place.table),
+            key,
+            value,
+            lzf,
+        });
         batch.bytes += bytes;
         self.stores.in_flight_bytes += bytes;
         if batch.bytes >= BATCH_BYTES {

@@ -82,6 +82,7 @@ impl Vm {
         let excess = used.saturating_sub(self.stores.bytes_in_flight()).saturating_sub(limit);
         if excess == 0 {
             self.health.within_limit();
+            self.run_jobs_if_blocking(keyspace, now);
             return Relief::Done;
         }
         let mut hunt = Hunt {

@@ -230,9 +230,9 @@ impl Engine {
                 loading.tally.expired_keys += 1;
                 Ok(())
             }
-            Record::Key { database, key, value, metadata } => {
+            Record::Key { database, key, value, lzf, metadata } => {
                 loading.tally.keys += 1;
-                let outcome = self.restore_key(database, &key, value, metadata);
+                let outcome = self.restore_key(database, &key, value, &lzf, metadata);
                 outcome.map_err(|cause| LoadFault::Key { offset, key, cause })
             }
             Record::Library(source) => {
@@ -258,6 +258,7 @@ impl Engine {
         database: u64,
         key: &[u8],
         value: Value,
+        lzf: &[u8],
         metadata: KeyMetadata,
     ) -> Result<(), String> {
         let count = self.config.databases;
@@ -274,6 +275,7 @@ impl Engine {
             let idle_ms = metadata.idle_seconds.map(|seconds| seconds.saturating_mul(1000));
             db.set_usage(key, idle_ms, metadata.frequency);
         }
+        self.store.swap_out_if_over_limit(database as usize, key, lzf);
         Ok(())
     }
 

@@ -71,11 +71,13 @@ pub struct Compressor {
     output: Vec<u8>,
 }
 
-impl Compressor {
-    pub fn new() -> Self {
+impl Default for Compressor {
+    fn default() -> Self {
         Self { last_seen: Box::new([0; _]), output: Vec::new() }
     }
+}
 
+impl Compressor {
     /// The compressed form of `input`, if it takes at most `max_len` bytes.
     pub fn compress(&mut self, input: &[u8], max_len: usize) -> Option<&[u8]> {
         u32::try_from(input.len()).ok()?;
@@ -180,7 +182,7 @@ mod tests {
 
     #[test]
     fn agrees_with_the_lzf_crate_in_both_directions() {
-        let (mut random, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::new());
+        let (mut random, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::default());
         for len in (1..400).chain([9_000, 70_000, 200_000]) {
             let plain = repetitive(&mut random, len);
             let ours = compressor.compress(&plain, usize::MAX).unwrap();
@@ -197,12 +199,12 @@ mod tests {
     fn noise_is_not_worth_compressing() {
         let mut noise = [0; 1000];
         fastrand::Rng::with_seed(2).fill(&mut noise);
-        assert_eq!(Compressor::new().compress(&noise, noise.len()), None);
+        assert_eq!(Compressor::default().compress(&noise, noise.len()), None);
     }
 
     #[test]
     fn the_ratio_limit_admits_the_densest_stream() {
-        let len = Compressor::new().compress(&[0; 1 << 20], usize::MAX).unwrap().len();
+        let len = Compressor::default().compress(&[0; 1 << 20], usize::MAX).unwrap().len();
         assert!((1 << 20..(1 << 20) + 1000).contains(&max_expanded_len(len)));
     }
 }

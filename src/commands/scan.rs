@@ -13,6 +13,8 @@ pub(super) struct ScanOptions<'a> {
 
 pub(super) fn parse_cursor(args: &mut Args<'_>) -> Result<u64, CommandError> {
     let text = str::from_utf8(args.bytes()?).map_err(|_| CommandError::InvalidCursor)?;
+    // Redis reads an empty cursor as 0.
+    let text = if text.is_empty() { "0" } else { text };
     text.parse().or(text.parse().map(i64::cast_unsigned)).map_err(|_| CommandError::InvalidCursor)
 }
 

@@ -65,3 +65,14 @@ fn keys_expire_unasked_and_unread() {
         assert_eq!((client.stat("expired_keys"), client.stat("vm_stats_swappin_count")), (9999, 0));
     });
 }
+
+#[test]
+fn an_empty_cursor_starts_a_scan() {
+    in_both_modes("", |server| {
+        server.client().script(
+            "SADD s a => :1
+             SSCAN s '' => [0 [a]]
+             SSCAN s ' 0' => -ERR invalid cursor",
+        );
+    });
+}

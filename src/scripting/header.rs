@@ -33,16 +33,18 @@ struct Header<'a> {
     body: &'a [u8],
 }
 
-/// `source` starts after the `#!`.
 fn split(source: &[u8]) -> Option<Header<'_>> {
     let (line, body) = source.split_at(memchr::memchr(b'\n', source)?);
     let mut options = words::split(line).ok()?.into_iter();
-    Some(Header { engine: options.next().unwrap_or_default(), options: options.collect(), body })
+    let engine = options.next()?.strip_prefix(b"#!")?.to_vec();
+    Some(Header { engine, options: options.collect(), body })
 }
 
 /// A script's flags, if it has a header, and its code.
 pub(super) fn of_script(source: &[u8]) -> Result<(Option<ScriptFlags>, &[u8]), ScriptError> {
-    let Some(source) = source.strip_prefix(b"#!") else { return Ok((None, source)) };
+    if !source.starts_with(b"#!") {
+        return Ok((None, source));
+    }
     let Header { engine, options, body } = split(source).ok_or(ScriptError::Shebang)?;
     if engine != b"lua" {
         return Err(ScriptError::ShebangEngine(format!("#!{}", lossy(&engine)).into()));
@@ -62,7 +64,9 @@ pub(super) fn of_script(source: &[u8]) -> Result<(Option<ScriptFlags>, &[u8]), S
 
 /// A library's name and its code.
 pub(super) fn of_library(source: &[u8]) -> Result<(Box<str>, &[u8]), ScriptError> {
-    let source = source.strip_prefix(b"#!").ok_or(ScriptError::NoMetadata)?;
+    if !source.starts_with(b"#!") {
+        return Err(ScriptError::NoMetadata);
+    }
     let Header { engine, options, body } = split(source).ok_or(ScriptError::Metadata)?;
     let mut name = None;
     for option in &options {

@@ -16,7 +16,7 @@ pub struct Family {
 
 const STRINGS: &str = "SET string:{k}:{m} value:{n}";
 
-pub const FAMILIES: [Family; 14] = [
+pub const FAMILIES: [Family; 16] = [
     Family {
         name: "strings",
         fill: STRINGS,
@@ -141,6 +141,21 @@ pub const FAMILIES: [Family; 14] = [
         fill: "RPUSH numbers:{k} {n}",
         small: &[],
         both: &["SORT numbers:{k} LIMIT 0 10"],
+    },
+    Family {
+        name: "scripts of one call",
+        fill: "SET string:{k}:{m} value:{n}; SCRIPT LOAD return(redis.call('get',KEYS[1]))",
+        small: &["EVALSHA c77382aa965ed715a9230ae8a1d2409e254c2b00 1 string:{k}:{m}"],
+        both: &[],
+    },
+    Family {
+        name: "scripts of three calls and JSON",
+        fill: "SET job:{k}:{m} [\"mail\",{n},true,[{k},{m}]]; SCRIPT LOAD \
+               return(redis.call('set',KEYS[1],cjson.encode(\
+               cjson.decode(redis.call('get',KEYS[1])))))a\
+               nd(redis.call('incrby',KEYS[2],ARGV[1]))",
+        small: &["EVALSHA 9b351717246e1407c28ce06163b5e00e79c7b9ae 2 job:{k}:{m} counter:{k} 1"],
+        both: &[],
     },
     Family { name: "scan", fill: STRINGS, small: &["SCAN 0 COUNT 100"], both: &[] },
     Family {

@@ -39,16 +39,7 @@ impl Engine {
             attendant(self, caller);
             self.scripts.attendant = Some(attendant);
         }
-        if self.is_stopped {
-            // Its script's writes are lost, so it must not be told anything.
-            self.clients[caller].kill();
-        }
         self.is_stopped || self.scripts.busy.as_ref().is_some_and(|busy| busy.is_killed)
-    }
-
-    pub(super) fn end_busy(&mut self) {
-        self.scripts.busy = None;
-        tracing::info!("The slow script has ended.");
     }
 
     /// Takes the place of the usual dispatch, which could evict keys or move the store's time on.

@@ -81,8 +81,12 @@ impl Engine {
         (self.effects.may_block, self.effects.is_in_script) = (may_block, false);
         self.scripts.idle_client = self.clients.remove_unlisted(id);
         self.scripts.idle_client.iter_mut().for_each(Client::drop_replies);
-        if self.scripts.busy.is_some() {
-            self.end_busy();
+        if self.scripts.busy.take().is_some() {
+            tracing::info!("The slow script has ended.");
+        }
+        if self.is_stopped && !may_block {
+            // The writes of its whole transaction are lost, so it must not hear of them.
+            self.clients[caller].kill();
         }
         Ok(outcome?)
     }

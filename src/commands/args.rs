@@ -1,5 +1,7 @@
 //! Reads a command's arguments from left to right, with Redis's errors.
 
+use std::time::Duration;
+
 use super::{CommandError, CommandResult};
 use crate::number::{parse_float, parse_integer};
 use crate::resp::Request;
@@ -92,6 +94,13 @@ impl<'a> Args<'a> {
     pub fn limit(&mut self, option: &'static str) -> Result<usize, CommandError> {
         let limit = self.at_least(0, CommandError::LimitNegative(option))?;
         Ok(if limit == 0 { usize::MAX } else { limit })
+    }
+
+    pub fn timeout_in_millis(&mut self) -> Result<Duration, CommandError> {
+        let millis = parse_integer(self.bytes()?)
+            .ok_or(CommandError::InvalidMillis("not an integer or out of range"))?;
+        let millis = millis.try_into().map_err(|_| CommandError::InvalidMillis("negative"))?;
+        Ok(Duration::from_millis(millis))
     }
 
     /// Takes the next `count` arguments, if there are that many.

@@ -7,9 +7,9 @@ use crate::number::parse_float;
 use crate::resp::Request;
 use crate::values::Kind;
 
-/// How long a command may wait. `None` is for ever.
+/// How long a command may wait. Zero is for ever.
 #[derive(Clone, Copy)]
-pub(super) struct Timeout(Option<Duration>);
+pub(super) struct Timeout(Duration);
 
 impl Timeout {
     /// Reads seconds, rounded up to a millisecond so that only zero means for ever.
@@ -22,7 +22,7 @@ impl Timeout {
         if (millis as i64).checked_add(cx.db.unix_ms().max(1)).is_none() {
             return Err(CommandError::TimeoutOutOfRange);
         }
-        Ok(Self((millis > 0.0).then(|| Duration::from_millis(millis as u64))))
+        Ok(Self(Duration::from_millis(millis as u64)))
     }
 
     /// Takes all of `key [key ...] timeout`.
@@ -43,8 +43,7 @@ impl Timeout {
         kind: Kind,
     ) -> CommandResult {
         if cx.effects.may_block {
-            let keys = keys.into_iter().map(<[u8]>::to_vec).collect();
-            cx.effects.block = Some(Block { keys, kind, timeout: self.0 });
+            cx.effects.block = Some(Block::new(keys, kind, self.0));
         } else {
             cx.reply.null_array();
         }

@@ -23,6 +23,23 @@ pub struct Block {
     pub kind: Kind,
     /// `None` waits for ever.
     pub timeout: Option<Duration>,
+    /// Whether it is also run again, to fail, when a key goes or changes its type.
+    pub needs_its_keys: bool,
+    /// In place of a request whose meaning would shift while it waits.
+    pub run_again_as: Option<OwnedRequest>,
+}
+
+impl Block {
+    /// A `timeout` of zero is for ever.
+    pub fn new<'k>(
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        kind: Kind,
+        timeout: Duration,
+    ) -> Self {
+        let keys = keys.into_iter().map(<[u8]>::to_vec).collect();
+        let timeout = Some(timeout).filter(|timeout| !timeout.is_zero());
+        Self { keys, kind, timeout, needs_its_keys: false, run_again_as: None }
+    }
 }
 
 /// What a handler asks of the engine, beyond its reply.

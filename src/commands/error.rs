@@ -195,7 +195,7 @@ pub enum CommandError {
     #[error("ERR could not decode requested zset member")]
     NoSuchGeoMember,
     #[error("ERR COUNT must be > 0")]
-    GeoCountNotPositive,
+    CountOptionNotPositive,
     #[error("ERR the ANY argument requires COUNT argument")]
     AnyWithoutCount,
     #[error("ERR {0} is not compatible with WITHDIST, WITHHASH and WITHCOORD options")]
@@ -204,6 +204,75 @@ pub enum CommandError {
     GeoNeedsCentre(&'static str),
     #[error("ERR exactly one of BYRADIUS and BYBOX can be specified for {0}")]
     GeoNeedsShape(&'static str),
+
+    // Streams.
+    #[error("ERR Invalid stream ID specified as stream command argument")]
+    InvalidStreamId,
+    #[error("ERR invalid {0} ID for the interval")]
+    StreamInterval(&'static str),
+    #[error("ERR The ID specified in XADD must be greater than 0-0")]
+    StreamIdZero,
+    #[error("ERR The ID specified in XADD is equal or smaller than the target stream top item")]
+    StreamIdTooSmall,
+    #[error("ERR The stream has exhausted the last possible ID, unable to add more items")]
+    StreamExhausted,
+    #[error("ERR Elements are too large to be stored")]
+    StreamEntryTooLarge,
+    #[error("ERR The {0} argument must be >= 0.")]
+    TrimNegative(&'static str),
+    #[error("ERR syntax error, MAXLEN and MINID options at the same time are not compatible")]
+    TrimTwoThresholds,
+    #[error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy")]
+    TrimLimitAlone,
+    #[error("ERR syntax error, LIMIT cannot be used without the special ~ option")]
+    TrimLimitExact,
+    #[error("ERR syntax error, XTRIM must be called with a trimming strategy")]
+    TrimWithoutThreshold,
+    #[error("ERR The ID specified in XSETID is smaller than {0}")]
+    SetIdBelow(&'static str),
+    #[error("ERR entries_added must be positive")]
+    EntriesAddedNegative,
+    #[error("ERR The entries_added specified in XSETID is smaller than the target stream length")]
+    EntriesAddedTooFew,
+    #[error(
+        "ERR Unbalanced '{0}' list of streams: for each stream key an ID or '{1}' must be \
+         specified."
+    )]
+    UnbalancedStreams(&'static str, char),
+    #[error("ERR {0} command is not allowed with BLOCK option from scripts")]
+    BlockInScript(&'static str),
+
+    // Consumer groups.
+    #[error("ERR The {0} option is only supported by XREADGROUP. You called XREAD instead.")]
+    OnlyForGroups(&'static str),
+    #[error("ERR Missing GROUP option for XREADGROUP")]
+    MissingGroupOption,
+    #[error(
+        "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> \
+         <consumer> option."
+    )]
+    NewEntriesWithoutGroup,
+    #[error(
+        "ERR The $ ID is meaningless in the context of XREADGROUP: you want to read the history of \
+         this consumer by specifying a proper ID, or use the > ID to get new messages. The $ ID \
+         would just return an empty result set."
+    )]
+    LastIdWithGroup,
+    #[error("NOGROUP No such {0}")]
+    NoGroup(Box<str>),
+    #[error("BUSYGROUP Consumer Group name already exists")]
+    BusyGroup,
+    #[error(
+        "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to \
+         use the MKSTREAM option to create an empty stream automatically."
+    )]
+    GroupNeedsKey,
+    #[error("ERR value for ENTRIESREAD must be positive or -1")]
+    EntriesReadNegative,
+    #[error("ERR Invalid {0} argument for {command}", command = .1.to_uppercase())]
+    ClaimArgument(&'static str, &'static str),
+    #[error("ERR Unrecognized XCLAIM option '{0}'")]
+    ClaimOption(Box<str>),
 
     // Transactions and pub/sub.
     #[error("ERR MULTI calls can not be nested")]
@@ -406,6 +475,16 @@ impl CommandError {
     pub fn subcommand_syntax(name: &'static str) -> Self {
         let (command, subcommand) = name.split_once('|').unwrap_or((name, name));
         Self::SubcommandMisused(subcommand, command.to_uppercase().into())
+    }
+
+    pub fn no_group(key: &[u8], group: &[u8]) -> Self {
+        let (key, group) = (Self::quote(key), Self::quote(group));
+        Self::NoGroup(format!("consumer group '{group}' for key name '{key}'").into())
+    }
+
+    pub fn no_key_or_group(key: &[u8], group: &[u8], ending: &str) -> Self {
+        let (key, group) = (Self::quote(key), Self::quote(group));
+        Self::NoGroup(format!("key '{key}' or consumer group '{group}'{ending}").into())
     }
 
     pub fn unknown_command<'a>(name: &[u8], words: impl Iterator<Item = &'a [u8]>) -> Self {

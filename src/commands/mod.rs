@@ -30,6 +30,7 @@ mod sets;
 mod sort;
 mod sorted_sets;
 mod spec;
+mod streams;
 mod strings;
 pub mod usage;
 
@@ -59,4 +60,5 @@ pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Set, set_algebra::COMMANDS),
     (Family::SortedSet, sorted_sets::COMMANDS),
     (Family::Geo, geo::COMMANDS),
+    (Family::Stream, streams::COMMANDS),
 ];

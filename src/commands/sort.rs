@@ -206,7 +206,7 @@ fn copy_elements(source: Option<Resident<'_>>, options: &Options<'_>) -> Texts {
             set.iter().skip(options.offset).take(options.count).collect()
         }
         Value::Set(set) => set.iter().collect(),
-        Value::String(_) | Value::Hash(_) => Texts::default(),
+        Value::String(_) | Value::Hash(_) | Value::Stream(_) => Texts::default(),
     }
 }
 

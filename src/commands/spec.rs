@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Keyword;
 use crate::number::parse_integer;
 use crate::resp::Request;
 use crate::values::Kind;
@@ -101,6 +102,7 @@ pub enum Family {
     Set,
     SortedSet,
     Geo,
+    Stream,
     Connection,
     Server,
     Transactions,
@@ -117,6 +119,7 @@ impl Family {
             Self::Hash => &[Kind::Hash],
             Self::Set => &[Kind::Set],
             Self::SortedSet | Self::Geo => &[Kind::SortedSet, Kind::Set],
+            Self::Stream => &[Kind::Stream],
             Self::Generic
             | Self::Connection
             | Self::Server
@@ -149,6 +152,8 @@ pub enum Positions {
     Counted(usize),
     /// Found by reading the options.
     Found(fn(Request<'_>) -> Range<usize>),
+    /// The first half of what follows the option STREAMS, which is usually at this index or later.
+    AfterStreams(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -175,6 +180,10 @@ impl Needs {
         KeySpec { positions: Positions::Counted(index), needs: self }
     }
 
+    pub const fn after_streams(self, usual_index: usize) -> KeySpec {
+        KeySpec { positions: Positions::AfterStreams(usual_index), needs: self }
+    }
+
     pub const fn found_by(self, find: fn(Request<'_>) -> Range<usize>) -> KeySpec {
         KeySpec { positions: Positions::Found(find), needs: self }
     }
@@ -199,7 +208,24 @@ impl KeySpec {
                 (index + 1..index + 1 + count, 1)
             }
             Positions::Found(find) => (find(request), 1),
+            Positions::AfterStreams(_) => (stream_keys(request), 1),
         };
         indexes.step_by(step).map_while(move |index| request.get(index))
     }
+}
+
+/// Steps over the other options, since a group or a consumer may be called `streams` too.
+fn stream_keys(request: Request<'_>) -> Range<usize> {
+    let mut index = 1;
+    while let Some(word) = request.get(index) {
+        index += 1;
+        match (Keyword::new(word).as_bytes(), request.len() - index) {
+            (b"streams", left) if left % 2 == 0 => return index..index + left / 2,
+            (b"count" | b"block", _) => index += 1,
+            (b"group", _) => index += 2,
+            (b"noack", _) => {}
+            _ => break,
+        }
+    }
+    0..0
 }

@@ -100,9 +100,7 @@ without_effect! {
         "replica-serve-stale-data" | "slave-serve-stale-data": YesNo => "yes",
         "shutdown-timeout": COUNT => "10",
     }
-    "Tunes streams or client-side caching" {
-        "stream-node-max-bytes": SIZE => "4096",
-        "stream-node-max-entries": COUNT => "100",
+    "Tunes client-side caching" {
         "tracking-table-max-keys": COUNT => "1000000",
     }
     "Tunes ACL users or TLS" {

@@ -232,6 +232,10 @@ settings! {
     /// The longest member in a packed sorted set.
     "zset-max-listpack-value" | "zset-max-ziplist-value", Mutable, Size(0, LONG_MAX) =>
         zset_max_listpack_value: usize = 64;
+    /// The most bytes in one chunk of a stream, or 0 for no limit.
+    "stream-node-max-bytes", Mutable, Size(0, LONG_MAX) => stream_node_max_bytes: usize = 4096;
+    /// The most entries in one chunk of a stream, or 0 for no limit.
+    "stream-node-max-entries", Mutable, Number(0, LONG_MAX) => stream_node_max_entries: usize = 100;
     /// The largest HyperLogLog kept in the sparse form.
     "hll-sparse-max-bytes", Mutable, Size(0, LONG_MAX) => hll_sparse_max_bytes: usize = 3000;
 }

@@ -34,6 +34,8 @@ pub(super) struct Blocked {
     /// Keys that have a queue and have changed.
     ready: IndexSet<DatabaseKey, ahash::RandomState>,
     tickets: u64,
+    /// How many clients must hear that a key has gone.
+    needing_keys: usize,
 }
 
 impl Blocked {
@@ -49,8 +51,13 @@ impl Blocked {
         self.queues.key_count()
     }
 
+    pub fn has_any_that_need_keys(&self) -> bool {
+        self.needing_keys > 0
+    }
+
     pub fn add(&mut self, id: ClientId, waiting: Waiting) {
         self.tickets += 1;
+        self.needing_keys += usize::from(waiting.block.needs_its_keys);
         let (ticket, queues) = ((self.tickets, id), self.queues.of(waiting.database));
         waiting.block.keys.iter().for_each(|key| queues.add(key, ticket));
         self.deadlines.extend(waiting.deadline.map(|deadline| (deadline, id)));
@@ -63,6 +70,7 @@ impl Blocked {
 
     pub fn remove(&mut self, id: ClientId) {
         let Some((ticket, waiting)) = self.clients.remove(&id) else { return };
+        self.needing_keys -= usize::from(waiting.block.needs_its_keys);
         let queues = self.queues.of(waiting.database);
         waiting.block.keys.iter().for_each(|key| queues.remove(key, &ticket));
         if let Some(deadline) = waiting.deadline {
@@ -76,7 +84,7 @@ impl Blocked {
         }
     }
 
-    /// For when any key of the database may have appeared.
+    /// For when any key of the database may have appeared or gone.
     pub fn note_replaced(&mut self, database: usize) {
         self.ready.extend(self.queues.keys_in(database).map(|key| (database, key.into())));
     }

@@ -13,14 +13,15 @@ use crate::resp::Request;
 impl Engine {
     /// A client that is blocked already keeps its place and its deadline.
     #[cold]
-    pub(super) fn block(&mut self, id: ClientId, row: Row, request: Request<'_>, block: Block) {
+    pub(super) fn block(&mut self, id: ClientId, row: Row, request: Request<'_>, mut block: Block) {
         let client = &mut self.clients[id];
         if client.state != State::Ready {
             return;
         }
         client.state = State::Blocked;
         let deadline = block.timeout.map(|timeout| self.now.after(timeout));
-        let (request, database) = (request.to_owned(), client.database);
+        let request = block.run_again_as.take().unwrap_or_else(|| request.to_owned());
+        let database = client.database;
         self.blocked.add(id, Waiting { row, request, database, block, deadline });
         self.update_observation();
     }
@@ -36,12 +37,14 @@ impl Engine {
     #[cold]
     fn serve_queue(&mut self, database: usize, key: &[u8]) {
         let mut previous = None;
-        while let Some(ticket @ (_, id)) = self.blocked.next_in_queue(database, key, previous)
-            && let Some(kind) = self.store.db(database).peek(key).map(|entry| entry.kind())
-        {
+        while let Some(ticket @ (_, id)) = self.blocked.next_in_queue(database, key, previous) {
+            let kind = self.store.db(database).peek(key).map(|entry| entry.kind());
+            if kind.is_none() && !self.blocked.has_any_that_need_keys() {
+                break;
+            }
             previous = Some(ticket);
-            let Some(waiting) = self.waiting(id).filter(|waiting| waiting.block.kind == kind)
-            else {
+            let concerns = |block: &Block| block.needs_its_keys || Some(block.kind) == kind;
+            let Some(waiting) = self.waiting(id).filter(|waiting| concerns(&waiting.block)) else {
                 continue;
             };
             self.end_wait(id, |engine| engine.invoke(id, waiting.row, waiting.request.borrow()));

@@ -94,8 +94,6 @@ impl Engine {
             .map(Box::from)
             .collect();
         changing.iter().for_each(|key| self.watches.note_change(database, key));
-        if source.is_some() {
-            self.blocked.note_replaced(database);
-        }
+        self.blocked.note_replaced(database);
     }
 }

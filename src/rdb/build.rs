@@ -17,7 +17,7 @@ const BATCH_BYTES: usize = 32 * 1024;
 /// a hash, or one and a binary score for a sorted set.
 pub fn extend(collection: &mut Value, rows: &mut &[u8], limits: &Limits) {
     match collection {
-        Value::String(_) => {}
+        Value::String(_) | Value::Stream(_) => {}
         Value::List(list) => {
             iter::from_fn(|| plain_string(rows)).for_each(|row| list.push_back(row, limits));
         }
@@ -34,7 +34,7 @@ pub fn extend(collection: &mut Value, rows: &mut &[u8], limits: &Limits) {
 
 pub fn row_count(collection: &Value) -> usize {
     match collection {
-        Value::String(_) => 0,
+        Value::String(_) | Value::Stream(_) => 0,
         Value::List(list) => list.len(),
         Value::Set(set) => set.len(),
         Value::Hash(hash) => hash.len(),

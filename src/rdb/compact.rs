@@ -1,5 +1,5 @@
 //! Redis's compact containers, which a dump stores as single strings: listpack, ziplist, zipmap
-//! and intset. We only read them.
+//! and intset. This reads them.
 //!
 //! Every redundant field (sizes, counts, backward links) is checked, as Redis does when it
 //! sanitizes a payload. Integers are handed on as their digits.
@@ -18,7 +18,7 @@ pub enum Container {
     Intset,
 }
 
-enum Entry<'a> {
+pub enum Entry<'a> {
     Bytes(&'a [u8]),
     Integer(i64),
 }
@@ -49,8 +49,20 @@ impl Container {
     }
 }
 
+pub fn listpack_entries(bytes: &[u8]) -> Result<Vec<Entry<'_>>, RdbError> {
+    let mut entries = Vec::new();
+    let walked = walk_listpack(bytes, |entry| {
+        entries.push(entry);
+        Some(())
+    });
+    walked.map(|()| entries).ok_or(RdbError::Malformed("listpack"))
+}
+
 /// `size:4 count:2 (entry, its size in 7-bit groups)… END`
-fn walk_listpack(bytes: &[u8], mut visit: impl FnMut(Entry<'_>) -> Option<()>) -> Option<()> {
+fn walk_listpack<'a>(
+    bytes: &'a [u8],
+    mut visit: impl FnMut(Entry<'a>) -> Option<()>,
+) -> Option<()> {
     let mut rest = bytes.strip_suffix(&[END])?;
     let (size, declared_count) = (unsigned(&mut rest, 4)?, unsigned(&mut rest, 2)?);
     let mut count = 0;

@@ -2,9 +2,11 @@
 
 use super::build::{self, Builder};
 use super::compact::Container;
+use super::encode::ValueRef;
 use super::error::RdbError;
 use super::format::{list_node, text_score, value_type as types};
 use super::source::{Source, plain_string};
+use super::stream::{Layout, read_stream};
 use crate::values::{Hash, Limits, List, Set, SortedSet, Value};
 
 /// Reads a type byte and body from any server, which must be all of `encoded`.
@@ -30,6 +32,7 @@ pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> 
         (types::HASH, false) => Value::Hash(Hash::large()),
         (types::ZSET, true) => Value::SortedSet(SortedSet::default()),
         (types::ZSET, false) => Value::SortedSet(SortedSet::large()),
+        (types::SWAPPED_STREAM, _) => return read_stream(Layout::Swap, &mut rows),
         _ => return decode_value(encoded, &Limits::NONE),
     };
     let count = rows.count()?;
@@ -38,6 +41,17 @@ pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> 
         return Err(RdbError::Malformed("collection"));
     }
     Ok(collection)
+}
+
+/// Rewrites what [`encode_value`](super::encode_value) made so that any server can read it. That
+/// changes only a stream.
+pub fn make_portable(encoded: &mut Vec<u8>) -> Result<(), RdbError> {
+    if let Some(mut body) = encoded.strip_prefix(&[types::SWAPPED_STREAM]) {
+        let stream = read_stream(Layout::Swap, &mut body)?;
+        encoded.clear();
+        ValueRef::Value(&stream).encode(encoded);
+    }
+    Ok(())
 }
 
 /// The string in what [`encode_value`](super::encode_value) made of one, without a copy. `None` for
@@ -72,11 +86,13 @@ pub fn read_value(
         types::ZSET_LISTPACK => (zset(), Listpack),
         types::MODULE | types::MODULE_PRERELEASE => return Err(module_error(source.number()?)),
         types::ARRAY => return Err(RdbError::Unsupported("arrays")),
-        _ if types::STREAMS.contains(&value_type) => return Err(RdbError::Unsupported("streams")),
         _ if types::HASHES_WITH_FIELD_EXPIRY.contains(&value_type) => {
             return Err(RdbError::Unsupported("hash-field expiry"));
         }
-        _ => return Err(RdbError::UnknownType(value_type)),
+        _ => {
+            let layout = Layout::of_type(value_type).ok_or(RdbError::UnknownType(value_type))?;
+            return read_stream(layout, source);
+        }
     };
     let mut builder = Builder::new(empty, limits);
     container.for_each(source.string(&mut Vec::new())?, |entry| builder.push(entry))?;

@@ -6,12 +6,19 @@
 use super::decode::decode_string;
 use super::format::value_type;
 use super::sink::Sink;
+use super::stream::{Layout, put_stream};
 use crate::number::parse_integer;
 use crate::values::{Resident, Set, Value};
 
-/// Appends the type byte and body of `value`, uncompressed.
+/// Appends the type byte and body of `value`, uncompressed, for the swap file. A stream gets a
+/// layout of our own, which is close to a copy and loses nothing.
 pub fn encode_value(value: &Value, output: &mut Vec<u8>) {
-    ValueRef::Value(value).encode(output);
+    if let Value::Stream(stream) = value {
+        output.push(value_type::SWAPPED_STREAM);
+        let Ok(()) = put_stream(stream, Layout::Swap, output);
+    } else {
+        ValueRef::Value(value).encode(output);
+    }
 }
 
 /// A value to write, in whichever shape the caller has it.
@@ -19,7 +26,7 @@ pub fn encode_value(value: &Value, output: &mut Vec<u8>) {
 pub enum ValueRef<'a> {
     Value(&'a Value),
     String(&'a [u8]),
-    /// What [`encode_value`] made. A collection is copied through unread.
+    /// What [`Self::encode`] made. A collection is copied through unread.
     Encoded(&'a [u8]),
 }
 
@@ -47,6 +54,7 @@ impl<'a> ValueRef<'a> {
             Self::Value(Value::Set(set)) if set.is_intset() => &[value_type::SET_INTSET],
             Self::Value(Value::Set(_)) => &[value_type::SET],
             Self::Value(Value::SortedSet(_)) => &[value_type::ZSET],
+            Self::Value(Value::Stream(_)) => &[value_type::STREAM],
             Self::Encoded(encoded) => encoded.get(..1).unwrap_or_default(),
         }
     }
@@ -66,6 +74,7 @@ impl<'a> ValueRef<'a> {
 fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
     match value {
         Value::String(string) => sink.put_string(string),
+        Value::Stream(stream) => put_stream(stream, Layout::Redis70, sink),
         Value::List(list) => {
             sink.put_number(list.len() as u64)?;
             list.iter().try_for_each(|element| sink.put_string(&element))

@@ -48,7 +48,10 @@ pub mod value_type {
     pub const ZSET_LISTPACK: u8 = 17;
     pub const LIST_OF_NODES: u8 = 18;
     pub const SET_LISTPACK: u8 = 20;
-    pub const STREAMS: [u8; 5] = [15, 19, 21, 26, 27];
+    /// The one of the streams' layouts that we write.
+    pub const STREAM: u8 = 19;
+    /// Ours, and only for the swap file.
+    pub const SWAPPED_STREAM: u8 = 200;
     /// Valkey uses only the first.
     pub const HASHES_WITH_FIELD_EXPIRY: [u8; 4] = [22, 23, 24, 25];
     pub const ARRAY: u8 = 28;

@@ -10,13 +10,15 @@ mod encode;
 mod error;
 mod file_source;
 mod format;
+mod listpack;
 mod payload;
 mod reader;
 mod sink;
 mod source;
+mod stream;
 mod writer;
 
-pub use decode::{decode_string, decode_value, decode_value_as};
+pub use decode::{decode_string, decode_value, decode_value_as, make_portable};
 pub use encode::{ValueRef, encode_value};
 pub use error::{LoadError, RdbError, RestoreError};
 pub use payload::{dump_libraries, dump_payload, restore_libraries, restore_payload};

@@ -40,6 +40,10 @@ impl Event {
     pub const fn sorted_set(name: &'static str) -> Self {
         Self { class: KeyspaceEvents::SORTED_SET, name }
     }
+
+    pub const fn stream(name: &'static str) -> Self {
+        Self { class: KeyspaceEvents::STREAM, name }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,6 @@
 //! Lets a handler ask for a value by its type.
 
-use crate::values::{Hash, Kind, List, Resident, Set, SortedSet, Value};
+use crate::values::{Hash, Kind, List, Resident, Set, SortedSet, Stream, Value};
 
 pub trait Collection: Default + 'static {
     const KIND: Kind;
@@ -28,7 +28,7 @@ macro_rules! collections {
             }
 
             fn into_value(self) -> Value {
-                Value::$name(self)
+                Value::$name(self.into())
             }
 
             #[inline]
@@ -39,4 +39,4 @@ macro_rules! collections {
     )+};
 }
 
-collections!(List, Hash, Set, SortedSet);
+collections!(List, Hash, Set, SortedSet, Stream);

@@ -161,7 +161,7 @@ impl<'a> Db<'a> {
         Ok(place.and_then(|place| T::of_mut(self.store.value_mut(place)?)))
     }
 
-    /// Creates an empty collection if there is none, which the caller must then not leave empty.
+    /// Creates an empty collection if there is none, which only a stream may then stay.
     #[inline]
     pub fn write_or_create<T: Collection>(&mut self, key: &[u8]) -> Result<&mut T, StoreError> {
         let value = self.value_or_create(key, T::KIND, || T::default().into_value())?;
@@ -241,6 +241,12 @@ impl<'a> Db<'a> {
     pub fn changed(&mut self, key: &[u8], event: Event) {
         self.store.changes.count += 1;
         self.store.changes.note(self.index, key, event);
+    }
+
+    /// Reports a change that only persistence hears of, such as a delivery to a stream's consumer.
+    #[inline]
+    pub fn changed_unannounced(&mut self) {
+        self.store.changes.count += 1;
     }
 
     /// Reports that elements were removed, and deletes the key if there are none `left`.

@@ -94,6 +94,8 @@ impl Store {
             sorted_set_max_entries: config.zset_max_listpack_entries,
             sorted_set_max_value: config.zset_max_listpack_value,
             list_max_size: config.list_max_listpack_size,
+            stream_max_entries: config.stream_node_max_entries,
+            stream_max_bytes: config.stream_node_max_bytes,
         };
         (self.usage, self.evictor) = (Usage::new(config), Evictor::new(config));
         self.budget.configure(config);

@@ -1,6 +1,7 @@
 //! How large each type of collection may grow before it leaves its packed form.
 
-/// The `*-max-listpack-*` and `set-max-intset-entries` settings. Lengths are in bytes.
+/// The `*-max-listpack-*`, `set-max-intset-entries` and `stream-node-*` settings. Lengths are in
+/// bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub hash_max_entries: usize,
@@ -12,6 +13,9 @@ pub struct Limits {
     pub sorted_set_max_value: usize,
     /// A number of elements, or -1 to -5 for 4 to 64 kB.
     pub list_max_size: i64,
+    /// For each chunk of a stream. Zero means no limit.
+    pub stream_max_entries: usize,
+    pub stream_max_bytes: usize,
 }
 
 impl Default for Limits {
@@ -25,6 +29,8 @@ impl Default for Limits {
             sorted_set_max_entries: 128,
             sorted_set_max_value: 64,
             list_max_size: -2,
+            stream_max_entries: 100,
+            stream_max_bytes: 4096,
         }
     }
 }
@@ -40,6 +46,8 @@ impl Limits {
         sorted_set_max_entries: usize::MAX,
         sorted_set_max_value: usize::MAX,
         list_max_size: i64::MIN,
+        stream_max_entries: 0,
+        stream_max_bytes: 0,
     };
 
     pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {
@@ -52,6 +60,12 @@ impl Limits {
 
     pub(super) fn packs_sorted_set(&self, len: usize, member: &[u8]) -> bool {
         len <= self.sorted_set_max_entries && member.len() <= self.sorted_set_max_value
+    }
+
+    /// The most entries and the most bytes in a chunk of a stream.
+    pub(super) fn stream_chunk(&self) -> (usize, usize) {
+        let or_any = |limit| if limit == 0 { usize::MAX } else { limit };
+        (or_any(self.stream_max_entries), or_any(self.stream_max_bytes))
     }
 
     /// The most elements and the most bytes in a packed list.

@@ -1,7 +1,8 @@
-//! The five types of value, as data structures that know nothing of commands or swapping.
+//! The six types of value, as data structures that know nothing of commands or swapping.
 //!
-//! A small collection is one packed buffer. A large one is made of many, in a deque (lists) or a
-//! counted tree (the rest), so there is no allocation per element and no pause to rehash.
+//! A small collection is one packed buffer. A large one is made of many, in a deque (lists and
+//! streams) or a counted tree (the rest), so there is no allocation per element and no pause to
+//! rehash.
 
 pub mod bitmap;
 mod element;
@@ -18,6 +19,7 @@ mod rows;
 mod set;
 mod sorted_set;
 mod spill;
+pub mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -32,6 +34,7 @@ pub use list::{End, List};
 pub use resident::Resident;
 pub use set::Set;
 pub use sorted_set::{LexBound, Scored, SortedSet};
+pub use stream::Stream;
 
 #[derive(Clone)]
 pub enum Value {
@@ -40,6 +43,7 @@ pub enum Value {
     Hash(Hash),
     Set(Set),
     SortedSet(SortedSet),
+    Stream(Box<Stream>),
 }
 
 // Every resident key pays for these bytes, and workers encode and free values.
@@ -57,6 +61,7 @@ impl Value {
             Self::Hash(_) => Kind::Hash,
             Self::Set(_) => Kind::Set,
             Self::SortedSet(_) => Kind::SortedSet,
+            Self::Stream(_) => Kind::Stream,
         }
     }
 
@@ -68,6 +73,7 @@ impl Value {
             Self::Hash(hash) => hash.heap_bytes(),
             Self::Set(set) => set.heap_bytes(),
             Self::SortedSet(set) => set.heap_bytes(),
+            Self::Stream(stream) => stream.heap_bytes(),
         }
     }
 
@@ -80,6 +86,7 @@ impl Value {
             Self::Set(set) if !set.is_packed() => "hashtable",
             Self::Set(set) if set.is_intset() => "intset",
             Self::SortedSet(set) if !set.is_packed() => "skiplist",
+            Self::Stream(_) => "stream",
             _ => "listpack",
         }
     }
@@ -87,7 +94,7 @@ impl Value {
     /// Whether this is a collection in its small form.
     pub fn is_packed(&self) -> bool {
         match self {
-            Self::String(_) => false,
+            Self::String(_) | Self::Stream(_) => false,
             Self::List(list) => list.is_packed(),
             Self::Hash(hash) => hash.is_packed(),
             Self::Set(set) => set.is_packed(),
@@ -98,7 +105,7 @@ impl Value {
     /// Whether this is a collection with nothing left in it, whose key must go.
     pub fn is_empty_collection(&self) -> bool {
         match self {
-            Self::String(_) => false,
+            Self::String(_) | Self::Stream(_) => false,
             Self::List(list) => list.is_empty(),
             Self::Hash(hash) => hash.is_empty(),
             Self::Set(set) => set.is_empty(),
@@ -116,6 +123,7 @@ impl fmt::Debug for Value {
             Self::Hash(hash) => formatter.debug_map().entries(hash.iter()).finish(),
             Self::Set(set) => formatter.debug_set().entries(set.iter()).finish(),
             Self::SortedSet(set) => formatter.debug_map().entries(set.iter()).finish(),
+            Self::Stream(stream) => stream.fmt(formatter),
         }
     }
 }
@@ -128,10 +136,12 @@ pub enum Kind {
     Hash,
     Set,
     SortedSet,
+    Stream,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::String, Self::List, Self::Hash, Self::Set, Self::SortedSet];
+    pub const ALL: [Self; 6] =
+        [Self::String, Self::List, Self::Hash, Self::Set, Self::SortedSet, Self::Stream];
 
     /// TYPE's word for it.
     pub fn name(self) -> &'static str {
@@ -141,6 +151,7 @@ impl Kind {
             Self::Hash => "hash",
             Self::Set => "set",
             Self::SortedSet => "zset",
+            Self::Stream => "stream",
         }
     }
 

@@ -59,6 +59,6 @@ impl Disk {
     ) -> Result<ValueRef<'a>, ReadError> {
         let record = swapfile::read_record(&*self.device, self.geometry, location, wait, pages)?;
         *payload = record.payload()?;
-        Ok(payload::borrow(record.label.kind, payload))
+        payload::borrow(record.label.kind, payload)
     }
 }

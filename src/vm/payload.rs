@@ -35,11 +35,11 @@ pub fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
         .map_err(|_| ReadError::Undecodable)
 }
 
-/// The value in a payload of this `kind`, for writing to a snapshot as it is.
-pub(super) fn borrow(kind: u8, payload: &[u8]) -> rdb::ValueRef<'_> {
+/// The value in a payload of this `kind`, for writing to a snapshot.
+pub(super) fn borrow(kind: u8, payload: &mut Vec<u8>) -> Result<rdb::ValueRef<'_>, ReadError> {
     if kind == Kind::String as u8 {
-        rdb::ValueRef::String(payload)
-    } else {
-        rdb::ValueRef::Encoded(payload)
+        return Ok(rdb::ValueRef::String(payload));
     }
+    rdb::make_portable(payload).map_err(|_| ReadError::Undecodable)?;
+    Ok(rdb::ValueRef::Encoded(payload))
 }

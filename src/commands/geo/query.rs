@@ -112,7 +112,7 @@ impl<'a> Draft<'a> {
             (b"desc", _) => options.order = Some(Order::FarthestFirst),
             (b"count", _) => {
                 let count = usize::try_from(args.integer()?).ok().filter(|&count| count > 0);
-                options.count = Some(count.ok_or(CommandError::GeoCountNotPositive)?);
+                options.count = Some(count.ok_or(CommandError::CountOptionNotPositive)?);
             }
             (b"store" | b"storedist", _)
                 if matches!(syntax, Syntax::Radius { may_store: true, .. }) =>

@@ -1,7 +1,5 @@
 //! CLIENT: a connection's own settings, and control over the others.
 
-use std::time::Duration;
-
 use super::client_list::{info, kill, list};
 use super::connection::checked_name;
 use super::{Handler, help};
@@ -107,20 +105,11 @@ fn reply(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     Ok(())
 }
 
-pub(super) fn timeout_in_millis(args: &mut Args<'_>) -> Result<Duration, CommandError> {
-    let millis = args
-        .integer()
-        .map_err(|_| CommandError::InvalidMillis("not an integer or out of range"))?;
-    u64::try_from(millis)
-        .map(Duration::from_millis)
-        .map_err(|_| CommandError::InvalidMillis("negative"))
-}
-
 fn pause(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     if args.remaining() > 2 {
         return Err(CommandError::subcommand_syntax(args.command_name()));
     }
-    let timeout = timeout_in_millis(args);
+    let timeout = args.timeout_in_millis();
     let scope = match args.keyword().as_ref().map(Keyword::as_bytes) {
         None | Some(b"all") => Scope::All,
         Some(b"write") => Scope::Writes,

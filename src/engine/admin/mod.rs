@@ -16,6 +16,7 @@ mod object;
 mod persistence;
 mod pubsub;
 mod scripts;
+mod streams;
 mod time;
 mod topology;
 mod transactions;
@@ -42,6 +43,7 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Server, memory::COMMANDS),
     (Family::Server, time::COMMANDS),
     (Family::Generic, object::COMMANDS),
+    (Family::Stream, streams::COMMANDS),
     (Family::Server, diagnostics::COMMANDS),
     (Family::Server, info::COMMANDS),
     (Family::Server, persistence::COMMANDS),

@@ -1,7 +1,6 @@
 //! Commands about replicas and clusters, answered as by a lone primary.
 
 use super::Handler;
-use super::client::timeout_in_millis;
 use crate::command_table;
 use crate::commands::{Args, Block, Command, CommandError, CommandResult};
 use crate::engine::{ClientId, Engine};
@@ -30,10 +29,9 @@ fn role(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn wait(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    let (replicas, timeout) = (args.integer()?, timeout_in_millis(args)?);
+    let (replicas, timeout) = (args.integer()?, args.timeout_in_millis()?);
     if replicas > 0 && engine.effects.may_block {
-        let timeout = Some(timeout).filter(|timeout| !timeout.is_zero());
-        engine.effects.block = Some(Block { keys: Vec::new(), kind: Kind::List, timeout });
+        engine.effects.block = Some(Block::new([], Kind::List, timeout));
     } else {
         engine.clients[id].reply.count(0);
     }

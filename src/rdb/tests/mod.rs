@@ -30,6 +30,7 @@ enum Model {
 impl Model {
     fn of(value: &Value) -> Self {
         match value {
+            Value::Stream(_) => unreachable!("streams have tests of their own"),
             Value::String(string) => Self::String(string.clone()),
             Value::List(list) => Self::List(list.iter().map(|element| element.to_vec()).collect()),
             Value::Set(set) => Self::Set(set.iter().map(|member| member.to_vec()).collect()),

@@ -67,9 +67,9 @@ fn what_we_cannot_hold_is_named() {
     let json_module = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";
     let cases: [(&str, &[&[u8]], &str); 9] = [
         (
-            "REDIS0011",
-            &[b"\x15\x02s\n"],
-            "at offset 13, in key \"s\\n\": pagedis cannot hold streams",
+            "REDIS0014",
+            &[b"\x1c\x02s\n"],
+            "at offset 13, in key \"s\\n\": pagedis cannot hold arrays",
         ),
         ("REDIS0012", &[b"\x18\x01h"], "key \"h\": pagedis cannot hold hash-field expiry"),
         ("VALKEY080", &[b"\x16\x01h"], "key \"h\": pagedis cannot hold hash-field expiry"),

@@ -40,6 +40,7 @@ impl Trial {
                 sorted_set_max_entries: limit,
                 sorted_set_max_value: length,
                 list_max_size: [-2, 5, -1, 300, 0][seed as usize % 5],
+                ..Limits::default()
             };
             let shapes = [0..50, 0..100, 0..20][seed as usize % 3].clone();
             Self { random: Rng::with_seed(seed), limits, names, shapes, steps }
@@ -117,7 +118,7 @@ fn kinds_convert_to_names_and_bytes_and_back() {
         assert_eq!(Kind::from_byte(kind as u8), Some(kind));
         assert_eq!(Kind::from_name(kind.name().to_uppercase().as_bytes()), Some(kind));
     }
-    assert_eq!((Kind::from_byte(5), Kind::from_name(b"stream")), (None, None));
+    assert_eq!((Kind::from_byte(6), Kind::from_name(b"array")), (None, None));
 }
 
 #[test]

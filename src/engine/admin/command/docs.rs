@@ -36,6 +36,7 @@ fn group_name(family: Family) -> &'static str {
         Family::Set => "set",
         Family::SortedSet => "sorted-set",
         Family::Geo => "geo",
+        Family::Stream => "stream",
         Family::Connection => "connection",
         Family::Server => "server",
         Family::Transactions => "transactions",

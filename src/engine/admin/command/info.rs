@@ -47,6 +47,7 @@ pub(super) fn categories(command: &Listed) -> Vec<&'static str> {
         Family::Set => Some("@set"),
         Family::SortedSet => Some("@sortedset"),
         Family::Geo => Some("@geo"),
+        Family::Stream => Some("@stream"),
         Family::Connection => Some("@connection"),
         Family::Transactions => Some("@transaction"),
         Family::PubSub => Some("@pubsub"),

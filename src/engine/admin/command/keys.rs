@@ -37,7 +37,10 @@ pub(super) fn write_spec(reply: &mut Reply, spec: &Spec, keys: &KeySpec) {
         reply.bulk(name);
         reply.map(2);
         ["type", kind, "spec"].into_iter().for_each(|word| reply.bulk(word));
-        reply.map(fields.len());
+        reply.map(fields.len() + usize::from(kind == "keyword"));
+        if kind == "keyword" {
+            ["keyword", "STREAMS"].into_iter().for_each(|word| reply.bulk(word));
+        }
         for &(name, number) in fields {
             reply.bulk(name);
             reply.integer(number);
@@ -56,6 +59,10 @@ pub(super) fn write_spec(reply: &mut Reply, spec: &Spec, keys: &KeySpec) {
         Positions::Counted(index) => {
             step("begin_search", "index", &[("index", index as i64)]);
             step("find_keys", "keynum", &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
+        }
+        Positions::AfterStreams(index) => {
+            step("begin_search", "keyword", &[("startfrom", index as i64)]);
+            step("find_keys", "range", &[("lastkey", -1), ("keystep", 1), ("limit", 2)]);
         }
         Positions::Found(_) => {
             step("begin_search", "unknown", &[]);

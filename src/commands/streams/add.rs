@@ -1,0 +1,195 @@
+//! The commands that change a stream's entries and counters: XADD, XTRIM, XDEL and XSETID.
+//!
+//! What an approximate trim removes depends on how entries fell into chunks. So every trim is
+//! propagated as an exact one, to the length that it left.
+
+use super::ids::{self, NewId};
+use crate::commands::{Args, CommandError, CommandResult, Context, Keyword};
+use crate::store::Event;
+use crate::values::Limits;
+use crate::values::stream::{Id, LARGEST_ENTRY, Log, Stream, Threshold};
+
+const XTRIM: Event = Event::stream("xtrim");
+
+#[derive(Default)]
+struct Trim {
+    threshold: Option<Threshold>,
+    is_approximate: bool,
+    /// The most entries to remove, where 0 means any number.
+    limit: Option<usize>,
+}
+
+impl Trim {
+    /// Takes the value of the option `word`. Returns false if it is not an option of trimming.
+    #[inline]
+    fn parse_option(&mut self, word: &[u8], args: &mut Args<'_>) -> Result<bool, CommandError> {
+        let count = |args: &mut Args<'_>, name| {
+            usize::try_from(args.integer()?).map_err(|_| CommandError::TrimNegative(name))
+        };
+        match Keyword::new(word).as_bytes() {
+            _ if args.remaining() == 0 => return Ok(false),
+            b"maxlen" | b"minid" if self.threshold.is_some() => {
+                return Err(CommandError::TrimTwoThresholds);
+            }
+            strategy @ (b"maxlen" | b"minid") => {
+                self.is_approximate = args.remaining() > 1 && args.take("~");
+                if !self.is_approximate && args.remaining() > 1 {
+                    args.take("=");
+                }
+                self.threshold = Some(match strategy {
+                    b"maxlen" => Threshold::MaxLen(count(args, "MAXLEN")?),
+                    _ => Threshold::MinId(ids::exact(args.bytes()?)?),
+                });
+            }
+            b"limit" => self.limit = Some(count(args, "LIMIT")?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn check(&self, needs_threshold: bool) -> CommandResult {
+        match (self.threshold, self.limit) {
+            (None, Some(1..)) => Err(CommandError::TrimLimitAlone),
+            (None, _) if needs_threshold => Err(CommandError::TrimWithoutThreshold),
+            (_, Some(_)) if !self.is_approximate => Err(CommandError::TrimLimitExact),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns how many entries it removed.
+    #[inline]
+    fn apply(&self, log: &mut Log, limits: &Limits) -> usize {
+        let before = log.len();
+        match (self.threshold, self.limit) {
+            (None, _) => {}
+            (Some(threshold), _) if !self.is_approximate => log.trim(threshold),
+            (Some(threshold), Some(0)) => log.trim_chunks(threshold, usize::MAX),
+            (Some(threshold), limit) => {
+                log.trim_chunks(threshold, limit.unwrap_or_else(|| default_trim_limit(limits)));
+            }
+        }
+        before - log.len()
+    }
+}
+
+/// About a hundred chunks, so that one command does not take long.
+fn default_trim_limit(limits: &Limits) -> usize {
+    match limits.stream_max_entries {
+        0 => 10_000,
+        entries => entries.saturating_mul(100).min(1_000_000),
+    }
+}
+
+pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, mut trim, mut may_create) = (args.bytes()?, Trim::default(), true);
+    let wanted = loop {
+        match args.optional() {
+            None => break NewId::Automatic,
+            Some(b"*") => break NewId::Automatic,
+            Some(word) if word.eq_ignore_ascii_case(b"nomkstream") => may_create = false,
+            Some(word) if trim.parse_option(word, args)? => {}
+            Some(word) => break NewId::parse(word)?,
+        }
+    };
+    trim.check(false)?;
+    let words = args.rest();
+    if words.len() == 0 || words.len() % 2 == 1 {
+        return Err(args.wrong_arity());
+    }
+    if matches!(wanted, NewId::Exactly(Id::ZERO)) {
+        return Err(CommandError::StreamIdZero);
+    }
+    if words.clone().map(<[u8]>::len).sum::<usize>() > LARGEST_ENTRY {
+        return Err(CommandError::StreamEntryTooLarge);
+    }
+    if !may_create && !cx.db.contains(key) {
+        cx.reply.null();
+        return Ok(());
+    }
+    let (now, limits) = (cx.db.unix_ms(), cx.db.limits());
+    let log = &mut cx.db.write_or_create::<Stream>(key)?.log;
+    // A new stream takes any ID but zero, so a failure leaves no key behind.
+    let id = wanted.after(log.last_id, now)?;
+    log.append(id, words.clone(), &limits);
+    let (is_trimmed, len, id) = (trim.apply(log, &limits) > 0, log.len(), id.text());
+    cx.reply.bulk(&id);
+    cx.db.changed(key, Event::stream("xadd"));
+    if is_trimmed {
+        cx.db.changed(key, XTRIM);
+    }
+    if cx.effects.is_propagating {
+        let mut digits = itoa::Buffer::new();
+        let exact = [b"MAXLEN", &b"="[..], digits.format(len).as_bytes()];
+        let start = [b"XADD", key].into_iter().chain(exact.into_iter().filter(|_| is_trimmed));
+        cx.effects.propagate_as(start.chain([id.as_ref()]).chain(words.map(|word| &*word)));
+    }
+    Ok(())
+}
+
+pub fn xtrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, mut trim, limits) = (args.bytes()?, Trim::default(), cx.db.limits());
+    while let Some(word) = args.optional() {
+        if !trim.parse_option(word, args)? {
+            return Err(CommandError::Syntax);
+        }
+    }
+    trim.check(true)?;
+    let (removed, len) = (cx.db.write::<Stream>(key)?)
+        .map_or((0, 0), |stream| (trim.apply(&mut stream.log, &limits), stream.len()));
+    if removed > 0 {
+        cx.db.changed(key, XTRIM);
+        let mut digits = itoa::Buffer::new();
+        cx.effects.propagate_as([b"XTRIM", key, b"MAXLEN", b"=", digits.format(len).as_bytes()]);
+    }
+    cx.reply.count(removed);
+    Ok(())
+}
+
+pub fn xdel(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let key = args.bytes()?;
+    let removed = match cx.db.write::<Stream>(key)? {
+        Some(stream) => ids::all(args.rest())?.filter(|&id| stream.log.remove(id)).count(),
+        None => 0,
+    };
+    if removed > 0 {
+        cx.db.changed(key, Event::stream("xdel"));
+    }
+    cx.reply.count(removed);
+    Ok(())
+}
+
+pub fn xsetid(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let (key, last_id) = (args.bytes()?, ids::exact(args.bytes()?)?);
+    let (mut entries_added, mut max_deleted_id) = (None, Id::ZERO);
+    while let Some(option) = args.keyword() {
+        match option.as_bytes() {
+            b"entriesadded" => match args.integer()? {
+                ..0 => return Err(CommandError::EntriesAddedNegative),
+                count => entries_added = Some(count),
+            },
+            b"maxdeletedid" => max_deleted_id = ids::exact(args.bytes()?)?,
+            _ => return Err(CommandError::Syntax),
+        }
+        if last_id < max_deleted_id {
+            return Err(CommandError::SetIdBelow("the provided max_deleted_entry_id"));
+        }
+    }
+    let log = &mut cx.db.write::<Stream>(key)?.ok_or(CommandError::NoSuchKey)?.log;
+    if last_id < log.max_deleted_id {
+        return Err(CommandError::SetIdBelow("current max_deleted_entry_id"));
+    }
+    if last_id < log.top_id() {
+        return Err(CommandError::SetIdBelow("the target stream top item"));
+    }
+    if entries_added.is_some_and(|count| count < log.len() as i64) {
+        return Err(CommandError::EntriesAddedTooFew);
+    }
+    (log.last_id, log.entries_added) = (last_id, entries_added.unwrap_or(log.entries_added));
+    if max_deleted_id != Id::ZERO {
+        log.max_deleted_id = max_deleted_id;
+    }
+    cx.db.changed(key, Event::stream("xsetid"));
+    cx.reply.ok();
+    Ok(())
+}

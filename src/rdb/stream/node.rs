@@ -1,0 +1,91 @@
+//! Turns a stream's chunk into the listpack that Redis saves in its place, and back.
+//!
+//! ```text
+//! listpack  live entries | deleted entries | count of names | names | 0 | entry…
+//! entry     flags | ms | sequence | values | items so far
+//!       or  flags | ms | sequence | count of fields | name, value… | items so far
+//! ```
+//!
+//! Both parts of an ID are differences from the node's key, which wrap around.
+
+use crate::rdb::RdbError;
+use crate::rdb::compact::{Entry as Item, listpack_entries};
+use crate::rdb::listpack::ListpackWriter;
+use crate::values::Element;
+use crate::values::stream::{Chunk, Id};
+
+const DELETED: i64 = 1;
+const SHARES_NAMES: i64 = 2;
+/// Flags and the two parts of an ID.
+const LEADING_ITEMS: usize = 3;
+
+/// The node's key is the chunk's base.
+pub fn write(chunk: &Chunk, listpack: &mut ListpackWriter) {
+    let ((key, len, _), (name_count, names)) = (chunk.parts(), chunk.names());
+    [len, 0, name_count].into_iter().for_each(|count| listpack.integer(count as i64));
+    names.for_each(|name| listpack.element(&name));
+    listpack.integer(0);
+    for entry in chunk.entries() {
+        let ((has_own_names, words), start) = (entry.as_pushed(), listpack.count());
+        listpack.integer(if has_own_names { 0 } else { SHARES_NAMES });
+        listpack.integer(entry.id.ms.wrapping_sub(key.ms).cast_signed());
+        listpack.integer(entry.id.sequence.wrapping_sub(key.sequence).cast_signed());
+        if has_own_names {
+            listpack.integer(entry.field_count as i64);
+        }
+        words.for_each(|word| listpack.element(&word));
+        listpack.integer((listpack.count() - start) as i64);
+    }
+}
+
+/// Checks all of a node, whose entries must be above `previous`. Deleted ones are left out.
+pub fn read(key: Id, listpack: &[u8], previous: Id) -> Result<Chunk, RdbError> {
+    let items = listpack_entries(listpack)?;
+    let buffer = Vec::with_capacity(listpack.len());
+    chunk_of(key, &items, previous, buffer).ok_or(RdbError::Malformed("stream node"))
+}
+
+fn chunk_of(key: Id, mut items: &[Item<'_>], mut previous: Id, buffer: Vec<u8>) -> Option<Chunk> {
+    let rest = &mut items;
+    let (mut live, mut deleted, name_count) = (count(rest)?, count(rest)?, count(rest)?);
+    let mut chunk = Chunk::new(key, words(rest, name_count)?, buffer);
+    (key > previous && count(rest)? == 0).then_some(())?;
+    while !rest.is_empty() {
+        let flags = integer(rest)?;
+        let ms = key.ms.wrapping_add_signed(integer(rest)?);
+        let id = Id { ms, sequence: key.sequence.wrapping_add_signed(integer(rest)?) };
+        let has_own_names = flags & SHARES_NAMES == 0;
+        let word_count = if has_own_names { count(rest)?.checked_mul(2)? } else { name_count };
+        let words = words(rest, word_count)?;
+        (count(rest)? == LEADING_ITEMS + usize::from(has_own_names) + word_count).then_some(())?;
+        if flags & DELETED != 0 {
+            deleted = deleted.checked_sub(1)?;
+            continue;
+        }
+        (id > previous && id >= key).then_some(())?;
+        chunk.push(id, has_own_names, words);
+        (live, previous) = (live.checked_sub(1)?, id);
+    }
+    (live == 0 && deleted == 0).then_some(chunk)
+}
+
+fn integer(rest: &mut &[Item<'_>]) -> Option<i64> {
+    match rest.split_off_first()? {
+        Item::Integer(integer) => Some(*integer),
+        Item::Bytes(_) => None,
+    }
+}
+
+fn count(rest: &mut &[Item<'_>]) -> Option<usize> {
+    integer(rest)?.try_into().ok()
+}
+
+fn words<'a, 'b>(
+    rest: &mut &'a [Item<'b>],
+    count: usize,
+) -> Option<impl ExactSizeIterator<Item = Element<'b>> + use<'a, 'b>> {
+    Some(rest.split_off(..count)?.iter().map(|item| match *item {
+        Item::Bytes(bytes) => bytes.into(),
+        Item::Integer(integer) => integer.into(),
+    }))
+}

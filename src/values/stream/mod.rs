@@ -1,0 +1,92 @@
+//! A stream: a log of entries, and the consumer groups that read it.
+//!
+//! Unlike other collections, a stream lives on when it is empty.
+
+mod chunk;
+mod group;
+mod id;
+mod id_map;
+mod log;
+mod words;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::Vacant;
+use std::fmt;
+
+pub use chunk::{Chunk, Entry};
+use group::NAME_OVERHEAD;
+pub use group::{Consumer, ConsumerId, Delivery, Group};
+pub use id::Id;
+pub use id_map::IdMap;
+pub use log::{LARGEST_ENTRY, Log, Threshold};
+
+use super::packed::allocation_size;
+
+#[derive(Clone, Default)]
+pub struct Stream {
+    pub log: Log,
+    /// Boxed, because a map's first node has room for eleven.
+    groups: BTreeMap<Box<[u8]>, Box<Group>>,
+    group_bytes: usize,
+}
+
+impl Stream {
+    pub fn len(&self) -> usize {
+        self.log.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.log.is_empty()
+    }
+
+    /// Counts the box that a `Value` keeps it in.
+    pub fn heap_bytes(&self) -> usize {
+        allocation_size(size_of::<Self>()) + self.log.heap_bytes() + self.group_bytes
+    }
+
+    /// In the order of their names.
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = (&[u8], &Group)> {
+        self.groups.iter().map(|(name, group)| (&**name, &**group))
+    }
+
+    pub fn group(&self, name: &[u8]) -> Option<&Group> {
+        self.groups.get(name).map(Box::as_ref)
+    }
+
+    /// Returns false if the name is taken.
+    pub fn add_group(&mut self, name: &[u8], group: Group) -> bool {
+        let Vacant(place) = self.groups.entry(name.into()) else { return false };
+        self.group_bytes += NAME_OVERHEAD + name.len() + group.heap_bytes();
+        place.insert(group.into());
+        true
+    }
+
+    /// Returns whether there was such a group.
+    pub fn remove_group(&mut self, name: &[u8]) -> bool {
+        let Some(group) = self.groups.remove(name) else { return false };
+        self.group_bytes -= NAME_OVERHEAD + name.len() + group.heap_bytes();
+        true
+    }
+
+    /// `None` if there is no such group.
+    #[inline]
+    pub fn edit_group<R>(
+        &mut self,
+        name: &[u8],
+        edit: impl FnOnce(&mut Group, &Log) -> R,
+    ) -> Option<R> {
+        let group = self.groups.get_mut(name)?;
+        self.group_bytes -= group.heap_bytes();
+        let outcome = edit(group, &self.log);
+        self.group_bytes += group.heap_bytes();
+        Some(outcome)
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entries = self.log.after(Id::ZERO);
+        let entries = entries.map(|entry| (entry.id, entry.fields().collect::<Vec<_>>()));
+        formatter.debug_map().entries(entries).finish()
+    }
+}

@@ -26,7 +26,7 @@ impl SideBySide {
         let is_by_member = name.contains("lex") || request.has("BYLEX");
         if is_by_member && request.keys().iter().any(&mut has_mixed_scores) {
             Rule::Anything
-        } else if name == "object|encoding" || name == "object|refcount" {
+        } else if ["object|encoding", "object|refcount", "xinfo|stream"].contains(&name) {
             // docs/compatibility.md says how these differ.
             Rule::Shape
         } else {

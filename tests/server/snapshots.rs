@@ -167,7 +167,7 @@ fn a_dump_that_cannot_be_loaded_whole_stops_start_up_and_is_left_alone() {
         (unchecked(b"\0\x01k\x01a\0\x01k\x01b"), "offset 14, in key \"k\": it is there twice"),
         (unchecked(b"\xfe\x10\0\x01k\x01a"), "in database 16, but `databases` is 16"),
         (unchecked(b"\xf5\x01x"), "Missing library metadata"),
-        (unchecked(b"\x13\x01k"), "stream"),
+        (unchecked(b"\x1c\x01k"), "arrays"),
     ];
     let mut server = Server::unstarted();
     for (dump, cause) in cases {

@@ -21,7 +21,11 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(cx: &Context<'_>, args: &mut Args<'a>, is_for_group: bool) -> Result<Self, CommandError> {
+    fn parse(
+        cx: &Context<'_>,
+        args: &mut Args<'a>,
+        is_for_group: bool,
+    ) -> Result<Self, CommandError> {
         let (mut count, mut block, mut member, mut needs_acknowledging) = (0, None, None, true);
         loop {
             let option = args.keyword().ok_or(CommandError::Syntax)?;
@@ -38,6 +42,10 @@ impl<'a> Options<'a> {
                 (b"streams", 1..) => break,
                 _ => return Err(CommandError::Syntax),
             }
+        }
+        let latest = Duration::from_millis(i64::MAX.abs_diff(cx.db.unix_ms()));
+        if block > Some(latest) {
+            return Err(CommandError::TimeoutOutOfRange);
         }
         let half = args.remaining().div_ceil(2);
         let (Some(keys), Some(ids)) = (args.several(half), args.several(half)) else {

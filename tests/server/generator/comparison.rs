@@ -46,6 +46,10 @@ impl Rule {
             "pttl" | "pexpiretime" => Self::Time(1),
             "spop" | "srandmember" | "hrandfield" | "zrandmember" | "randomkey" | "dump"
             | "object|idletime" | "object|freq" => Self::Shape,
+            "xadd" if has("*") => Self::Shape,
+            "xpending" if request.words.len() > 3 => Self::Shape,
+            "xinfo|stream" if has("FULL") => Self::Shape,
+            "xinfo|consumers" => Self::Shape,
             // Ties, and sets that are left unsorted, come in no stated order.
             "sort" | "sort_ro"
                 if has("BY") && (has("ALPHA") || has_key("set") || has_key("integers")) =>

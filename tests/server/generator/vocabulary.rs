@@ -38,6 +38,18 @@ pub const SAMPLES: &[Sample] = &[
     Sample { name: "zset", family: SortedSet, create: &["ZADD key <score member ...>"] },
     Sample { name: "lex", family: SortedSet, create: &["ZADD key <zero member ...>"] },
     Sample { name: "places", family: Geo, create: &["GEOADD key <longitude latitude member ...>"] },
+    Sample {
+        name: "stream",
+        family: Stream,
+        create: &[
+            "XADD key 1-1 <field value ...>",
+            "XADD key 1-2 <field value ...>",
+            "XADD key 2-0 <field value ...>",
+            "XADD key 3-5 <field value ...>",
+            "XGROUP CREATE key G 0",
+            "XREADGROUP GROUP G C COUNT 2 STREAMS key undelivered",
+        ],
+    },
 ];
 
 /// For each type that TYPE names, the commands that read all of a value. The key replaces `key`.
@@ -48,6 +60,7 @@ pub fn readers(kind: &str) -> &'static [&'static str] {
         "hash" => &["hgetall key"],
         "set" => &["smembers key"],
         "zset" => &["zrange key 0 -1 WITHSCORES"],
+        "stream" => &["xrange key - +", "xinfo groups key", "xpending key G"],
         _ => panic!("add the type {kind} to vocabulary::readers"),
     }
 }
@@ -109,6 +122,7 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         }
         ("numkeys", _) => return number(draft.width as u64),
         ("payload", _) => return dump_payload(ValueRef::String(&number(rng.u64(..)))),
+        ("milliseconds", "xread" | "xreadgroup") => "2",
         // Far apart, so that which is later never depends on when they were sent.
         ("seconds", _) => return number(rng.u64(1_000_000..1_000_000_000)),
         ("milliseconds", _) => return number(rng.u64(1_000_000_000..1_000_000_000_000)),
@@ -129,6 +143,19 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         ("element" | "pivot" | "field" | "member" | "member1" | "member2", _) => MEMBERS,
         ("zero" | "cursor", _) => "0",
 
+        ("group", _) => "G G G G H",
+        ("consumer", _) => "C D",
+        ("undelivered", _) => ">",
+        ("id", "xreadgroup") => "> > > 0 1-1",
+        ("id", "xread") => "0 1-1 2 3-5 $",
+        ("id", "xadd") => "1-1 3-* 4 5-5 9-*",
+        ("id" | "lastid" | "last-id" | "max-deleted-id", _) => "0 1-1 1-2 2 3-5 7-7",
+        ("start", _) if draft.family == Stream => "- - 1 (1-1 2-0",
+        ("end", _) if draft.family == Stream => "+ + 1 (3-5 2-0",
+        ("threshold" | "entries-read" | "entries-added", _) => "0 1 2 3 20",
+        ("min-idle-time", _) => "0 0 0 1000000000",
+        ("ms", _) => "0 5000000000",
+
         ("db", _) | ("index", "copy") => "0 1 1",
         ("start" | "stop", "zrange" | "zrangestore") => {
             [RANKS, SCORE_BOUNDS, LEX_BOUNDS][draft.width - 1]
@@ -144,7 +171,7 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         ("encoding", _) => "u1 u4 u8 u63 i1 i5 i16 i64",
         ("pattern", "sort" | "sort_ro") => "number:* text:* hash:*->a # constant",
         ("pattern", _) => "* a* ? *:1 [ab1] [^a]*",
-        ("type", _) => "string list hash set zset",
+        ("type", _) => "string list hash set zset stream",
         ("radius" | "width" | "height", _) => "0 30 80 500 60000",
         _ => panic!("add the argument `{name}` of {command} to vocabulary::draw"),
     };

@@ -3,6 +3,7 @@
 //! Modules are listed from the top down: each uses only those below it.
 
 // Edges.
+pub mod inspect;
 pub mod server;
 
 // Coordination.

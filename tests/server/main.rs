@@ -34,5 +34,6 @@ mod sorted_sets;
 mod startup;
 mod strings;
 mod swap_faults;
+mod swap_tool;
 mod swapping;
 mod transactions;

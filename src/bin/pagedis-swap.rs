@@ -1,0 +1,5 @@
+//! The swap file tool.
+
+fn main() -> std::process::ExitCode {
+    pagedis::inspect::run()
+}

@@ -1,0 +1,133 @@
+//! The command line, and how the process ends.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::commands::{advise, get, info, list, map, verify, watch};
+use super::error::{Error, Result};
+use super::image::Image;
+use super::remote::Remote;
+use super::survey::Survey;
+
+/// The answer is no: the file is damaged, or the key is not in it.
+const NO: u8 = 1;
+const NO_ANSWER: u8 = 2;
+
+/// See inside a pagedis swap file, and size one before you start. It only reads.
+#[derive(Parser)]
+#[command(
+    name = "pagedis-swap",
+    version,
+    after_help = "Examples:\n  pagedis-swap advise dump.rdb --ram 4gb\n  pagedis-swap info pagedis.swap --server 127.0.0.1:6379\n  pagedis-swap list pagedis.swap --match 'user:*' --sort size --limit 10\n  pagedis-swap verify pagedis.swap"
+)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Sum up what a file holds and how well it uses its pages
+    Info(Source),
+    /// Draw which pages are in use, and by what
+    Map(map::Options),
+    /// List the keys that have a record
+    List(list::Options),
+    /// Print one key's value
+    Get(get::Options),
+    /// Check every record; exit 0 if sound, 1 if damaged, 2 if it could not be checked
+    Verify(Source),
+    /// Work out the RAM, swap space and settings for the data in a Redis dump
+    Advise(advise::Options),
+    /// Print a line a second about a running server's swapping
+    Watch(watch::Options),
+}
+
+#[derive(Clone)]
+pub struct Address {
+    host: String,
+    port: u16,
+}
+
+impl std::str::FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let (host, port) = text.rsplit_once(':').ok_or("expected HOST:PORT")?;
+        let port = port.parse().map_err(|_| "the port must be a number up to 65535")?;
+        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port })
+    }
+}
+
+#[derive(Args)]
+pub struct Login {
+    /// The server's password
+    #[arg(short = 'a', long, env = "REDISCLI_AUTH", hide_env_values = true)]
+    password: Option<String>,
+}
+
+impl Login {
+    pub fn connect(&self, address: &Address) -> Result<Remote> {
+        Remote::connect(&address.host, address.port, self.password.as_deref())
+    }
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// The swap file
+    pub file: PathBuf,
+    /// The server that is using the file. It knows which records are live, and their current keys
+    #[arg(short, long, value_name = "HOST:PORT")]
+    server: Option<Address>,
+    #[command(flatten)]
+    login: Login,
+}
+
+impl Source {
+    pub fn open(&self) -> Result<(Image, Option<Remote>)> {
+        let image = Image::open(&self.file)?;
+        Ok((image, self.server.as_ref().map(|address| self.login.connect(address)).transpose()?))
+    }
+
+    /// Lets go of the file before anything is printed, so a waiting pager keeps no server from it.
+    pub fn survey(&self) -> Result<Survey> {
+        let (image, mut remote) = self.open()?;
+        Survey::take(&image, remote.as_mut(), None)
+    }
+}
+
+/// The whole of `pagedis-swap`.
+pub fn run() -> ExitCode {
+    let CommandLine { command, json } = CommandLine::parse();
+    let out = &mut BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut status = 0;
+    let outcome = match command {
+        Command::Info(source) => info::run(&source, json, out),
+        Command::Map(options) => map::run(&options, json, out),
+        Command::List(options) => list::run(&options, json, out),
+        Command::Get(options) => get::run(&options, json, out),
+        Command::Verify(source) => verify::check(&source).and_then(|report| {
+            status = if report.is_sound() { 0 } else { NO };
+            Ok(report.print(json, out)?)
+        }),
+        Command::Advise(options) => advise::run(&options, json, out),
+        Command::Watch(options) => watch::run(&options, json, out),
+    };
+    match outcome.and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => {}
+        Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(error) => {
+            let is_answer = matches!(error, Error::NoSuchKey(_) | Error::Damaged { .. });
+            status = if is_answer { NO } else { NO_ANSWER };
+            // There is nowhere left to report a failure of this.
+            let _ = writeln!(io::stderr(), "pagedis-swap: {error}");
+        }
+    }
+    status.into()
+}

@@ -1,0 +1,130 @@
+//! `get`: one key's value.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::inspect::cli::Source;
+use crate::inspect::error::{Error, Result};
+use crate::inspect::fault::Fault;
+use crate::inspect::output::{self, Key, caveats};
+use crate::inspect::survey::{Survey, read_current};
+use crate::number::FloatText;
+use crate::swapfile::Record;
+use crate::values::{Resident, Value};
+use crate::vm::payload;
+use crate::{rdb, words};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    source: Source,
+    /// The key's bytes, or the key in double quotes as `list` shows it
+    key: OsString,
+    /// The database, if the key is in several
+    #[arg(short = 'n', long)]
+    db: Option<usize>,
+    /// Print a payload for RESTORE, as DUMP would
+    #[arg(long, conflicts_with = "json")]
+    dump: bool,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Shown {
+    Text(Key),
+    Elements(Vec<Key>),
+    Pairs(Vec<[Key; 2]>),
+}
+
+impl From<&Value> for Shown {
+    fn from(value: &Value) -> Self {
+        let text = |bytes: &[u8]| Key(bytes.into());
+        match value {
+            Value::List(list) => Self::Elements(list.iter().map(|item| text(&item)).collect()),
+            Value::Set(set) => Self::Elements(set.iter().map(|item| text(&item)).collect()),
+            Value::Hash(hash) => Self::Pairs(
+                hash.iter().map(|(field, value)| [text(&field), text(&value)]).collect(),
+            ),
+            Value::SortedSet(set) => {
+                let score = |score| text(FloatText::new(score).as_bytes());
+                Self::Pairs(set.iter().map(|(member, at)| [text(&member), score(at)]).collect())
+            }
+            other => Self::Text(match Resident::from(other) {
+                Resident::String(bytes) => text(bytes),
+                Resident::Collection(_) => text(format!("{other:#?}\n").as_bytes()),
+            }),
+        }
+    }
+}
+
+impl Shown {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Text(text) => out.write_all(&text.0),
+            Self::Elements(all) => all.iter().try_for_each(|element| writeln!(out, "{element}")),
+            Self::Pairs(all) => all.iter().try_for_each(|[a, b]| writeln!(out, "{a} {b}")),
+        }
+    }
+}
+
+pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
+    let key = unquote(options.key.as_encoded_bytes());
+    let (db, value, notes) = fetch(options, &key)?;
+    if options.dump {
+        out.write_all(&rdb::dump_payload(Resident::from(&value).into()))?;
+    } else if json {
+        let (kind, shown) = (value.kind().name(), Shown::from(&value));
+        output::json(
+            out,
+            &serde_json::json!({ "db": db, "key": key, "type": kind, "value": shown }),
+        )?;
+    } else {
+        Shown::from(&value).print(out)?;
+    }
+    Ok(caveats(out, &notes)?)
+}
+
+fn unquote(argument: &[u8]) -> Key {
+    match words::split(argument).as_deref() {
+        Ok([key]) if argument.starts_with(b"\"") => Key(key[..].into()),
+        _ => Key(argument.into()),
+    }
+}
+
+/// The key's database and value, and the caveats.
+fn fetch(options: &Options, key: &Key) -> Result<(usize, Value, Vec<String>)> {
+    let (image, mut remote) = options.source.open()?;
+    let mut survey = Survey::take(&image, remote.as_mut(), Some(key))?;
+    survey.items.retain(|item| options.db.is_none_or(|db| db == item.database));
+    survey.items.sort_by_key(|item| item.database);
+    let item = match &survey.items[..] {
+        [] => return Err(Error::NoSuchKey(key.clone())),
+        [item] => item,
+        several => {
+            let databases = several.iter().map(|item| item.database).collect();
+            return Err(Error::Ambiguous { key: key.clone(), databases });
+        }
+    };
+    let decode = |record: &Record<'_>| payload::decode(record).map_err(Fault::from);
+    let value = match (&mut remote, &item.contents) {
+        (Some(remote), _) => {
+            let current = read_current(&image, remote, item.database, key, decode)?;
+            current.ok_or_else(|| Error::NoSuchKey(key.clone()))?.1
+        }
+        (None, contents) => {
+            let mut reader = image.reader();
+            let record = Record::parse(reader.contents(&item.runs)?).map_err(Fault::from);
+            let is_same = |record: &Record<'_>| *record.label.key == *key.0;
+            if !record.as_ref().is_ok_and(is_same) {
+                image.ensure_unchanged()?;
+            }
+            record
+                .map_err(|fault| contents.clone().err().unwrap_or(fault))
+                .and_then(|it| decode(&it))
+        }
+    };
+    let value = value.map_err(|fault| Error::Damaged { key: key.clone(), fault })?;
+    Ok((item.database, value, survey.caveats))
+}

@@ -1,0 +1,65 @@
+//! Why the tool could not do what it was asked.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::fault::Fault;
+use super::output::Key;
+use crate::rdb::LoadError;
+use crate::swapfile::HeaderError;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {path:?}: {cause}")]
+    Input { path: PathBuf, cause: InputError },
+    #[error("cannot write {path:?}: {cause}")]
+    Picture { path: PathBuf, cause: io::Error },
+    #[error("{0:?} is a swap file; give --svg another name")]
+    PictureOverSwapFile(PathBuf),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    #[error("server {address}: {cause}")]
+    Server { address: String, cause: ServerError },
+    #[error("the file has no record of {0}; a value that never left RAM has none")]
+    NoSuchKey(Key),
+    #[error("{key} is in databases {databases:?}; choose one with --db")]
+    Ambiguous { key: Key, databases: Vec<usize> },
+    #[error("the record of {key} cannot be used: {fault}")]
+    Damaged { key: Key, fault: Fault },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Header(#[from] HeaderError),
+    #[error(transparent)]
+    Dump(#[from] LoadError),
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error("it changed while it was being read; if a server is using it, add --server HOST:PORT")]
+    Changed,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error(transparent)]
+    Redis(redis::RedisError),
+    #[error("it needs a password; set REDISCLI_AUTH or pass --password")]
+    NeedsPassword,
+    #[error("it is not pagedis with vm-enabled yes")]
+    NoVm,
+    #[error("it swaps to another file")]
+    OtherFile,
+    #[error("it gave a reply that this version of pagedis-swap does not understand")]
+    Reply,
+}
+
+impl From<redis::RedisError> for ServerError {
+    fn from(error: redis::RedisError) -> Self {
+        if error.code() == Some("NOAUTH") { Self::NeedsPassword } else { Self::Redis(error) }
+    }
+}

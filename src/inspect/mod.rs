@@ -1,0 +1,19 @@
+//! `pagedis-swap`: sees inside a swap file, sizes one from a dump, and watches a server swap.
+//!
+//! It only reads. A [`survey::Survey`] says what a file holds: exactly, if a [`remote::Remote`]
+//! names the live pages, or else as well as a [`scan`] of the file alone can tell.
+
+mod cli;
+mod commands;
+mod error;
+mod fault;
+mod image;
+mod mapping;
+mod output;
+mod picture;
+mod remote;
+mod scan;
+mod sizing;
+mod survey;
+
+pub use cli::run;

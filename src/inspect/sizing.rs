@@ -1,0 +1,133 @@
+//! What a data set would take in RAM and in the swap file.
+//!
+//! Nothing here knows a layout. Each key goes through the server's own entry, record and table
+//! code, and the allocator says what that cost.
+
+use serde::Serialize;
+
+use crate::alloc::used_bytes;
+use crate::keyspace::{Access, Entry, KeyHasher, Table, Ticket};
+use crate::swapfile::{Allocator, Codec, Extent, ExtentId, Geometry, Label, Location, Record, Run};
+use crate::values::Value;
+use crate::vm::payload;
+
+const PAGE_SIZES: [u64; 9] = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
+/// A table of twice the keys has twice the segments, so one this big can stand for any bigger.
+const MOST_MODEL_KEYS: u64 = 1 << 17;
+
+/// The needs of all values at one page size.
+#[derive(Clone, Copy, Serialize)]
+pub struct Paging {
+    pub page_size: u64,
+    pub pages: u64,
+    /// Records whose place takes more than a word to note.
+    #[serde(skip)]
+    listed: u64,
+}
+
+impl Paging {
+    pub fn bytes(self) -> u64 {
+        self.pages * self.page_size
+    }
+
+    /// The RAM for noting where those records are, in a vector that doubles.
+    pub fn listing_bytes(self) -> u64 {
+        if self.listed == 0 {
+            0
+        } else {
+            self.listed.next_power_of_two() * size_of::<Location>() as u64
+        }
+    }
+}
+
+pub struct Sizing {
+    codec: Codec,
+    keys_by_database: ahash::HashMap<u64, u64>,
+    swapped_entry_bytes: u64,
+    resident_entry_bytes: u64,
+    pub payload_bytes: u64,
+    pub record_bytes: u64,
+    pub pagings: [Paging; PAGE_SIZES.len()],
+    payload: Vec<u8>,
+    record: Vec<u8>,
+}
+
+pub struct Ram {
+    /// With every value in the swap file, and with none.
+    pub swapped: u64,
+    pub resident: u64,
+}
+
+impl Sizing {
+    pub fn new(codec: Codec) -> Self {
+        Self {
+            codec,
+            keys_by_database: Default::default(),
+            swapped_entry_bytes: 0,
+            resident_entry_bytes: 0,
+            payload_bytes: 0,
+            record_bytes: 0,
+            pagings: PAGE_SIZES.map(|page_size| Paging { page_size, pages: 0, listed: 0 }),
+            payload: Vec::new(),
+            record: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, database: u64, key: &[u8], value: Value, expires_at: Option<i64>) {
+        *self.keys_by_database.entry(database).or_default() += 1;
+        let (kind, payload) = payload::encode((&value).into(), &mut self.payload);
+        let label = Label { database: database as usize, key, kind, order: 0 };
+        self.record.clear();
+        // Where compressing saves no page the server leaves it out, which takes as many pages.
+        Record::append(&mut self.record, label, payload, self.codec, 1);
+        self.payload_bytes += payload.len() as u64;
+        self.record_bytes += self.record.len() as u64;
+
+        let mut entry = Entry::new(key, value.into(), expires_at, Access::default());
+        let (value_bytes, with_value) = (entry.value_bytes(), used_bytes());
+        entry.begin_store(Ticket(0));
+        entry.finish_store(Extent::from_id(ExtentId(0)));
+        drop(entry.unload());
+        let swapped = freed_by(entry);
+        self.swapped_entry_bytes += swapped;
+        self.resident_entry_bytes += with_value.saturating_sub(used_bytes()) as u64;
+
+        for paging in &mut self.pagings {
+            let geometry = Geometry { page_size: paging.page_size, pages: u64::MAX };
+            let run = Run { first: 0, count: geometry.pages_for(self.record.len()) };
+            paging.pages += run.count;
+            paging.listed +=
+                u64::from(Allocator::direct_id(geometry, run, 0, value_bytes).is_none());
+        }
+    }
+
+    pub fn keys(&self) -> u64 {
+        self.keys_by_database.values().sum()
+    }
+
+    pub fn ram(&self) -> Ram {
+        let tables: u64 = self.keys_by_database.values().map(|&keys| table_bytes(keys)).sum();
+        Ram {
+            swapped: tables + self.swapped_entry_bytes,
+            resident: tables + self.resident_entry_bytes,
+        }
+    }
+}
+
+fn freed_by<T>(owner: T) -> u64 {
+    let before = used_bytes();
+    drop(owner);
+    before.saturating_sub(used_bytes()) as u64
+}
+
+/// The RAM of a table of this many keys, without the entries themselves.
+fn table_bytes(keys: u64) -> u64 {
+    let scale = keys.div_ceil(MOST_MODEL_KEYS).next_power_of_two();
+    let hasher = KeyHasher::new(&mut fastrand::Rng::with_seed(0));
+    let entry = |key: u64| Entry::new(&key.to_le_bytes(), b""[..].into(), None, Access::default());
+    let mut table = Table::new(hasher.clone());
+    for entry in (0..keys / scale).map(entry) {
+        table.insert(hasher.hash(entry.key()), entry);
+    }
+    freed_by(table).saturating_sub(freed_by(entry(0)) * (keys / scale)) * scale
+}

@@ -1,0 +1,307 @@
+//! `pagedis-swap`, on the files of running and killed servers.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value as Json, json};
+
+use crate::support::{Client, Mode, Reply, Server, eventually, in_both_modes, noise};
+
+const FILE: &str = "pagedis.swap";
+const PAGE: u64 = 64;
+/// Values go out only when a test says so.
+const BY_HAND: &str = "--vm-max-memory 1gb";
+
+/// `@` in `line` stands for the server's address.
+fn command(server: &Server, line: &str) -> Command {
+    let line = line.replace('@', &format!("--server 127.0.0.1:{}", server.port));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_pagedis-swap"));
+    command.args(line.split(' ')).current_dir(server.path("")).env_remove("REDISCLI_AUTH");
+    command
+}
+
+#[track_caller]
+fn run(server: &Server, line: &str, status: i32) -> Output {
+    let output = command(server, line).output().unwrap();
+    assert_eq!(output.status.code(), Some(status), "{line}: {output:?}");
+    output
+}
+
+#[track_caller]
+fn text(server: &Server, line: &str) -> String {
+    String::from_utf8(run(server, line, 0).stdout).unwrap()
+}
+
+#[track_caller]
+fn report(server: &Server, line: &str, status: i32) -> Json {
+    serde_json::from_slice(&run(server, &format!("{line} --json"), status).stdout).unwrap()
+}
+
+#[track_caller]
+fn refused(server: &Server, line: &str, status: i32, cause: &str) {
+    let message = String::from_utf8(run(server, line, status).stderr).unwrap();
+    assert!(message.contains(cause), "{line}: {message}");
+}
+
+/// The last word of each line but the heading.
+fn listed(server: &Server, options: &str) -> Vec<String> {
+    let list = text(server, &format!("list {FILE} {options}"));
+    list.lines().skip(1).map(|line| line.rsplit("  ").next().unwrap().to_owned()).collect()
+}
+
+fn swap_file(server: &Server) -> File {
+    File::options().read(true).write(true).open(server.path(FILE)).unwrap()
+}
+
+fn flip(server: &Server, bit: u64) {
+    let (file, mut byte) = (swap_file(server), [0]);
+    file.read_exact_at(&mut byte, bit / 8).unwrap();
+    file.write_all_at(&[byte[0] ^ 1 << (bit % 8)], bit / 8).unwrap();
+}
+
+fn store(client: &mut Client, key: &str, value: &[u8]) {
+    client.call(&[b"SET", key.as_bytes(), value]);
+    client.expect(&format!("DEBUG SWAPOUT {key}"), "+OK");
+}
+
+/// The first page of each of a key's runs.
+fn pages_of(server: &Server, key: &str) -> Vec<u64> {
+    let row = report(server, &format!("list {FILE} --match {key}"), 0);
+    row["runs"].as_array().unwrap().iter().map(|run| run[0].as_u64().unwrap()).collect()
+}
+
+#[test]
+fn with_a_server_the_counts_are_those_of_info_and_the_names_are_current() {
+    in_both_modes("--requirepass secret", |server| {
+        let mut client = server.client();
+        client.expect("AUTH secret", "+OK");
+        client.fill(0..3000, 300, 1);
+        client.fill(0..1000, 90, 2);
+        client.await_info("vm_stats_swapped_objects", 3000);
+        client.expect("CONFIG SET vm-max-memory 1gb", "+OK");
+        client.check(0..10, 90, 2);
+        for line in ["DEL key:20", "RENAME key:21 renamed", "MOVE renamed 1", "SWAPDB 1 2"] {
+            client.run(line);
+        }
+        let swap_ins = client.stat("vm_stats_swappin_count");
+        eventually("INFO's count of pages", || {
+            let info = report(server, &format!("info {FILE} @ -a secret"), 0);
+            assert_eq!([&info["swapped_records"], &info["also_in_ram_records"]], [2989, 10]);
+            info["used"]["pages"] == client.stat("vm_stats_used_pages")
+        });
+        assert_eq!(client.stat("vm_stats_swapped_objects"), 2989);
+        assert_eq!(listed(server, "@ -a secret --db 2"), ["renamed"]);
+        let value = run(server, &format!("get {FILE} renamed @ -a secret"), 0).stdout;
+        assert_eq!(value, noise(21 ^ 2 << 32, 90));
+        refused(server, &format!("get {FILE} key:20 @ -a secret"), 1, "no record of key:20");
+        assert_eq!(report(server, &format!("verify {FILE} @ -a secret"), 0)["sound_records"], 2999);
+        assert_eq!(client.stat("vm_stats_swappin_count"), swap_ins);
+
+        refused(server, &format!("info {FILE} @"), 2, "needs a password");
+        refused(server, &format!("info {FILE}"), 0, "May be stale");
+    });
+}
+
+#[test]
+fn a_killed_servers_file_gives_back_each_keys_newest_value() {
+    let mut server = Server::start(Mode::Threaded, BY_HAND);
+    let mut client = server.client();
+    store(&mut client, "text", b"old");
+    store(&mut client, "after", b"");
+    store(&mut client, "text", &b"new\0".repeat(5000));
+    client.script(
+        r#"RPUSH list a "b c" => :2
+           HSET hash field value => :1
+           SADD set 7 => :1
+           ZADD zset 1.5 member => :1
+           SET "\xff\n" binary => +OK
+           PING => +PONG"#,
+    );
+    let Reply::Bulk(dump) = client.run("DUMP zset") else { panic!("no payload") };
+    client.script("SELECT 3 => +OK\nSET set other => +OK\nPING => +PONG");
+    server.kill();
+
+    assert_eq!(listed(&server, "--db 0 --type string"), ["after", "text", r#""\xff\n""#]);
+    assert_eq!(listed(&server, "--sort size --limit 1"), ["text"]);
+    assert_eq!(listed(&server, "--match *set"), ["set", "zset", "set"]);
+    for (key, expected) in [
+        ("text", &*"new\0".repeat(5000)),
+        (r#""\xff\n""#, "binary"),
+        ("list", "a\n\"b c\"\n"),
+        ("hash", "field value\n"),
+        ("set --db 0", "7\n"),
+        ("zset", "member 1.5\n"),
+    ] {
+        assert_eq!(text(&server, &format!("get {FILE} {key}")), expected);
+    }
+    assert_eq!(run(&server, &format!("get {FILE} zset --dump"), 0).stdout, dump);
+    assert_eq!(
+        report(&server, &format!("get {FILE} hash"), 0)["value"],
+        json!([["field", "value"]])
+    );
+    refused(&server, &format!("get {FILE} set"), 2, "databases [0, 3]");
+    assert!(text(&server, &format!("map {FILE}")).contains("zset 64 B"));
+    assert!(text(&server, &format!("map {FILE} --svg")).contains("<svg"));
+    refused(&server, &format!("map {FILE} --svg {FILE}"), 2, "is a swap file");
+}
+
+#[test]
+fn a_flipped_bit_anywhere_in_a_record_is_found_and_named() {
+    let mut server = Server::start(Mode::Blocking, BY_HAND);
+    let mut client = server.client();
+    for key in ["before", "victim", "after"] {
+        store(&mut client, key, &noise(1, 150));
+    }
+    let first = pages_of(&server, "victim")[0];
+    let check = |server: &Server, options: &str, bit: u64| {
+        flip(server, first * PAGE * 8 + bit);
+        let found = report(server, &format!("verify {FILE}{options}"), 1);
+        let cause = format!("bit {} of its byte {} is flipped", bit % 8, bit / 8);
+        let expected = json!([{ "db": 0, "key": "victim", "runs": [[first, 3]], "cause": cause }]);
+        assert_eq!((&found["damaged"], &found["sound_records"]), (&expected, &json!(2)));
+        refused(server, &format!("get {FILE} victim{options}"), 1, &cause);
+        flip(server, first * PAGE * 8 + bit);
+    };
+    check(&server, " @", 1000);
+    server.kill();
+    (0..24 * 8).step_by(7).chain([1000]).for_each(|bit| check(&server, "", bit));
+
+    swap_file(&server).write_all_at(b"much worse", first * PAGE + 100).unwrap();
+    assert_eq!(report(&server, &format!("verify {FILE}"), 1)["damaged"][0]["key"], "victim");
+}
+
+#[test]
+fn leftovers_and_scattered_records_are_not_damage() {
+    let mut server = Server::start(Mode::Blocking, &format!("{BY_HAND} --vm-pages 2000"));
+    let (mut client, mut random) = (server.client(), fastrand::Rng::with_seed(3));
+    for round in 0..1500 {
+        let (key, size) = (format!("key:{}", random.u32(..200)), random.usize(..900));
+        store(&mut client, &key, &noise(round, size));
+    }
+    store(&mut client, "scattered", &noise(0, 12_000));
+    server.kill();
+
+    let found = report(&server, &format!("verify {FILE}"), 0);
+    assert!(found["headerless_pages"].as_u64() > Some(0), "{found}");
+    assert_eq!(run(&server, &format!("get {FILE} scattered"), 0).stdout, noise(0, 12_000));
+    let second = pages_of(&server, "scattered")[1];
+    for byte in [0, 3, 7, 12, 30] {
+        flip(&server, (second * PAGE + byte) * 8);
+        assert_eq!(report(&server, &format!("verify {FILE}"), 1)["damaged"][0]["key"], "scattered");
+        flip(&server, (second * PAGE + byte) * 8);
+    }
+}
+
+#[test]
+fn damage_to_a_record_that_has_a_newer_one_is_only_a_doubt() {
+    let mut server = Server::start(Mode::Blocking, BY_HAND);
+    let mut client = server.client();
+    for key in ["twice", "other", "twice"] {
+        store(&mut client, key, &noise(1, 100));
+    }
+    server.kill();
+    flip(&server, (PAGE + 50) * 8);
+    assert_eq!(report(&server, &format!("verify {FILE}"), 0)["unsure"][0]["key"], "twice");
+}
+
+#[test]
+fn files_that_cannot_be_used_are_refused_with_the_cause() {
+    let (mut server, other) =
+        (Server::start(Mode::Blocking, ""), Server::start(Mode::Blocking, ""));
+    store(&mut server.client(), "key", &noise(1, 1000));
+    let theirs = other.path(FILE);
+    refused(&server, &format!("info {} @", theirs.display()), 2, "swaps to another file");
+    server.kill();
+
+    swap_file(&server).set_len(500).unwrap();
+    let found = report(&server, &format!("verify {FILE}"), 1);
+    assert_eq!(found["damaged"][0]["cause"], "the swap file has been truncated");
+    refused(&server, &format!("list {FILE}"), 0, "cut short");
+    flip(&server, 17 * 8);
+    for (name, contents) in [("empty", ""), ("foreign", "REDIS0011"), ("cut", "pagedis swap v1\n")]
+    {
+        fs::write(server.path(name), contents).unwrap();
+    }
+    for (name, cause) in [
+        (FILE, "header is damaged"),
+        ("empty", "it is empty"),
+        ("foreign", "not a pagedis swap file"),
+        ("cut", "cut short"),
+        (".", "not a regular file"),
+        ("absent", "No such file"),
+    ] {
+        refused(&server, &format!("verify {name}"), 2, cause);
+    }
+    refused(&server, "advise cut --ram 1gb", 2, "not an RDB file");
+}
+
+#[test]
+fn a_server_says_when_a_reader_holds_its_file_and_a_waiting_pager_does_not() {
+    let mut server = Server::start(Mode::Blocking, "");
+    let mut client = server.client();
+    client.fill(0..5000, 10, 1);
+    client.await_info("vm_stats_swapped_objects", 5000);
+    server.kill();
+    let reader = swap_file(&server);
+    reader.lock_shared().unwrap();
+    let refusal = server.try_start(Mode::Blocking.directives()).unwrap_err();
+    assert!(refusal.contains("pagedis-swap is reading it"), "{refusal}");
+    reader.unlock().unwrap();
+
+    let mut list = command(&server, &format!("list {FILE}"));
+    let mut list = list.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(list.stdout.take().unwrap()).lines();
+    assert!(lines.next().unwrap().unwrap().ends_with("KEY"));
+    server.try_start(Mode::Blocking.directives()).unwrap();
+    drop(lines);
+    let ended = list.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+fn advice_matches_what_a_server_then_uses() {
+    const KEYS: u64 = 30_000;
+    for (size, verdict) in [(8, "values_too_small"), (700, "vm_helps")] {
+        let mut server = Server::unstarted();
+        server.try_start("--save ''").unwrap();
+        let mut client = server.client();
+        client.fill(0..KEYS, size, 1);
+        client.expect("SAVE", "+OK");
+        let advice = report(&server, "advise dump.rdb --ram 60mb", 0);
+        assert_eq!(advice["verdict"], verdict);
+
+        let (page_size, pages) = (&advice["vm_page_size"], &advice["vm_pages"]);
+        let geometry = format!("--vm-page-size {page_size} --vm-pages {pages}");
+        server.try_start(&format!("{} {geometry} --save ''", Mode::Blocking.directives())).unwrap();
+        let mut client = server.client();
+        client.await_info("vm_stats_swapped_objects", KEYS);
+        let mut pagings = advice["page_sizes"].as_array().unwrap().iter();
+        let paging = pagings.find(|paging| paging["page_size"] == *page_size).unwrap();
+        assert_eq!(paging["pages"], client.stat("vm_stats_used_pages"));
+        let full = client.stat("used_memory");
+        client.expect("FLUSHALL SYNC", "+OK");
+        let for_keys = advice["ram_for_keys_bytes"].as_u64().unwrap();
+        eventually("the keys' RAM to be freed", || {
+            full.saturating_sub(client.stat("used_memory")).abs_diff(for_keys) < for_keys / 10
+        });
+    }
+}
+
+#[test]
+fn watch_reports_loads_and_the_use_of_the_file() {
+    let server = Server::start(Mode::Blocking, BY_HAND);
+    let mut client = server.client();
+    store(&mut client, "key", b"value");
+    let mut watch = command(&server, "watch @ --interval 0.01 --json");
+    let mut watch = watch.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = (BufReader::new(watch.stdout.take().unwrap()).lines())
+        .map(|line| serde_json::from_str::<Json>(&line.unwrap()).unwrap());
+    assert_eq!(lines.next().unwrap()["used_pages"], 1);
+    client.expect("GET key", "value");
+    let busy = lines.find(|line| line["swap_ins_per_second"] != 0).unwrap();
+    assert!(busy["load_microseconds"].is_u64() && busy["share_from_ram"] == 0.0, "{busy}");
+    drop(lines);
+    assert!(watch.wait().unwrap().success());
+}

@@ -26,6 +26,7 @@ struct Problem {
 #[derive(Default, Serialize)]
 pub struct Report {
     exact: bool,
+    in_use: bool,
     sound_records: u64,
     sound_bytes: u64,
     overwritten_records: u64,
@@ -41,7 +42,7 @@ pub fn check(source: &Source) -> Result<Report> {
         Some(mut remote) => check_live(Survey::take(&image, Some(&mut remote), None)?),
         None => check_alone(&image)?,
     };
-    Ok(Report { cut_short: cut_short(&image), ..report })
+    Ok(Report { in_use: image.is_in_use(), cut_short: cut_short(&image), ..report })
 }
 
 fn check_live(survey: Survey) -> Report {
@@ -157,6 +158,8 @@ impl Report {
                 out,
                 "A file alone cannot tell which it is; a running server can (--server)."
             )?;
+        } else if self.in_use && !self.exact {
+            writeln!(out, "A server is using this file. Add --server HOST:PORT to be exact.")?;
         }
         Ok(())
     }

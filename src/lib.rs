@@ -8,6 +8,8 @@ pub mod server;
 
 // Coordination.
 pub mod engine;
+pub mod replication;
+
 pub mod persistence;
 
 // Features.

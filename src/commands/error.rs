@@ -325,7 +325,7 @@ pub enum CommandError {
     ShutdownFailed,
     #[error("ERR No shutdown in progress.")]
     NotShuttingDown,
-    #[error("ERR this command has no place in an append-only file")]
+    #[error("ERR this command has no place in a stream of writes")]
     NotReplayable,
 
     // COMMAND.
@@ -435,6 +435,26 @@ pub enum CommandError {
     TrackingUnsupported,
     #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try {1} HELP.")]
     SubcommandMisused(&'static str, Box<str>),
+
+    // Replication.
+    #[error("READONLY You can't write against a read only replica.")]
+    ReadOnlyReplica,
+    #[error("NOREPLICAS Not enough good replicas to write.")]
+    TooFewReplicas,
+    #[error("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.")]
+    PrimaryDown,
+    #[error("NOMASTERLINK Can't SYNC while not connected with my master")]
+    NoPrimaryLink,
+    #[error("ERR {0}")]
+    InvalidEndpoint(&'static str),
+    #[error("ERR Unrecognized REPLCONF option: {0}")]
+    UnknownReplconf(Box<str>),
+    #[error("ERR WAIT cannot be used with replica instances.")]
+    WaitOnReplica,
+    #[error(
+        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)"
+    )]
+    UnblockedByRole,
 
     // Administration.
     #[error("ERR {0}")]

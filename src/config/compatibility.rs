@@ -74,30 +74,17 @@ without_effect! {
         "rdb-save-incremental-fsync": YesNo => "yes",
         "sanitize-dump-payload": OneOf(&["no", "yes", "clients"]) => "no",
     }
-    "Tunes replication" {
-        "masterauth": Bytes => "",
-        "masteruser": Bytes => "",
-        "min-replicas-max-lag" | "min-slaves-max-lag": COUNT => "10",
+    "Tunes how Redis replicates" {
         "propagation-error-behavior": OneOf(&["ignore", "panic", "panic-on-replicas"]) => "ignore",
         "rdb-del-sync-files": YesNo => "no",
-        "repl-backlog-size": SIZE => "1048576",
-        "repl-backlog-ttl": COUNT => "3600",
         "repl-disable-tcp-nodelay": YesNo => "no",
         "repl-diskless-load": OneOf(&["disabled", "on-empty-db", "swapdb"]) => "disabled",
         "repl-diskless-sync": YesNo => "yes",
         "repl-diskless-sync-delay": COUNT => "5",
         "repl-diskless-sync-max-replicas": COUNT => "0",
-        "repl-ping-replica-period" | "repl-ping-slave-period": POSITIVE => "10",
-        "repl-timeout": POSITIVE => "60",
-        "replica-announce-ip" | "slave-announce-ip": Bytes => "",
-        "replica-announce-port" | "slave-announce-port": PORT => "0",
-        "replica-announced": YesNo => "yes",
         "replica-ignore-disk-write-errors": YesNo => "no",
         "replica-ignore-maxmemory" | "slave-ignore-maxmemory": YesNo => "yes",
         "replica-lazy-flush" | "slave-lazy-flush": YesNo => "no",
-        "replica-priority" | "slave-priority": COUNT => "100",
-        "replica-read-only" | "slave-read-only": YesNo => "yes",
-        "replica-serve-stale-data" | "slave-serve-stale-data": YesNo => "yes",
         "shutdown-timeout": COUNT => "10",
     }
     "Tunes client-side caching" {
@@ -170,10 +157,6 @@ refused! {
     }
     "cluster mode" { "cluster-enabled": ["no"], }
     "modules" { "loadmodule": [""], "enable-module-command": ["no"], }
-    "replication" {
-        "replicaof" | "slaveof": ["", "no one"],
-        "min-replicas-to-write" | "min-slaves-to-write": ["0"],
-    }
     "a limit on the memory of all clients together" { "maxmemory-clients": ["0", "0%"], }
     "timestamps in the append-only file" { "aof-timestamp-enabled": ["no"], }
     "signalling a supervisor" { "supervised": ["no"], }

@@ -21,6 +21,7 @@ mod types;
 pub use error::{LoadError, RewriteError, SetError};
 pub use manual::reference;
 pub use settings::Config;
+pub use syntax::{Endpoint, parse_host};
 pub use types::{
     AppendFsync, BufferLimit, Compression, EvictionPolicy, KeyspaceEvents, LogLevel,
     OutputBufferLimits, Permission, SavePoint, SyslogFacility,

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use super::directive::{Access, Directive, Field};
 use super::syntax::{
-    Address, BufferLimits, Bytes, Clamped, Directory, EventLetters, FileMode, FilePath, Label,
-    ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints, Size, YesNo, choice,
+    Address, BufferLimits, Bytes, Clamped, Directory, Endpoint, EventLetters, FileMode, FilePath,
+    HostAndPort, Label, ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints,
+    Size, YesNo, choice,
 };
 use super::types::{
     AppendFsync, Compression, EvictionPolicy, KeyspaceEvents, LogLevel, OutputBufferLimits,
@@ -209,6 +210,44 @@ settings! {
     /// No automatic rewrite happens below this size.
     "auto-aof-rewrite-min-size", Mutable, Size(0, i64::MAX as u64) =>
         auto_aof_rewrite_min_size: u64 = 64 << 20;
+
+    /// The primary that this server is a replica of. REPLICAOF changes it.
+    "replicaof" | "slaveof", StartUp, HostAndPort => replicaof: Option<Endpoint> = None;
+    /// The password to give the primary.
+    "masterauth", Mutable, Bytes => masterauth: Option<Vec<u8>> = None;
+    /// The user to give with it, for a primary that has ACL users.
+    "masteruser", Mutable, Bytes => masteruser: Option<Vec<u8>> = None;
+    /// Refuse clients' writes while this server is a replica.
+    "replica-read-only" | "slave-read-only", Mutable, YesNo => replica_read_only: bool = true;
+    /// Go on answering while the link to the primary is down.
+    "replica-serve-stale-data" | "slave-serve-stale-data", Mutable, YesNo =>
+        replica_serve_stale_data: bool = true;
+    /// Sentinel promotes the replica with the lowest of these, and never one with 0.
+    "replica-priority" | "slave-priority", Mutable, Number(0, INT_MAX) =>
+        replica_priority: u32 = 100;
+    /// Let Sentinel name this replica to clients.
+    "replica-announced", Mutable, YesNo => replica_announced: bool = true;
+    /// The address that the primary reports for this replica, if not the one it sees.
+    "replica-announce-ip" | "slave-announce-ip", Mutable, Bytes =>
+        replica_announce_ip: Option<Vec<u8>> = None;
+    /// The port that it reports. 0 is the one listened on.
+    "replica-announce-port" | "slave-announce-port", Mutable, Number(0, u16::MAX) =>
+        replica_announce_port: u16 = 0;
+    /// How much of the latest writes is kept, so that a replica can catch up without a full sync.
+    "repl-backlog-size", Mutable, Size(1, LONG_MAX) => repl_backlog_size: usize = 1 << 20;
+    /// Seconds without a replica before a primary frees that backlog. 0 never does.
+    "repl-backlog-ttl", Mutable, Number(0, INT_MAX as u64) => repl_backlog_ttl: u64 = 3600;
+    /// Seconds between a primary's PINGs to its replicas.
+    "repl-ping-replica-period" | "repl-ping-slave-period", Mutable, Number(1, INT_MAX as u64) =>
+        repl_ping_replica_period: u64 = 10;
+    /// Seconds of silence before either end cuts a link. Keep it above the period of PINGs.
+    "repl-timeout", Mutable, Number(1, INT_MAX as u64) => repl_timeout: u64 = 60;
+    /// Refuse writes while fewer replicas than this are connected and keeping up.
+    "min-replicas-to-write" | "min-slaves-to-write", Mutable, Number(0, INT_MAX as usize) =>
+        min_replicas_to_write: usize = 0;
+    /// A replica keeps up if it has acknowledged within this many seconds. 0 turns the rule off.
+    "min-replicas-max-lag" | "min-slaves-max-lag", Mutable, Number(0, INT_MAX as u64) =>
+        min_replicas_max_lag: u64 = 10;
 
     /// The most fields in a packed hash.
     "hash-max-listpack-entries" | "hash-max-ziplist-entries" | "hash-max-zipmap-entries",

@@ -67,11 +67,10 @@ impl Engine {
     pub(super) fn give_up_waiting(&mut self, id: ClientId, error: Option<CommandError>) -> bool {
         let Some(waiting) = self.waiting(id) else { return false };
         self.end_wait(id, |engine| {
-            match &error {
-                Some(error) => engine.reply_with_error(id, error),
-                // Only WAIT waits for no key, and it answers how many replicas have caught up.
-                None if waiting.block.keys.is_empty() => engine.clients[id].reply.count(0),
-                None => engine.clients[id].reply.null_array(),
+            match (&error, engine.end_wait_for_replicas(id)) {
+                (Some(error), _) => engine.reply_with_error(id, error),
+                (None, Some(replicas)) => engine.clients[id].reply.count(replicas),
+                (None, None) => engine.clients[id].reply.null_array(),
             }
             engine.note_call(id, waiting.row, waiting.request.borrow(), 0, error.is_some());
             true

@@ -79,6 +79,9 @@ impl Engine {
                 &self.effects.replacements,
             );
         }
+        if has_changed {
+            self.note_written(id);
+        }
         self.effects.replacements.clear();
     }
 

@@ -46,7 +46,7 @@ pub(super) enum State {
 bitflags::bitflags! {
     /// What sets a client apart from a plain one.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(super) struct Modes: u8 {
+    pub(super) struct Modes: u16 {
         const SUBSCRIBER = 1;
         const MONITOR = 1 << 1;
         const REPLY_OFF = 1 << 2;
@@ -55,6 +55,9 @@ bitflags::bitflags! {
         const SKIP_NEXT_REPLY = 1 << 4;
         const NO_TOUCH = 1 << 5;
         const NO_EVICT = 1 << 6;
+        /// The two ends of a replication link.
+        const PRIMARY = 1 << 7;
+        const REPLICA = 1 << 8;
     }
 }
 
@@ -96,6 +99,11 @@ pub struct Client {
     over_soft_limit_since_ms: Option<u64>,
     pub(super) connected_ms: u64,
     pub(super) last_active_ms: u64,
+    pub(super) last_heard_ms: u64,
+    /// Where the replicas' stream was after its last write.
+    pub(super) written_offset: u64,
+    /// For a replica, how much the backlog has to hold for its sake.
+    pub(super) owed_bytes: usize,
 }
 
 impl Client {
@@ -120,6 +128,9 @@ impl Client {
             over_soft_limit_since_ms: None,
             connected_ms: now.steady_ms(),
             last_active_ms: now.steady_ms(),
+            last_heard_ms: now.steady_ms(),
+            written_offset: 0,
+            owed_bytes: 0,
         }
     }
 
@@ -162,6 +173,11 @@ impl Client {
         self.modes.is_empty() && self.transaction.is_none()
     }
 
+    #[inline]
+    pub(super) fn is_primary(&self) -> bool {
+        self.modes.contains(Modes::PRIMARY)
+    }
+
     /// In RESP2 a message looks like a reply, so such a client may run only a few commands.
     pub(super) fn is_resp2_subscriber(&self) -> bool {
         self.modes.contains(Modes::SUBSCRIBER) && !self.reply.is_resp3()
@@ -172,7 +188,9 @@ impl Client {
         self.is_parked()
             || self.is_blocked()
             || self.state == State::Scheduled
-            || self.modes.intersects(Modes::SUBSCRIBER | Modes::MONITOR)
+            || self
+                .modes
+                .intersects(Modes::SUBSCRIBER | Modes::MONITOR | Modes::PRIMARY | Modes::REPLICA)
     }
 
     pub(super) fn lend_inbox(&mut self) -> Inbox {
@@ -231,10 +249,12 @@ impl Client {
     }
 
     pub(super) fn exceeds_output_limit(&mut self, limits: &OutputBufferLimits, now: Now) -> bool {
-        let limit =
-            if self.modes.contains(Modes::SUBSCRIBER) { limits.pubsub } else { limits.normal };
         let held = self.held_pushes.as_ref().map_or(0, |pushes| pushes.unsent().len());
-        let unsent = self.reply.unsent().len() + held;
+        let (limit, unsent) = match self.reply.unsent().len() + held {
+            _ if self.modes.contains(Modes::REPLICA) => (limits.replica, self.owed_bytes),
+            unsent if self.modes.contains(Modes::SUBSCRIBER) => (limits.pubsub, unsent),
+            unsent => (limits.normal, unsent),
+        };
         let reaches = |bytes: usize| bytes > 0 && unsent >= bytes;
         let since = self.over_soft_limit_since_ms.unwrap_or(now.steady_ms());
         self.over_soft_limit_since_ms = reaches(limit.soft).then_some(since);
@@ -259,6 +279,7 @@ impl Client {
         if self.reply.unsent().len() > UNSENT_BUDGET
             && self.state == State::Ready
             && reply_bytes > request_bytes()
+            && !self.modes.intersects(Modes::PRIMARY | Modes::REPLICA)
         {
             self.state = State::Unread;
         }
@@ -276,7 +297,8 @@ impl Client {
 
     pub(super) fn note_received(&mut self, count: usize, now: Now) {
         self.input_has_ended |= count == 0;
-        self.last_active_ms = now.steady_ms();
+        self.last_heard_ms = now.steady_ms();
+        self.last_active_ms = self.last_heard_ms;
     }
 
     /// Call when all complete requests have run.

@@ -63,7 +63,10 @@ impl Engine {
         let turn_ends = self.now.steady_nanos + TURN_NANOS;
         while self.clients[id].state == State::Ready && !self.is_stopped {
             let limits = RequestLimits {
-                longest_argument: self.config.proto_max_bulk_len,
+                longest_argument: match self.clients[id].is_primary() {
+                    true => usize::MAX,
+                    false => self.config.proto_max_bulk_len,
+                },
                 authenticated: self.is_authenticated(id),
             };
             match inbox.parse(PARSED_AT_ONCE, limits) {
@@ -121,8 +124,7 @@ impl Engine {
         later: &impl Pipeline<'r>,
     ) -> Progress {
         if self.scripts.busy.is_some() {
-            self.execute_while_busy(id, request);
-            return Progress::Done;
+            return self.execute_while_busy(id, request);
         }
         self.store.now = self.now;
         if !self.clients[id].is_plain() || self.pause.deadline().is_some() {
@@ -152,6 +154,7 @@ impl Engine {
         if !self.is_authenticated(id) && !row.spec.flags.contains(Flags::NO_AUTH) {
             return Err(CommandError::NotAuthenticated);
         }
+        self.check_replication(id, row)?;
         self.check_persistence(id, row, request)
     }
 
@@ -243,6 +246,9 @@ impl Engine {
 
     #[cold]
     pub(super) fn reply_with_error(&mut self, id: ClientId, error: &CommandError) {
+        if self.clients[id].is_primary() {
+            return self.stop_replication(id, error);
+        }
         let text = error.to_string();
         if !matches!(error, CommandError::Script(ScriptError::Relayed(_))) {
             self.stats.note_error(&text);

@@ -17,6 +17,7 @@ mod parking;
 mod pause;
 mod persistence;
 mod propagation;
+mod replication;
 mod scripts;
 mod stats;
 mod table;
@@ -45,6 +46,7 @@ use blocked::Blocked;
 use clients::Clients;
 use pause::Pause;
 use persistence::{FinalSave, Persistence};
+use replication::Replication;
 use scripts::Scripts;
 use stats::Stats;
 use timings::Timings;
@@ -83,6 +85,7 @@ pub struct Engine {
     effects: Effects,
     propagation: Propagation,
     persistence: Persistence,
+    replication: Replication,
     scripts: Scripts,
     timings: Timings,
     stats: Stats,
@@ -99,7 +102,7 @@ impl Engine {
     ) -> Result<Self, RenameError> {
         let (now, commands) = (Now::read(&*clock), CommandTable::new(&config.rename_command)?);
         let mut random = fastrand::Rng::with_seed(seed);
-        Ok(Self {
+        let mut engine = Self {
             store: Store::new(&config, vm, now, random.u64(..)),
             stats: Stats::new(commands.rows().len(), now),
             surroundings: Surroundings::new(now, &mut random),
@@ -120,9 +123,12 @@ impl Engine {
             effects: Effects { may_block: true, ..Effects::default() },
             propagation: Propagation::default(),
             persistence: Persistence::new(now),
+            replication: Replication::new(random.fork()),
             scripts: Scripts::default(),
             is_stopped: false,
-        })
+        };
+        engine.take_configured_role();
+        Ok(engine)
     }
 
     pub fn config(&self) -> &Config {
@@ -163,6 +169,7 @@ impl Engine {
     pub fn disconnect(&mut self, id: ClientId) {
         if self.clients.get_mut(id).is_some() {
             self.unpark(id);
+            self.forget_in_replication(id);
             self.leave_modes(id);
             self.clients.remove(id);
         }
@@ -187,7 +194,8 @@ impl Engine {
         self.stats.input_bytes += count as u64;
         let Some(client) = self.clients.get_mut(id) else { return };
         client.note_received(count, self.now);
-        if client.unexecuted_bytes() > self.config.client_query_buffer_limit {
+        if client.unexecuted_bytes() > self.config.client_query_buffer_limit && !client.is_primary()
+        {
             tracing::warn!(
                 "Closing {}: its unexecuted input is over client-query-buffer-limit",
                 client.peer.address
@@ -207,6 +215,7 @@ impl Engine {
     /// The append-only file first gets the writes that those replies acknowledge.
     pub fn take_touched(&mut self, ids: &mut Vec<ClientId>) {
         self.commit_log();
+        self.feed_replicas();
         self.clients.take_touched(ids);
     }
 
@@ -257,6 +266,7 @@ impl Engine {
     pub fn has_runnable(&mut self) -> bool {
         self.clients.has_scheduled()
             || self.may_resume_parked()
+            || self.can_feed_replicas()
             || self.store.has_snapshot_advanced()
             || self.store.vm().is_some_and(Vm::has_jobs)
     }
@@ -265,6 +275,7 @@ impl Engine {
     pub fn tick(&mut self) {
         self.store.tick();
         self.tend_log();
+        self.tend_replication();
         self.stats.tick(self.now);
         self.clients.tick(&self.config, self.now);
     }

@@ -21,6 +21,13 @@ impl Engine {
         request: Request<'r>,
         later: &impl Pipeline<'r>,
     ) -> Progress {
+        if self.clients[id].is_primary() {
+            return self.obey_primary(id, request, later);
+        }
+        if self.clients[id].modes.contains(Modes::REPLICA) {
+            self.hear_replica(id, request);
+            return Progress::Done;
+        }
         let start = self.clients[id].begin_reply();
         let (mut progress, mut is_push) = (Progress::Done, false);
         match self.commands.find(request) {

@@ -16,6 +16,8 @@ pub struct Propagation {
     depth: usize,
     /// MULTI is written only once a group has a write.
     has_written_multi: bool,
+    /// How much of what is pending the replicas' backlog has been offered.
+    recorded: usize,
     /// While it has been, how many unconsumed bytes come before it.
     bytes_before_multi: usize,
 }
@@ -30,8 +32,19 @@ impl Propagation {
     /// Drops the first `count` bytes of [`Self::pending`].
     pub fn consume(&mut self, count: usize) {
         self.bytes_before_multi = self.bytes_before_multi.saturating_sub(count);
+        self.recorded = self.recorded.saturating_sub(count);
         self.stream.mark_sent(count);
         self.stream.shrink(KEPT_BUFFER_BYTES);
+    }
+
+    pub(super) fn unrecorded(&self) -> usize {
+        self.pending().len() - self.recorded
+    }
+
+    /// The pending writes that this has not returned before.
+    pub(super) fn take_unrecorded(&mut self) -> &[u8] {
+        let pending = self.stream.unsent();
+        &pending[std::mem::replace(&mut self.recorded, pending.len())..]
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -24,14 +24,14 @@ impl FileError {
 }
 
 /// A file that only its owner can read, and that is removed unless it is installed.
-pub(super) fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
+pub fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
     let file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder_of(target))?;
     // The lock tells it from one left by a crash, since servers may share a folder.
     file.as_file().try_lock()?;
     Ok(file)
 }
 
-pub(super) fn install(file: NamedTempFile, target: &Path) -> io::Result<()> {
+pub fn install(file: NamedTempFile, target: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(target)?;
     sync_folder_of(target)
@@ -62,9 +62,14 @@ pub(super) fn remove(paths: impl Iterator<Item = PathBuf>) {
         }
     }
     if !open.is_empty() {
-        // If there is no thread to be had, they are closed here.
-        let _ = std::thread::Builder::new().name("close".into()).spawn(|| drop(open));
+        close_in_background(open);
     }
+}
+
+/// For what may hold the last reference to a big file.
+pub fn close_in_background(files: impl Send + 'static) {
+    // If there is no thread to be had, they are closed here.
+    let _ = std::thread::Builder::new().name("close".into()).spawn(|| drop(files));
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -59,6 +59,16 @@ pub enum LoadFault {
     Command { offset: u64, command: String, cause: String },
 }
 
+impl LoadFault {
+    /// The cause for [`Self::Key`], if there is no such database among `count`.
+    pub fn check_database(database: u64, count: usize) -> Result<(), String> {
+        if database < count as u64 {
+            return Ok(());
+        }
+        Err(format!("it is in database {database}, but `databases` is {count}"))
+    }
+}
+
 pub enum Record {
     Key {
         database: u64,

@@ -9,8 +9,10 @@ mod log;
 mod manifest;
 mod saver;
 
-pub use files::{FileError, remove_stale_temporaries};
+pub use files::{
+    FileError, close_in_background, install, remove_stale_temporaries, temporary_beside,
+};
 pub use folder::{Folder, FolderError, Rewrite};
 pub use loader::{Chunk, LoadFailure, LoadFault, Loader, Part, Record, Role};
 pub use log::{Log, LogError};
-pub use saver::{Damage, SaveError, Saver};
+pub use saver::{Damage, Heading, STREAM_DATABASE, SaveError, Saver};

@@ -3,6 +3,7 @@
 //! The target is replaced only by a file that holds every key and has been synced.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Write};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,9 @@ use crate::rdb::{ValueRef, Writer, WriterOptions};
 use crate::store::{Batch, DatabaseSize, SavedKey, Store};
 use crate::vm::Disk;
 use crate::words::Quoted;
+
+/// The field of a dump that says which database the stream after it has selected.
+pub const STREAM_DATABASE: &str = "repl-stream-db";
 
 /// One thread compresses more slowly than a disk writes.
 const ENCODERS: usize = 2;
@@ -72,7 +76,17 @@ impl std::fmt::Display for Damage {
     }
 }
 
+/// All that goes into a dump besides keys.
+pub struct Heading<'a> {
+    pub options: WriterOptions,
+    pub libraries: Vec<&'a [u8]>,
+    /// Only a dump for replicas has one. That replaces no file, and is not synced.
+    pub stream_database: Option<usize>,
+}
+
 pub struct Saver {
+    /// The dump for replicas, which has no name once it is complete.
+    pub scratch: Option<File>,
     /// Closed when the last batch has come back, which tells the threads to finish the file.
     batches: Option<Sender<Batch>>,
     /// Closed by the threads when they end.
@@ -86,16 +100,17 @@ impl Saver {
     pub fn start(
         store: &mut Store,
         target: PathBuf,
-        options: WriterOptions,
-        libraries: &[&[u8]],
+        heading: &Heading<'_>,
         waker: &Waker,
     ) -> Result<Self, SaveError> {
         let ((batches, queue), (results, saved)) = (unbounded(), unbounded());
         let failed = |cause| FileError::of("write", &target)(cause);
-        let file = begin_file(&target, options, libraries, store.now.unix_ms()).map_err(failed)?;
+        let mut file = begin_file(&target, heading, store.now.unix_ms()).map_err(failed)?;
+        let scratch = heading.stream_database.map(|_| file.get_mut().file.as_file().try_clone());
+        let scratch = scratch.transpose().map_err(failed)?;
         let task = Task {
             file: Mutex::new(file),
-            options,
+            options: heading.options,
             disk: store.vm().map(|vm| vm.disk().clone()),
             damage: Mutex::default(),
             queue,
@@ -112,18 +127,16 @@ impl Saver {
         };
         let thread = thread::Builder::new().name("save".into()).spawn(save);
         let thread = thread.map_err(failed).inspect_err(|_| store.end_snapshot())?;
-        Ok(Self { batches: Some(batches), saved, is_cancelled, thread: Some(thread) })
+        Ok(Self { scratch, batches: Some(batches), saved, is_cancelled, thread: Some(thread) })
     }
 
     /// Writes a dump with no keys. It takes no snapshot, so another save may be under way.
     pub fn save_without_keys(
         target: &Path,
-        options: WriterOptions,
-        libraries: &[&[u8]],
+        heading: &Heading<'_>,
         unix_ms: i64,
     ) -> Result<(), SaveError> {
-        let saved =
-            begin_file(target, options, libraries, unix_ms).and_then(|file| end_file(file, target));
+        let saved = begin_file(target, heading, unix_ms).and_then(|file| end_file(file, target));
         Ok(saved.map_err(FileError::of("write", target))?)
     }
 
@@ -292,26 +305,27 @@ fn size_of_value(value: ValueRef<'_>) -> usize {
     }
 }
 
-fn begin_file(
-    target: &Path,
-    options: WriterOptions,
-    libraries: &[&[u8]],
-    unix_ms: i64,
-) -> io::Result<Writer<Output>> {
-    let output = Output { file: files::temporary_beside(target)?, length: 0, written_back: 0 };
-    let mut writer = Writer::new(output, options)?;
+fn begin_file(target: &Path, heading: &Heading<'_>, unix_ms: i64) -> io::Result<Writer<Output>> {
+    let (file, is_kept) = (files::temporary_beside(target)?, heading.stream_database.is_none());
+    let output = Output { file, is_kept, length: 0, written_back: 0 };
+    let mut writer = Writer::new(output, heading.options)?;
     writer.aux("pagedis-ver", env!("CARGO_PKG_VERSION").as_bytes())?;
     writer.aux("ctime", (unix_ms / 1000).to_string().as_bytes())?;
-    libraries.iter().try_for_each(|source| writer.function_library(source))?;
+    if let Some(database) = heading.stream_database {
+        writer.aux(STREAM_DATABASE, database.to_string().as_bytes())?;
+    }
+    heading.libraries.iter().try_for_each(|source| writer.function_library(source))?;
     Ok(writer)
 }
 
 fn end_file(writer: Writer<Output>, target: &Path) -> io::Result<()> {
-    files::install(writer.finish()?.file, target)
+    let output = writer.finish()?;
+    if output.is_kept { files::install(output.file, target) } else { Ok(()) }
 }
 
 struct Output {
     file: NamedTempFile,
+    is_kept: bool,
     length: u64,
     written_back: u64,
 }
@@ -320,7 +334,7 @@ impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.as_file().write(bytes)?;
         self.length += count as u64;
-        if self.length - self.written_back >= WRITE_BACK_BYTES {
+        if self.is_kept && self.length - self.written_back >= WRITE_BACK_BYTES {
             let start = std::mem::replace(&mut self.written_back, self.length);
             // Only a hint: on Linux it starts writing dirty pages, and does not wait for them.
             let length = NonZeroU64::new(self.length - start);

@@ -15,6 +15,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
 use super::connection::Connection;
 use super::listener::Listeners;
+use super::primary::Caller;
 use super::sockets::{ACCEPTS_PER_ROUND, Sockets};
 use super::wakeups::Wakeups;
 use super::{ServerError, resident};
@@ -48,6 +49,7 @@ pub(super) struct EventLoop {
     engine: Engine,
     workers: Option<Workers>,
     sockets: Rc<Sockets>,
+    caller: Caller,
     /// False from a failure to accept, such as for want of descriptors, until the next tick.
     is_accepting: bool,
     /// To be read from in the next round.
@@ -75,6 +77,7 @@ impl EventLoop {
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
         engine.start_persistence(waker.clone())?;
+        let caller = Caller::new(waker.clone());
         let sockets = Rc::new(Sockets::new(listeners, Wakeups::new(waker)));
         // The engine is never dropped, and must not keep the listeners from being.
         let shared = Rc::downgrade(&sockets);
@@ -87,6 +90,7 @@ impl EventLoop {
             engine,
             workers,
             sockets,
+            caller,
             is_accepting: true,
             ready: Vec::new(),
             touched: Vec::new(),
@@ -135,6 +139,10 @@ impl EventLoop {
             self.is_accepting = true;
             resident::keep_bounded(self.engine.store_mut());
             self.engine.tick();
+        }
+        if let Some((id, stream)) = self.caller.poll(&mut self.engine) {
+            self.sockets.attach(id, stream);
+            self.ready.push(id);
         }
         let has_more_work = self.engine.work();
         self.flush();

@@ -144,7 +144,7 @@ fn bind_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<UnixListener> {
     UnixListener::from_std(socket.into())
 }
 
-fn greet_tcp(stream: TcpStream, address: SocketAddr, config: &Config) -> (Stream, Peer) {
+pub(super) fn greet_tcp(stream: TcpStream, address: SocketAddr, config: &Config) -> (Stream, Peer) {
     // These fail only for a connection that is already broken, which its first read will show.
     let _ = stream.set_nodelay(true);
     if config.tcp_keepalive > 0 {

@@ -3,6 +3,7 @@
 mod connection;
 mod event_loop;
 mod listener;
+mod primary;
 mod resident;
 mod sockets;
 mod wakeups;

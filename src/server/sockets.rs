@@ -28,11 +28,15 @@ impl Sockets {
     /// Makes a client of a new connection, unless the engine refuses it.
     pub fn add(&self, engine: &mut Engine, stream: Stream, peer: Peer) -> Option<ClientId> {
         let id = engine.connect(peer).inspect_err(|refusal| stream.refuse(refusal)).ok()?;
+        self.attach(id, stream);
+        Some(id)
+    }
+
+    pub fn attach(&self, id: ClientId, stream: Stream) {
         let mut connections = self.connections.borrow_mut();
         let length = connections.len().max(id.slot() + 1);
         connections.resize_with(length, || None);
         connections[id.slot()] = Some(Connection { id, stream, waker: self.wakeups.waker_for(id) });
-        Some(id)
     }
 
     /// Reads once with `read`, and runs what came.

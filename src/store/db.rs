@@ -67,7 +67,7 @@ impl<'a> Db<'a> {
 
     /// Whether a key given this expiry should be deleted right away.
     pub fn has_passed(&self, deadline: i64) -> bool {
-        deadline <= self.unix_ms() && !self.store.is_loading
+        deadline <= self.unix_ms() && self.store.heeds_time()
     }
 
     #[inline]
@@ -150,7 +150,8 @@ impl<'a> Db<'a> {
         for key in keys.clone() {
             self.load(key, |kind| accepted.contains(&kind))?;
         }
-        let value = |key| self.store.keyspace[self.store.find(self.table, key)?].value();
+        let entry = |key| self.store.find(self.table, key).map(|place| &self.store.keyspace[place]);
+        let value = |key| entry(key).filter(|entry| !self.store.has_expired(entry))?.value();
         Ok(keys.map(value).collect())
     }
 
@@ -369,6 +370,12 @@ impl<'a> Db<'a> {
 
     #[inline]
     fn insert(&mut self, mut entry: Entry) -> Place {
+        if self.store.is_replica
+            && self.store.heeds_time()
+            && let Some(hidden) = self.store.find(self.table, entry.key())
+        {
+            self.store.expire(hidden);
+        }
         entry.set_epoch(self.store.snapshot.epoch);
         self.store.changes.note(self.index, entry.key(), Event::NEW);
         let hash = self.store.keyspace.hash(entry.key());

@@ -33,7 +33,15 @@ impl Store {
 
     #[inline]
     pub(super) fn has_expired(&self, entry: &Entry) -> bool {
-        entry.expires_at().is_some_and(|deadline| deadline < self.now.unix_ms() && !self.is_loading)
+        entry
+            .expires_at()
+            .is_some_and(|deadline| deadline < self.now.unix_ms() && self.heeds_time())
+    }
+
+    /// Writes that are replayed found their keys alive, whatever the time is now.
+    #[inline]
+    pub(super) fn heeds_time(&self) -> bool {
+        !self.is_loading && !self.is_obeying
     }
 
     #[inline]
@@ -41,14 +49,20 @@ impl Store {
         if !self.has_expired(&self.keyspace[place]) {
             return Some(place);
         }
+        if !self.is_replica {
+            self.expire(place);
+        }
+        None
+    }
+
+    pub(super) fn expire(&mut self, place: Place) {
         self.stats.expired_keys += 1;
         self.drop_key(place, Event::EXPIRED);
-        None
     }
 
     /// Clears one segment. Returns whether the budget allows another.
     pub(super) fn expire_some(&mut self) -> bool {
-        if self.is_loading || self.snapshot.is_behind() {
+        if self.is_loading || self.is_replica || self.snapshot.is_behind() {
             return false;
         }
         let databases = self.keyspace.databases();

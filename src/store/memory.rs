@@ -109,6 +109,12 @@ impl Store {
         self.budget.client_bytes = bytes;
     }
 
+    pub fn set_replica(&mut self, is_replica: bool) {
+        self.stats.exceeded_ms += self.exceeded_ms();
+        (self.is_replica, self.budget.exceeded) = (is_replica, None);
+        self.budget.force_check();
+    }
+
     /// How long memory has now been above `maxmemory`.
     pub fn exceeded_ms(&self) -> u64 {
         self.budget.exceeded.map_or(0, |(since, _)| self.now.steady_ms() - since)
@@ -166,7 +172,8 @@ impl Store {
             // They are freed as they are saved, so no live key need go.
             return Admission::Later;
         }
-        let admission = if self.is_loading { Admission::Granted } else { self.evict_some() };
+        let admission =
+            if self.is_loading || self.is_replica { Admission::Granted } else { self.evict_some() };
         if self.budget.exceeded.is_none() {
             let next_check = limit.max(alloc::used_bytes() + CHECK_EVERY_BYTES);
             self.budget.calm_up_to =

@@ -48,6 +48,10 @@ pub struct Store {
     pub stats: Stats,
     /// While saved data is being loaded, nothing expires or is evicted.
     pub is_loading: bool,
+    /// A replica leaves expiry and eviction to its primary, and only hides what has expired.
+    is_replica: bool,
+    /// While the primary's command runs, nothing has expired.
+    pub is_obeying: bool,
     limits: Limits,
     usage: Usage,
     evictor: Evictor,
@@ -70,6 +74,8 @@ impl Store {
             changes: Changes::default(),
             stats: Stats::default(),
             is_loading: false,
+            is_replica: false,
+            is_obeying: false,
             limits: Limits::default(),
             usage: Usage::new(config),
             evictor: Evictor::new(config),
@@ -112,6 +118,11 @@ impl Store {
     #[inline]
     pub fn db(&mut self, index: usize) -> Db<'_> {
         Db::new(self, index)
+    }
+
+    #[inline]
+    pub fn is_replica(&self) -> bool {
+        self.is_replica
     }
 
     pub fn keyspace(&self) -> &Keyspace {

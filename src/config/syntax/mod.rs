@@ -2,6 +2,7 @@
 //!
 //! Invariant: whatever a syntax writes, it reads back as the same value.
 
+mod endpoint;
 mod keywords;
 mod lists;
 mod numbers;
@@ -9,6 +10,7 @@ mod text;
 
 use std::str::FromStr;
 
+pub use endpoint::{Endpoint, HostAndPort, parse_host};
 pub use keywords::{EventLetters, OneOf, YesNo, choice};
 pub use lists::{Address, BufferLimits, ListOf, Percentile, Renames, SavePoints};
 pub use numbers::{Clamped, FileMode, Number, PageCount, Size};

@@ -109,7 +109,7 @@ fn a_mistake_is_reported_with_file_line_and_cause() {
         ("user alice on >secret", "does not support ACL users"),
         ("cluster-enabled yes", "does not support cluster mode"),
         ("loadmodule search.so", "does not support modules"),
-        ("slaveof primary 6379", "does not support replication"),
+        ("slaveof 127.0.0.1 65536", "Invalid master port"),
     ] {
         let error = Folder::with(format!("vm-page-size 1gb\r\n\n{line}\nport 1\n")).error();
         assert!(error.starts_with("main.conf, line 3: ") && error.contains(cause), "{error}");

@@ -64,7 +64,7 @@ fn one_bad_pair_refuses_all_in_the_words_of_redis() {
         ("timeout", "-1", "argument must be between 0 and 2147483647 inclusive"),
         ("appendfsync", "x", "argument(s) must be one of the following: everysec, always, no"),
         ("save", "1", "Invalid save parameters"),
-        ("min-replicas-to-write", "1", "pagedis does not support replication"),
+        ("cluster-enabled", "yes", "pagedis does not support cluster mode"),
     ] {
         assert_eq!(
             set(&Config::default(), &[("hash-max-listpack-value", "1"), (name, given)]),

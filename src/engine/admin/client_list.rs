@@ -9,11 +9,12 @@ use crate::engine::{Client, ClientId, Engine};
 use crate::number::parse_integer;
 use crate::pubsub::Topic;
 
+const TYPES: Modes = Modes::SUBSCRIBER.union(Modes::PRIMARY).union(Modes::REPLICA);
+
 enum Filter<'a> {
     Serials(HashSet<i64>),
-    IsSubscriber(bool),
-    /// No connection is a primary or a replica.
-    Nobody,
+    /// The one that it has of [`TYPES`], or none.
+    Type(Modes),
     Address(&'a [u8]),
     LocalAddress(&'a [u8]),
 }
@@ -21,9 +22,10 @@ enum Filter<'a> {
 impl Filter<'_> {
     fn of_type(name: &[u8]) -> Result<Self, CommandError> {
         match Keyword::new(name).as_bytes() {
-            b"normal" => Ok(Self::IsSubscriber(false)),
-            b"pubsub" => Ok(Self::IsSubscriber(true)),
-            b"master" | b"replica" | b"slave" => Ok(Self::Nobody),
+            b"normal" => Ok(Self::Type(Modes::empty())),
+            b"pubsub" => Ok(Self::Type(Modes::SUBSCRIBER)),
+            b"master" => Ok(Self::Type(Modes::PRIMARY)),
+            b"replica" | b"slave" => Ok(Self::Type(Modes::REPLICA)),
             _ => Err(CommandError::UnknownClientType(CommandError::quote(name))),
         }
     }
@@ -31,8 +33,7 @@ impl Filter<'_> {
     fn passes(&self, id: ClientId, client: &Client) -> bool {
         match self {
             Self::Serials(serials) => serials.contains(&(id.serial() as i64)),
-            Self::IsSubscriber(wanted) => client.modes.contains(Modes::SUBSCRIBER) == *wanted,
-            Self::Nobody => false,
+            Self::Type(wanted) => client.modes & TYPES == *wanted,
             Self::Address(address) => client.peer.address.as_bytes() == *address,
             Self::LocalAddress(address) => client.peer.local_address.as_bytes() == *address,
         }
@@ -128,6 +129,8 @@ fn flags(engine: &Engine, id: ClientId) -> String {
     let client = &engine.clients[id];
     let letters = [
         ('O', client.modes.contains(Modes::MONITOR)),
+        ('S', client.modes.contains(Modes::REPLICA)),
+        ('M', client.is_primary()),
         ('P', client.modes.contains(Modes::SUBSCRIBER)),
         ('x', client.transaction.is_some()),
         ('b', client.is_blocked()),

@@ -104,6 +104,7 @@ fn hello(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     if !engine.is_authenticated(id) {
         return Err(CommandError::HelloBeforeAuth);
     }
+    let role = if engine.is_replica() { "replica" } else { "master" };
     let client = &mut engine.clients[id];
     if let Some(name) = name {
         client.labels.name = name;
@@ -115,7 +116,7 @@ fn hello(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     reply.integer(protocol as i64);
     reply.bulk("id");
     reply.integer(id.serial() as i64);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
     Ok(())
 }

@@ -32,7 +32,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Memory", is_default: true, write: memory },
     Section { title: "Persistence", is_default: true, write: Engine::report_persistence },
     Section { title: "Stats", is_default: true, write: stats },
-    Section { title: "Replication", is_default: true, write: replication },
+    Section { title: "Replication", is_default: true, write: Engine::report_replication },
     Section { title: "CPU", is_default: true, write: cpu },
     Section { title: "VM", is_default: true, write: vm },
     Section { title: "Commandstats", is_default: false, write: commandstats },
@@ -148,6 +148,7 @@ fn memory(engine: &Engine, out: &mut Fields) {
     out.add("maxmemory_policy", engine.config.maxmemory_policy.name());
     out.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
     out.add("mem_not_counted_for_evict", engine.store.uncounted_bytes());
+    out.add("mem_total_replication_buffers", engine.replication.backlog_bytes());
     out.add("mem_clients_normal", bytes.clients);
     out.add("mem_allocator", "jemalloc");
     out.add("lazyfree_pending_objects", alloc::pending_frees() + engine.store.flushed_keys());
@@ -163,6 +164,9 @@ fn stats(engine: &Engine, out: &mut Fields) {
     out.add("instantaneous_input_kbps", format_args!("{:.2}", recent.input_bytes / 1024.0));
     out.add("instantaneous_output_kbps", format_args!("{:.2}", recent.output_bytes / 1024.0));
     out.add("rejected_connections", stats.rejected_connections);
+    out.add("sync_full", stats.full_syncs);
+    out.add("sync_partial_ok", stats.partial_syncs);
+    out.add("sync_partial_err", stats.refused_partial_syncs);
     out.add("expired_keys", store.stats.expired_keys);
     out.add("evicted_keys", store.stats.evicted_keys);
     out.add("total_eviction_exceeded_time", store.stats.exceeded_ms + store.exceeded_ms());
@@ -175,11 +179,6 @@ fn stats(engine: &Engine, out: &mut Fields) {
     out.add("total_error_replies", stats.errors.values().sum::<u64>());
     out.add("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);
     out.add("client_output_buffer_limit_disconnections", engine.clients.overflows);
-}
-
-fn replication(_: &Engine, out: &mut Fields) {
-    out.add("role", "master");
-    out.add("connected_slaves", 0);
 }
 
 fn cpu(_: &Engine, out: &mut Fields) {

@@ -62,7 +62,7 @@ fn bgrewriteaof(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandR
     Ok(())
 }
 
-/// NOW and ABORT concern waiting for replicas, which never happens.
+/// NOW and ABORT concern waiting for replicas, which a shutdown here does not do.
 fn shutdown(engine: &mut Engine, _: ClientId, args: &mut Args<'_>) -> CommandResult {
     let (mut save, mut forced, is_alone) = (FinalSave::IfConfigured, false, args.remaining() == 1);
     while let Some(option) = args.keyword() {

@@ -88,7 +88,9 @@ fn confirm(engine: &mut Engine, id: ClientId, command: &str, topic: Topic, name:
 
 fn publish(engine: &mut Engine, id: ClientId, args: &mut Args<'_>, topic: Topic) -> CommandResult {
     let mut receivers = 0;
-    engine.pubsub.publish(topic, args.bytes()?, args.bytes()?, |receiver, message| {
+    let (channel, text) = (args.bytes()?, args.bytes()?);
+    engine.tell_replicas(&[args.command_name().as_bytes(), channel, text]);
+    engine.pubsub.publish(topic, channel, text, |receiver, message| {
         engine.clients.push(receiver, &engine.config, engine.now, |out| message.write(out));
         receivers += 1;
     });

@@ -1,39 +1,96 @@
-//! Commands about replicas and clusters, answered as by a lone primary.
+//! Commands about primaries, replicas and clusters.
 
 use super::Handler;
 use crate::command_table;
-use crate::commands::{Args, Block, Command, CommandError, CommandResult};
+use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
+use crate::config::{Endpoint, parse_host};
 use crate::engine::{ClientId, Engine};
-use crate::values::Kind;
+use crate::number::parse_integer;
+use crate::replication::Point;
+use crate::resp::Reply;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
-    /// Says that the server is a primary, with no replicas.
+    /// Makes the server a replica of another, or a primary.
+    "replicaof" "host port | NO ONE", Exactly(3), ADMIN | NOSCRIPT, [] => replicaof;
+    /// The old name of REPLICAOF.
+    "slaveof" "host port | NO ONE", Exactly(3), ADMIN | NOSCRIPT, [] => replicaof;
+    /// Sends a snapshot, and then every write.
+    "sync" "", Exactly(1), ADMIN | NOSCRIPT | NO_MULTI, [] => |engine, id, _| engine.add_replica(id, false, None);
+    /// Sends every write from an offset on, after a snapshot if the backlog does not reach.
+    "psync" "replicationid offset", AtLeast(3), ADMIN | NOSCRIPT | NO_MULTI, [] => psync;
+    /// Describes a replica to its primary.
+    "replconf" "[option value ...]", AtLeast(1), ADMIN | NOSCRIPT | LOADING, [] => replconf;
+    /// Says whether the server is a primary or a replica, and how far replication is.
     "role" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => role;
-    /// Waits for replicas. There are none, so it answers 0 at its timeout.
+    /// Waits until replicas have this client's writes, and counts those that do.
     "wait" "numreplicas timeout", Exactly(3), BLOCKING, [] => wait;
     /// Is refused: there is no cluster mode.
     "readonly" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
     /// Is refused: there is no cluster mode.
     "readwrite" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
-    /// Is refused: there is no cluster mode.
-    "cluster" "subcommand [arg ...]", AtLeast(2), NOSCRIPT, [] => |_, _, _| Err(CommandError::ClusterDisabled);
 };
 
+fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let primary = Endpoint::parse(args.bytes()?, args.bytes()?);
+    let primary = primary.map_err(CommandError::InvalidEndpoint)?;
+    let is_same = primary.is_some() && primary == engine.config.replicaof;
+    if is_same && !engine.restart_stopped_link() {
+        engine.clients[id].reply.status("OK Already connected to specified master");
+        return Ok(());
+    }
+    engine.config.replicaof = primary;
+    // EXEC does it for a transaction, which must not be split between two histories.
+    if engine.effects.may_block {
+        engine.take_configured_role();
+    }
+    engine.clients[id].reply.ok();
+    Ok(())
+}
+
+fn psync(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let (history, wanted) = (args.bytes()?, args.integer()?);
+    args.finish()?;
+    let point = (wanted > 0 && history != b"?").then(|| Point {
+        id: CommandError::quote(history).into(),
+        offset: wanted.cast_unsigned() - 1,
+    });
+    engine.add_replica(id, true, point)
+}
+
+fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    for (option, value) in args.pairs().map_err(|_| CommandError::Syntax)? {
+        let introduction = engine.introduction(id);
+        match Keyword::new(option).as_bytes() {
+            b"listening-port" => {
+                let port = parse_integer(value).and_then(|port| port.try_into().ok());
+                introduction.port = port.ok_or(CommandError::NotInteger)?;
+            }
+            b"ip-address" => {
+                introduction.host = Some(parse_host(value).map_err(CommandError::InvalidEndpoint)?);
+            }
+            b"capa" => introduction.knows_psync2 |= value.eq_ignore_ascii_case(b"psync2"),
+            b"rdb-only" => introduction.wants_only_dump = value == b"1",
+            // These mean something only on a link, and are never answered.
+            b"ack" | b"getack" => return Ok(()),
+            _ => return Err(CommandError::UnknownReplconf(CommandError::quote(option))),
+        }
+    }
+    engine.clients[id].reply.ok();
+    Ok(())
+}
+
 fn role(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
-    let reply = &mut engine.clients[id].reply;
-    reply.array(3);
-    reply.bulk("master");
-    reply.integer(0);
-    reply.array(0);
+    let mut role = Reply::default();
+    engine.write_role(&mut role);
+    engine.clients[id].reply.raw(role.unsent());
     Ok(())
 }
 
 fn wait(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    let (replicas, timeout) = (args.integer()?, args.timeout_in_millis()?);
-    if replicas > 0 && engine.effects.may_block {
-        engine.effects.block = Some(Block::new([], Kind::List, timeout));
-    } else {
-        engine.clients[id].reply.count(0);
+    if engine.is_replica() {
+        return Err(CommandError::WaitOnReplica);
     }
+    let (replicas, timeout) = (args.integer()?, args.timeout_in_millis()?);
+    engine.wait_for_replicas(id, replicas.try_into().unwrap_or(0), timeout);
     Ok(())
 }

@@ -53,6 +53,7 @@ fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     transaction.commands().for_each(|(row, request)| engine.call(id, row, request));
     engine.propagation.end_group();
     engine.effects.may_block = may_block;
+    engine.take_configured_role();
     Ok(())
 }
 

@@ -6,14 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Poll;
 
+use tempfile::NamedTempFile;
+
 use super::PersistenceError;
 use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult, Flags};
 use crate::engine::client::State;
 use crate::engine::table::Handler;
 use crate::engine::{Client, ClientId, CommandTable, Engine, Peer};
-use crate::persistence::{LoadFailure, LoadFault, Loader, Part, Record, Role};
+use crate::persistence::{
+    LoadFailure, LoadFault, Loader, Part, Record, Role, close_in_background, install,
+};
 use crate::rdb::KeyMetadata;
+use crate::replication::{CallError, IncomingDump};
 use crate::resp::{Reply, Request};
 use crate::scripting::{Libraries, OnConflict};
 use crate::store::{Admission, Expiry};
@@ -33,6 +38,8 @@ enum Source {
     Log,
     /// The single append-only file of Redis 6 and earlier.
     OldLog,
+    /// The dump of a full sync.
+    Primary,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,6 +65,8 @@ pub(super) struct Loading {
     database: usize,
     /// The client whose DEBUG command this is.
     asker: Option<ClientId>,
+    /// The primary's dump, if it is not to be kept.
+    temporary: Option<NamedTempFile>,
 }
 
 impl Engine {
@@ -115,6 +124,31 @@ impl Engine {
         Ok(())
     }
 
+    /// Replaces the data with a primary's. After an error, the data is as it was.
+    pub(in crate::engine) fn load_from_primary(
+        &mut self,
+        dump: IncomingDump,
+    ) -> Result<(), CallError> {
+        (Libraries::default().with_all(&dump.libraries, OnConflict::Refuse, self.library_limits()))
+            .map_err(|error| LoadFault::Library { offset: 0, cause: error.to_string() })?;
+        self.commit_log();
+        self.cancel_job();
+        let (path, temporary) = if dump.is_synced {
+            install(dump.file, &self.dump_path()).map_err(CallError::Storage)?;
+            (self.dump_path(), None)
+        } else {
+            (dump.file.path().into(), Some(dump.file))
+        };
+        let parts = vec![Part { path, role: Role::Dump }];
+        self.start_loader(parts, Source::Primary, None)
+            .map_err(|failure| failure.fault)?
+            .temporary = temporary;
+        self.discard_data();
+        // The log no longer leads to what the store holds.
+        self.drop_log();
+        Ok(())
+    }
+
     /// Returns whether there is more to do right away.
     pub(super) fn load_some(&mut self) -> bool {
         let Some(mut loading) = self.persistence.loading.take() else { return false };
@@ -129,7 +163,7 @@ impl Engine {
         self.update_observation();
         loading.database = self.clients.remove(id).map_or(0, |client| client.database);
         let outcome = match outcome {
-            Ok(Slice::Last) => self.finish_loading(&loading),
+            Ok(Slice::Last) => self.finish_loading(loading),
             Ok(slice) => {
                 self.report_progress(&mut loading);
                 self.persistence.loading = Some(loading);
@@ -151,14 +185,22 @@ impl Engine {
     fn reload(&mut self, id: ClientId, source: Source) -> Result<(), PersistenceError> {
         self.cancel_job();
         self.begin_loading(source, Some(id))?;
+        self.discard_data();
+        self.store.finish_flushing();
+        if self.is_replica() {
+            self.lose_primary("the data has been reloaded");
+        }
+        self.clients[id].state = State::Throttled;
+        Ok(())
+    }
+
+    fn discard_data(&mut self) {
+        self.forget_history();
         for database in 0..self.config.databases {
             self.note_replacing(database, None);
             self.store.flush(database);
         }
-        self.store.finish_flushing();
         self.scripts.libraries = Libraries::default();
-        self.clients[id].state = State::Throttled;
-        Ok(())
     }
 
     fn begin_loading(
@@ -167,15 +209,27 @@ impl Engine {
         asker: Option<ClientId>,
     ) -> Result<(), PersistenceError> {
         let mut parts = match source {
-            Source::Dump => vec![Part { path: self.dump_path(), role: Role::Dump }],
+            Source::Dump | Source::Primary => {
+                vec![Part { path: self.dump_path(), role: Role::Dump }]
+            }
             Source::OldLog => vec![Part { path: self.old_log_path(), role: Role::Log }],
             Source::Log => self.persistence.append_only.folder(&self.config)?.parts(),
         };
         if source != Source::Dump && self.config.aof_load_truncated {
             parts.last_mut().into_iter().for_each(|part| part.role = Role::RepairableLog);
         }
+        self.start_loader(parts, source, asker)?;
+        Ok(())
+    }
+
+    fn start_loader(
+        &mut self,
+        parts: Vec<Part>,
+        source: Source,
+        asker: Option<ClientId>,
+    ) -> Result<&mut Loading, LoadFailure> {
         parts.iter().for_each(|part| tracing::info!("Loading {:?}.", part.path));
-        self.persistence.loading = Some(Loading {
+        let loading = Loading {
             loader: Loader::start(parts, self.store.limits(), self.persistence.waker())?,
             started: self.now,
             loaded_bytes: 0,
@@ -187,9 +241,10 @@ impl Engine {
             commands: CommandTable::unrenamed(),
             database: 0,
             asker,
-        });
+            temporary: None,
+        };
         self.store.is_loading = true;
-        Ok(())
+        Ok(self.persistence.loading.insert(loading))
     }
 
     fn load_slice(&mut self, loading: &mut Loading, id: ClientId) -> Result<Slice, LoadFailure> {
@@ -261,10 +316,7 @@ impl Engine {
         lzf: &[u8],
         metadata: KeyMetadata,
     ) -> Result<(), String> {
-        let count = self.config.databases;
-        if database >= count as u64 {
-            return Err(format!("it is in database {database}, but `databases` is {count}"));
-        }
+        LoadFault::check_database(database, self.config.databases)?;
         let mut db = self.store.db(database as usize);
         let keys_before = db.key_count();
         db.set(key, value, metadata.expires_at_ms.map_or(Expiry::Never, Expiry::At));
@@ -303,9 +355,10 @@ impl Engine {
         }
     }
 
-    fn finish_loading(&mut self, loading: &Loading) -> Result<(), PersistenceError> {
+    fn finish_loading(&mut self, loading: Loading) -> Result<(), PersistenceError> {
         let Tally { keys, expired_keys, commands, libraries } = loading.tally;
-        let is_empty_log = loading.source != Source::Dump && keys + commands + libraries == 0;
+        let is_log = matches!(loading.source, Source::Log | Source::OldLog);
+        let is_empty_log = is_log && keys + commands + libraries == 0;
         if is_empty_log && loading.asker.is_none() && self.has_dump_newer_than_log() {
             tracing::warn!("The append-only file is empty and the dump is newer, so that is used.");
             return self.begin_loading(Source::Dump, None);
@@ -317,6 +370,12 @@ impl Engine {
         );
         (self.store.is_loading, self.persistence.last_load) = (false, loading.tally);
         self.persistence.last_save.1 = self.store.changes.count;
+        if loading.source == Source::Primary {
+            close_in_background(loading.temporary);
+            (0..self.config.databases).for_each(|index| self.note_replacing(index, Some(index)));
+            self.start_applying();
+            return Ok(());
+        }
         if self.config.appendonly && loading.source == Source::Log {
             self.resume_log()?;
         }

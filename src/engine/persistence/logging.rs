@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::persistence::{Folder, FolderError, Log, LogError, Rewrite};
 
 const SYNC_EVERY_MILLIS: u64 = 1000;
+const MOST_UNWRITTEN_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct AppendOnly {
@@ -105,6 +106,21 @@ impl Engine {
         Ok(())
     }
 
+    /// Call when the log or the backlog may have started or stopped taking writes.
+    pub(in crate::engine) fn update_propagating(&mut self) {
+        self.set_propagating(
+            self.persistence.append_only.log.is_some() || self.is_recording_writes(),
+        );
+        self.recount_stream_buffers();
+    }
+
+    /// Evicting keys would only make these bigger.
+    pub(in crate::engine) fn recount_stream_buffers(&mut self) {
+        let unwritten = self.persistence.append_only.log.as_ref().map_or(0, Log::backlog_bytes);
+        let streams = self.propagation.heap_bytes() + self.replication.backlog_bytes();
+        self.store.set_uncounted_bytes(unwritten + streams);
+    }
+
     pub(super) fn is_log_up_to_date(&self) -> bool {
         self.persistence.append_only.is_up_to_date
     }
@@ -171,9 +187,8 @@ impl Engine {
     pub(super) fn drop_log(&mut self) {
         let state = &mut self.persistence.append_only;
         (state.log, state.is_up_to_date) = (None, false);
-        self.set_propagating(false);
-        self.propagation.consume(self.propagation.pending().len());
-        self.store.set_uncounted_bytes(0);
+        self.write_log();
+        self.update_propagating();
         if self.is_rewriting() {
             self.cancel_job();
         }
@@ -236,13 +251,18 @@ impl Engine {
     }
 
     fn write_log(&mut self) {
+        self.record_writes();
         let syncs = self.config.appendfsync == AppendFsync::Always && self.may_sync();
         let state = &mut self.persistence.append_only;
-        let Some(log) = &mut state.log else { return };
         let commands = self.propagation.pending();
+        let Some(log) = &mut state.log else {
+            self.propagation.consume(commands.len());
+            return self.recount_stream_buffers();
+        };
         let outcome = log.append(commands).and_then(|()| if syncs { log.sync() } else { Ok(()) });
         self.propagation.consume(commands.len());
-        self.store.set_uncounted_bytes(self.propagation.heap_bytes() + log.backlog_bytes());
+        // A primary's writes cannot be refused, so a log that cannot keep up starts afresh.
+        let is_hopeless = self.store.is_replica() && log.backlog_bytes() > MOST_UNWRITTEN_BYTES;
         match outcome {
             Err(error) => {
                 state.has_false_replies |= syncs && state.failure.is_none();
@@ -253,6 +273,10 @@ impl Engine {
             }
             Ok(()) => {}
         }
+        if is_hopeless {
+            self.drop_log();
+        }
+        self.recount_stream_buffers();
     }
 
     fn note_log_failure(&mut self, error: LogError) {

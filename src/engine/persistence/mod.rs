@@ -159,6 +159,9 @@ impl Engine {
 
     #[inline]
     pub(super) fn check_writes_are_kept(&self) -> CommandResult {
+        if self.store.is_obeying {
+            return Ok(());
+        }
         if let Some(failure) = &self.persistence.append_only.failure {
             return Err(CommandError::LogFailing(failure.to_string().into()));
         }

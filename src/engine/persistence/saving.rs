@@ -1,20 +1,22 @@
-//! Starts and ends snapshots: for the dump, or as the base of a rewritten log.
+//! Starts and ends snapshots: for the dump, for replicas, or as the base of a rewritten log.
 
 use std::path::PathBuf;
 
 use super::PersistenceError;
 use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult};
+use crate::config::Config;
 use crate::engine::Engine;
-use crate::persistence::{Damage, Rewrite, SaveError, Saver};
+use crate::persistence::{Damage, Heading, Rewrite, SaveError, Saver};
 use crate::rdb::WriterOptions;
+use crate::scripting::Libraries;
 
 /// After a failure, nothing is tried again unasked for this long.
 const RETRY_MILLIS: u64 = 5000;
 
 pub(super) struct Job {
     saver: Saver,
-    /// Absent for a dump.
+    /// Absent for a dump, whether for the disk or for replicas.
     pub rewrite: Option<Rewrite>,
     pub started: Now,
     pub keys: usize,
@@ -57,7 +59,10 @@ impl Engine {
     }
 
     pub(in crate::engine) fn is_saving(&self) -> bool {
-        self.persistence.job.as_ref().is_some_and(|job| job.rewrite.is_none())
+        self.persistence
+            .job
+            .as_ref()
+            .is_some_and(|job| job.rewrite.is_none() && job.saver.scratch.is_none())
     }
 
     pub(in crate::engine) fn is_rewriting(&self) -> bool {
@@ -95,8 +100,8 @@ impl Engine {
         if self.is_saving() {
             self.cancel_job();
         }
-        let (path, libraries) = (self.dump_path(), self.scripts.libraries.sources());
-        let saved = Saver::save_without_keys(&path, self.options(), &libraries, self.now.unix_ms());
+        let heading = heading(&self.config, &self.scripts.libraries, None);
+        let saved = Saver::save_without_keys(&self.dump_path(), &heading, self.now.unix_ms());
         if saved.is_ok() {
             self.persistence.damage = Damage::default();
         }
@@ -147,7 +152,7 @@ impl Engine {
         self.store.changes.count - self.persistence.last_save.1
     }
 
-    pub(super) fn dump_path(&self) -> PathBuf {
+    pub(in crate::engine) fn dump_path(&self) -> PathBuf {
         self.config.dir.join(&self.config.dbfilename)
     }
 
@@ -161,6 +166,12 @@ impl Engine {
             || self.needs_rewrite() && persistence.rewrites.may_retry(now)
         {
             let _ = self.start_rewrite();
+        } else if self.is_dump_awaited() {
+            let stream_database = self.begin_full_sync();
+            match self.start_job(self.dump_path(), Some(stream_database)) {
+                Ok(job) => self.persistence.job = Some(job),
+                Err(error) => self.end_full_sync(Err(error)),
+            }
         } else if persistence.dumps.is_scheduled
             || self.needs_dump() && persistence.dumps.may_retry(now)
         {
@@ -184,6 +195,9 @@ impl Engine {
 
     pub(super) fn cancel_job(&mut self) {
         let Some(job) = self.persistence.job.take() else { return };
+        if job.saver.scratch.is_some() {
+            self.end_full_sync(Err("it was cancelled"));
+        }
         job.saver.cancel(&mut self.store);
         tracing::info!("The background save has been cancelled.");
         job.rewrite.iter().for_each(|rewrite| self.abandon_rewrite(rewrite));
@@ -192,10 +206,11 @@ impl Engine {
     pub(super) fn start_rewrite(&mut self) -> Result<(), PersistenceError> {
         self.persistence.rewrites.is_scheduled = false;
         tracing::info!("Rewriting the append-only file.");
-        let started = self.begin_rewrite().and_then(|(rewrite, base)| match self.start_job(base) {
-            Ok(job) => Ok(Job { rewrite: Some(rewrite), ..job }),
-            Err(error) => Err(error).inspect_err(|_| self.abandon_rewrite(&rewrite)),
-        });
+        let started =
+            self.begin_rewrite().and_then(|(rewrite, base)| match self.start_job(base, None) {
+                Ok(job) => Ok(Job { rewrite: Some(rewrite), ..job }),
+                Err(error) => Err(error).inspect_err(|_| self.abandon_rewrite(&rewrite)),
+            });
         match started {
             Ok(job) => self.persistence.job = Some(job),
             Err(error) => return self.end_rewrite(self.now, Err(error)),
@@ -206,7 +221,7 @@ impl Engine {
     fn start_dump(&mut self) -> Result<(), PersistenceError> {
         self.persistence.dumps.is_scheduled = false;
         tracing::info!("Saving the dump, after {} changes.", self.unsaved_changes());
-        match self.start_job(self.dump_path()) {
+        match self.start_job(self.dump_path(), None) {
             Ok(job) => self.persistence.job = Some(job),
             Err(error) => return self.end_dump(self.now, 0, Err(error)),
         }
@@ -226,25 +241,28 @@ impl Engine {
                 && self.config.save.iter().any(|at| seconds >= at.seconds && changes >= at.changes)
     }
 
-    fn options(&self) -> WriterOptions {
-        WriterOptions { compression: self.config.rdbcompression, checksum: self.config.rdbchecksum }
-    }
-
-    fn start_job(&mut self, target: PathBuf) -> Result<Job, PersistenceError> {
-        let (options, libraries) = (self.options(), self.scripts.libraries.sources());
-        let saver =
-            Saver::start(&mut self.store, target, options, &libraries, self.persistence.waker())?;
+    fn start_job(
+        &mut self,
+        target: PathBuf,
+        stream_database: Option<usize>,
+    ) -> Result<Job, PersistenceError> {
+        let heading = heading(&self.config, &self.scripts.libraries, stream_database);
+        let saver = Saver::start(&mut self.store, target, &heading, self.persistence.waker())?;
         let (keys, changes) = (self.store.pending_keys(), self.store.changes.count);
         Ok(Job { saver, rewrite: None, started: self.now, keys, changes })
     }
 
     fn end_job(&mut self, outcome: Result<(), SaveError>) -> Result<(), PersistenceError> {
-        let Some(job) = self.persistence.job.take() else { return Ok(()) };
+        let Some(mut job) = self.persistence.job.take() else { return Ok(()) };
         self.persistence.damage = match &outcome {
             Err(SaveError::Damaged(damage)) => damage.clone(),
             _ => Damage::default(),
         };
         let outcome = outcome.map_err(PersistenceError::from);
+        if let Some(file) = job.saver.scratch.take() {
+            self.end_full_sync(outcome.map(|()| file));
+            return Ok(());
+        }
         let Some(rewrite) = job.rewrite else {
             return self.end_dump(job.started, job.changes, outcome);
         };
@@ -283,4 +301,14 @@ impl Engine {
     pub(super) fn seconds_since(&self, start: Now) -> f64 {
         (self.now.steady_nanos - start.steady_nanos) as f64 / 1e9
     }
+}
+
+fn heading<'a>(
+    config: &Config,
+    libraries: &'a Libraries,
+    stream_database: Option<usize>,
+) -> Heading<'a> {
+    let options =
+        WriterOptions { compression: config.rdbcompression, checksum: config.rdbchecksum };
+    Heading { options, libraries: libraries.sources(), stream_database }
 }

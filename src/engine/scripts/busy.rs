@@ -3,6 +3,8 @@
 //! Only commands that neither read nor change data run, so the script stays atomic.
 
 use crate::commands::{CommandError, CommandResult};
+use crate::engine::client::Modes;
+use crate::engine::dispatch::Progress;
 use crate::engine::table::Row;
 use crate::engine::transaction::Transaction;
 use crate::engine::{ClientId, Engine};
@@ -44,7 +46,16 @@ impl Engine {
 
     /// Takes the place of the usual dispatch, which could evict keys or move the store's time on.
     #[cold]
-    pub(in crate::engine) fn execute_while_busy(&mut self, id: ClientId, request: Request<'_>) {
+    pub(in crate::engine) fn execute_while_busy(
+        &mut self,
+        id: ClientId,
+        request: Request<'_>,
+    ) -> Progress {
+        if self.clients[id].modes.intersects(Modes::PRIMARY | Modes::REPLICA) {
+            // A link cannot be told to try again, so it waits.
+            self.clients.schedule(id);
+            return Progress::Parked;
+        }
         let start = self.clients[id].begin_reply();
         match self.commands.find(request) {
             Err(error) => self.reject(id, None, request, error),
@@ -54,6 +65,7 @@ impl Engine {
             },
         }
         self.clients[id].end_reply(Some(start));
+        Progress::Done
     }
 
     fn check_busy(&self, id: ClientId, row: Row) -> CommandResult {

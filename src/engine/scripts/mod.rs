@@ -96,6 +96,7 @@ impl Engine {
         if call.script.flags.is_none() || call.declares(ScriptFlags::NO_WRITES) {
             return Ok(());
         }
+        self.check_role_allows_writes()?;
         self.check_writes_are_kept()?;
         if call.is_read_only_command() {
             return Err(CommandError::WritingScriptAsReadOnly);

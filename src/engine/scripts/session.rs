@@ -86,6 +86,7 @@ impl<'a> Session<'a> {
         if self.has_written {
             return Ok(());
         }
+        self.engine.check_role_allows_writes()?;
         self.engine.check_writes_are_kept()?;
         if flags.contains(Flags::DENYOOM)
             && self.engine.scripts.is_out_of_memory

@@ -1,0 +1,128 @@
+//! Which history the data belongs to, how far along it is, and who can catch up from the backlog.
+//!
+//! Invariant: while there is a backlog, every change to the data is in the stream. Whatever breaks
+//! that must call [`History::forget`].
+
+use std::ops::Range;
+
+use super::backlog::Backlog;
+
+/// The data as it is after `offset` bytes of the history `id`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub id: String,
+    pub offset: u64,
+}
+
+pub struct History {
+    now: Point,
+    /// Where this history branched off another, at a failover.
+    origin: Option<Point>,
+    backlog: Option<Backlog>,
+    random: fastrand::Rng,
+}
+
+impl History {
+    pub fn new(random: fastrand::Rng) -> Self {
+        let now = Point { id: String::new(), offset: 0 };
+        let mut history = Self { now, origin: None, backlog: None, random };
+        history.forget();
+        history
+    }
+
+    pub fn now(&self) -> &Point {
+        &self.now
+    }
+
+    pub fn origin(&self) -> Option<&Point> {
+        self.origin.as_ref()
+    }
+
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.backlog.is_some()
+    }
+
+    /// The offsets that the backlog has.
+    pub fn held(&self) -> Option<Range<u64>> {
+        self.backlog.as_ref().map(|backlog| backlog.start()..self.now.offset)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.backlog.as_ref().map_or(0, Backlog::heap_bytes)
+    }
+
+    pub fn start_recording(&mut self) {
+        self.backlog.get_or_insert_with(|| Backlog::starting_at(self.now.offset));
+    }
+
+    /// Stops recording, under an id that nobody has.
+    pub fn forget(&mut self) {
+        (self.now.id, self.origin, self.backlog) = (self.new_id(), None, None);
+    }
+
+    /// For a full sync. A primary that names no point starts a history that only we know.
+    pub fn restart_at(&mut self, point: Option<Point>) {
+        self.forget();
+        point.into_iter().for_each(|point| self.now = point);
+        self.start_recording();
+    }
+
+    /// Goes on under `id`, or under a new one. The past is still shared with the old id.
+    pub fn branch(&mut self, id: Option<String>) {
+        self.origin = self.is_recording().then(|| self.now.clone());
+        self.now.id = id.unwrap_or_else(|| self.new_id());
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) {
+        if let Some(backlog) = &mut self.backlog {
+            backlog.append(bytes);
+            self.now.offset += bytes.len() as u64;
+        }
+    }
+
+    /// Whether the backlog leads from `point` to the present.
+    pub fn continues(&self, point: &Point) -> bool {
+        let precedes = |end: &Point| point.id == end.id && point.offset <= end.offset;
+        self.held().is_some_and(|held| held.start <= point.offset)
+            && (precedes(&self.now) || self.origin.as_ref().is_some_and(precedes))
+    }
+
+    /// Keeps the last `size` bytes, and all from the offset that is still `needed`.
+    pub fn trim(&mut self, size: usize, needed: Option<u64>) {
+        let first = self.now.offset.saturating_sub(size as u64).min(needed.unwrap_or(u64::MAX));
+        self.backlog.iter_mut().for_each(|backlog| backlog.forget_before(first));
+    }
+
+    pub(super) fn read(&self, offset: u64) -> Option<&[u8]> {
+        self.backlog.as_ref()?.read(offset)
+    }
+
+    fn new_id(&mut self) -> String {
+        (0..40).map(|_| self.random.digit(16)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_shared_past_is_continued() {
+        let mut history = History::new(fastrand::Rng::with_seed(1));
+        assert!(!history.continues(&history.now().clone()));
+        let old = |offset| Point { id: "old".into(), offset };
+        history.restart_at(Some(old(100)));
+        history.append(&[0; 10]);
+        history.branch(None);
+        history.append(&[0; 10]);
+        let new = Point { id: history.now().id.clone(), offset: 120 };
+        let answers = [99, 100, 110, 111].map(|offset| history.continues(&old(offset)));
+        assert_eq!(answers, [false, true, true, false]);
+        assert!(history.continues(&new));
+        assert!(!history.continues(&Point { offset: 121, ..new.clone() }));
+        history.forget();
+        history.start_recording();
+        assert!(!history.continues(&new));
+    }
+}

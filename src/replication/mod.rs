@@ -1,0 +1,17 @@
+//! Redis's replication protocol, from both ends. It knows nothing of sockets or of commands.
+//!
+//! A dataset is a point in a [`History`]: an id, and how many bytes of that history's stream of
+//! writes have been applied. Two servers at the same point hold the same data.
+
+mod backlog;
+mod call;
+mod history;
+mod link;
+mod replica;
+mod transfer;
+
+pub use call::{Answer, Call, CallError, Progress};
+pub use history::{History, Point};
+pub use link::{Link, LinkState};
+pub use replica::{Introduction, OutgoingDump, Replica, Stage};
+pub use transfer::IncomingDump;

@@ -1,0 +1,150 @@
+//! One replica as its primary sees it: what it is owed, and what it has acknowledged.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+
+use super::{History, Point};
+use crate::persistence::close_in_background;
+use crate::resp::Reply;
+
+/// A replica's own buffer is filled up to here. The rest waits in the backlog or the dump.
+const WINDOW_BYTES: usize = 256 << 10;
+
+/// What a client has said with REPLCONF before it asks to sync.
+#[derive(Default)]
+pub struct Introduction {
+    pub host: Option<String>,
+    pub port: u16,
+    /// It can follow a change of id without a full sync.
+    pub knows_psync2: bool,
+    pub wants_only_dump: bool,
+}
+
+/// A snapshot in a file that has no name, shared by the replicas that waited for it.
+pub struct OutgoingDump {
+    file: Option<File>,
+    length: u64,
+}
+
+impl OutgoingDump {
+    pub fn new(file: File) -> io::Result<Self> {
+        Ok(Self { length: file.metadata()?.len(), file: Some(file) })
+    }
+}
+
+impl Drop for OutgoingDump {
+    fn drop(&mut self) {
+        close_in_background(self.file.take());
+    }
+}
+
+pub enum Stage {
+    /// For a snapshot to begin.
+    Waiting,
+    /// For the snapshot to be written.
+    Saving,
+    Sending {
+        dump: Rc<OutgoingDump>,
+        sent: u64,
+    },
+    Streaming,
+}
+
+pub struct Replica {
+    pub introduction: Introduction,
+    pub stage: Stage,
+    /// One that asked with SYNC is told no offset, and acknowledges none.
+    pub knows_offsets: bool,
+    pub acknowledged: Option<u64>,
+    /// When it last acknowledged, or began to stream.
+    pub acknowledged_ms: u64,
+    /// The first byte of the stream that it has not been given.
+    next: Option<u64>,
+}
+
+impl Replica {
+    pub fn new(introduction: Introduction, knows_offsets: bool, now_ms: u64) -> Self {
+        let (stage, acknowledged_ms) = (Stage::Waiting, now_ms);
+        Self { introduction, stage, knows_offsets, acknowledged: None, acknowledged_ms, next: None }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        matches!(self.stage, Stage::Streaming)
+    }
+
+    /// The offset from which the backlog must be kept for it.
+    pub fn needs(&self) -> Option<u64> {
+        self.next
+    }
+
+    /// Whether it wanted nothing that it has not been given.
+    pub fn is_served(&self) -> bool {
+        self.is_streaming() && self.next.is_none()
+    }
+
+    /// As INFO names it.
+    pub fn state_name(&self) -> &'static str {
+        match self.stage {
+            Stage::Waiting | Stage::Saving => "wait_bgsave",
+            Stage::Sending { .. } => "send_bulk",
+            Stage::Streaming => "online",
+        }
+    }
+
+    /// A partial resync.
+    pub fn resume(&mut self, offset: u64, history: &History, out: &mut Reply) {
+        (self.stage, self.next) = (Stage::Streaming, Some(offset));
+        if self.introduction.knows_psync2 {
+            out.status(format_args!("CONTINUE {}", history.now().id));
+        } else {
+            out.status("CONTINUE");
+        }
+    }
+
+    /// Call when a snapshot of the data at `point` begins.
+    pub fn await_dump(&mut self, point: &Point, out: &mut Reply) {
+        self.stage = Stage::Saving;
+        self.next = (!self.introduction.wants_only_dump).then_some(point.offset);
+        if self.knows_offsets {
+            out.status(format_args!("FULLRESYNC {} {}", point.id, point.offset));
+        }
+    }
+
+    pub fn begin_sending(&mut self, dump: Rc<OutgoingDump>, out: &mut Reply) {
+        out.raw(format!("${}\r\n", dump.length).as_bytes());
+        self.stage = Stage::Sending { dump, sent: 0 };
+    }
+
+    /// Whether [`Self::fill`] has something to add.
+    pub fn can_fill(&self, history: &History, out: &Reply) -> bool {
+        out.unsent().len() < WINDOW_BYTES / 2
+            && match self.stage {
+                Stage::Waiting | Stage::Saving => false,
+                Stage::Sending { .. } => true,
+                Stage::Streaming => self.next.is_some_and(|next| next < history.now().offset),
+            }
+    }
+
+    /// Adds the next part of what it is owed to `out`.
+    pub fn fill(&mut self, history: &History, out: &mut Reply, now_ms: u64) -> io::Result<()> {
+        if let Stage::Sending { dump, sent } = &mut self.stage {
+            let mut part = vec![0; (dump.length - *sent).min(WINDOW_BYTES as u64) as usize];
+            dump.file.iter().try_for_each(|file| file.read_exact_at(&mut part, *sent))?;
+            out.raw(&part);
+            *sent += part.len() as u64;
+            if *sent == dump.length {
+                (self.stage, self.acknowledged_ms) = (Stage::Streaming, now_ms);
+            }
+        } else if let Some(next) = &mut self.next {
+            while out.unsent().len() < WINDOW_BYTES
+                && let Some(part) = history.read(*next)
+            {
+                out.raw(part);
+                *next += part.len() as u64;
+            }
+        }
+        Ok(())
+    }
+}

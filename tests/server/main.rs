@@ -26,6 +26,7 @@ mod lists;
 mod migration;
 mod parking;
 mod pubsub;
+mod replication;
 mod scripts;
 mod sets;
 mod snapshots;

@@ -7,12 +7,14 @@ mod keys;
 mod large;
 mod persistence;
 mod ram;
+mod replication;
 mod swap;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::contender::{Contender, Setup};
+use crate::files;
 use crate::load::Outcome;
 use crate::options::{MB, Options};
 use crate::report::{Better, Metric, Report, figures};
@@ -21,6 +23,7 @@ use crate::server::Server;
 const THROUGHPUT: Metric = Metric("Thousands of requests a second", Better::Higher);
 const LATENCY: Metric = Metric("Latency in ms, p50 / p99 / p99.9", Better::Neither);
 const CPU: Metric = Metric("Server CPU per request, in microseconds", Better::Neither);
+const SECONDS: Metric = Metric("Seconds", Better::Lower);
 const PEAK_RSS: Metric = Metric("Peak RSS in MB", Better::Lower);
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,6 +42,8 @@ pub enum Suite {
     Eviction,
     /// Saving, restarting and the append-only file
     Persistence,
+    /// A full sync of data ten times the size of RAM
+    Replication,
 }
 
 pub struct Bench {
@@ -56,6 +61,7 @@ impl Bench {
             Suite::Large => large::run(self, report),
             Suite::Eviction => eviction::run(self, report),
             Suite::Persistence => persistence::run(self, report),
+            Suite::Replication => replication::run(self, report),
         }
     }
 
@@ -85,6 +91,12 @@ fn record_speed(report: &mut Report, row: &str, server: &Server, outcome: &Outco
     eprintln!("  {row:44} {speed:8.1}k/s {cpu:7.2} us CPU   {latency} ms");
     report.record(THROUGHPUT, row, server.contender, &[speed]);
     report.record(CPU, row, server.contender, &[cpu]);
+}
+
+fn come_to_rest(server: &Server) -> Result<()> {
+    server.settle()?;
+    files::sync(&server.dir)?;
+    server.reset_peak_rss()
 }
 
 fn megabytes(bytes: u64) -> f64 {

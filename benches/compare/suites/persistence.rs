@@ -4,18 +4,16 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::{Bench, PEAK_RSS, megabytes, record_speed};
+use super::{Bench, PEAK_RSS, SECONDS, come_to_rest, megabytes, record_speed};
 use crate::contender::{Contender, Setup};
 use crate::dataset::Dataset;
-use crate::files;
 use crate::interrupt::wait_until;
 use crate::load::Load;
 use crate::popularity::Popularity::Uniform;
-use crate::report::{Better, Metric, Report};
+use crate::report::Report;
 use crate::server::Server;
 use crate::values::Values;
 
-const SECONDS: Metric = Metric("Seconds", Better::Lower);
 const SAVE: &str = "SAVE";
 const RESTART: &str = "Restart";
 
@@ -75,12 +73,6 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         dataset.verify_sample(server)
     })?;
     time_logged_writes(bench, report, &setup, &values)
-}
-
-fn come_to_rest(server: &Server) -> Result<()> {
-    server.settle()?;
-    files::sync(&server.dir)?;
-    server.reset_peak_rss()
 }
 
 fn save_and_restart(server: &mut Server, report: &mut Report) -> Result<()> {

@@ -62,7 +62,11 @@ pub fn held_by(client: &mut Client) -> Dataset {
                 "hash" => client.call(&[b"HGETALL", &key]),
                 _ => client.call(&[b"ZRANGE", &key, b"0", b"-1", b"WITHSCORES"]),
             });
-            let expiry = Some(client.call(&[b"PEXPIRETIME", &key]).integer()).filter(|&at| at >= 0);
+            // Old servers do not have this command.
+            let expiry = match client.call(&[b"PEXPIRETIME", &key]) {
+                Reply::Integer(at @ 0..) => Some(at),
+                _ => None,
+            };
             dataset.insert((database, key), key_of(kind, words, expiry));
         }
     }

@@ -9,6 +9,8 @@ use tempfile::TempDir;
 
 use super::{Client, eventually};
 
+const PAGEDIS: &str = env!("CARGO_BIN_EXE_pagedis-server");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Blocking,
@@ -84,16 +86,21 @@ impl Server {
     /// An empty folder on a real disk, to put files in before [`Self::try_start`].
     pub fn unstarted() -> Self {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        Self { child: None, program: env!("CARGO_BIN_EXE_pagedis-server").into(), folder, port: 0 }
+        Self { child: None, program: PAGEDIS.into(), folder, port: 0 }
     }
 
     /// The Redis 7.2 whose program `PAGEDIS_PEER` names.
     pub fn start_peer() -> Self {
-        let mut server = Self::unstarted();
         let program = std::env::var_os("PAGEDIS_PEER").expect("PAGEDIS_PEER is not set");
-        server.program = fs::canonicalize(program).expect("PAGEDIS_PEER names no file");
         // It notices timeouts only `hz` times a second.
-        server.try_start("--bind 127.0.0.1 --save '' --hz 500").unwrap();
+        Self::start_other(program.as_ref(), "--save '' --hz 500")
+    }
+
+    /// Any Redis or Valkey. Its directives go in a file, since old ones read nothing else.
+    pub fn start_other(program: &Path, directives: &str) -> Self {
+        let mut server = Self::unstarted();
+        server.program = fs::canonicalize(program).expect("the peer's program is not there");
+        server.try_start(&format!("--bind 127.0.0.1 {directives}")).unwrap();
         server
     }
 
@@ -103,21 +110,24 @@ impl Server {
         loop {
             self.port = free_port();
             let log = File::create(self.path("output.log")).unwrap();
+            let mut arguments = format!("{arguments} --port {}", self.port);
+            if self.program != Path::new(PAGEDIS) {
+                fs::write(self.path("peer.conf"), arguments.replace("--", "\n")).unwrap();
+                arguments = "./peer.conf".into();
+            }
             let words = pagedis::words::split(arguments.as_bytes()).unwrap();
             let child = Command::new(&self.program)
                 .args(words.into_iter().map(|word| String::from_utf8(word).unwrap()))
-                .args(["--port", &self.port.to_string()])
                 .current_dir(self.folder.path())
                 .stdin(Stdio::null())
                 .stderr(log.try_clone().unwrap())
                 .stdout(log)
                 .spawn();
             self.child = Some(child.unwrap());
-            eventually("start-up", || {
-                self.log().contains("Ready to accept") || self.exit_status().is_some()
-            });
+            let is_ready = |log: &str| log.to_lowercase().contains("ready to accept");
+            eventually("start-up", || is_ready(&self.log()) || self.exit_status().is_some());
             match self.log() {
-                log if log.contains("Ready to accept") => return Ok(()),
+                log if is_ready(&log) => return Ok(()),
                 // Another test took the port first.
                 log if log.contains(&format!("port {}: Address already in use", self.port)) => {}
                 log if log.contains(&format!(":{}: bind: Address already in use", self.port)) => {}

@@ -1,0 +1,182 @@
+//! A primary played by the test, which fails in chosen ways; and replicas that never read.
+
+use std::fs;
+use std::io::{BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use super::{ask_to_follow, catch_up, follow};
+use crate::support::datasets::{assert_holds, expected_of, fixture};
+use crate::support::{Client, Mode, PATIENCE, Reply, Server, encode, eventually, in_both_modes};
+
+const ID: &str = "0123456789012345678901234567890123456789";
+const SOURCE: &str = "redis-7.0.15";
+
+struct FakePrimary {
+    wire: BufReader<TcpStream>,
+    /// The replica's PSYNC.
+    request: String,
+}
+
+impl FakePrimary {
+    /// Has `replica` call a new listener.
+    fn called_by(replica: &Server) -> (TcpListener, Client) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = ask_to_follow(replica, listener.local_addr().unwrap().port());
+        (listener, client)
+    }
+
+    fn accept(listener: &TcpListener) -> Self {
+        let socket = listener.accept().unwrap().0;
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut this = Self { wire: BufReader::new(socket), request: String::new() };
+        loop {
+            this.request = Reply::read(&mut this.wire).unwrap().to_string();
+            if this.request.starts_with("[PSYNC") {
+                return this;
+            }
+            this.send(b"+OK\r\n");
+        }
+    }
+
+    /// Gives a replica the fixture's data, at offset 1000.
+    fn synced(listener: &TcpListener, client: &mut Client) -> Self {
+        let mut this = Self::accept(listener);
+        this.send(format!("\n+FULLRESYNC {ID} 1000\r\n\n$EOF:{ID}\r\n").as_bytes());
+        this.send(&[&dump(), ID.as_bytes()].concat());
+        client.await_info("master_link_status", "up");
+        this
+    }
+
+    fn send(&mut self, bytes: &[u8]) {
+        self.wire.get_mut().write_all(bytes).unwrap();
+    }
+
+    /// Returns how many bytes that took.
+    fn stream(&mut self, commands: &str) -> usize {
+        let words = |command: &str| encode(&command.split(' ').collect::<Vec<_>>());
+        let bytes = commands.split(", ").map(words).collect::<Vec<_>>().concat();
+        self.send(&bytes);
+        bytes.len()
+    }
+}
+
+fn dump() -> Vec<u8> {
+    fs::read(fixture(SOURCE, "dump.rdb")).unwrap()
+}
+
+fn await_error(client: &mut Client, part: &str) {
+    eventually(part, || client.run("INFO replication").text().contains(part));
+    assert!(client.info("master_link_error").contains(part));
+    assert_eq!(client.info("master_link_status"), "down");
+}
+
+#[test]
+fn a_failed_full_sync_leaves_the_old_data() {
+    let (whole, mut damaged) = (dump(), dump());
+    *damaged.last_mut().unwrap() ^= 1;
+    let made_of = |keys: &[u8]| [b"REDIS0003", keys, b"\xff"].concat();
+    let (twice, far) = (made_of(b"\0\x01k\x01v\0\x01k\x01w"), made_of(b"\xfe\x20\0\x01k\x01v"));
+    let library = made_of(b"\xf5\x03bad");
+    in_both_modes("", |replica| {
+        replica.client().expect("SET old 1", "+OK");
+        for (length, sent, why) in [
+            (whole.len(), &whole[..whole.len() / 2], "closed the connection"),
+            (damaged.len(), &damaged, "checksum"),
+            (twice.len(), &twice, "a key twice"),
+            (far.len(), &far, "in database 32"),
+            (library.len(), &library, "function library"),
+        ] {
+            let (listener, mut client) = FakePrimary::called_by(replica);
+            let mut primary = FakePrimary::accept(&listener);
+            primary.send(format!("+FULLRESYNC {ID} 0\r\n${length}\r\n").as_bytes());
+            primary.send(sent);
+            drop(primary);
+            await_error(&mut client, why);
+            client.script("KEYS * => [old] \n GET old => 1");
+        }
+        assert!(!replica.names_in(".").iter().any(|name| name.starts_with("temp")));
+    });
+}
+
+#[test]
+fn half_a_transaction_is_neither_applied_nor_counted() {
+    in_both_modes("", |replica| {
+        let (listener, mut client) = FakePrimary::called_by(replica);
+        let mut primary = FakePrimary::synced(&listener, &mut client);
+        assert_holds(&mut client, &expected_of(SOURCE));
+        let whole = primary.stream("PING, SELECT 9, SET a 1 PXAT 1, INCR a, PERSIST a");
+        primary.stream("MULTI, SELECT 8, INCR a");
+        primary.wire.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+        let mut primary = FakePrimary::accept(&listener);
+        assert_eq!(primary.request, format!("[PSYNC {ID} {}]", 1000 + whole + 1));
+        primary.send(b"+CONTINUE\r\n");
+        let more = primary.stream("INCR a, REPLCONF GETACK *");
+        let acknowledgement = format!("[REPLCONF ACK {}]", 1000 + whole + more);
+        while Reply::read(&mut primary.wire).unwrap().to_string() != acknowledgement {}
+        client.script("SELECT 8 => +OK \n GET a => nil \n SELECT 9 => +OK \n GET a => 3");
+    });
+}
+
+#[test]
+fn a_command_that_cannot_be_applied_stops_replication() {
+    let replica = Server::start(Mode::Threaded, "");
+    for (commands, why) in [
+        ("HEXPIRE h 1 FIELDS 1 f", "unknown command 'HEXPIRE'"),
+        ("SELECT 99", "select failed"),
+        ("MULTI, SET a x, LPUSH a 1, EXEC", "WRONGTYPE"),
+        ("SHUTDOWN NOSAVE", "shutdown failed"),
+    ] {
+        let (listener, mut client) = FakePrimary::called_by(&replica);
+        let mut primary = FakePrimary::synced(&listener, &mut client);
+        assert_eq!(primary.request, "[PSYNC ? -1]");
+        primary.stream(&format!("{commands}, SET later 1"));
+        await_error(&mut client, why);
+        assert!(replica.log().contains(why));
+        assert_eq!(client.stat("slave_priority"), 0);
+        client.expect("GET later", "nil");
+    }
+}
+
+#[test]
+fn a_silent_primary_is_called_again() {
+    let replica = Server::start(Mode::NoVm, "");
+    let (listener, mut client) = FakePrimary::called_by(&replica);
+    let _silent = FakePrimary::synced(&listener, &mut client);
+    client.expect("CONFIG SET repl-timeout 1", "+OK");
+    assert_eq!(FakePrimary::accept(&listener).request, format!("[PSYNC {ID} 1001]"));
+    await_error(&mut client, "repl-timeout");
+}
+
+#[test]
+fn a_stalled_replica_is_cut_off_and_holds_up_no_other() {
+    let primary = Server::start(Mode::Threaded, "--client-output-buffer-limit replica 4mb 0 0");
+    let (replica, mut stalled) = (Server::start(Mode::NoVm, ""), primary.client());
+    stalled.send("PSYNC ? -1");
+    follow(&replica, &primary);
+    let mut writer = primary.client();
+    eventually("the cut", || {
+        writer.fill(0..10, 100_000, 0);
+        catch_up(&replica, &primary);
+        writer.stat("connected_slaves") == 1
+    });
+    assert_eq!(writer.stat("client_output_buffer_limit_disconnections"), 1);
+    assert!(writer.stat("mem_total_replication_buffers") < 2 << 20);
+}
+
+#[test]
+fn sync_gives_a_tool_a_dump_that_loads() {
+    in_both_modes("", |primary| {
+        let mut tool = primary.client();
+        tool.fill(0..300, 2000, 0);
+        tool.expect("REPLCONF capa eof rdb-only 1", "+OK");
+        tool.send("SYNC");
+        let mut bytes = Vec::new();
+        tool.stream().read_to_end(&mut bytes).unwrap();
+        let mut parts = bytes.trim_ascii_start().splitn(2, |&byte| byte == b'\n');
+        let (heading, dump) = (parts.next().unwrap(), parts.next().unwrap());
+        assert_eq!(heading, format!("${}\r", dump.len()).as_bytes());
+        assert!(!primary.path("dump.rdb").exists());
+        fs::write(primary.path("dump.rdb"), dump).unwrap();
+        primary.restart(Mode::NoVm, "").unwrap().check(0..300, 2000, 0);
+    });
+}

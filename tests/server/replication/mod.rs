@@ -1,0 +1,226 @@
+//! Primaries and replicas: staying identical, changing roles, and what each role refuses.
+
+mod faults;
+mod peers;
+
+use crate::support::datasets::{assert_holds, held_by, pipeline, random_writes};
+use crate::support::{Client, Mode, Server, eventually, in_both_modes};
+
+const NO_PINGS: &str = "--repl-ping-replica-period 1000000000";
+const READ_ONLY: &str = "-READONLY You can't write against a read only replica.";
+
+fn ask_to_follow(replica: &Server, port: u16) -> Client {
+    let mut client = replica.client();
+    client.expect(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
+    client
+}
+
+fn follow(replica: &Server, primary: &Server) -> Client {
+    let mut client = ask_to_follow(replica, primary.port);
+    client.await_info("master_link_status", "up");
+    client
+}
+
+/// Waits until the replica has applied all that the primary has done so far.
+#[track_caller]
+fn catch_up(replica: &Server, primary: &Server) {
+    let (mut client, mark) = (replica.client(), fastrand::u64(..).to_string());
+    primary.client().expect(&format!("SET mark {mark}"), "+OK");
+    eventually("catching up", || client.run("GET mark").to_string() == mark);
+}
+
+#[track_caller]
+fn assert_identical(replica: &Server, primary: &Server) {
+    catch_up(replica, primary);
+    assert_holds(&mut replica.client(), &held_by(&mut primary.client()));
+}
+
+/// Full syncs and partial ones.
+fn syncs(primary: &Server) -> [u64; 2] {
+    ["sync_full", "sync_partial_ok"].map(|field| primary.client().stat(field))
+}
+
+/// Writes before a full sync, all through it, and across a cut link.
+fn replicate_under_writes(replica: &Server, primary: &Server, is_known: fn(&str) -> bool) {
+    let (mut writer, mut random) = (primary.client(), fastrand::Rng::with_seed(7));
+    let mut write = |count| {
+        let mut lines = random_writes(&mut random, count);
+        lines.retain(|line| is_known(line));
+        if random.bool() {
+            lines.insert(0, "MULTI".into());
+            lines.push("EXEC".into());
+        }
+        pipeline(&mut writer, &lines);
+    };
+    write(500);
+    let mut client = ask_to_follow(replica, primary.port);
+    for cuts in [true, false] {
+        eventually("the link", || {
+            write(5);
+            client.info("master_link_status") == "up"
+        });
+        (0..20).for_each(|_| write(20));
+        assert_identical(replica, primary);
+        if cuts {
+            client.expect("CLIENT KILL TYPE master", ":1");
+        }
+    }
+}
+
+#[test]
+fn a_replica_ends_identical_under_live_writes() {
+    for (first, second) in [(Mode::Blocking, Mode::Threaded), (Mode::Threaded, Mode::Blocking)] {
+        let primary = Server::start(first, "--repl-backlog-size 64mb --appendonly yes");
+        let mut replica = Server::start(second, "--appendonly yes");
+        replica.client().expect("SET old 1", "+OK");
+        replicate_under_writes(&replica, &primary, |_| true);
+        assert_eq!(syncs(&primary), [1, 1]);
+        replica.client().send("SHUTDOWN");
+        replica.await_exit();
+        let mut restarted = replica.restart(second, "--appendonly yes").unwrap();
+        assert_holds(&mut restarted, &held_by(&mut primary.client()));
+    }
+}
+
+#[test]
+fn a_chain_passes_on_the_same_stream_and_survives_a_failover() {
+    let [first, second, third] = [(); 3].map(|()| Server::start(Mode::Threaded, NO_PINGS));
+    let mut writer = first.client();
+    follow(&second, &first);
+    writer.script("SELECT 5 => +OK \n SET a 1 => +OK \n WAIT 1 0 => :1");
+    let mut last = follow(&third, &second);
+    // The stream has selected database 5 already, and does not say so again.
+    pipeline(&mut writer, &["MULTI", "INCR a", "EXEC"].map(String::from));
+    assert_identical(&third, &first);
+    assert_eq!(last.info("master_replid"), writer.info("master_replid"));
+
+    assert_eq!(last.stat("slave_repl_offset"), writer.stat("master_repl_offset"));
+    second.client().script("REPLICAOF NO ONE => +OK \n SET b 1 => +OK");
+    follow(&first, &second);
+    assert_identical(&first, &second);
+    assert_identical(&third, &second);
+    assert_eq!(syncs(&second), [1, 2]);
+}
+
+#[test]
+fn a_history_that_is_not_shared_is_never_continued() {
+    let (mut primary, replica) = (Server::start(Mode::NoVm, ""), Server::start(Mode::NoVm, ""));
+    let mut client = follow(&replica, &primary);
+    catch_up(&replica, &primary);
+    client.script("CONFIG SET replica-read-only no => +OK \n SET own 1 => +OK");
+    client.expect("REPLICAOF NO ONE", "+OK");
+    follow(&primary, &replica).expect("GET own", "1");
+    assert_eq!(syncs(&replica), [1, 0]);
+
+    primary.client().script("REPLICAOF NO ONE => +OK \n SAVE => +OK");
+    follow(&replica, &primary);
+    primary.client().script("SET unsaved 1 => +OK \n WAIT 1 0 => :1");
+    primary.restart(Mode::NoVm, "").unwrap();
+    follow(&replica, &primary).expect("GET unsaved", "nil");
+    assert_eq!(syncs(&primary), [1, 0]);
+}
+
+#[test]
+fn only_the_primary_expires_and_evicts() {
+    in_both_modes("--maxmemory 1 --maxmemory-policy allkeys-lru", |replica| {
+        let mut primary = Server::start(Mode::NoVm, "--enable-debug-command yes");
+        let (mut client, mut writer) = (follow(replica, &primary), primary.client());
+        writer.script("DEBUG SET-ACTIVE-EXPIRE 0 => +OK \n SET kept 1 => +OK");
+        for key in ["gone", "hidden"] {
+            writer.send_raw(format!("MULTI\nSADD {key} a\nPEXPIRE {key} 1\nEXEC\n").as_bytes());
+            (0..4).for_each(|_| drop(writer.receive()));
+        }
+        eventually("expiry", || writer.run("EXISTS gone").integer() == 0);
+        writer.expect("WAIT 1 0", ":1");
+        primary.kill();
+        eventually("hiding", || client.run("EXISTS hidden").integer() == 0);
+        client.script("SUNION hidden gone => [] \n KEYS * => [kept] \n DBSIZE => :2");
+        client.script("CONFIG SET maxmemory 0 => +OK \n REPLICAOF NO ONE => +OK");
+        eventually("expiry after promotion", || client.run("DBSIZE").integer() == 1);
+    });
+}
+
+#[test]
+fn scripts_functions_and_messages_reach_a_replica() {
+    const LIBRARY: &str = r##""#!lua name=l\nredis.register_function{function_name='f', flags={'no-writes'}, callback=function() return 7 end}""##;
+    let primary = Server::start(Mode::Threaded, "");
+    let replica = Server::start(Mode::Threaded, "--rename-command SET ''");
+    let (mut writer, mut subscriber) = (primary.client(), replica.client());
+    writer.expect(&format!("FUNCTION LOAD {LIBRARY}"), "l");
+    let mut client = follow(&replica, &primary);
+    subscriber.run("SUBSCRIBE news");
+    writer.run(r#"EVAL "redis.call('set', 'time', redis.call('time')[2])" 0"#);
+    writer.expect("PUBLISH news hello", ":0");
+    assert_eq!(subscriber.receive().to_string(), "[message news hello]");
+    assert_identical(&replica, &primary);
+    client.expect("FCALL f 0", ":7");
+    assert!(client.run(r#"EVAL "redis.call('del', 'time')" 0"#).to_string().starts_with(READ_ONLY));
+}
+
+#[test]
+fn each_role_refuses_what_it_must() {
+    let primary = Server::start(Mode::Threaded, "--requirepass secret --min-replicas-to-write 1");
+    let replica = Server::start(Mode::Threaded, "--replica-serve-stale-data no");
+    let (mut writer, mut blocked) = (primary.client(), replica.client());
+    writer.expect("AUTH secret", "+OK");
+    writer.expect("SET a 1", "-NOREPLICAS Not enough good replicas to write.");
+    blocked.send("BLPOP list 0");
+    replica.client().await_info("blocked_clients", 1);
+
+    let mut client = ask_to_follow(&replica, primary.port);
+    assert!(blocked.receive().to_string().starts_with("-UNBLOCKED"));
+    eventually("refusal", || client.run("INFO replication").text().contains("NOAUTH"));
+    assert!(client.run("GET a").to_string().starts_with("-MASTERDOWN"));
+    assert!(client.run("SYNC").to_string().starts_with("-NOMASTERLINK"));
+    client.expect("CONFIG SET masterauth secret", "+OK");
+    client.await_info("master_link_status", "up");
+    writer.script("SET a 1 => +OK \n WAIT 1 0 => :1 \n WAIT 2 1 => :1");
+    client.script(&format!("GET a => 1 \n DEL a => {READ_ONLY}"));
+    client.expect("REPLICAOF 'a\\r\\nb' 1", "-ERR the host must be an IP address or a host name");
+    let role = client.run("ROLE").to_string();
+    assert!(role.starts_with(&format!("[slave 127.0.0.1 :{} connected", primary.port)), "{role}");
+    let line = writer.info("slave0");
+    assert!(
+        line.starts_with(&format!("ip=127.0.0.1,port={},state=online", replica.port)),
+        "{line}"
+    );
+}
+
+#[test]
+fn a_role_given_in_a_transaction_is_rewritten_to_the_file() {
+    let (primary, mut replica) = (Server::start(Mode::NoVm, ""), Server::unstarted());
+    std::fs::write(replica.path("my.conf"), "save 3600 1\n").unwrap();
+    replica.try_start("my.conf").unwrap();
+    for (words, role) in
+        [(format!("127.0.0.1 {}", primary.port), "slave"), ("NO ONE".into(), "master")]
+    {
+        let lines = ["MULTI", &format!("SLAVEOF {words}"), "CONFIG REWRITE", "EXEC"];
+        pipeline(&mut replica.client(), &lines.map(String::from));
+        assert_eq!(replica.client().info("role"), role);
+        replica.try_start("my.conf").unwrap();
+        assert_eq!(replica.client().info("role"), role);
+        if role == "slave" {
+            catch_up(&replica, &primary);
+            assert!(replica.path("dump.rdb").exists());
+        }
+    }
+}
+
+#[test]
+fn a_full_sync_of_ten_times_the_limit_keeps_both_ends_within_the_bound() {
+    const LIMIT: &str = "--vm-max-memory 8mb --vm-pages 8000000";
+    const KEYS: u64 = 8400;
+    let [primary, replica] = [(); 2].map(|()| Server::start(Mode::Threaded, LIMIT));
+    primary.client().fill(0..KEYS, 10_000, 0);
+    let mut client = follow(&replica, &primary);
+    let (mut writer, mut buffers) = (primary.client(), 0);
+    for first in (0..KEYS).step_by(200) {
+        writer.fill(first..first + 200, 10_000, 1);
+        buffers = buffers.max(writer.stat("mem_total_replication_buffers"));
+    }
+    catch_up(&replica, &primary);
+    client.check(0..KEYS / 16, 10_000, 1);
+    let peaks = [&primary, &replica].map(Server::peak_resident_bytes);
+    println!("peaks of {peaks:?} bytes, with {buffers} in buffers");
+    assert!(peaks[0] <= ((8 + 48) << 20) + buffers && peaks[1] <= (8 + 48) << 20);
+}

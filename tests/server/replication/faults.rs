@@ -143,7 +143,8 @@ fn a_silent_primary_is_called_again() {
     let (listener, mut client) = FakePrimary::called_by(&replica);
     let _silent = FakePrimary::synced(&listener, &mut client);
     client.expect("CONFIG SET repl-timeout 1", "+OK");
-    assert_eq!(FakePrimary::accept(&listener).request, format!("[PSYNC {ID} 1001]"));
+    let primary = FakePrimary::accept(&listener);
+    assert_eq!(primary.request, format!("[PSYNC {ID} 1001]"));
     await_error(&mut client, "repl-timeout");
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
-use super::{Client, Reply};
+use super::{Client, Reply, encode};
 
 pub const FIXTURES: [&str; 6] =
     ["redis-2.2.15", "redis-2.4.18", "redis-2.8.24", "redis-7.0.15", "redis-8.8", "valkey-9.1"];
@@ -105,7 +105,8 @@ pub fn assert_holds(client: &mut Client, expected: &Dataset) {
 /// Sends all the commands at once, and checks that none fails.
 #[track_caller]
 pub fn pipeline(client: &mut Client, lines: &[String]) {
-    client.send_raw((lines.join("\n") + "\n").as_bytes());
+    let request = |line: &String| encode(&pagedis::words::split(line.as_bytes()).unwrap());
+    client.send_raw(&lines.iter().map(request).collect::<Vec<_>>().concat());
     for line in lines {
         let reply = client.receive();
         assert!(!matches!(reply, Reply::Error(_)), "{line}: {reply}");

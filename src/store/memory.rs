@@ -11,6 +11,8 @@ const CHECK_EVERY_BYTES: usize = 256 << 10;
 const CHECK_EVERY_NANOS: u64 = 2_000_000;
 /// Swapping starts this far below `maxmemory`, to leave room for values on their way out.
 const HEADROOM_BYTES: usize = 12 << 20;
+/// The loader's buffers come and go, and must not start a search for victims each time.
+const LOADER_BYTES: usize = 4 << 20;
 /// A slice of eviction takes this many keys, and more only to make up for growth since the last.
 const EVICTIONS_PER_SLICE: usize = 256;
 const MOST_EVICTIONS_PER_SLICE: usize = 16 << 10;
@@ -147,7 +149,8 @@ impl Store {
     /// For a key being loaded: once RAM is full, its value goes straight to the file, which spares
     /// the search for a victim. `lzf` is the value as the dump compressed it, or empty.
     pub fn swap_out_if_over_limit(&mut self, database: usize, key: &[u8], lzf: &[u8]) {
-        let limit = self.swap_threshold();
+        let threshold = self.swap_threshold();
+        let limit = threshold - (threshold / 8).min(LOADER_BYTES);
         if let (Some(place), Some(vm)) =
             (self.find(self.keyspace.table_of(database), key), &mut self.vm)
             && alloc::used_bytes().saturating_sub(vm.storing_bytes()) > limit

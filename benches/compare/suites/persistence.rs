@@ -120,22 +120,24 @@ fn time_logged_writes(
     values: &Values,
 ) -> Result<()> {
     let options = &bench.options;
-    for policy in ["everysec", "always"] {
-        for (suffix, depth) in [("", 1), (" x16", 16)] {
-            let row = format!("SET with AOF {policy}{suffix}");
-            let setup = setup.clone().with("appendonly", "yes").with("appendfsync", policy);
-            let setup = setup.with("auto-aof-rewrite-percentage", 0);
-            let takes_part =
-                |contender: &Contender| contender.speaks_all_of_redis() && options.wants(&row);
-            bench.on_each(report, takes_part, &setup, |server, report| {
-                let mut dataset = Dataset::new(server, 0..options.swap_keys(), values);
-                let mut writes = dataset.mix(Uniform, 100);
-                let outcome =
-                    Load::pipelined(depth).measure(server, &mut writes, options.row_time(2.0))?;
-                record_speed(report, &row, server, &outcome);
-                Ok(())
-            })?;
+    let rows = ["everysec", "always"].into_iter().flat_map(|policy| {
+        let row = move |(suffix, depth)| (format!("SET with AOF {policy}{suffix}"), policy, depth);
+        [("", 1), (" x16", 16)].map(row)
+    });
+    let rows: Vec<_> = rows.filter(|(row, ..)| options.wants(row)).collect();
+    let setup = setup.clone().with("appendonly", "yes").with("auto-aof-rewrite-percentage", 0);
+    let takes_part = |contender: &Contender| contender.speaks_all_of_redis() && !rows.is_empty();
+    bench.on_each(report, takes_part, &setup, |server, report| {
+        let mut dataset = Dataset::new(server, 0..options.swap_keys(), values);
+        dataset.fill(server)?;
+        for (row, policy, depth) in &rows {
+            server.settle()?;
+            server.client()?.run(&format!("CONFIG SET appendfsync {policy}"))?;
+            let mut writes = dataset.mix(Uniform, 100);
+            let outcome =
+                Load::pipelined(*depth).measure(server, &mut writes, options.row_time(2.0))?;
+            record_speed(report, row, server, &outcome);
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

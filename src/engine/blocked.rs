@@ -30,12 +30,12 @@ pub(super) struct Waiting {
 pub(super) struct Blocked {
     clients: HashMap<ClientId, (Ticket, Rc<Waiting>)>,
     queues: KeyRoster<Ticket>,
+    /// Those in each queue who must hear if its key goes.
+    dependents: KeyRoster<Ticket>,
     deadlines: BTreeSet<(u64, ClientId)>,
     /// Keys that have a queue and have changed.
     ready: IndexSet<DatabaseKey, ahash::RandomState>,
     tickets: u64,
-    /// How many clients must hear that a key has gone.
-    needing_keys: usize,
 }
 
 impl Blocked {
@@ -51,15 +51,22 @@ impl Blocked {
         self.queues.key_count()
     }
 
-    pub fn has_any_that_need_keys(&self) -> bool {
-        self.needing_keys > 0
+    pub fn needed_key_count(&self) -> usize {
+        self.dependents.key_count()
+    }
+
+    pub fn is_needed(&mut self, database: usize, key: &[u8]) -> bool {
+        self.dependents.of(database).members(key).is_some()
     }
 
     pub fn add(&mut self, id: ClientId, waiting: Waiting) {
         self.tickets += 1;
-        self.needing_keys += usize::from(waiting.block.needs_its_keys);
         let (ticket, queues) = ((self.tickets, id), self.queues.of(waiting.database));
         waiting.block.keys.iter().for_each(|key| queues.add(key, ticket));
+        if waiting.block.needs_its_keys {
+            let dependents = self.dependents.of(waiting.database);
+            waiting.block.keys.iter().for_each(|key| dependents.add(key, ticket));
+        }
         self.deadlines.extend(waiting.deadline.map(|deadline| (deadline, id)));
         self.clients.insert(id, (ticket, Rc::new(waiting)));
     }
@@ -70,9 +77,12 @@ impl Blocked {
 
     pub fn remove(&mut self, id: ClientId) {
         let Some((ticket, waiting)) = self.clients.remove(&id) else { return };
-        self.needing_keys -= usize::from(waiting.block.needs_its_keys);
         let queues = self.queues.of(waiting.database);
         waiting.block.keys.iter().for_each(|key| queues.remove(key, &ticket));
+        if waiting.block.needs_its_keys {
+            let dependents = self.dependents.of(waiting.database);
+            waiting.block.keys.iter().for_each(|key| dependents.remove(key, &ticket));
+        }
         if let Some(deadline) = waiting.deadline {
             self.deadlines.remove(&(deadline, id));
         }

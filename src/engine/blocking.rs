@@ -39,7 +39,7 @@ impl Engine {
         let mut previous = None;
         while let Some(ticket @ (_, id)) = self.blocked.next_in_queue(database, key, previous) {
             let kind = self.store.db(database).peek(key).map(|entry| entry.kind());
-            if kind.is_none() && !self.blocked.has_any_that_need_keys() {
+            if kind.is_none() && !self.blocked.is_needed(database, key) {
                 break;
             }
             previous = Some(ticket);

@@ -259,6 +259,8 @@ impl Engine {
         self.store.set_client_bytes(self.clients.buffer_bytes());
         let more = self.persist_some() | self.store.work();
         self.publish_changes();
+        // A key that has expired may have had a consumer waiting on it.
+        self.serve_blocked();
         more
     }
 

@@ -199,6 +199,30 @@ mod tests {
     }
 
     #[test]
+    fn stream_commands_are_propagated_as_their_effects() {
+        let mut rig = Rig::new();
+        rig.expect(
+            0,
+            "CONFIG SET stream-node-max-entries 1, XADD s * a 1, XADD s MINID ~ 2000 * a 2",
+            "SELECT 0, XADD s 1000-0 a 1, XADD s MAXLEN = 0 1000-1 a 2",
+        );
+        rig.expect(0, "XGROUP CREATE s g $", "XGROUP CREATE s g $");
+        rig.expect(1, "XREADGROUP GROUP g c BLOCK 0 STREAMS s >", "XGROUP CREATECONSUMER s g c");
+        rig.expect(
+            0,
+            "XADD s * a 3",
+            "XADD s 1000-2 a 3, MULTI, \
+             XCLAIM s g c 0 1000-2 TIME 1000 RETRYCOUNT 1 FORCE JUSTID LASTID 1000-2, \
+             XGROUP SETID s g 1000-2 ENTRIESREAD 3, EXEC",
+        );
+        rig.expect(
+            0,
+            "XCLAIM s g c 50 1000-2, XTRIM s MAXLEN ~ 0, XAUTOCLAIM s g c 0 -",
+            "XTRIM s MAXLEN = 0, XACK s g 1000-2",
+        );
+    }
+
+    #[test]
     fn a_blocked_command_follows_the_transaction_that_served_it() {
         let mut rig = Rig::new();
         rig.expect(0, "BLPOP list 0", "");

@@ -2,7 +2,7 @@
 
 use crate::support::{Client, Server, in_both_modes};
 
-fn blocked_in(server: &Server, command: &str) -> Client {
+pub fn blocked_in(server: &Server, command: &str) -> Client {
     let (mut observer, mut client) = (server.client(), server.client());
     let before = observer.stat("blocked_clients");
     client.send(command);

@@ -33,6 +33,7 @@ mod snapshots;
 mod sort;
 mod sorted_sets;
 mod startup;
+mod streams;
 mod strings;
 mod swap_faults;
 mod swap_tool;

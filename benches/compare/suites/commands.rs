@@ -12,7 +12,8 @@ use crate::script::Script;
 use crate::server::Server;
 
 const MEMORY: Metric = Metric("Bytes per element, by RSS / by used_memory", Better::Lower);
-const COLLECTIONS: [&str; 5] = ["lists", "hashes", "sets", "integer sets", "sorted sets"];
+const COLLECTIONS: [&str; 6] =
+    ["lists", "hashes", "sets", "integer sets", "sorted sets", "streams"];
 const FULL_ROW_SECONDS: f64 = 0.5;
 const SMALL: Shape = Shape { name: "small", first_key: 0, keys: 1000, members: 16 };
 
@@ -51,9 +52,11 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 impl Shape {
     fn fill(self, server: &Server, template: &str) -> Result<()> {
         let mut rng = Rng::with_seed(3);
+        let each = template.split_once(" | ").map_or(template, |(_, each)| each);
+        let first = template.replace(" | ", "; ");
         let lines = (0..self.keys * self.members).map(|element| {
-            let key = self.first_key + element / self.members;
-            render(template, key, element % self.members, &mut rng)
+            let (key, member) = (self.first_key + element / self.members, element % self.members);
+            render(if member == 0 { &first } else { each }, key, member, &mut rng)
         });
         Load::ordered(256).run(server, &mut Script::once(lines)).map(drop)
     }

@@ -2,11 +2,11 @@
 //!
 //! In a template, `{k}` is a key, `{m}` one of its members, `{m+9}` a later one, `{n}` a large
 //! number, and `{lon}` and `{lat}` the member's place. Commands separated by `; ` are sent
-//! together, and leave the data the size they found it.
+//! together, and leave the data the size they found it, except that a stream being read grows.
 
 pub struct Family {
     pub name: &'static str,
-    /// Run for every member of every key.
+    /// Run for every member of every key. Any part before ` | ` is run once for each key.
     pub fill: &'static str,
     /// Timed on small values.
     pub small: &'static [&'static str],
@@ -16,7 +16,7 @@ pub struct Family {
 
 const STRINGS: &str = "SET string:{k}:{m} value:{n}";
 
-pub const FAMILIES: [Family; 16] = [
+pub const FAMILIES: [Family; 17] = [
     Family {
         name: "strings",
         fill: STRINGS,
@@ -134,6 +134,15 @@ pub const FAMILIES: [Family; 16] = [
             "GEOADD geo:{k} {lon} {lat} place:{m}",
             "GEODIST geo:{k} place:{m} place:0",
             "GEOSEARCH geo:{k} FROMMEMBER place:{m} BYRADIUS 2 km ASC",
+        ],
+    },
+    Family {
+        name: "streams",
+        fill: "XGROUP CREATE stream:{k} workers $ MKSTREAM | XADD stream:{k} {m}-* event done job {n}",
+        small: &["XADD log:{k} MAXLEN ~ 100 * event done job {n}"],
+        both: &[
+            "XRANGE stream:{k} {m} + COUNT 10",
+            "XADD stream:{k} * event done job {n}; XREADGROUP GROUP workers one COUNT 1 STREAMS stream:{k} >",
         ],
     },
     Family {

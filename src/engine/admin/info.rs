@@ -123,6 +123,7 @@ fn clients(engine: &Engine, out: &mut Fields) {
     out.add("pubsub_clients", engine.pubsub.subscriber_count());
     out.add("clients_in_timeout_table", engine.blocked.timed_count());
     out.add("total_blocking_keys", engine.blocked.key_count());
+    out.add("total_blocking_keys_on_nokey", engine.blocked.needed_key_count());
 }
 
 fn memory(engine: &Engine, out: &mut Fields) {

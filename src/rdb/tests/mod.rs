@@ -4,6 +4,7 @@ mod damage;
 mod fixtures;
 mod round_trip;
 mod samples;
+mod streams;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;

@@ -150,8 +150,9 @@ impl Group {
 
     /// Moves on to `id`, the first entry after `last_id`.
     pub fn advance(&mut self, id: Id, log: &Log) {
+        let is_next_ever = self.last_id >= log.first_id() && !log.has_gaps_from(self.last_id);
         self.entries_read = match self.entries_read {
-            Some(read) if !log.has_gaps_from(id) => Some(read.saturating_add(1)),
+            Some(read) if is_next_ever => Some(read.saturating_add(1)),
             _ => log.entries_added_by(id),
         };
         self.last_id = id;
@@ -159,8 +160,10 @@ impl Group {
 
     /// How many entries are still to be delivered, if that can be told without counting them.
     pub fn lag(&self, log: &Log) -> Option<i64> {
-        let counted =
-            self.entries_read.filter(|_| log.entries_added > 0 && !log.has_gaps_from(self.last_id));
+        if log.is_empty() || self.last_id.max(log.max_deleted_id) < log.first_id() {
+            return Some(log.len() as i64);
+        }
+        let counted = self.entries_read.filter(|_| !log.has_gaps_from(self.last_id));
         Some(log.entries_added.saturating_sub(counted.or(log.entries_added_by(self.last_id))?))
     }
 }

@@ -4,6 +4,7 @@ mod hash;
 mod list;
 mod set;
 mod sorted_set;
+mod stream;
 
 use std::collections::HashSet;
 use std::ops::Range;

@@ -1,0 +1,68 @@
+//! Streams: what each layout keeps, and what is refused.
+
+use super::*;
+use crate::values::Stream;
+use crate::values::stream::{Delivery, Group, Id};
+
+fn sample() -> Value {
+    let (mut stream, mut group) = (Stream::default(), Group::new(Id::from(3), Some(3)));
+    let limits = Limits { stream_max_entries: 3, ..Limits::default() };
+    let entries = ["a 1 b -5000", "a x b 70000", "c 9223372036854775807", "a 1 b 2"];
+    for (id, words) in (1..).map(Id::from).zip(entries) {
+        stream.log.append(
+            id,
+            words.split(' ').map(str::as_bytes).collect::<Vec<_>>().into_iter(),
+            &limits,
+        );
+        let (owner, _) = group.enrol(&words.as_bytes()[..1], 7);
+        group.assign(id, Delivery { owner, time: 5, count: 2 });
+    }
+    stream.add_group(b"g", group);
+    Value::Stream(stream.into())
+}
+
+fn portable(value: &Value) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    ValueRef::Value(value).encode(&mut encoded);
+    encoded
+}
+
+#[test]
+fn the_swap_layout_is_never_taken_from_outside_and_converts_to_the_saved_one() {
+    let mut encoded = Vec::new();
+    encode_value(&sample(), &mut encoded);
+    assert!(matches!(decode_value(&encoded, &Limits::NONE), Err(RdbError::UnknownType(_))));
+    make_portable(&mut encoded).unwrap();
+    assert_eq!(encoded, portable(&sample()));
+    assert_eq!(encoded, portable(&decode_value(&encoded, &Limits::NONE).unwrap()));
+}
+
+#[test]
+fn a_damaged_stream_is_refused_or_sound() {
+    let sound = portable(&sample());
+    for at in 1..sound.len() {
+        assert!(decode_value(&sound[..at], &Limits::NONE).is_err());
+        for change in [1, 2, 3, 0x10, 0x40, 0x7f, 0x80, 0xff] {
+            let mut damaged = sound.clone();
+            damaged[at] ^= change;
+            let Ok(Value::Stream(stream)) = decode_value(&damaged, &Limits::NONE) else { continue };
+            let ids: Vec<_> = stream.log.after(Id::ZERO).map(|entry| entry.id).collect();
+            assert!(ids.len() == stream.len() && ids.is_sorted_by(|a, b| a < b));
+            decode_value(&portable(&Value::Stream(stream)), &Limits::NONE).unwrap();
+        }
+    }
+}
+
+#[test]
+fn what_only_redis_8_can_hold_is_named() {
+    // An empty stream, up to its count of groups.
+    let body = |value_type, rest: &[u8]| [&[value_type][..], &[0; 9], rest].concat();
+    assert!(decode_value(&body(26, b"\0\x3c\x3c\0\0\0"), &Limits::NONE).is_ok());
+    for (encoded, name) in [
+        (body(26, b"\0\x3c\x3c\x01"), "idempotent producers"),
+        (body(27, b"\x01\x01g\0\0\0\0\0\x01"), "XNACK"),
+    ] {
+        let message = decode_value(&encoded, &Limits::NONE).unwrap_err().to_string();
+        assert!(message.contains(name), "{message}");
+    }
+}

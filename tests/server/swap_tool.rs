@@ -116,6 +116,7 @@ fn a_killed_servers_file_gives_back_each_keys_newest_value() {
            HSET hash field value => :1
            SADD set 7 => :1
            ZADD zset 1.5 member => :1
+           XADD stream 1-2 field value => 1-2
            SET "\xff\n" binary => +OK
            PING => +PONG"#,
     );
@@ -133,6 +134,7 @@ fn a_killed_servers_file_gives_back_each_keys_newest_value() {
         ("hash", "field value\n"),
         ("set --db 0", "7\n"),
         ("zset", "member 1.5\n"),
+        ("stream", "1-2 field value\n"),
     ] {
         assert_eq!(text(&server, &format!("get {FILE} {key}")), expected);
     }

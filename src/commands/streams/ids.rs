@@ -47,11 +47,13 @@ pub fn end(word: &[u8]) -> Result<Id, CommandError> {
 
 #[inline]
 fn with_default_sequence(word: &[u8], sequence: u64) -> Result<Id, CommandError> {
+    // Redis reads these as C does, which skips blanks.
+    let number = |text: &str| text.trim_ascii_start().parse().ok();
     let parse = || {
         let text = str::from_utf8(word).ok().filter(|text| text.len() <= LONGEST_ID)?;
         Some(match text.split_once('-') {
-            Some((ms, sequence)) => Id { ms: ms.parse().ok()?, sequence: sequence.parse().ok()? },
-            None => Id { ms: text.parse().ok()?, sequence },
+            Some((ms, sequence)) => Id { ms: number(ms)?, sequence: number(sequence)? },
+            None => Id { ms: number(text)?, sequence },
         })
     };
     parse().ok_or(CommandError::InvalidStreamId)

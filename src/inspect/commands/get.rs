@@ -12,6 +12,7 @@ use crate::inspect::output::{self, Key, caveats};
 use crate::inspect::survey::{Survey, read_current};
 use crate::number::FloatText;
 use crate::swapfile::Record;
+use crate::values::stream::{Entry, Id};
 use crate::values::{Resident, Value};
 use crate::vm::payload;
 use crate::{rdb, words};
@@ -36,6 +37,8 @@ enum Shown {
     Text(Key),
     Elements(Vec<Key>),
     Pairs(Vec<[Key; 2]>),
+    /// For each of a stream's entries, its ID and then names and values in turn.
+    Entries(Vec<Vec<Key>>),
 }
 
 impl From<&Value> for Shown {
@@ -51,10 +54,15 @@ impl From<&Value> for Shown {
                 let score = |score| text(FloatText::new(score).as_bytes());
                 Self::Pairs(set.iter().map(|(member, at)| [text(&member), score(at)]).collect())
             }
-            other => Self::Text(match Resident::from(other) {
-                Resident::String(bytes) => text(bytes),
-                Resident::Collection(_) => text(format!("{other:#?}\n").as_bytes()),
-            }),
+            Value::Stream(stream) => {
+                let words = |entry: Entry<'_>| {
+                    let fields =
+                        entry.fields().flat_map(|(name, value)| [text(&name), text(&value)]);
+                    [text(entry.id.text().as_ref())].into_iter().chain(fields).collect()
+                };
+                Self::Entries(stream.log.after(Id::ZERO).map(words).collect())
+            }
+            Value::String(bytes) => Self::Text(text(bytes)),
         }
     }
 }
@@ -65,6 +73,9 @@ impl Shown {
             Self::Text(text) => out.write_all(&text.0),
             Self::Elements(all) => all.iter().try_for_each(|element| writeln!(out, "{element}")),
             Self::Pairs(all) => all.iter().try_for_each(|[a, b]| writeln!(out, "{a} {b}")),
+            Self::Entries(all) => all.iter().try_for_each(|words| {
+                writeln!(out, "{}", words.iter().map(Key::to_string).collect::<Vec<_>>().join(" "))
+            }),
         }
     }
 }

@@ -323,6 +323,6 @@ impl Client {
     pub(super) fn buffer_bytes(&self) -> usize {
         self.input_size().allocated
             + self.reply.heap_bytes()
-            + self.transaction.as_ref().map_or(0, Transaction::bytes)
+            + self.transaction.as_ref().map_or(0, Transaction::heap_bytes)
     }
 }

@@ -36,7 +36,7 @@ impl Engine {
         }
         // Handlers need the whole engine, while their arguments point into the inbox.
         let mut inbox = client.lend_inbox();
-        self.recount_buffers(id);
+        self.clients.recount(id);
         let is_drained = self.run_inbox(id, &mut inbox);
         let client = &mut self.clients[id];
         client.return_inbox(inbox);
@@ -48,13 +48,6 @@ impl Engine {
         }
         self.clients.enforce_output_limit(id, &self.config, self.now);
         self.clients.touch(id);
-        self.recount_buffers(id);
-    }
-
-    /// Call when a client's buffers may have grown or shrunk by much.
-    pub(super) fn recount_buffers(&mut self, id: ClientId) {
-        self.clients.recount(id);
-        self.store.set_client_bytes(self.clients.buffer_bytes());
     }
 
     /// Returns whether it ran out of requests.
@@ -111,7 +104,7 @@ impl Engine {
                 return done;
             }
             if reply_bytes > BIG_REPLY_BYTES {
-                self.recount_buffers(id);
+                self.clients.recount(id);
             }
         }
     }

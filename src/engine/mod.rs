@@ -186,7 +186,7 @@ impl Engine {
         if self.clients.get_mut(id).is_some_and(|client| client.note_sent(count, self.now)) {
             self.clients.schedule(id);
         }
-        self.recount_buffers(id);
+        self.clients.recount(id);
     }
 
     /// Runs what it can after `count` bytes were appended to a client's inbox. 0 is end of input.

@@ -103,7 +103,8 @@ impl Engine {
         row: Row,
         request: Request<'_>,
     ) -> Result<Progress, CommandError> {
-        let admission = self.store.admit();
+        self.clients.recount(id);
+        let admission = self.make_room();
         self.publish_changes();
         // Even a read takes memory while it is queued.
         if admission == Admission::Refused {

@@ -89,7 +89,7 @@ impl Engine {
         later: &impl Pipeline<'r>,
     ) -> Result<Progress, CommandError> {
         let was_admitted = std::mem::take(&mut self.clients[id].is_admitted);
-        let admission = self.store.admit();
+        let admission = self.make_room();
         self.publish_changes();
         let must_queue = admission == Admission::Later && !was_admitted;
         self.scripts.is_out_of_memory = admission == Admission::Refused;
@@ -161,6 +161,12 @@ impl Engine {
         }
     }
 
+    #[inline]
+    pub(super) fn make_room(&mut self) -> Admission {
+        self.store.set_client_bytes(self.clients.buffer_bytes());
+        self.store.admit()
+    }
+
     fn throttle(&mut self, id: ClientId) -> Progress {
         self.clients[id].state = State::Throttled;
         self.throttled.push_back(id);
@@ -192,7 +198,7 @@ impl Engine {
     }
 
     fn may_admit_throttled(&mut self) -> bool {
-        self.store.has_room_to_load() && self.store.admit() != Admission::Later
+        self.store.has_room_to_load() && self.make_room() != Admission::Later
     }
 
     fn wake(&mut self, id: ClientId, from: State) {

@@ -35,6 +35,10 @@ impl Transaction {
         self.words.used_bytes() + size_of_val(&self.commands[..])
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.words.heap_bytes() + self.commands.capacity() * size_of::<(Row, usize)>()
+    }
+
     pub fn commands(&self) -> impl Iterator<Item = (Row, Request<'_>)> {
         self.commands.iter().scan(self.words.borrow(), |rest, &(row, length)| {
             Some((row, std::mem::replace(rest, rest.skip(length)).take(length)))

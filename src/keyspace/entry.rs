@@ -211,6 +211,12 @@ impl Entry {
         }
     }
 
+    /// The RAM that it takes once swapped, if it has no expiry: header, extent and key.
+    #[inline]
+    pub(super) fn bare_bytes(&self) -> usize {
+        crate::values::allocation_size(16 + self.key().len())
+    }
+
     pub fn total_bytes(&self) -> usize {
         self.0.allocated_bytes() + self.0.value().map_or(0, |held| held.get().heap_bytes())
     }

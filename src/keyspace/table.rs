@@ -76,6 +76,9 @@ pub struct Table {
     depth: u32,
     segments: Vec<Segment>,
     len: usize,
+    bucket_bytes: usize,
+    /// Of all entries, without their values and expiry.
+    entry_bytes: usize,
     groups: [GroupIndex; Group::MARKED.len()],
     /// The scan cursor at which the next sweep of all entries starts.
     hand: u64,
@@ -92,6 +95,8 @@ impl Table {
             depth: 0,
             segments,
             len: 0,
+            bucket_bytes: 0,
+            entry_bytes: 0,
             groups: Default::default(),
             hand: 0,
             expiry_sum: 0,
@@ -117,9 +122,12 @@ impl Table {
 
     /// The RAM taken by the table itself, without its entries.
     pub fn overhead_bytes(&self) -> usize {
-        let segment_bytes =
-            |segment: &Segment| size_of::<Segment>() + segment.entries.allocation_size();
-        self.segments.iter().map(segment_bytes).sum()
+        self.segments.len() * size_of::<Segment>() + self.bucket_bytes
+    }
+
+    /// About the RAM that it would take with every value swapped.
+    pub fn key_bytes(&self) -> usize {
+        self.overhead_bytes() + self.entry_bytes + self.count(Group::Volatile) * size_of::<i64>()
     }
 
     #[inline]
@@ -170,6 +178,7 @@ impl Table {
             self.make_room(order_of(hash));
         }
         self.len += 1;
+        self.entry_bytes += entry.bare_bytes();
         self.put(hash, entry)
     }
 
@@ -178,6 +187,7 @@ impl Table {
         let occupied = self.segments[index].entries.get_bucket_entry(position.bucket as usize).ok();
         let (entry, _) = occupied.expect("a position is used only while valid").remove();
         self.len -= 1;
+        self.entry_bytes -= entry.bare_bytes();
         self.reindex(position, Indexed::of(&entry), Indexed::default());
         let segment = &self.segments[index];
         if self.len == 0 && self.segments.len() > 1 {
@@ -347,14 +357,18 @@ impl Table {
         let half = 1 << (self.depth - depth - 1);
         let upper = (order >> (ORDER_BITS - self.depth)) / (2 * half) * (2 * half) + half;
         self.directory[upper..upper + half].fill(self.segments.len() as u32);
-        self.segments.push(self.segments[index].successor(FULL_CAPACITY, depth + 1));
+        let sibling = self.segments[index].successor(FULL_CAPACITY, depth + 1);
+        self.bucket_bytes += sibling.entries.allocation_size();
+        self.segments.push(sibling);
         self.rebuild(index, FULL_CAPACITY, depth + 1);
     }
 
     /// Replaces a segment with an empty one, and puts its entries where the directory now says.
     fn rebuild(&mut self, index: usize, capacity: usize, depth: u32) {
         let successor = self.segments[index].successor(capacity, depth);
+        self.bucket_bytes += successor.entries.allocation_size();
         let old = std::mem::replace(&mut self.segments[index], successor);
+        self.bucket_bytes -= old.entries.allocation_size();
         for (group, count) in self.groups.iter_mut().zip(old.counts) {
             group.count -= usize::from(count);
             group.set_segment(index, false);

@@ -84,6 +84,10 @@ impl OwnedRequest {
         Request { bytes: &self.bytes, spans: &self.spans }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+
     pub fn used_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&self.spans[..])
     }

@@ -195,8 +195,9 @@ impl Store {
         let (is_storing, is_saturated, freed) =
             (vm.is_storing(), vm.is_saturated(), vm.freed_bytes());
         // Eviction gets its turn only when swapping has nothing left to try.
+        let may_free_more = is_storing && vm.condition().stops_writes();
         let has_tried_all =
-            relief == Relief::Exhausted && urgency == Urgency::LastResort && !is_storing;
+            relief == Relief::Exhausted && urgency == Urgency::LastResort && !may_free_more;
         if relief != Relief::Behind && (has_tried_all || !self.is_above_maxmemory()) {
             self.budget.backlog = None;
             return None;
@@ -214,21 +215,31 @@ impl Store {
 
     /// What `maxmemory` is compared with.
     fn counted_bytes(&self) -> usize {
-        // A swapped key frees so little that making room for one big request could evict them all.
         let clients = if self.vm.is_some() { self.budget.client_bytes } else { 0 };
         alloc::used_bytes()
             .saturating_sub(self.budget.uncounted + clients + self.snapshot.resident_bytes())
     }
 
+    /// What eviction goes by. While the file takes values, only keys can force a key out: each frees
+    /// so little that making room for anything else, such as a big request, could cost them all.
+    fn unswappable_bytes(&self) -> usize {
+        let Some(vm) = self.vm.as_ref().filter(|vm| !vm.condition().stops_writes()) else {
+            // Values held for parked clients will be dropped as soon as those have run.
+            return self
+                .counted_bytes()
+                .saturating_sub(self.vm.as_ref().map_or(0, Vm::pinned_bytes));
+        };
+        let keys: usize = self.keyspace.tables().map(|(_, table)| table.key_bytes()).sum();
+        self.counted_bytes().min(keys + vm.pages().heap_bytes())
+    }
+
     fn evict_some(&mut self) -> Admission {
-        // Values held for parked clients will be swapped as soon as those have run.
-        let pinned = self.vm.as_ref().map_or(0, Vm::pinned_bytes);
-        let limit = self.budget.maxmemory.saturating_add(pinned);
+        let limit = self.budget.maxmemory;
         let (since, level_before) =
             self.budget.exceeded.take().unwrap_or((self.now.steady_ms(), usize::MAX));
         let mut admission = Admission::Granted;
         for evicted in 0.. {
-            let counted = self.counted_bytes();
+            let counted = self.unswappable_bytes();
             if counted <= limit || evicted > 0 && self.vm.as_ref().is_some_and(Vm::has_room_again) {
                 self.stats.exceeded_ms += self.now.steady_ms() - since;
                 self.budget.more_to_do |= counted > limit;
@@ -248,7 +259,7 @@ impl Store {
             self.stats.evicted_keys += 1;
             self.drop_key(place, Event::EVICTED);
         }
-        self.budget.exceeded = Some((since, self.counted_bytes()));
+        self.budget.exceeded = Some((since, self.unswappable_bytes()));
         admission
     }
 }

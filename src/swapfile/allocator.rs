@@ -15,7 +15,7 @@ use std::ops::Range;
 use slab::Slab;
 
 use super::bitmap::{Bitmap, Wanted};
-use super::extent::{Unpacked, stamp_of};
+use super::extent::{NEGLIGIBLE_BYTES, Unpacked, stamp_of};
 use super::transfer::LINK_BYTES;
 use super::{Extent, ExtentId, Geometry, Location, Run, Runs};
 
@@ -23,7 +23,6 @@ use super::{Extent, ExtentId, Geometry, Location, Run, Runs};
 const SEARCH_PAGES: u64 = 16 << 10;
 /// A value up to this many times the size of its pages needs no note of its size.
 const USUAL_EXPANSION: usize = 2;
-const NEGLIGIBLE_BYTES: usize = 4 << 10;
 
 /// Where one record is to be written.
 #[derive(Debug)]
@@ -80,6 +79,11 @@ impl Allocator {
 
     pub fn free_pages(&self) -> u64 {
         self.geometry.pages.saturating_sub(self.geometry.header_pages() + self.used)
+    }
+
+    /// The RAM of the bitmap, and of the locations that do not fit in their entries.
+    pub fn heap_bytes(&self) -> usize {
+        (self.geometry.pages / 8) as usize + self.listed.len() * size_of::<Location>()
     }
 
     /// No page from here on is used.

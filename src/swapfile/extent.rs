@@ -6,6 +6,9 @@
 
 use std::sync::Arc;
 
+/// A value up to this size needs no note of its size, however few pages it takes.
+pub(super) const NEGLIGIBLE_BYTES: usize = 4 << 10;
+
 /// Consecutive pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
@@ -52,6 +55,13 @@ pub struct Location {
     pub stamp: u32,
     /// About how much RAM the value takes once loaded.
     pub value_bytes: usize,
+}
+
+impl Location {
+    /// An upper bound, since `value_bytes` is only a guess for a small value that compressed well.
+    pub fn most_value_bytes(&self) -> usize {
+        self.value_bytes.max(NEGLIGIBLE_BYTES)
+    }
 }
 
 /// Ownership of a record's pages. Not `Clone`: freeing consumes it, so it cannot be freed twice.

@@ -18,6 +18,8 @@ pub(super) const LINK_BYTES: usize = 16;
 const LINK_MAGIC: u8 = 0xF5;
 /// Records at least this long are written from where they are, not gathered first.
 const GATHER_BYTES: usize = 128 << 10;
+/// Writing this many zeros is cheaper than a separate write.
+const LONGEST_FILL: u64 = 16 << 10;
 
 /// The start of one of a record's several runs. Only a reader with no server to ask needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +153,11 @@ impl<'a> PageWriter<'a> {
             self.put(part)?;
             record = rest;
             self.zero_up_to(run_end);
+            if self.end < run_end {
+                // A read takes whole pages, which must exist even if the file has been cut short.
+                self.flush()?;
+                self.device.write(&[0], run_end - 1)?;
+            }
         }
         Ok(())
     }
@@ -189,9 +196,13 @@ impl<'a> PageWriter<'a> {
         Ok(())
     }
 
-    /// Stops at the end of the block: the rest of a huge page can stay a hole.
+    /// The rest of a huge page stays a hole.
     fn zero_up_to(&mut self, end: u64) {
-        let end = end.min(self.end.next_multiple_of(BLOCK_BYTES));
+        let end = if end - self.end <= LONGEST_FILL {
+            end
+        } else {
+            self.end.next_multiple_of(BLOCK_BYTES)
+        };
         self.gathered.resize(self.gathered.len() + (end - self.end) as usize, 0);
         self.end = end;
     }

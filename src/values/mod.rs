@@ -31,6 +31,7 @@ pub use element::Element;
 pub use hash::{Hash, Pair};
 pub use limits::Limits;
 pub use list::{End, List};
+pub use packed::allocation_size;
 pub use resident::Resident;
 pub use set::Set;
 pub use sorted_set::{LexBound, Scored, SortedSet};

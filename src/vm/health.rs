@@ -35,7 +35,7 @@ impl Condition {
         }
     }
 
-    pub(super) fn stops_writes(self) -> bool {
+    pub fn stops_writes(self) -> bool {
         matches!(self, Self::Full | Self::Failing)
     }
 }
@@ -100,8 +100,10 @@ impl Health {
         refused.is_none_or(|refused| value_bytes < refused.value_bytes)
     }
 
-    pub fn within_limit(&mut self) {
+    pub fn within_limit(&mut self, is_storing: bool) {
         self.keys_exceed_limit = false;
+        // With nothing left to write, no write will show that the fault has gone.
+        self.failing &= is_storing;
         self.full.take_if(|full| full.refused.is_none());
     }
 

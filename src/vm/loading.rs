@@ -110,7 +110,7 @@ impl Vm {
             return self.waits.pin(waiter, hash, entry.value_bytes(), !ready);
         };
         let location = self.pages.locate(id);
-        self.waits.pin(waiter, hash, location.value_bytes, true);
+        self.waits.pin(waiter, hash, location.most_value_bytes(), true);
         if let Some(load) = self.loads.in_flight.get_mut(&id) {
             return load.waiters.push(waiter);
         }

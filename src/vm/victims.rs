@@ -81,7 +81,7 @@ impl Vm {
     ) -> Relief {
         let excess = used.saturating_sub(self.stores.bytes_in_flight()).saturating_sub(limit);
         if excess == 0 {
-            self.health.within_limit();
+            self.health.within_limit(self.is_storing());
             self.run_jobs_if_blocking(keyspace, now);
             return Relief::Done;
         }

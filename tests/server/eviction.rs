@@ -188,6 +188,24 @@ fn a_request_bigger_than_maxmemory_evicts_nothing_while_the_file_has_room() {
         client.fill(0..1000, 100, 0);
         client.fill(1000..1002, 10 << 20, 0);
         client.check(1000..1002, 10 << 20, 0);
+        let name = "k".repeat(10 << 20);
+        client.expect(&format!("WATCH {name}"), "+OK");
+        client.expect(&format!("BLPOP {name} 0.01"), "nil[]");
+        client.expect("MULTI", "+OK");
+        (0..100).for_each(|_| client.expect(&format!("ECHO {}", &name[..100_000]), "+QUEUED"));
+        client.expect("DISCARD", "+OK");
+        assert_eq!(client.stat("evicted_keys"), 0);
+    });
+}
+
+#[test]
+fn reading_more_than_maxmemory_at_once_evicts_nothing() {
+    in_both_modes("--maxmemory 4mb --maxmemory-policy allkeys-lru", |server| {
+        let (mut client, value) = (server.client(), "a".repeat(3500));
+        each_key(&mut client, 0..4000, &format!("SET key:# {value}"));
+        let keys: Vec<_> = (0..4000).map(|key| format!("key:{key}")).collect();
+        let values = client.run(&format!("MGET {}", keys.join(" ")));
+        assert!(values.items().iter().all(|found| found.text() == value));
         assert_eq!(client.stat("evicted_keys"), 0);
     });
 }

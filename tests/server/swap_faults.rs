@@ -142,6 +142,16 @@ fn a_truncated_file_is_an_error_for_the_keys_that_were_cut() {
 }
 
 #[test]
+fn values_swapped_after_a_truncation_are_sound_at_any_page_size() {
+    for page_size in [100, 16_384, 1 << 20] {
+        in_both_modes(&format!("--vm-page-size {page_size} --vm-pages 100"), |server| {
+            swap_file(server).set_len(100).unwrap();
+            server.client().script("SET k v => +OK \n GET k => v");
+        });
+    }
+}
+
+#[test]
 fn a_write_that_never_reached_the_disk_does_not_bring_an_old_value_back() {
     survives("older record", |file, client| {
         let mut rewrite = |seed| {

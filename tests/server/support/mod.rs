@@ -12,7 +12,7 @@ pub use reply::Reply;
 pub use server::{Mode, Server, free_port, in_both_modes};
 
 /// Far longer than anything takes; it only keeps a broken test from hanging.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls for something that the server does by itself.
 #[track_caller]

@@ -122,7 +122,7 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         let mut digits = itoa::Buffer::new();
         let exact = [b"MAXLEN", &b"="[..], digits.format(len).as_bytes()];
         let start = [b"XADD", key].into_iter().chain(exact.into_iter().filter(|_| is_trimmed));
-        cx.effects.propagate_as(start.chain([id.as_ref()]).chain(words.map(|word| &*word)));
+        cx.effects.propagate_as(start.chain([id.as_ref()]).chain(words.map(|word| word as &[u8])));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::Needs::{Read, Write};
 use super::bits::{SETBIT, parse_offset};
-use super::strings::pad_to;
+use super::strings::padded;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_integer;
@@ -101,7 +101,7 @@ fn for_each_operation(
 }
 
 fn bitfield(cx: &mut Context<'_>, args: &mut Args<'_>, may_write: bool) -> CommandResult {
-    let (key, longest) = (args.bytes()?, cx.config.proto_max_bulk_len);
+    let (key, longest) = (args.bytes()?, cx.longest_string());
     let (mut count, mut written_length) = (0, 0);
     for_each_operation(args.clone(), longest, |field, action, _| {
         count += 1;
@@ -120,9 +120,7 @@ fn bitfield(cx: &mut Context<'_>, args: &mut Args<'_>, may_write: bool) -> Comma
     if !may_write {
         return Err(CommandError::BitfieldReadOnly);
     }
-    let string = cx.db.string_mut(key)?;
-    let mut is_changed = written_length > string.len();
-    pad_to(string, written_length);
+    let (string, mut is_changed) = padded(&mut cx.db, key, written_length)?;
     for_each_operation(args.clone(), longest, |field, action, overflow| {
         let old = field.read(string);
         let wanted = match action {

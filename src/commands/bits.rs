@@ -1,7 +1,7 @@
 //! Commands that treat a string as an array of bits.
 
 use super::Needs::{Key, Read, Write};
-use super::strings::{inclusive_range, pad_to};
+use super::strings::{inclusive_range, padded};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_integer;
@@ -33,7 +33,7 @@ pub(super) fn parse_offset(text: &[u8], width: u32, longest: usize) -> Result<us
 
 fn getbit(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
-    let offset = parse_offset(args.bytes()?, 1, cx.config.proto_max_bulk_len)?;
+    let offset = parse_offset(args.bytes()?, 1, cx.longest_string())?;
     cx.reply.flag(bitmap::bit(cx.db.string(key)?.unwrap_or_default(), offset));
     Ok(())
 }
@@ -44,11 +44,10 @@ fn parse_bit(number: i64) -> Option<bool> {
 
 fn setbit(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
-    let offset = parse_offset(args.bytes()?, 1, cx.config.proto_max_bulk_len)?;
+    let offset = parse_offset(args.bytes()?, 1, cx.longest_string())?;
     let new = args.integer().ok().and_then(parse_bit).ok_or(CommandError::NotBit)?;
-    let string = cx.db.string_mut(key)?;
-    let (old, grows) = (bitmap::bit(string, offset), offset / 8 >= string.len());
-    pad_to(string, offset / 8 + 1);
+    let (string, grows) = padded(&mut cx.db, key, offset / 8 + 1)?;
+    let old = bitmap::bit(string, offset);
     if old != new {
         string[offset / 8] ^= bitmap::mask_of(offset);
     }

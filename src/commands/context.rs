@@ -16,6 +16,14 @@ pub struct Context<'a> {
     pub config: &'a Config,
 }
 
+impl Context<'_> {
+    /// How long a command may make a string. What is replayed may have met a higher limit.
+    #[inline]
+    pub fn longest_string(&self) -> usize {
+        if self.db.is_replaying() { usize::MAX } else { self.config.proto_max_bulk_len }
+    }
+}
+
 /// A wish to be run again when one of `keys` holds a value of `kind`.
 #[derive(Debug)]
 pub struct Block {

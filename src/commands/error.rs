@@ -82,6 +82,8 @@ pub enum CommandError {
     // Strings.
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
     StringTooLong,
+    #[error("ERR Insufficient memory for a string of {0} bytes")]
+    StringMemory(usize),
     #[error("ERR offset is out of range")]
     OffsetOutOfRange,
     #[error("ERR decrement would overflow")]

@@ -6,7 +6,7 @@ use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Request;
-use crate::store::{Event, Expiry, StoreError};
+use crate::store::{Db, Event, Expiry, StoreError};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a string.
@@ -247,17 +247,34 @@ pub(super) fn inclusive_range(start: i64, end: i64, length: usize) -> std::ops::
     if range.is_empty() || start < 0 && end < 0 && start > end { 0..0 } else { range }
 }
 
-/// Lengthens a string with zeros, leaving room to grow without doubling a big one.
-pub(super) fn pad_to(string: &mut Vec<u8>, length: usize) {
-    if string.is_empty() {
-        // Zeroed memory from the allocator costs nothing until it is written.
+/// The string at `key`, created or lengthened with zeros to at least `length`, and whether it was.
+/// If there is no memory for that, nothing changes.
+pub(super) fn padded<'a>(
+    db: &'a mut Db<'_>,
+    key: &[u8],
+    length: usize,
+) -> Result<(&'a mut Vec<u8>, bool), CommandError> {
+    let reserve = |string: &mut Vec<u8>, more| {
+        string.try_reserve_exact(more).map_err(|_| CommandError::StringMemory(length))
+    };
+    if !db.contains(key) {
+        // Zeroed memory costs nothing until it is written, but asking for it aborts on failure.
+        let mut trial = Vec::new();
+        reserve(&mut trial, length)?;
+        drop(std::hint::black_box(trial));
+        let string = db.string_mut(key)?;
         *string = vec![0; length];
-    } else if length > string.len() {
-        if length > string.capacity() {
-            string.reserve_exact(length - string.len() + length.min(1 << 20).max(length / 8));
-        }
-        string.resize(length, 0);
+        return Ok((string, true));
     }
+    let string = db.string_mut(key)?;
+    let missing = length.saturating_sub(string.len());
+    if length > string.capacity() {
+        // Room to grow, without doubling a big string.
+        let spare = if string.is_empty() { 0 } else { length.min(1 << 20).max(length / 8) };
+        reserve(string, missing + spare)?;
+    }
+    string.resize(string.len() + missing, 0);
+    Ok((string, missing > 0))
 }
 
 /// Writes `part` at `offset` or else at the end, and replies with the new length.
@@ -272,10 +289,9 @@ fn write_part(
         (_, Some(offset)) => offset,
         (string, None) => string.map_or(0, <[u8]>::len),
     };
-    let end = offset.checked_add(part.len()).filter(|&end| end <= cx.config.proto_max_bulk_len);
+    let end = offset.checked_add(part.len()).filter(|&end| end <= cx.longest_string());
     let end = end.ok_or(CommandError::StringTooLong)?;
-    let string = cx.db.string_mut(key)?;
-    pad_to(string, end);
+    let (string, _) = padded(&mut cx.db, key, end)?;
     string[offset..end].copy_from_slice(part);
     cx.reply.count(string.len());
     cx.db.changed(key, event);

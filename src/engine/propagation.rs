@@ -43,8 +43,9 @@ impl Propagation {
 
     /// The pending writes that this has not returned before.
     pub(super) fn take_unrecorded(&mut self) -> &[u8] {
-        let pending = self.stream.unsent();
-        &pending[std::mem::replace(&mut self.recorded, pending.len())..]
+        let end = self.pending().len();
+        let start = std::mem::replace(&mut self.recorded, end);
+        &self.pending()[start..]
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -185,6 +186,17 @@ mod tests {
         );
         rig.time.set(Duration::from_secs(2));
         rig.expect(0, "INCR a, GET b", "DEL a, INCR a, DEL b");
+    }
+
+    #[test]
+    fn replicas_are_offered_a_group_only_when_it_has_ended() {
+        let mut propagation = super::Propagation::default();
+        propagation.begin_group();
+        propagation.removal(0, b"a");
+        assert_eq!(propagation.take_unrecorded(), b"");
+        assert_eq!(propagation.unrecorded(), 0);
+        propagation.end_group();
+        assert!(propagation.take_unrecorded().starts_with(b"*1\r\n$5\r\nMULTI"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Replaces files so that a crash leaves the old one or the new one, whole.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,26 @@ pub fn install(file: NamedTempFile, target: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(target)?;
     sync_folder_of(target)
+}
+
+/// Renames a file whose data is now kept elsewhere, and returns its new path.
+pub fn mark_replaced(path: &Path) -> Result<PathBuf, FileError> {
+    let new = unused_beside(path, "replaced");
+    let renamed = fs::rename(path, &new).and_then(|()| sync_folder_of(path));
+    renamed.map(|()| new).map_err(FileError::of("rename", path))
+}
+
+/// `path.ending`, or if that is taken `path.ending.2`, and so on.
+pub(super) fn unused_beside(path: &Path, ending: &str) -> PathBuf {
+    let with = |ending: &str| {
+        PathBuf::from(OsString::from_iter([path.as_os_str(), ".".as_ref(), ending.as_ref()]))
+    };
+    let (mut candidate, mut number) = (with(ending), 1);
+    while candidate.exists() {
+        number += 1;
+        candidate = with(&format!("{ending}.{number}"));
+    }
+    candidate
 }
 
 pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {

@@ -113,7 +113,13 @@ impl Folder {
         rewrite: &mut Rewrite,
         up_to_date: bool,
     ) -> Result<File, FileError> {
-        let (listed, file) = self.add_increment(up_to_date)?;
+        let is_empty =
+            |file: &Listed| self.path.join(&file.name).metadata().is_ok_and(|it| it.len() == 0);
+        let (listed, file) = match &self.manifest.increments[..] {
+            // A rewrite that failed has left it.
+            [_, .., last] if up_to_date && is_empty(last) => (last.clone(), self.last_increment()?),
+            _ => self.add_increment(up_to_date)?,
+        };
         rewrite.0.increments.push(listed);
         Ok(file)
     }

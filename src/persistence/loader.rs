@@ -1,7 +1,7 @@
 //! Parses dumps and append-only files on a thread of its own, a bounded way ahead of the engine.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::task::{Poll, Waker};
 use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 
 use super::commands::{CommandFault, CommandReader};
+use super::files;
 use crate::alloc;
 use crate::rdb::{self, Item, KeyMetadata};
 use crate::resp::OwnedRequest;
@@ -155,7 +156,10 @@ impl Reader {
         file.read_at(&mut start, 0)?;
         let mut chunk =
             Chunk { path: Arc::clone(path), records: Vec::new(), progress: 0, bytes: 0 };
-        let (offset, rest): (_, Box<dyn Read>) = if role == Role::Dump || rdb::has_magic(&start) {
+        // Going by its first bytes alone, a base that has lost them all would be an empty log.
+        let is_base = path.as_os_str().as_encoded_bytes().ends_with(b".base.rdb");
+        let is_rdb = role == Role::Dump || is_base || rdb::has_magic(&start);
+        let (offset, rest): (_, Box<dyn Read>) = if is_rdb {
             let mut items = rdb::Reader::new(file, length, &self.limits)?;
             self.read_keys(&mut items, &mut chunk)?;
             (items.offset(), Box::new(items.into_rest()))
@@ -271,13 +275,28 @@ impl Reader {
     }
 }
 
+/// Whether a dump is sound, and has neither keys nor libraries. Reads no further than the first.
+pub fn is_empty_dump(path: &Path, limits: &Limits) -> bool {
+    let read = || -> Result<bool, LoadFault> {
+        let mut items = rdb::Reader::new(File::open(path)?, path.metadata()?.len(), limits)?;
+        Ok(items.all(|item| matches!(item, Ok(Item::Aux { .. } | Item::ResizeHint { .. }))))
+    };
+    read().unwrap_or(false)
+}
+
+/// Keeps a copy of the tail, since a damaged length makes all that follows it look torn.
 fn cut_torn_tail(path: &Path, whole: u64, length: u64) -> io::Result<()> {
+    let mut file = File::options().read(true).write(true).open(path)?;
+    let (mut tail, kept) =
+        (files::temporary_beside(path)?, files::unused_beside(path, &format!("cut-at-{whole}")));
+    file.seek(SeekFrom::Start(whole))?;
+    io::copy(&mut file, &mut tail)?;
+    files::install(tail, &kept)?;
     tracing::warn!(
         "{path:?} ends in the middle of a command or transaction. As aof-load-truncated allows, \
-         its last {} bytes are dropped, from offset {whole}.",
+         its last {} bytes, from offset {whole}, are not loaded. They are moved to {kept:?}.",
         length - whole
     );
-    let file = File::options().write(true).open(path)?;
     file.set_len(whole)?;
     file.sync_all()
 }

@@ -104,9 +104,8 @@ impl Log {
         })
     }
 
-    /// Goes on in another file. There must be no backlog.
+    /// Goes on in another file. All that came before must be written and synced.
     pub fn switch_to(&mut self, file: File) {
-        self.sync_in_background();
         (self.file, self.appended_bytes) = (Arc::new(file), 0);
     }
 }

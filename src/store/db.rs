@@ -71,6 +71,11 @@ impl<'a> Db<'a> {
     }
 
     #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.store.is_replaying()
+    }
+
+    #[inline]
     pub fn limits(&self) -> Limits {
         self.store.limits
     }

@@ -41,7 +41,13 @@ impl Store {
     /// Writes that are replayed found their keys alive, whatever the time is now.
     #[inline]
     pub(super) fn heeds_time(&self) -> bool {
-        !self.is_loading && !self.is_obeying
+        !self.is_replaying()
+    }
+
+    /// Whether writes come from a file or a primary, and so have been accepted once already.
+    #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.is_loading || self.is_obeying
     }
 
     #[inline]

@@ -2,12 +2,18 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::support::datasets::*;
-use crate::support::{Mode, Server, encode, in_both_modes};
+use crate::support::{Mode, Server, encode, eventually, in_both_modes};
 
 const ON: &str = "--appendonly yes";
 const FIRST_INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
+const MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
+
+fn set_modified(server: &Server, name: &str, time: SystemTime) {
+    fs::File::open(server.path(name)).unwrap().set_modified(time).unwrap();
+}
 
 fn log_of(lines: &str) -> Vec<u8> {
     lines.split(", ").flat_map(|line| encode(&line.split(' ').collect::<Vec<_>>())).collect()
@@ -91,8 +97,7 @@ fn turning_it_on_never_starts_empty() {
     // The dump is put beside an empty log.
     let mut server = with_increment(b"");
     fs::write(server.path("dump.rdb"), dump).unwrap();
-    let manifest = fs::File::open(server.path("appendonlydir/appendonly.aof.manifest")).unwrap();
-    manifest.set_modified(std::time::UNIX_EPOCH).unwrap();
+    set_modified(&server, MANIFEST, UNIX_EPOCH);
     let mut client = server.restart(Mode::Threaded, ON).unwrap();
     client.script("GET a => 1 \n CONFIG SET appendonly no => +OK \n SET b 2 => +OK");
     client.script("CONFIG SET appendonly yes => +OK \n SET c 3 => +OK");
@@ -118,7 +123,7 @@ fn a_torn_tail_is_cut_at_a_whole_transaction_if_that_is_allowed() {
 #[test]
 fn a_command_that_cannot_be_replayed_stops_start_up() {
     for (tail, cause) in [
-        (log_of("XADD s * a b"), "in command \"XADD\" \"s\": ERR unknown command"),
+        (log_of("NOPE s * a b"), "in command \"NOPE\" \"s\": ERR unknown command"),
         (log_of("LPUSH a b"), "WRONGTYPE"),
         (log_of("SELECT 99"), "out of range"),
         (log_of("SHUTDOWN"), "has no place"),
@@ -146,13 +151,12 @@ fn replay_ignores_the_clock_memory_limits_and_renaming() {
 
 #[test]
 fn a_failed_write_stops_writes_until_it_succeeds() {
-    for policy in ["everysec", "always"] {
+    for policy in ["no", "everysec", "always"] {
         let mut server = Server::start(Mode::NoVm, &format!("{ON} --appendfsync {policy}"));
         let (mut writer, mut client) = (server.client(), server.client());
         server.limit_file_size(Some(10_000));
         writer.send(&format!("SET big {}", "x".repeat(20_000)));
-        // Under `always`, what is not on disk is not acknowledged.
-        assert_eq!(writer.try_receive().is_ok(), policy == "everysec");
+        assert!(writer.try_receive().is_err(), "what is not in the file is not acknowledged");
         assert!(client.run("SET a 1").to_string().starts_with("-MISCONF Errors writing"));
         assert_eq!(client.info("aof_last_write_status"), "err");
         client.expect("STRLEN big", ":20000");
@@ -201,6 +205,153 @@ fn the_folder_has_one_owner_and_needs_its_manifest() {
     let same = format!("{ON} --dir {:?}", first.path(""));
     assert!(second.restart(Mode::NoVm, &same).err().unwrap().contains("another server is using"));
     first.kill();
-    fs::remove_file(first.path("appendonlydir/appendonly.aof.manifest")).unwrap();
+    fs::remove_file(first.path(MANIFEST)).unwrap();
     assert!(second.restart(Mode::NoVm, &same).err().unwrap().contains("but no manifest"));
+}
+
+#[test]
+fn a_base_that_has_lost_all_its_bytes_stops_start_up() {
+    let mut server = with_increment(&log_of("SET a 1"));
+    fs::write(server.path("appendonlydir/appendonly.aof.1.base.rdb"), "").unwrap();
+    let log = server.restart(Mode::NoVm, ON).err().unwrap();
+    assert!(log.contains("cannot load") && log.contains("1.base.rdb"), "{log}");
+}
+
+#[test]
+fn a_single_file_is_loaded_only_once() {
+    let (mut server, old) = (Server::unstarted(), log_of("SET a old"));
+    fs::write(server.path("appendonly.aof"), &old).unwrap();
+    server.restart(Mode::NoVm, ON).unwrap().script("SET a new GET => old \n SAVE => +OK");
+    assert!(server.log().contains("appendonly.aof.replaced"));
+    assert_eq!(fs::read(server.path("appendonly.aof.replaced")).unwrap(), old);
+    server.kill();
+    fs::remove_dir_all(server.path("appendonlydir")).unwrap();
+    server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "new");
+}
+
+#[test]
+fn an_old_dump_moved_beside_an_empty_log_is_not_ignored() {
+    let (source, mut server) = (Server::start(Mode::NoVm, ""), with_increment(b""));
+    let move_dump_in = |server: &Server| {
+        source.client().expect("SAVE", "+OK");
+        fs::rename(source.path("dump.rdb"), server.path("dump.rdb")).unwrap();
+        set_modified(server, "dump.rdb", UNIX_EPOCH);
+        set_modified(server, MANIFEST, UNIX_EPOCH + Duration::from_secs(60));
+    };
+    move_dump_in(&server);
+    server.restart(Mode::NoVm, ON).unwrap().expect("DBSIZE", ":0");
+    source.client().expect("SET a 1", "+OK");
+    move_dump_in(&server);
+    assert!(server.restart(Mode::NoVm, ON).err().unwrap().contains("`touch` the dump to load it"));
+    set_modified(&server, "dump.rdb", SystemTime::now());
+    server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "1");
+}
+
+#[test]
+fn limits_on_clients_do_not_apply_to_files_or_a_primary() {
+    let low = "--appendonly yes --proto-max-bulk-len 1mb --lua-max-memory 1mb";
+    let (mut server, mut replica) = (Server::start(Mode::NoVm, low), Server::unstarted());
+    let mut client = server.client();
+    client.expect("CONFIG SET proto-max-bulk-len 4mb lua-max-memory 64mb", "+OK");
+    let load = |name: &str| {
+        let source = format!(
+            "#!lua name={name}\nlocal s = {{}} for i = 1, 200000 do s[i] = i end \
+             redis.register_function('{name}', function() return #s end)"
+        );
+        assert_eq!(server.client().call(&[b"FUNCTION", b"LOAD", source.as_bytes()]).text(), name);
+    };
+    load("early");
+    let port = client.stream().peer_addr().unwrap().port();
+    let mut follower = replica.restart(Mode::NoVm, low).unwrap();
+    follower.expect(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
+    follower.await_info("master_link_status", "up");
+    load("late");
+    client.script("SETBIT a 16000000 1 => :0 \n BITFIELD b SET u8 16000000 1 => [:0]");
+    client.expect("SETRANGE c 2000000 x", ":2000001");
+    eventually("the replica has it all", || follower.run("EXISTS a b c").to_string() == ":3");
+    for mut client in [follower, server.restart(Mode::NoVm, low).unwrap()] {
+        client.expect("EXISTS a b c", ":3");
+        assert_eq!(client.run("FUNCTION LIST").items().len(), 2);
+    }
+}
+
+#[test]
+fn what_is_cut_from_the_log_is_kept() {
+    let whole = log_of("SET a 1");
+    let mut server = with_increment(b"");
+    for (length, ending) in [(900, "cut-at-27"), (800, "cut-at-27.2")] {
+        let damaged = format!("*3\r\n$3\r\nSET\r\n$1\r\nb\r\n${length}\r\nx\r\n");
+        let tail = [damaged.into_bytes(), log_of("SET c 3")].concat();
+        fs::write(server.path(FIRST_INCREMENT), [&whole[..], &tail].concat()).unwrap();
+        server.restart(Mode::NoVm, ON).unwrap().expect("DBSIZE", ":1");
+        let kept = format!("{FIRST_INCREMENT}.{ending}");
+        assert!(server.log().contains(&kept));
+        assert_eq!(fs::read(server.path(kept)).unwrap(), tail);
+    }
+}
+
+#[test]
+fn a_string_too_long_for_memory_is_refused_and_leaves_nothing() {
+    let mut server = Server::start(Mode::NoVm, &format!("{ON} --proto-max-bulk-len {}", i64::MAX));
+    let (mut client, far) = (server.client(), 1_u64 << 62);
+    client.expect("SET old x", "+OK");
+    for key in ["old", "new"] {
+        for line in ["SETRANGE K N x", "SETBIT K N 1", "BITFIELD K SET u8 N 1"] {
+            let line = line.replace(" K ", &format!(" {key} ")).replace(" N ", &format!(" {far} "));
+            assert!(
+                client.run(&line).to_string().starts_with("-ERR Insufficient memory"),
+                "{line}"
+            );
+        }
+    }
+    client.expect("MGET old new", "[x nil]");
+    assert!(client.stat("used_memory") < 1 << 30);
+    server.restart(Mode::NoVm, ON).unwrap().expect("MGET old new", "[x nil]");
+}
+
+#[test]
+fn a_rewrite_or_shutdown_does_not_give_up_a_log_that_lacks_room() {
+    let mut server = Server::start(Mode::NoVm, ON);
+    let (mut writer, mut client) = (server.client(), server.client());
+    client.fill(0..20, 10_000, 0);
+    client.run("BGREWRITEAOF");
+    client.await_info("aof_rewrites", 2);
+    server.limit_file_size(Some(10_000));
+    writer.send(&format!("SET big {}", "x".repeat(20_000)));
+    assert!(writer.try_receive().is_err());
+    for line in ["BGREWRITEAOF", "SHUTDOWN"] {
+        assert!(client.run(line).to_string().starts_with("-ERR"), "{line}");
+    }
+    // Enough for what is unwritten, but not for a rewrite.
+    server.limit_file_size(Some(50_000));
+    client.await_info("aof_last_write_status", "ok");
+    client.expect("SET a 1", "+OK");
+    server.restart(Mode::NoVm, ON).unwrap().script("STRLEN big => :20000 \n DBSIZE => :22");
+}
+
+#[test]
+fn rewrites_that_keep_failing_share_an_empty_file() {
+    let mut server = Server::start(Mode::NoVm, ON);
+    let mut client = server.client();
+    client.fill(0..20, 10_000, 0);
+    server.limit_file_size(Some(100_000));
+    for failures in 1..=3 {
+        client.run("BGREWRITEAOF");
+        client.await_info("aof_rewrites_consecutive_failures", failures);
+    }
+    assert_eq!(fs::read_to_string(server.path(MANIFEST)).unwrap().lines().count(), 3);
+    server.limit_file_size(None);
+    client.run("BGREWRITEAOF");
+    client.await_info("aof_rewrites_consecutive_failures", 0);
+    client.expect("INCR n", ":1");
+    server.restart(Mode::NoVm, ON).unwrap().script("GET n => 1 \n DBSIZE => :21");
+}
+
+#[test]
+fn a_key_that_expires_in_a_reload_is_gone_from_the_log() {
+    let mut server = Server::start(Mode::NoVm, "--appendonly yes --enable-debug-command yes");
+    let mut client = server.client();
+    client.script("DEBUG SET-ACTIVE-EXPIRE 0 => +OK \n SET a 5 PX 1 => +OK");
+    client.script("DEBUG SLEEP 0.01 => +OK \n DEBUG RELOAD => +OK \n INCR a => :1");
+    server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "1");
 }

@@ -2,9 +2,11 @@
 //!
 //! Any fault stops the server. Half a dataset must never be served, or saved over the whole.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tempfile::NamedTempFile;
 
@@ -12,10 +14,12 @@ use super::PersistenceError;
 use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult, Flags};
 use crate::engine::client::State;
+use crate::engine::scripts::REPLAY_LIMITS;
 use crate::engine::table::Handler;
 use crate::engine::{Client, ClientId, CommandTable, Engine, Peer};
 use crate::persistence::{
     LoadFailure, LoadFault, Loader, Part, Record, Role, close_in_background, install,
+    is_empty_dump, mark_replaced,
 };
 use crate::rdb::KeyMetadata;
 use crate::replication::{CallError, IncomingDump};
@@ -103,11 +107,10 @@ impl Engine {
         if saves {
             self.save()?;
         }
+        self.sync_log();
         self.reload(id, Source::Dump)?;
-        if !saves {
-            // The log no longer leads to what the store holds.
-            self.drop_log();
-        }
+        // Even after a save, the log would lack the removal of keys that are skipped as expired.
+        self.drop_log();
         Ok(())
     }
 
@@ -129,7 +132,7 @@ impl Engine {
         &mut self,
         dump: IncomingDump,
     ) -> Result<(), CallError> {
-        (Libraries::default().with_all(&dump.libraries, OnConflict::Refuse, self.library_limits()))
+        (Libraries::default().with_all(&dump.libraries, OnConflict::Refuse, REPLAY_LIMITS))
             .map_err(|error| LoadFault::Library { offset: 0, cause: error.to_string() })?;
         self.commit_log();
         self.cancel_job();
@@ -359,7 +362,7 @@ impl Engine {
         let Tally { keys, expired_keys, commands, libraries } = loading.tally;
         let is_log = matches!(loading.source, Source::Log | Source::OldLog);
         let is_empty_log = is_log && keys + commands + libraries == 0;
-        if is_empty_log && loading.asker.is_none() && self.has_dump_newer_than_log() {
+        if is_empty_log && loading.asker.is_none() && self.has_dump_newer_than_log()? {
             tracing::warn!("The append-only file is empty and the dump is newer, so that is used.");
             return self.begin_loading(Source::Dump, None);
         }
@@ -381,8 +384,9 @@ impl Engine {
         }
         self.secure_log()?;
         if loading.source == Source::OldLog {
-            let path = self.old_log_path();
-            tracing::info!("appenddirname now holds the log, and {path:?} is no longer needed.");
+            // Under its own name it would be loaded again, should the folder ever be moved away.
+            let path = mark_replaced(&self.old_log_path())?;
+            tracing::info!("appenddirname now holds the log. The old file is renamed {path:?}.");
         }
         if let Some(id) = loading.asker {
             self.clients
@@ -395,9 +399,19 @@ impl Engine {
         Ok(())
     }
 
-    fn has_dump_newer_than_log(&self) -> bool {
+    /// Fails where the dump may as well be a backup that was moved in as a stale one.
+    fn has_dump_newer_than_log(&self) -> Result<bool, PersistenceError> {
         let log = self.persistence.append_only.folder.as_ref().and_then(|folder| folder.modified());
-        self.dump_path().metadata().and_then(|dump| dump.modified()).ok() > log
+        let path = self.dump_path();
+        let Ok(dump) = path.metadata() else { return Ok(false) };
+        if dump.modified().ok() > log {
+            return Ok(true);
+        }
+        let changed = Duration::new(dump.ctime().max(0) as u64, dump.ctime_nsec() as u32);
+        if UNIX_EPOCH.checked_add(changed) > log && !is_empty_dump(&path, &self.store.limits()) {
+            return Err(PersistenceError::DumpMovedIn(path));
+        }
+        Ok(false)
     }
 }
 

@@ -196,8 +196,13 @@ impl Engine {
 
     /// Sends later writes to a new file, and returns where the base that they follow must go.
     pub(super) fn begin_rewrite(&mut self) -> Result<(Rewrite, PathBuf), PersistenceError> {
-        self.write_log();
-        if self.persistence.append_only.failure.is_some() {
+        // Only the last listed file may be torn by a power cut.
+        self.sync_log();
+        if let Some(failure) = &self.persistence.append_only.failure {
+            // Its backlog needs less room than a rewrite, and belongs before the new base.
+            if self.is_log_up_to_date() {
+                return Err(PersistenceError::LogFailing(failure.to_string()));
+            }
             self.drop_log();
         }
         let state = &mut self.persistence.append_only;
@@ -265,7 +270,7 @@ impl Engine {
         let is_hopeless = self.store.is_replica() && log.backlog_bytes() > MOST_UNWRITTEN_BYTES;
         match outcome {
             Err(error) => {
-                state.has_false_replies |= syncs && state.failure.is_none();
+                state.has_false_replies |= state.failure.is_none();
                 self.note_log_failure(error);
             }
             Ok(()) if state.is_up_to_date && state.failure.take().is_some() => {

@@ -7,6 +7,7 @@ mod logging;
 mod report;
 mod saving;
 
+use std::path::PathBuf;
 use std::task::Waker;
 
 pub(super) use saving::FinalSave;
@@ -34,6 +35,13 @@ pub enum PersistenceError {
     Folder(#[from] FolderError),
     #[error(transparent)]
     File(#[from] FileError),
+    #[error("a rewrite must wait until this is over: {0}")]
+    LogFailing(String),
+    #[error(
+        "the append-only file is empty, and {0:?} holds data that is older but seems to have been \
+         put there since; `touch` the dump to load it, or move it away to start empty"
+    )]
+    DumpMovedIn(PathBuf),
 }
 
 impl From<PersistenceError> for CommandError {

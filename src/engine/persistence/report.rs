@@ -47,6 +47,7 @@ impl Engine {
         out.add("aof_current_rewrite_time_sec", current_seconds(self.is_rewriting()));
         out.add("aof_last_bgrewrite_status", status(rewrites.has_failed));
         out.add("aof_rewrites", rewrites.completed);
+        out.add("aof_rewrites_consecutive_failures", rewrites.failures_in_a_row);
         out.add("aof_last_write_status", status(log.failure.is_some()));
         if self.config.appendonly {
             let backlog = log.log.as_ref().map_or(0, Log::backlog_bytes);

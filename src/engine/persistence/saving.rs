@@ -13,6 +13,8 @@ use crate::scripting::Libraries;
 
 /// After a failure, nothing is tried again unasked for this long.
 const RETRY_MILLIS: u64 = 5000;
+/// Of that pause, for a rewrite that would only shorten the log.
+const MOST_DOUBLINGS: u64 = 9;
 
 pub(super) struct Job {
     saver: Saver,
@@ -28,6 +30,7 @@ pub(super) struct Job {
 pub(super) struct History {
     pub is_scheduled: bool,
     pub has_failed: bool,
+    pub failures_in_a_row: u64,
     pub completed: u64,
     pub last_seconds: Option<u64>,
     last_ended_ms: u64,
@@ -36,12 +39,14 @@ pub(super) struct History {
 impl History {
     fn note_end(&mut self, started: Now, now: Now, has_failed: bool) {
         self.completed += u64::from(!has_failed);
+        self.failures_in_a_row = if has_failed { self.failures_in_a_row + 1 } else { 0 };
         self.last_seconds = Some((now.steady_ms() - started.steady_ms()) / 1000);
         (self.has_failed, self.last_ended_ms) = (has_failed, now.steady_ms());
     }
 
-    fn may_retry(&self, now: Now) -> bool {
-        !self.has_failed || now.steady_ms() >= self.last_ended_ms + RETRY_MILLIS
+    fn may_retry(&self, now: Now, most_doublings: u64) -> bool {
+        let pause = RETRY_MILLIS << self.failures_in_a_row.saturating_sub(1).min(most_doublings);
+        !self.has_failed || now.steady_ms() >= self.last_ended_ms + pause
     }
 }
 
@@ -162,8 +167,9 @@ impl Engine {
         if persistence.job.is_some() {
             return;
         }
+        let most_doublings = if self.is_log_wanted() { 0 } else { MOST_DOUBLINGS };
         if persistence.rewrites.is_scheduled
-            || self.needs_rewrite() && persistence.rewrites.may_retry(now)
+            || self.needs_rewrite() && persistence.rewrites.may_retry(now, most_doublings)
         {
             let _ = self.start_rewrite();
         } else if self.is_dump_awaited() {
@@ -173,7 +179,7 @@ impl Engine {
                 Err(error) => self.end_full_sync(Err(error)),
             }
         } else if persistence.dumps.is_scheduled
-            || self.needs_dump() && persistence.dumps.may_retry(now)
+            || self.needs_dump() && persistence.dumps.may_retry(now, 0)
         {
             let _ = self.start_dump();
         }

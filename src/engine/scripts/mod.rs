@@ -20,6 +20,10 @@ use session::Session;
 
 /// How long a library's top-level code may run, since it cannot be killed.
 const LOAD_TIME: Duration = Duration::from_millis(500);
+/// A library from a file or a primary loaded once, and must not fail now because the machine is
+/// slower or `lua-max-memory` is lower.
+pub(super) const REPLAY_LIMITS: LoadLimits =
+    LoadLimits { memory: usize::MAX, time: LOAD_TIME.saturating_mul(20) };
 
 #[derive(Default)]
 pub(super) struct Scripts {
@@ -107,9 +111,10 @@ impl Engine {
         Ok(())
     }
 
-    /// What has been saved loaded once, and must not fail now because the machine is slower.
     pub(super) fn library_limits(&self) -> LoadLimits {
-        let time = if self.is_loading() { 20 * LOAD_TIME } else { LOAD_TIME };
-        LoadLimits { memory: self.config.lua_max_memory, time }
+        if self.store.is_replaying() {
+            return REPLAY_LIMITS;
+        }
+        LoadLimits { memory: self.config.lua_max_memory, time: LOAD_TIME }
     }
 }

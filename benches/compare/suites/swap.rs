@@ -102,6 +102,10 @@ fn rows(options: &Options, contender: &Contender) -> Vec<Row> {
     rows.filter(|row| options.wants(&row.name) && (uses_disk(contender) || !row.is_cold)).collect()
 }
 
+/// A warm row that read more than this a request from the device is run again.
+const WARM_DISK_BYTES: f64 = 100.0;
+const WARM_TRIES: usize = 3;
+
 fn measure(server: &Server, dataset: &mut Dataset, row: &Row, time: Duration) -> Result<Outcome> {
     server.settle()?;
     server.reset_peak_rss()?;
@@ -110,9 +114,17 @@ fn measure(server: &Server, dataset: &mut Dataset, row: &Row, time: Duration) ->
     if row.is_cold {
         return files::while_cold(&server.dir, work);
     }
-    files::sync(&server.dir)?;
-    files::warm(&server.dir)?;
-    work()
+    // Some hosts reclaim idle page cache behind our back, which would make this a cold row.
+    let mut tries_left = WARM_TRIES;
+    loop {
+        files::sync(&server.dir)?;
+        files::warm(&server.dir)?;
+        let outcome = work()?;
+        tries_left -= 1;
+        if outcome.disk_bytes_per_request() < WARM_DISK_BYTES || tries_left == 0 {
+            return Ok(outcome);
+        }
+    }
 }
 
 fn measure_bystander(

@@ -17,10 +17,12 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 /// One arena, because values made by a worker are freed by the main thread and the reverse:
 /// with more, each would keep free memory that the others cannot use.
 /// Huge pages, because lookups are bound by TLB misses, and there is no fork to make them costly.
+/// Bigger slabs for values of typical size, which come and go with every swap.
 // SAFETY: jemalloc declares this symbol as a weak `const char *`, which a reference to the first
 // byte of a NUL-terminated string matches. Nothing else in the program defines it.
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static OPTIONS: &u8 = &b"narenas:1,dirty_decay_ms:2000,muzzy_decay_ms:0,thp:always\0"[0];
+static OPTIONS: &u8 =
+    &b"narenas:1,dirty_decay_ms:2000,muzzy_decay_ms:0,thp:always,slab_sizes:320-4096:16\0"[0];
 
 thread_local! {
     static COUNTERS: Option<(ThreadLocal<u64>, ThreadLocal<u64>)> =

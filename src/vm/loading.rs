@@ -186,6 +186,9 @@ impl Vm {
 
     pub(super) fn finish_loads(&mut self, loads: Vec<Loaded>, keyspace: &mut Keyspace) {
         let arrived = Instant::now();
+        for load in loads.iter().filter_map(|loaded| self.loads.in_flight.get(&loaded.id)) {
+            keyspace[load.table].prefetch(load.hash);
+        }
         for Loaded { id, ticket, value } in loads {
             let is_current =
                 self.loads.in_flight.get(&id).is_some_and(|load| load.ticket == ticket);

@@ -202,7 +202,7 @@ impl<'a> Move<'a> {
                 source.len()
             })
         };
-        cx.db.changed(self.destination, push_event(self.to));
+        cx.db.announce(self.destination, push_event(self.to));
         cx.db.shrunk(self.source, pop_event(self.from), left);
         Ok(true)
     }

@@ -113,7 +113,7 @@ fn store(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry) {
     cx.db.set(key, value, expiry);
     cx.db.changed(key, Event::string("set"));
     if let Expiry::At(deadline) = expiry {
-        cx.db.changed(key, Event::generic("expire"));
+        cx.db.announce(key, Event::generic("expire"));
         cx.effects.propagate_as([
             b"SET",
             key,

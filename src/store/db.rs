@@ -245,7 +245,13 @@ impl<'a> Db<'a> {
     /// Reports a change: to WATCH, subscribers, blocked clients and persistence.
     #[inline]
     pub fn changed(&mut self, key: &[u8], event: Event) {
-        self.store.changes.count += 1;
+        self.changed_unannounced();
+        self.announce(key, event);
+    }
+
+    /// Reports another event of a change that is counted elsewhere.
+    #[inline]
+    pub fn announce(&mut self, key: &[u8], event: Event) {
         self.store.changes.note(self.index, key, event);
     }
 
@@ -259,8 +265,8 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn shrunk(&mut self, key: &[u8], event: Event, left: usize) {
         self.changed(key, event);
-        if left == 0 {
-            self.delete(key);
+        if left == 0 && self.remove(key) {
+            self.announce(key, Event::DEL);
         }
     }
 

@@ -93,6 +93,7 @@ fn modules_encode_and_decode() {
         r#"return cjson.encode({1, 0.1 + 0.2, 'a/\n', {}, cjson.null, 1e15}) == '[1,0.3,"a\\/\\n",{},null,1e+15]' => :1
            return cjson.decode(cjson.encode({k = '\255\0'})).k => \xff\x00
            return cjson.decode('["\\ud83d\\ude00", {"a": [1e2, null]}]') => [\xf0\x9f\x98\x80 []]
+           return cjson.decode('[0x10, +1]') => [:16 :1]
            cjson.decode('[1,]') => !Expected value
            cjson.encode({[1000] = 1}) => !excessively sparse
            return cmsgpack.pack({1, -200, 0.5, 'a'}, {k = true}) => \x94\x01\xd1\xff8\xca?\x00\x00\x00\xa1a\x81\xa1k\xc3
@@ -137,6 +138,7 @@ fn a_script_that_grows_without_end_gets_an_error() {
               {doubled} cjson.encode(t) => !lua-max-memory
               {doubled} cmsgpack.pack(t) => !lua-max-memory
               redis.call('ECHO', unpack(table.create(100, ('x'):rep(1e6)))) => !lua-max-memory
+              while true do redis.call('RPUSH', 'list', ('x'):rep(1e4)) end => !lua-max-memory
               local function f() return 1 + f() end f() => !stack overflow
               local function f() ('x'):gsub('x', f) end f() => !stack overflow
               local function f() coroutine.wrap(f)() end f() => !stack overflow

@@ -1,6 +1,7 @@
 //! The engine as one running script sees it.
 
 use super::{Busy, Invocation};
+use crate::alloc;
 use crate::commands::{CommandError, CommandResult, Flags};
 use crate::engine::table::Row;
 use crate::engine::{ClientId, Engine};
@@ -18,6 +19,8 @@ pub(super) struct Session<'a> {
     call: &'a Invocation<'a>,
     started_nanos: u64,
     next_turn_nanos: u64,
+    /// Nothing swaps out meanwhile, so what it loads and writes counts as its own memory.
+    most_used_bytes: usize,
     has_written: bool,
     is_logged: bool,
     /// Once it has been stopped, it stays so.
@@ -38,6 +41,7 @@ impl<'a> Session<'a> {
         };
         let (has_written, is_logged, is_stopped) = (false, true, false);
         Self {
+            most_used_bytes: alloc::used_bytes().saturating_add(engine.config.lua_max_memory),
             engine,
             caller,
             id,
@@ -75,6 +79,9 @@ impl<'a> Session<'a> {
         }
         if flags.contains(Flags::NOSCRIPT) {
             return Err(CommandError::NotInScript);
+        }
+        if alloc::used_bytes() > self.most_used_bytes {
+            return Err(ScriptError::OutOfMemory.into());
         }
         if !flags.contains(Flags::WRITE) {
             return Ok(());

@@ -5,7 +5,6 @@ use serde_bytes::ByteBuf;
 
 use super::DEEPEST;
 use super::json::Settings;
-use crate::number::parse_float;
 use crate::scripting::error::fail;
 
 pub(super) fn parse(lua: &Lua, text: &[u8], settings: &Settings) -> mlua::Result<Value> {
@@ -94,6 +93,14 @@ impl Parser<'_> {
         self.lua.create_string(bytes).map(Value::String)
     }
 
+    /// Lua's own reader, which is slower, adds hexadecimal.
+    fn lenient_number(&self, word: &[u8]) -> mlua::Result<Option<f64>> {
+        match String::from_utf8_lossy(word).parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => self.lua.coerce_number(Value::String(self.lua.create_string(word)?)),
+        }
+    }
+
     fn word(&mut self) -> mlua::Result<Value> {
         let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
         let (word, rest) = self.rest.split_at(self.rest.iter().take_while(is_part).count());
@@ -101,7 +108,7 @@ impl Parser<'_> {
         let value = match word {
             b"null" => Some(Value::NULL),
             b"true" | b"false" => Some(Value::Boolean(word == b"true")),
-            _ if is_lenient => lenient_number(word).map(Value::Number),
+            _ if is_lenient => self.lenient_number(word)?.map(Value::Number),
             _ => serde_json::from_slice(word).ok().map(Value::Number),
         };
         let Some(value) = value else { return self.expected("value") };
@@ -110,7 +117,3 @@ impl Parser<'_> {
     }
 }
 
-/// The first parser takes NaN and what overflows, the second hexadecimal.
-fn lenient_number(word: &[u8]) -> Option<f64> {
-    str::from_utf8(word).ok()?.parse().ok().or_else(|| parse_float(word))
-}

@@ -79,7 +79,10 @@ fn call(
     if let Err(error) = collect_words(state, words, args) {
         return Ok(Err(error));
     }
-    with_host(|host| from_resp::read(lua, host.call(words.borrow(), state.protocol.get())))
+    with_host(|host| {
+        let reply = host.call(words.borrow(), state.protocol.get());
+        state.building_from(lua, reply.len(), || from_resp::read(lua, reply))
+    })
 }
 
 fn collect_words(

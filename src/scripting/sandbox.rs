@@ -25,6 +25,7 @@ const KEPT_GLOBALS: &str = "_G assert collectgarbage coroutine error gcinfo getm
 const STEPS_PER_CHECK: u32 = 32;
 /// A run that leaves the heap this much bigger is followed by a full collection.
 const GARBAGE_BYTES: usize = 8 << 20;
+const SMALL_INPUT_BYTES: usize = 16 << 10;
 /// How many frames to search for the script's own line.
 const DEEPEST_BLAME: usize = 16;
 
@@ -34,6 +35,8 @@ pub(super) struct RunState {
     /// The protocol in which the script sees replies.
     pub protocol: Cell<Protocol>,
     memory_limit: Cell<usize>,
+    /// The size that the heap may reach in this run.
+    heap_limit: Cell<usize>,
     /// Once set, every step fails, so no `pcall` can hold on to control.
     is_stopped: Cell<bool>,
     /// The source and line of the error that ended the run.
@@ -41,6 +44,25 @@ pub(super) struct RunState {
 }
 
 impl RunState {
+    /// For a function that only builds Lua values out of `input_bytes` bytes.
+    ///
+    /// Under a limit mlua guards each allocation with a protected call, which doubles the cost of
+    /// a typical script. A small input cannot take the heap far past the limit, so it goes without.
+    pub fn building_from<T>(
+        &self,
+        lua: &Lua,
+        input_bytes: usize,
+        build: impl FnOnce() -> mlua::Result<T>,
+    ) -> mlua::Result<T> {
+        if input_bytes > SMALL_INPUT_BYTES || lua.used_memory() > self.heap_limit.get() {
+            return build();
+        }
+        let limit = lua.set_memory_limit(0)?;
+        let built = build();
+        lua.set_memory_limit(limit)?;
+        built
+    }
+
     /// Buffers outside Lua's heap are held to the same limit as the heap.
     #[inline]
     pub fn check_size(&self, bytes: usize) -> Result<(), ScriptError> {
@@ -114,15 +136,14 @@ impl Sandbox {
         Ok(Self { state, globals, strict, argument_names, xpcall, note_blame, lua })
     }
 
-    /// Lets the heap grow by `memory_limit` at most while `run` runs.
+    /// Lets the code that `run` calls grow the heap by `memory_limit` at most.
     pub fn limited<T>(&self, memory_limit: usize, run: impl FnOnce() -> T) -> mlua::Result<T> {
         let before = self.lua.used_memory();
         self.state.protocol.set(Protocol::Resp2);
         self.state.memory_limit.set(memory_limit);
         self.state.is_stopped.set(false);
-        self.lua.set_memory_limit(before.saturating_add(memory_limit))?;
+        self.state.heap_limit.set(before.saturating_add(memory_limit));
         let outcome = run();
-        self.lua.set_memory_limit(0)?;
         if self.lua.used_memory().saturating_sub(before) > GARBAGE_BYTES.min(memory_limit / 2) {
             self.change_globals(|globals| {
                 self.argument_names.iter().try_for_each(|name| globals.raw_set(name, Nil))
@@ -141,7 +162,10 @@ impl Sandbox {
 
     /// Calls `function`, and returns its first result.
     pub fn call(&self, function: &Function, args: impl IntoLuaMulti) -> Result<Value, Failure> {
-        match self.xpcall.call((function, &self.note_blame, args))? {
+        self.lua.set_memory_limit(self.state.heap_limit.get())?;
+        let outcome = self.xpcall.call((function, &self.note_blame, args));
+        self.lua.set_memory_limit(0)?;
+        match outcome? {
             (true, result) => Ok(result),
             (false, raised) => {
                 Err(Failure { error: explain(raised), blame: self.state.blame.take() })

@@ -139,6 +139,7 @@ fn a_script_that_grows_without_end_gets_an_error() {
               {doubled} cmsgpack.pack(t) => !lua-max-memory
               redis.call('ECHO', unpack(table.create(100, ('x'):rep(1e6)))) => !lua-max-memory
               while true do redis.call('RPUSH', 'list', ('x'):rep(1e4)) end => !lua-max-memory
+              local t, s = table.create(1e4), '[' .. ('1,'):rep(5000) .. '1]' for i = 1, 1e4 do t[i] = cjson.decode(s) end => !lua-max-memory
               local function f() return 1 + f() end f() => !stack overflow
               local function f() ('x'):gsub('x', f) end f() => !stack overflow
               local function f() coroutine.wrap(f)() end f() => !stack overflow

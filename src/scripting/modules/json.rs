@@ -86,9 +86,11 @@ fn instance(lua: &Lua, state: Rc<RunState>, format: Function) -> mlua::Result<Ta
         };
         table.raw_set(name, lua.create_function(setter)?)?;
     }
-    let shared = Rc::clone(&settings);
-    let decode =
-        move |lua: &Lua, text: LuaString| json_parser::parse(lua, &text.as_bytes(), &shared);
+    let shared = (Rc::clone(&state), Rc::clone(&settings));
+    let decode = move |lua: &Lua, text: LuaString| {
+        let text = text.as_bytes();
+        shared.0.building_from(lua, text.len(), || json_parser::parse(lua, &text, &shared.1))
+    };
     table.raw_set("decode", lua.create_function(decode)?)?;
     let shared = (Rc::clone(&state), format.clone());
     let new = move |lua: &Lua, ()| instance(lua, Rc::clone(&shared.0), shared.1.clone());
@@ -97,7 +99,7 @@ fn instance(lua: &Lua, state: Rc<RunState>, format: Function) -> mlua::Result<Ta
         let (settings, state, format) = (&*settings, &*state, &format);
         let mut encoder = Encoder { text: Vec::new(), settings, state, format };
         encoder.value(&value, 0)?;
-        lua.create_string(encoder.text)
+        state.building_from(lua, encoder.text.len(), || lua.create_string(&encoder.text))
     };
     table.raw_set("encode", lua.create_function(encode)?)?;
     Ok(table)

@@ -116,4 +116,3 @@ impl Parser<'_> {
         Ok(value)
     }
 }
-

@@ -13,7 +13,7 @@ use crate::scripting::sandbox::RunState;
 const DEEPEST_PACKED: usize = 16;
 
 pub(super) fn table(lua: &Lua, state: &Rc<RunState>) -> mlua::Result<Table> {
-    let state = Rc::clone(state);
+    let (state, shared) = (Rc::clone(state), Rc::clone(state));
     let pack = lua.create_function(move |lua, values: MultiValue| {
         if values.is_empty() {
             return fail("MessagePack pack needs input.");
@@ -22,8 +22,10 @@ pub(super) fn table(lua: &Lua, state: &Rc<RunState>) -> mlua::Result<Table> {
         values.iter().try_for_each(|value| pack(&mut bytes, value, 0, &state))?;
         lua.create_string(bytes)
     })?;
-    let unpack_all =
-        |lua: &Lua, bytes: LuaString| unpack_some(lua, &mut &bytes.as_bytes()[..], usize::MAX);
+    let unpack_all = move |lua: &Lua, bytes: LuaString| {
+        let bytes = bytes.as_bytes();
+        shared.building_from(lua, bytes.len(), || unpack_some(lua, &mut &bytes[..], usize::MAX))
+    };
     let unpack_one = |lua: &Lua, (bytes, offset)| unpack_from(lua, (bytes, 1, offset));
     lua.create_table_from([
         ("pack", pack),

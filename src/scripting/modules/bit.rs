@@ -2,6 +2,7 @@
 
 use mlua::{Lua, Table, Variadic};
 
+type Unary = fn(i32) -> i32;
 type Binary = fn(i32, i32) -> i32;
 
 /// The nearest integer, wrapped.
@@ -10,8 +11,7 @@ fn bits(number: f64) -> i32 {
 }
 
 pub(super) fn table(lua: &Lua) -> mlua::Result<Table> {
-    let unary: [(_, fn(i32) -> i32); _] =
-        [("tobit", |x| x), ("bnot", |x| !x), ("bswap", i32::swap_bytes)];
+    let unary: [(_, Unary); _] = [("tobit", |x| x), ("bnot", |x| !x), ("bswap", i32::swap_bytes)];
     let folds: [(_, Binary); _] =
         [("band", |x, y| x & y), ("bor", |x, y| x | y), ("bxor", |x, y| x ^ y)];
     let shifts: [(_, Binary); _] = [

@@ -1,5 +1,6 @@
 //! Primaries and replicas: staying identical, changing roles, and what each role refuses.
 
+mod every_command;
 mod faults;
 mod peers;
 

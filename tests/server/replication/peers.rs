@@ -6,6 +6,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::every_command::replicate_every_command;
 use super::{NO_PINGS, assert_identical, follow, replicate_under_writes, syncs};
 use crate::support::{Mode, Server, eventually};
 
@@ -66,5 +67,17 @@ fn each_peer_follows_pagedis_and_takes_over_without_a_full_sync() {
             assert_identical(old, new);
             assert_eq!(syncs(new), [0, 1]);
         }
+    }
+}
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn every_command_replicates_from_and_to_each_peer() {
+    for program in programs().iter().filter(|program| !is_redis_2(program)) {
+        let start = || [Server::start(Mode::NoVm, ""), Server::start_other(program, BACKLOG)];
+        let [ours, peer] = start();
+        replicate_every_command(&ours, &peer);
+        let [ours, peer] = start();
+        replicate_every_command(&peer, &ours);
     }
 }

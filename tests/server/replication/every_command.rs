@@ -1,0 +1,41 @@
+//! Whatever a data command does on a primary, its replica can apply, and ends with the same data.
+
+use super::follow;
+use crate::generator::{
+    Data, Request, Session, Subject, Words, assert_same_data, run_every_command,
+};
+use crate::support::{Mode, Reply, Server};
+
+struct Pair {
+    primary: Session,
+    replica: Session,
+}
+
+impl Subject for Pair {
+    fn begin(&mut self, setup: &[Words]) {
+        let is_setting = |words: &&Words| words[0] == b"HELLO" || words[0] == b"CONFIG";
+        self.replica.set_up(&setup.iter().filter(is_setting).cloned().collect::<Vec<_>>());
+        self.primary.0.expect("FLUSHALL", "+OK");
+        self.primary.set_up(setup);
+    }
+
+    fn run(&mut self, request: &Request) -> (Reply, Data) {
+        let keys = request.keys();
+        let (before, reply) = (self.primary.read(&keys), self.primary.run(request));
+        if request.writes() {
+            assert_eq!(self.primary.0.run("WAIT 1 10000").integer(), 1, "{request}");
+            assert_same_data(&self.primary.read(&keys), &self.replica.read(&keys), request);
+        }
+        (reply, before)
+    }
+}
+
+pub fn replicate_every_command(replica: &Server, primary: &Server) {
+    let replica = Session(follow(replica, primary));
+    run_every_command(&mut Pair { primary: Session::new(primary), replica });
+}
+
+#[test]
+fn every_command_replicates() {
+    replicate_every_command(&Server::start(Mode::Threaded, ""), &Server::start(Mode::NoVm, ""));
+}

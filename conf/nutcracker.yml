@@ -1,6 +1,6 @@
 # twemproxy, spreading keys over the two servers that shard.conf describes.
 #
-#     nutcracker --conf-file conf/nutcracker.yml --stats-addr 127.0.0.1
+#     nutcracker --conf-file conf/nutcracker.yml --stats-addr 127.0.0.1 --output nutcracker.log
 
 pagedis:
   listen: 127.0.0.1:22121

@@ -1,5 +1,7 @@
 //! Whatever a data command does on a primary, its replica can apply, and ends with the same data.
 
+use pagedis::commands::Family;
+
 use super::follow;
 use crate::generator::{
     Data, Request, Session, Subject, Words, assert_same_data, run_every_command,
@@ -9,6 +11,8 @@ use crate::support::{Mode, Reply, Server};
 struct Pair {
     primary: Session,
     replica: Session,
+    /// Their commands only have to apply.
+    uncompared: &'static [Family],
 }
 
 impl Subject for Pair {
@@ -24,18 +28,21 @@ impl Subject for Pair {
         let (before, reply) = (self.primary.read(&keys), self.primary.run(request));
         if request.writes() {
             assert_eq!(self.primary.0.run("WAIT 1 10000").integer(), 1, "{request}");
+        }
+        if request.writes() && !self.uncompared.contains(&request.family) {
             assert_same_data(&self.primary.read(&keys), &self.replica.read(&keys), request);
         }
         (reply, before)
     }
 }
 
-pub fn replicate_every_command(replica: &Server, primary: &Server) {
+pub fn replicate_every_command(replica: &Server, primary: &Server, uncompared: &'static [Family]) {
     let replica = Session(follow(replica, primary));
-    run_every_command(&mut Pair { primary: Session::new(primary), replica });
+    run_every_command(&mut Pair { primary: Session::new(primary), replica, uncompared });
 }
 
 #[test]
 fn every_command_replicates() {
-    replicate_every_command(&Server::start(Mode::Threaded, ""), &Server::start(Mode::NoVm, ""));
+    let [replica, primary] = [Mode::Threaded, Mode::NoVm].map(|mode| Server::start(mode, ""));
+    replicate_every_command(&replica, &primary, &[]);
 }

@@ -11,8 +11,9 @@ use crate::support::{Mode, Reply, Server};
 struct Pair {
     primary: Session,
     replica: Session,
-    /// Their commands only have to apply.
-    uncompared: &'static [Family],
+    /// Redis does not pass on that a failed BITFIELD grew a string, nor how much a group has read.
+    /// So with a peer, commands on bits and streams only have to apply.
+    has_peer: bool,
 }
 
 impl Subject for Pair {
@@ -24,25 +25,26 @@ impl Subject for Pair {
     }
 
     fn run(&mut self, request: &Request) -> (Reply, Data) {
-        let keys = request.keys();
+        let mut keys = request.keys();
         let (before, reply) = (self.primary.read(&keys), self.primary.run(request));
         if request.writes() {
             assert_eq!(self.primary.0.run("WAIT 1 10000").integer(), 1, "{request}");
         }
-        if request.writes() && !self.uncompared.contains(&request.family) {
+        if request.writes() && !(self.has_peer && request.family == Family::Bitmap) {
+            keys.retain(|key| !self.has_peer || !key.starts_with("stream:"));
             assert_same_data(&self.primary.read(&keys), &self.replica.read(&keys), request);
         }
         (reply, before)
     }
 }
 
-pub fn replicate_every_command(replica: &Server, primary: &Server, uncompared: &'static [Family]) {
+pub fn replicate_every_command(replica: &Server, primary: &Server, has_peer: bool) {
     let replica = Session(follow(replica, primary));
-    run_every_command(&mut Pair { primary: Session::new(primary), replica, uncompared });
+    run_every_command(&mut Pair { primary: Session::new(primary), replica, has_peer });
 }
 
 #[test]
 fn every_command_replicates() {
     let [replica, primary] = [Mode::Threaded, Mode::NoVm].map(|mode| Server::start(mode, ""));
-    replicate_every_command(&replica, &primary, &[]);
+    replicate_every_command(&replica, &primary, false);
 }

@@ -6,8 +6,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pagedis::commands::Family;
-
 use super::every_command::replicate_every_command;
 use super::{NO_PINGS, assert_identical, follow, replicate_under_writes, syncs};
 use crate::support::{Mode, Server, eventually};
@@ -77,10 +75,9 @@ fn each_peer_follows_pagedis_and_takes_over_without_a_full_sync() {
 fn every_command_replicates_from_and_to_each_peer() {
     for program in programs().iter().filter(|program| !is_redis_2(program)) {
         let start = || [Server::start(Mode::NoVm, ""), Server::start_other(program, BACKLOG)];
-        // Redis does not pass on that a failed BITFIELD grew a string, nor all of a group's state.
         let [ours, peer] = start();
-        replicate_every_command(&ours, &peer, &[Family::Bitmap, Family::Stream]);
+        replicate_every_command(&ours, &peer, true);
         let [ours, peer] = start();
-        replicate_every_command(&peer, &ours, &[]);
+        replicate_every_command(&peer, &ours, true);
     }
 }

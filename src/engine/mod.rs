@@ -10,6 +10,7 @@ mod blocking;
 mod changes;
 mod client;
 mod clients;
+mod dialects;
 mod dispatch;
 mod modes;
 mod monitor;

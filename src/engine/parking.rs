@@ -44,7 +44,7 @@ impl Engine {
         &mut self,
         id: ClientId,
         row: Row,
-        request: Request<'r>,
+        request: Request<'_>,
         later: &impl Pipeline<'r>,
     ) -> Result<Progress, CommandError> {
         let database = self.clients[id].database;

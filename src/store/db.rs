@@ -65,6 +65,11 @@ impl<'a> Db<'a> {
         self.store.now.unix_ms()
     }
 
+    /// Whether the command comes from a primary or from the append-only file.
+    pub fn is_replaying(&self) -> bool {
+        !self.store.heeds_time()
+    }
+
     /// Whether a key given this expiry should be deleted right away.
     pub fn has_passed(&self, deadline: i64) -> bool {
         deadline <= self.unix_ms() && self.store.heeds_time()

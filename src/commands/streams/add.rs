@@ -48,11 +48,14 @@ impl Trim {
     }
 
     #[inline]
-    fn check(&self, needs_threshold: bool) -> CommandResult {
+    fn check(&self, needs_threshold: bool, is_replayed: bool) -> CommandResult {
         match (self.threshold, self.limit) {
             (None, Some(1..)) => Err(CommandError::TrimLimitAlone),
             (None, _) if needs_threshold => Err(CommandError::TrimWithoutThreshold),
-            (_, Some(_)) if !self.is_approximate => Err(CommandError::TrimLimitExact),
+            // Redis passes `~` on as `=`, and leaves LIMIT in to be ignored.
+            (_, Some(_)) if !self.is_approximate && !is_replayed => {
+                Err(CommandError::TrimLimitExact)
+            }
             _ => Ok(()),
         }
     }
@@ -92,7 +95,7 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             Some(word) => break NewId::parse(word)?,
         }
     };
-    trim.check(false)?;
+    trim.check(false, cx.db.is_replaying())?;
     let words = args.rest();
     if words.len() == 0 || words.len() % 2 == 1 {
         return Err(args.wrong_arity());
@@ -134,7 +137,7 @@ pub fn xtrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             return Err(CommandError::Syntax);
         }
     }
-    trim.check(true)?;
+    trim.check(true, cx.db.is_replaying())?;
     let (removed, len) = (cx.db.write::<Stream>(key)?)
         .map_or((0, 0), |stream| (trim.apply(&mut stream.log, &limits), stream.len()));
     if removed > 0 {

@@ -16,14 +16,14 @@ use crate::commands::{CommandError, CommandResult, Flags};
 use crate::engine::client::State;
 use crate::engine::scripts::REPLAY_LIMITS;
 use crate::engine::table::Handler;
-use crate::engine::{Client, ClientId, CommandTable, Engine, Peer};
+use crate::engine::{Client, ClientId, CommandTable, Engine, Peer, dialects};
 use crate::persistence::{
     LoadFailure, LoadFault, Loader, Part, Record, Role, close_in_background, install,
     is_empty_dump, mark_replaced,
 };
 use crate::rdb::KeyMetadata;
 use crate::replication::{CallError, IncomingDump};
-use crate::resp::{Reply, Request};
+use crate::resp::{OwnedRequest, Reply, Request};
 use crate::scripting::{Libraries, OnConflict};
 use crate::store::{Admission, Expiry};
 use crate::values::Value;
@@ -335,6 +335,8 @@ impl Engine {
     }
 
     fn replay(&mut self, own: &CommandTable, id: ClientId, request: Request<'_>) -> CommandResult {
+        let translated = dialects::translate(request);
+        let request = translated.as_ref().map_or(request, OwnedRequest::borrow);
         // Redis logs a renamed command under its new name.
         let row = own.find(request).or_else(|_| self.commands.find(request))?;
         if !row.spec.arity.allows(request.len()) {

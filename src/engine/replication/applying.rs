@@ -8,8 +8,8 @@ use crate::engine::client::State;
 use crate::engine::dispatch::{Pipeline, Progress};
 use crate::engine::table::{Handler, Row};
 use crate::engine::transaction::Transaction;
-use crate::engine::{ClientId, Engine};
-use crate::resp::Request;
+use crate::engine::{ClientId, Engine, dialects};
+use crate::resp::{OwnedRequest, Request};
 
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
@@ -63,9 +63,11 @@ impl Engine {
     fn apply<'r>(
         &mut self,
         id: ClientId,
-        request: Request<'r>,
+        request: Request<'_>,
         later: &impl Pipeline<'r>,
     ) -> Result<Progress, CommandError> {
+        let translated = dialects::translate(request);
+        let request = translated.as_ref().map_or(request, OwnedRequest::borrow);
         self.clients[id].last_command = None;
         let row =
             self.replication.commands.find(request).or_else(|_| self.commands.find(request))?;

@@ -31,7 +31,9 @@ impl Subject for Pair {
             assert_eq!(self.primary.0.run("WAIT 1 10000").integer(), 1, "{request}");
         }
         if request.writes() && !(self.has_peer && request.family == Family::Bitmap) {
-            keys.retain(|key| !self.has_peer || !key.starts_with("stream:"));
+            keys.retain(|key| {
+                !self.has_peer || self.primary.0.run(&format!("TYPE {key}")).text() != "stream"
+            });
             assert_same_data(&self.primary.read(&keys), &self.replica.read(&keys), request);
         }
         (reply, before)

@@ -181,3 +181,14 @@ fn sync_gives_a_tool_a_dump_that_loads() {
         primary.restart(Mode::NoVm, "").unwrap().check(0..300, 2000, 0);
     });
 }
+
+#[test]
+fn what_later_servers_make_of_ordinary_commands_is_applied() {
+    let replica = Server::start(Mode::Threaded, "");
+    let (listener, mut client) = FakePrimary::called_by(&replica);
+    let mut primary = FakePrimary::synced(&listener, &mut client);
+    let length =
+        primary.stream("HSETEX h KEEPTTL FIELDS 1 f 1.5, XADD x MAXLEN = 9 LIMIT 1 1-1 a b");
+    client.await_info("slave_repl_offset", 1000 + length);
+    client.script("HGET h f => 1.5 \n XLEN x => :1");
+}

@@ -66,18 +66,14 @@ impl<'a> Db<'a> {
     }
 
     /// Whether the command comes from a primary or from the append-only file.
+    #[inline]
     pub fn is_replaying(&self) -> bool {
-        !self.store.heeds_time()
+        self.store.is_replaying()
     }
 
     /// Whether a key given this expiry should be deleted right away.
     pub fn has_passed(&self, deadline: i64) -> bool {
         deadline <= self.unix_ms() && self.store.heeds_time()
-    }
-
-    #[inline]
-    pub fn is_replaying(&self) -> bool {
-        self.store.is_replaying()
     }
 
     #[inline]

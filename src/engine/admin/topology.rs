@@ -28,6 +28,8 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "readonly" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
     /// Is refused: there is no cluster mode.
     "readwrite" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
+    /// Is refused: there is no cluster mode.
+    "cluster" "subcommand [arg ...]", AtLeast(2), NOSCRIPT, [] => |_, _, _| Err(CommandError::ClusterDisabled);
 };
 
 fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {

@@ -22,7 +22,7 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 // byte of a NUL-terminated string matches. Nothing else in the program defines it.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 =
-    &b"narenas:1,dirty_decay_ms:2000,muzzy_decay_ms:0,thp:always,slab_sizes:320-4096:16\0"[0];
+    &b"narenas:1,dirty_decay_ms:2000,muzzy_decay_ms:0,thp:always,slab_sizes:320-4096:8\0"[0];
 
 thread_local! {
     static COUNTERS: Option<(ThreadLocal<u64>, ThreadLocal<u64>)> =

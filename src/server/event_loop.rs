@@ -13,12 +13,13 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
+use super::ServerError;
 use super::connection::Connection;
 use super::listener::Listeners;
 use super::primary::Caller;
+use super::resident::ResidentBound;
 use super::sockets::{ACCEPTS_PER_ROUND, Sockets};
 use super::wakeups::Wakeups;
-use super::{ServerError, resident};
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
 use crate::logging::LogHandle;
@@ -59,6 +60,7 @@ pub(super) struct EventLoop {
     ticker: Interval,
     /// For the engine's deadlines that fall between ticks.
     alarm: Pin<Box<Sleep>>,
+    resident_bound: ResidentBound,
     signals: Signals,
     log: Option<LogHandle>,
 }
@@ -94,6 +96,7 @@ impl EventLoop {
             is_accepting: true,
             ready: Vec::new(),
             touched: Vec::new(),
+            resident_bound: ResidentBound::new(),
             signals,
             log,
         };
@@ -137,13 +140,13 @@ impl EventLoop {
         self.apply_new_config();
         while self.ticker.poll_tick(cx).is_ready() {
             self.is_accepting = true;
-            resident::keep_bounded(self.engine.store_mut());
             self.engine.tick();
         }
         if let Some((id, stream)) = self.caller.poll(&mut self.engine) {
             self.sockets.attach(id, stream);
             self.ready.push(id);
         }
+        self.resident_bound.enforce(self.engine.store_mut());
         let has_more_work = self.engine.work();
         self.flush();
         self.ready.sort_unstable();

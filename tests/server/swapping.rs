@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::support::{Client, Mode, Server, encode, eventually, in_both_modes, noise};
+use crate::support::{Mode, Server, encode, eventually, in_both_modes, noise};
 
 #[test]
 fn values_go_out_and_come_back_with_every_codec() {
@@ -88,31 +88,32 @@ fn an_unchanged_value_is_not_written_again() {
     });
 }
 
-/// Lowers the limit a little at a time, and returns the keys in the order in which they left RAM.
-fn order_of_swapping<'k>(client: &mut Client, keys: &[&'k str]) -> Vec<&'k str> {
-    let mut order = Vec::new();
-    while order.len() < keys.len() {
-        let limit = client.stat("used_memory") - 50_000;
-        client.expect(&format!("CONFIG SET vm-max-memory {limit}"), "+OK");
-        client.await_info("vm_stats_swapped_objects", order.len() + 1);
-        order.push(
-            *keys.iter().find(|key| !order.contains(*key) && client.is_swapped(key)).unwrap(),
-        );
-    }
-    order
-}
-
 #[test]
 fn older_values_go_first_and_then_bigger_ones() {
-    in_both_modes("--vm-max-memory 1gb", |server| {
+    // With at most one worker, values lie in a new file in the order in which they were chosen.
+    for threads in [0, 1] {
+        let directives = format!("--vm-max-memory 1gb --vm-max-threads {threads}");
+        let server = Server::start(Mode::Threaded, &directives);
         let mut client = server.client();
-        client.call(&[b"SET", b"old", &noise(1, 300_000)]);
+        client.call(&[b"SET", b"old", &noise(1, 1000)]);
         eventually("a second's age", || client.run("OBJECT IDLETIME old").integer() >= 1);
-        let [small, medium, big] = [300_000, 600_000, 2_000_000].map(|size| noise(2, size));
-        client.call(&[b"MSET", b"medium", &medium, b"big", &big, b"small", &small]);
-        let order = order_of_swapping(&mut client, &["small", "medium", "big", "old"]);
-        assert_eq!(order, ["old", "big", "medium", "small"]);
-    });
+        let [small, medium, big] = [1000, 10_000, 100_000].map(|size| noise(2, size));
+        client.send_raw(
+            &[
+                encode(&[&b"MSET"[..], b"medium", &medium, b"big", &big, b"small", &small]),
+                encode(&["CONFIG", "SET", "vm-max-memory", "0"]),
+            ]
+            .concat(),
+        );
+        assert_eq!([client.receive().text(), client.receive().text()], ["OK", "OK"]);
+        client.await_info("vm_stats_swapped_objects", 4);
+        let mut keys = ["small", "medium", "big", "old"];
+        keys.sort_by_cached_key(|key| {
+            let place = client.run(&format!("DEBUG OBJECT {key}")).text();
+            place.split(' ').find_map(|word| word.parse::<u64>().ok()).unwrap()
+        });
+        assert_eq!(keys, ["old", "big", "medium", "small"]);
+    }
 }
 
 #[test]

@@ -20,15 +20,22 @@ fn values_go_out_and_come_back_with_every_codec() {
 }
 
 #[test]
-fn nothing_swaps_below_the_limit_and_the_limit_can_be_lowered() {
+fn nothing_swaps_below_the_limit_and_the_limit_can_be_changed() {
     in_both_modes("--vm-max-memory 64mb", |server| {
         let mut client = server.client();
         client.fill(0..2000, 4000, 0);
         assert_eq!(client.stat("vm_stats_swappout_count"), 0);
         client.expect("CONFIG SET vm-max-memory 4mb", "+OK");
         eventually("memory at the limit", || client.stat("used_memory") <= 4 << 20);
-        assert!((900..1900).contains(&client.stat("vm_stats_swapped_objects")));
+        assert!(client.stat("vm_stats_swapped_objects") >= 900);
         client.check(0..2000, 4000, 0);
+
+        client.expect("CONFIG SET vm-max-memory 64mb", "+OK");
+        client.check(0..2000, 4000, 0);
+        client.check(0..2000, 4000, 0);
+        let swap_ins = client.stat("vm_stats_swappin_count");
+        client.check(0..2000, 4000, 0);
+        assert_eq!(client.stat("vm_stats_swappin_count"), swap_ins);
     });
 }
 

@@ -12,14 +12,10 @@ pub mod engine;
 // Parts.
 mod admin;
 mod clients;
-mod durability;
 mod metrics;
+mod persistence;
 mod propagation;
-mod topology;
-
-// Files and links.
-pub mod persistence;
-pub mod replication;
+mod replication;
 
 // Features.
 pub mod commands;

@@ -12,7 +12,7 @@ const KEPT_BUFFER_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy)]
 pub enum Reader {
     /// The append-only file.
-    Log,
+    Aof,
     /// What replicas are fed from.
     Backlog,
 }
@@ -155,16 +155,16 @@ mod tests {
     #[test]
     fn each_reader_gets_every_write_since_it_opened_once() {
         let (mut stream, changes) = (Propagation::default(), &mut Changes::default());
-        stream.open(Reader::Log, changes);
+        stream.open(Reader::Aof, changes);
         stream.removal(0, b"a");
         stream.open(Reader::Backlog, changes);
         stream.removal(0, b"b");
         assert_eq!(take(&mut stream, Reader::Backlog), "SELECT 0 DEL b");
         stream.removal(0, b"c");
-        assert_eq!(take(&mut stream, Reader::Log), "SELECT 0 DEL a SELECT 0 DEL b DEL c");
-        stream.close(Reader::Log);
+        assert_eq!(take(&mut stream, Reader::Aof), "SELECT 0 DEL a SELECT 0 DEL b DEL c");
+        stream.close(Reader::Aof);
         stream.removal(0, b"d");
-        assert_eq!(take(&mut stream, Reader::Log), "");
+        assert_eq!(take(&mut stream, Reader::Aof), "");
         assert_eq!(take(&mut stream, Reader::Backlog), "DEL c DEL d");
         assert!(stream.complete().is_empty());
     }

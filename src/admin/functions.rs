@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::scripts::{Context, Handler, flush_mode, kill};
 use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
-use crate::durability::REPLAY_LIMITS;
+use crate::persistence::REPLAY_LIMITS;
 use crate::resp::Reply;
 use crate::scripting::{Kind, Libraries, Library, LoadLimits, OnConflict};
 use crate::{command_table, glob, rdb};

@@ -7,14 +7,14 @@ use crate::clients::{Client, Clients, Followers, State};
 use crate::clock::Now;
 use crate::commands::{Args, CommandTable};
 use crate::config::Config;
-use crate::durability::Durability;
 use crate::keyspace::Group;
 use crate::metrics::{Fields, Stats, Surroundings};
+use crate::persistence::Persistence;
 use crate::propagation::Propagation;
 use crate::pubsub::Topic;
+use crate::replication::{Replication, View};
 use crate::scripting::{Libraries, ScriptCache};
 use crate::store::Store;
-use crate::topology::{Topology, View};
 
 /// All that INFO reports on.
 pub struct Overview<'a> {
@@ -29,8 +29,8 @@ pub struct Overview<'a> {
     pub throttled: usize,
     pub followers: &'a Followers,
     pub stream: &'a Propagation,
-    pub durability: &'a Durability,
-    pub topology: &'a Topology,
+    pub persistence: &'a Persistence,
+    pub replication: &'a Replication,
     pub cache: &'a ScriptCache,
     pub libraries: &'a Libraries,
 }
@@ -142,7 +142,7 @@ fn memory(server: &Overview<'_>, out: &mut Fields) {
     out.add("maxmemory_policy", server.config.maxmemory_policy.name());
     out.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
     out.add("mem_not_counted_for_evict", server.store.uncounted_bytes());
-    out.add("mem_total_replication_buffers", server.topology.backlog_bytes());
+    out.add("mem_total_replication_buffers", server.replication.backlog_bytes());
     out.add("mem_clients_normal", bytes.clients);
     out.add("mem_allocator", "jemalloc");
     out.add("lazyfree_pending_objects", alloc::pending_frees() + server.store.flushed_keys());
@@ -176,12 +176,12 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
 }
 
 fn persistence(server: &Overview<'_>, out: &mut Fields) {
-    server.durability.report(server.config, server.now, server.store, server.stream, out);
+    server.persistence.report(server.config, server.now, server.store, server.stream, out);
 }
 
 fn replication(server: &Overview<'_>, out: &mut Fields) {
     let &Overview { config, now, clients, store, stream, .. } = server;
-    server.topology.report(View { config, now, clients, store, stream }, out);
+    server.replication.report(View { config, now, clients, store, stream }, out);
 }
 
 fn cpu(_: &Overview<'_>, out: &mut Fields) {

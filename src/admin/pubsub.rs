@@ -7,14 +7,14 @@ use crate::config::Config;
 use crate::propagation::Propagation;
 use crate::pubsub::PubSub;
 use crate::pubsub::Topic::{self, Channel, Pattern, Shard};
-use crate::topology::Topology;
+use crate::replication::Replication;
 use crate::{command_table, glob};
 
 pub struct Context<'a> {
     pub id: ClientId,
     pub clients: &'a mut Clients,
     pub pubsub: &'a mut PubSub<ClientId>,
-    pub topology: &'a mut Topology,
+    pub replication: &'a mut Replication,
     pub stream: &'a mut Propagation,
     pub config: &'a Config,
     pub now: Now,
@@ -92,8 +92,8 @@ fn confirm(cx: &mut Context<'_>, command: &str, topic: Topic, name: Option<&[u8]
 fn publish(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> CommandResult {
     let mut receivers = 0;
     let (channel, text) = (args.bytes()?, args.bytes()?);
-    cx.topology.tell_replicas(cx.stream, &[args.command_name().as_bytes(), channel, text]);
-    cx.clients[cx.id].written_offset = cx.topology.offset(cx.stream);
+    cx.replication.tell_replicas(cx.stream, &[args.command_name().as_bytes(), channel, text]);
+    cx.clients[cx.id].written_offset = cx.replication.offset(cx.stream);
     cx.pubsub.publish(topic, channel, text, |receiver, message| {
         cx.clients.push(receiver, cx.config, cx.now, |out| message.write(out));
         receivers += 1;

@@ -308,7 +308,7 @@ pub enum CommandError {
     )]
     SaveFailing,
     #[error("MISCONF Errors writing to the AOF file: {0}")]
-    LogFailing(Box<str>),
+    AofFailing(Box<str>),
     #[error("ERR {0}")]
     Persistence(Box<str>),
     #[error("ERR Background save already in progress")]

@@ -33,7 +33,7 @@ impl Engine {
         (self.store.is_obeying, self.effects.may_block) = (true, false);
         let outcome = self.apply(id, request, later);
         (self.store.is_obeying, self.effects.may_block) = (false, true);
-        self.topology.note_obeyed(self.store.changes.count - changes);
+        self.replication.note_obeyed(self.store.changes.count - changes);
         self.clients[id].reply.rewind(start);
         match outcome {
             Ok(Progress::Parked) => return Progress::Parked,
@@ -41,7 +41,7 @@ impl Engine {
             Ok(Progress::Done) if self.clients[id].state == State::Closing => {
                 self.clients.hang_up(id)
             }
-            Ok(Progress::Done) => self.with_topology(|it, cx| it.note_applied(cx, id, request)),
+            Ok(Progress::Done) => self.with_replication(|it, cx| it.note_applied(cx, id, request)),
         }
         Progress::Done
     }

@@ -71,10 +71,11 @@ impl Engine {
     pub(super) fn give_up_waiting(&mut self, id: ClientId, error: Option<CommandError>) -> bool {
         let Some(waiting) = self.waiting(id) else { return false };
         self.end_wait(id, |engine| {
-            match (&error, engine.topology.end_wait(id)) {
+            match (&error, engine.replication.end_wait(id)) {
                 (Some(error), _) => engine.reply_with_error(id, error),
                 (None, true) => {
-                    let count = engine.topology.replicas_with_writes_of(engine.topology_view(), id);
+                    let count =
+                        engine.replication.replicas_with_writes_of(engine.replication_view(), id);
                     engine.clients[id].reply.count(count);
                 }
                 (None, false) => engine.clients[id].reply.null_array(),

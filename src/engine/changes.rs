@@ -38,7 +38,7 @@ impl Engine {
             return;
         }
         self.propagation.end_group();
-        if self.topology.release_messages(&mut self.propagation) {
+        if self.replication.release_messages(&mut self.propagation) {
             self.note_written(id);
         }
     }
@@ -72,6 +72,6 @@ impl Engine {
 
     /// For WAIT.
     fn note_written(&mut self, id: ClientId) {
-        self.clients[id].written_offset = self.topology.offset(&self.propagation);
+        self.clients[id].written_offset = self.replication.offset(&self.propagation);
     }
 }

@@ -17,7 +17,7 @@ impl Engine {
         if self.store.is_replica() || self.config.min_replicas_to_write > 0 {
             self.check_against_role(id, row)?;
         }
-        if self.store.is_loading() || self.durability.is_failing() {
+        if self.store.is_loading() || self.persistence.is_failing() {
             self.check_against_files(id, row, request)?;
         }
         Ok(())
@@ -25,11 +25,11 @@ impl Engine {
 
     /// For a script, whose writes cannot be known beforehand.
     pub(super) fn check_writes_are_allowed(&self) -> CommandResult {
-        self.topology.check_role_allows_writes(self.topology_view())?;
+        self.replication.check_role_allows_writes(self.replication_view())?;
         if self.store.is_obeying {
             Ok(())
         } else {
-            self.durability.check_writes_are_kept(&self.config)
+            self.persistence.check_writes_are_kept(&self.config)
         }
     }
 
@@ -37,7 +37,7 @@ impl Engine {
     pub(super) fn is_stale(&self) -> bool {
         self.store.is_replica()
             && !self.config.replica_serve_stale_data
-            && !self.topology.is_in_step(&self.store)
+            && !self.replication.is_in_step(&self.store)
     }
 
     pub(super) fn is_too_stale_for(&self, row: Row) -> bool {
@@ -48,7 +48,7 @@ impl Engine {
     fn check_against_role(&self, id: ClientId, row: Row) -> CommandResult {
         let executed = self.clients[id].transaction_run_by(row);
         if executed.map_or(row.spec.flags, |queue| queue.flags()).contains(Flags::WRITE) {
-            self.topology.check_role_allows_writes(self.topology_view())?;
+            self.replication.check_role_allows_writes(self.replication_view())?;
         }
         // A script's own flags decide, once it has been found.
         let runs_script = row.family == Family::Scripting && row.name_words == 1;
@@ -65,7 +65,7 @@ impl Engine {
             if self.store.is_loading() && !row.spec.flags.contains(Flags::LOADING) {
                 return Err(CommandError::Loading);
             }
-            self.durability.check_command(&self.config, database, row, request)
+            self.persistence.check_command(&self.config, database, row, request)
         };
         let client = &self.clients[id];
         match client.transaction_run_by(row) {

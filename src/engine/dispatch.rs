@@ -238,7 +238,7 @@ impl Engine {
     #[cold]
     pub(super) fn reply_with_error(&mut self, id: ClientId, error: &CommandError) {
         if self.clients[id].is_primary() {
-            return self.with_topology(|it, cx| it.stop_following(cx, id, error));
+            return self.with_replication(|it, cx| it.stop_following(cx, id, error));
         }
         let text = error.to_string();
         if !matches!(error, CommandError::Script(ScriptError::Relayed(_))) {

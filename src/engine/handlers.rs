@@ -117,7 +117,7 @@ impl Engine {
 
     #[inline(never)]
     fn run_admin(&mut self, handler: Admin, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-        let Self { clients, store, followers, metrics, effects, topology, .. } = self;
+        let Self { clients, store, followers, metrics, effects, replication, .. } = self;
         let (config, commands, now, may_block) =
             (&self.config, &self.commands, self.now, effects.may_block);
         match handler {
@@ -148,7 +148,7 @@ impl Engine {
                     id,
                     clients,
                     pubsub,
-                    topology,
+                    replication,
                     stream,
                     config,
                     now,

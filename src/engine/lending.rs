@@ -2,16 +2,16 @@
 
 use super::Engine;
 use crate::admin::info::Overview;
-use crate::durability::{self, Durability};
-use crate::topology::{self, Topology};
+use crate::persistence::{self, Persistence};
+use crate::replication::{self, Replication};
 
 impl Engine {
     #[inline]
-    pub(super) fn with_durability<T>(
+    pub(super) fn with_persistence<T>(
         &mut self,
-        act: impl FnOnce(&mut Durability, &mut durability::Context<'_>) -> T,
+        act: impl FnOnce(&mut Persistence, &mut persistence::Context<'_>) -> T,
     ) -> T {
-        let cx = &mut durability::Context {
+        let cx = &mut persistence::Context {
             config: &self.config,
             clock: &*self.clock,
             now: &mut self.now,
@@ -19,24 +19,24 @@ impl Engine {
             stream: &mut self.propagation,
             libraries: &self.scripts.libraries,
         };
-        act(&mut self.durability, cx)
+        act(&mut self.persistence, cx)
     }
 
     #[inline]
-    pub(super) fn with_topology<T>(
+    pub(super) fn with_replication<T>(
         &mut self,
-        act: impl FnOnce(&mut Topology, &mut topology::Context<'_>) -> T,
+        act: impl FnOnce(&mut Replication, &mut replication::Context<'_>) -> T,
     ) -> T {
         let Self { config, now, clients, store, propagation: stream, .. } = self;
         act(
-            &mut self.topology,
-            &mut topology::Context { config, now: *now, clients, store, stream },
+            &mut self.replication,
+            &mut replication::Context { config, now: *now, clients, store, stream },
         )
     }
 
-    pub(super) fn topology_view(&self) -> topology::View<'_> {
+    pub(super) fn replication_view(&self) -> replication::View<'_> {
         let Self { config, now, clients, store, propagation: stream, .. } = self;
-        topology::View { config, now: *now, clients, store, stream }
+        replication::View { config, now: *now, clients, store, stream }
     }
 
     pub(super) fn overview(&self) -> Overview<'_> {
@@ -51,8 +51,8 @@ impl Engine {
             throttled: self.throttled.len(),
             followers: &self.followers,
             stream: &self.propagation,
-            durability: &self.durability,
-            topology: &self.topology,
+            persistence: &self.persistence,
+            replication: &self.replication,
             cache: &self.scripts.cache,
             libraries: &self.scripts.libraries,
         }

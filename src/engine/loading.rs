@@ -7,11 +7,12 @@ use std::task::Waker;
 use super::{Engine, dialects};
 use crate::clients::{Client, ClientId, Peer, State};
 use crate::commands::{CommandError, CommandResult, Flags};
-use crate::durability::{self, Durability, Loading, PersistenceError, Slice, Source, Step};
-use crate::persistence::LoadFailure;
+use crate::persistence::{
+    self, LoadFailure, Loading, Persistence, PersistenceError, Slice, Source, Step,
+};
+use crate::replication::Replication;
 use crate::resp::{OwnedRequest, Request};
 use crate::scripting::Libraries;
-use crate::topology::Topology;
 
 const RECORDS_PER_SLICE: usize = 1024;
 
@@ -19,7 +20,7 @@ impl Engine {
     /// Begins to load what the last run left. `waker` must make the caller call [`Self::work`].
     /// Until this is called, the engine touches no file unasked.
     pub fn start_persistence(&mut self, waker: Waker) -> Result<(), PersistenceError> {
-        self.with_durability(|it, cx| it.start(cx, waker))
+        self.with_persistence(|it, cx| it.start(cx, waker))
     }
 
     #[inline]
@@ -29,7 +30,7 @@ impl Engine {
 
     /// Whether new connections may as well wait until loading is over.
     pub fn is_loading_briefly(&self) -> bool {
-        self.durability.is_loading_briefly()
+        self.persistence.is_loading_briefly()
     }
 
     /// The fault that has stopped the engine, if one has.
@@ -41,18 +42,18 @@ impl Engine {
     pub(super) fn reload(
         &mut self,
         id: ClientId,
-        begin: impl FnOnce(&mut Durability, &mut durability::Context<'_>) -> CommandResult,
+        begin: impl FnOnce(&mut Persistence, &mut persistence::Context<'_>) -> CommandResult,
     ) -> CommandResult {
-        self.with_durability(begin)?;
+        self.with_persistence(begin)?;
         self.discard_data();
         self.store.finish_flushing();
-        self.with_topology(|it, cx| it.lose_primary(cx, "the data has been reloaded"));
+        self.with_replication(|it, cx| it.lose_primary(cx, "the data has been reloaded"));
         self.clients[id].state = State::Throttled;
         Ok(())
     }
 
     pub(super) fn discard_data(&mut self) {
-        self.with_topology(Topology::forget_history);
+        self.with_replication(Replication::forget_history);
         for database in 0..self.config.databases {
             self.followers.note_replacing(&mut self.store, database, None);
             self.store.flush(database);
@@ -62,7 +63,7 @@ impl Engine {
 
     /// Returns whether there is more to do right away.
     pub(super) fn load_some(&mut self) -> bool {
-        let Some(mut loading) = self.durability.take_loading() else { return false };
+        let Some(mut loading) = self.persistence.take_loading() else { return false };
         // Handlers run on behalf of a client. This one is gone before anything could look at it.
         let peer = Peer { is_local: true, ..Peer::default() };
         let id = self.clients.add(Client::new(peer, true, self.now));
@@ -74,7 +75,7 @@ impl Engine {
         let outcome = match outcome {
             Ok(Slice::Last) => self.finish_loading(loading),
             Ok(slice) => {
-                self.durability.keep_loading(loading, self.now);
+                self.persistence.keep_loading(loading, self.now);
                 return slice == Slice::Full;
             }
             Err(failure) => Err(failure.into()),
@@ -123,12 +124,12 @@ impl Engine {
 
     fn finish_loading(&mut self, loading: Loading) -> Result<(), PersistenceError> {
         let (source, asker) = (loading.source, loading.asker);
-        self.with_durability(|it, cx| it.finish_loading(cx, loading))?;
+        self.with_persistence(|it, cx| it.finish_loading(cx, loading))?;
         if source == Source::Primary {
             for database in 0..self.config.databases {
                 self.followers.note_replacing(&mut self.store, database, Some(database));
             }
-            self.with_topology(Topology::start_applying);
+            self.with_replication(Replication::start_applying);
         }
         if let Some(id) = asker
             && let Some(client) = self.clients.get_mut(id)

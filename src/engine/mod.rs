@@ -33,18 +33,18 @@ pub use scripts::Attendant;
 
 pub use crate::clients::{Client, ClientId, Peer};
 pub use crate::commands::RenameError;
-pub use crate::durability::PersistenceError;
 pub use crate::metrics::Surroundings;
+pub use crate::persistence::PersistenceError;
 
 use crate::clients::{Clients, Followers};
 use crate::clock::{Clock, Now};
 use crate::commands::{CommandTable, Effects};
 use crate::config::{AppendFsync, Config};
-use crate::durability::Durability;
 use crate::metrics::Metrics;
+use crate::persistence::Persistence;
 use crate::propagation::{Propagation, Reader};
+use crate::replication::Replication;
 use crate::store::Store;
-use crate::topology::Topology;
 use crate::vm::{Done, Job, Vm};
 use handlers::Handler;
 use scripts::Scripts;
@@ -79,8 +79,8 @@ pub struct Engine {
     followers: Followers,
     effects: Effects,
     propagation: Propagation,
-    durability: Durability,
-    topology: Topology,
+    persistence: Persistence,
+    replication: Replication,
     scripts: Scripts,
     metrics: Metrics,
     pub surroundings: Surroundings,
@@ -115,8 +115,8 @@ impl Engine {
             followers: Followers::default(),
             effects: Effects { may_block: true, ..Effects::default() },
             propagation: Propagation::default(),
-            durability: Durability::new(now),
-            topology: Topology::new(random.fork()),
+            persistence: Persistence::new(now),
+            replication: Replication::new(random.fork()),
             scripts: Scripts::default(),
             stopping: None,
             is_stopped: false,
@@ -160,7 +160,7 @@ impl Engine {
     pub fn disconnect(&mut self, id: ClientId) {
         if self.clients.get_mut(id).is_some() {
             self.unpark(id);
-            self.with_topology(|it, cx| it.forget_client(cx, id));
+            self.with_replication(|it, cx| it.forget_client(cx, id));
             self.leave_modes(id);
             self.clients.remove(id);
         }
@@ -197,33 +197,34 @@ impl Engine {
         }
     }
 
-    /// Has [`Self::take_touched`] name this client.
+    /// Has [`Self::commit_writes`] name this client.
     pub fn touch(&mut self, id: ClientId) {
         self.clients.touch(id);
     }
 
-    /// Adds to `ids` the clients that have replies to send, want input again, or are to be closed.
-    /// The append-only file first gets the writes that those replies acknowledge.
-    pub fn take_touched(&mut self, ids: &mut Vec<ClientId>) {
-        if !self.with_durability(Durability::commit_log) {
+    /// Commits the writes made so far: they go to the AOF, and then to replicas. Call it before
+    /// sending any reply. Adds to `ids` the clients that have replies to send, want input again, or
+    /// are to be closed.
+    pub fn commit_writes(&mut self, ids: &mut Vec<ClientId>) {
+        if !self.with_persistence(Persistence::commit_aof) {
             self.clients.kill_those_with_new_replies();
         }
-        self.with_topology(Topology::feed_replicas);
+        self.with_replication(Replication::feed_replicas);
         // Evicting keys would only make these bigger.
-        let buffers = self.propagation.heap_bytes() + self.topology.backlog_bytes();
-        self.store.set_uncounted_bytes(buffers + self.durability.unwritten_bytes());
+        let buffers = self.propagation.heap_bytes() + self.replication.backlog_bytes();
+        self.store.set_uncounted_bytes(buffers + self.persistence.unwritten_bytes());
         self.clients.take_touched(ids);
     }
 
-    /// Whether [`Self::take_touched`] would give more of the stream to a replica that has its dump.
+    /// Whether [`Self::commit_writes`] would give more of the stream to a replica that has its dump.
     pub fn can_feed_stream(&self) -> bool {
-        self.topology.hungry_replicas(&self.clients).any(|replica| replica.is_streaming())
+        self.replication.hungry_replicas(&self.clients).any(|replica| replica.is_streaming())
     }
 
     /// Whether replies wait for a sync, so that it pays to gather more of them first.
     pub fn is_awaiting_sync(&self) -> bool {
         self.config.appendfsync == AppendFsync::Always
-            && !self.propagation.unread(Reader::Log).is_empty()
+            && !self.propagation.unread(Reader::Aof).is_empty()
     }
 
     /// Call before each round of work.
@@ -280,7 +281,7 @@ impl Engine {
     pub fn has_runnable(&mut self) -> bool {
         self.clients.has_scheduled()
             || self.may_resume_parked()
-            || self.topology.hungry_replicas(&self.clients).next().is_some()
+            || self.replication.hungry_replicas(&self.clients).next().is_some()
             || self.store.has_snapshot_advanced()
             || self.store.vm().is_some_and(Vm::has_jobs)
     }
@@ -288,8 +289,8 @@ impl Engine {
     /// Upkeep, `hz` times a second.
     pub fn tick(&mut self) {
         self.store.tick();
-        self.with_durability(Durability::tend_log);
-        self.with_topology(Topology::tend);
+        self.with_persistence(Persistence::tend_aof);
+        self.with_replication(Replication::tend);
         // The stream of writes may have lost its last reader.
         self.update_observation();
         self.metrics.stats.tick(self.now);

@@ -1,24 +1,23 @@
-//! Changes of role, and the link to a primary, where they concern more than the topology.
+//! Changes of role, and the link to a primary, where they concern more than the replication.
 
 use super::Engine;
 use crate::clients::{ClientId, Peer};
 use crate::commands::CommandError;
-use crate::durability::dump_path;
-use crate::replication::{Answer, Call, CallError};
+use crate::persistence::dump_path;
+use crate::replication::{Answer, Replication, SyncAttempt, SyncError};
 use crate::resp::Request;
-use crate::topology::Topology;
 
 impl Engine {
-    /// A call to the primary, if one is due. Its outcome goes to [`Self::connect_primary`] or
-    /// [`Self::fail_call`], unless it has been abandoned by then.
+    /// An attempt to the primary, if one is due. Its outcome goes to [`Self::connect_primary`] or
+    /// [`Self::fail_sync_attempt`], unless it has been abandoned by then.
     #[inline]
-    pub fn take_call(&mut self) -> Option<Call> {
+    pub fn take_sync_attempt(&mut self) -> Option<SyncAttempt> {
         let port = self.surroundings.port;
-        self.with_topology(|it, cx| it.take_call(cx, port, || dump_path(cx.config)))
+        self.with_replication(|it, cx| it.take_sync_attempt(cx, port, || dump_path(cx.config)))
     }
 
-    pub fn fail_call(&mut self, error: &CallError) {
-        self.with_topology(|it, cx| it.lose_primary(cx, error));
+    pub fn fail_sync_attempt(&mut self, error: &SyncError) {
+        self.with_replication(|it, cx| it.lose_primary(cx, error));
     }
 
     /// Makes the primary a client, which has already sent `stream_start`.
@@ -27,22 +26,22 @@ impl Engine {
         peer: Peer,
         answer: Answer,
         stream_start: &[u8],
-    ) -> Result<ClientId, CallError> {
+    ) -> Result<ClientId, SyncError> {
         match answer {
-            Answer::Continue { id } => self.topology.continue_history(&mut self.clients, id),
-            Answer::Replace { point, dump } => {
+            Answer::Continue { id } => self.replication.continue_history(&mut self.clients, id),
+            Answer::Replace { position, dump } => {
                 let database = dump.stream_database;
-                self.with_durability(|it, cx| it.load_from_primary(cx, dump))?;
+                self.with_persistence(|it, cx| it.load_from_primary(cx, dump))?;
                 self.discard_data();
-                self.topology.restart_history(&self.store, point, database);
+                self.replication.restart_history(&self.store, position, database);
             }
         }
-        Ok(self.with_topology(|it, cx| it.add_primary(cx, peer, stream_start)))
+        Ok(self.with_replication(|it, cx| it.add_primary(cx, peer, stream_start)))
     }
 
     /// Takes the role that `replicaof` asks for. Never call it inside a transaction.
     pub(super) fn take_configured_role(&mut self) {
-        if self.with_topology(Topology::take_configured_role) {
+        if self.with_replication(Replication::take_configured_role) {
             let blocked = self.clients.iter().filter(|(_, client)| client.is_blocked());
             for id in blocked.map(|(id, _)| id).collect::<Vec<_>>() {
                 self.give_up_waiting(id, Some(CommandError::UnblockedByRole));
@@ -51,8 +50,8 @@ impl Engine {
     }
 
     pub(super) fn hear_replica(&mut self, id: ClientId, request: Request<'_>) {
-        if self.topology.hear_replica(id, request, self.now) {
-            for waiter in self.topology.satisfied_waiters(self.topology_view()) {
+        if self.replication.hear_replica(id, request, self.now) {
+            for waiter in self.replication.satisfied_waiters(self.replication_view()) {
                 self.give_up_waiting(waiter, None);
             }
         }

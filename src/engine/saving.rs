@@ -4,23 +4,23 @@ use super::Engine;
 use super::dispatch::Progress;
 use crate::clients::ClientId;
 use crate::commands::{Flags, Needs, Row};
-use crate::durability::Durability;
+use crate::persistence::Persistence;
+use crate::replication::Replication;
 use crate::resp::Request;
-use crate::topology::Topology;
 
 impl Engine {
     /// Returns whether there is more to do right away.
     pub(super) fn save_some(&mut self) -> bool {
-        self.with_durability(Durability::advance_job);
-        if let Some(dump) = self.durability.take_dump_for_replicas() {
-            self.topology.end_full_sync(&mut self.clients, dump, self.durability.waker());
+        self.with_persistence(Persistence::advance_job);
+        if let Some(dump) = self.persistence.take_dump_for_replicas() {
+            self.replication.end_full_sync(&mut self.clients, dump, self.persistence.waker());
         }
-        let replicas_wait = self.topology.is_dump_awaited(&self.clients);
-        if self.with_durability(|it, cx| it.start_job_if_due(cx, replicas_wait)) {
-            let database = self.with_topology(Topology::begin_full_sync);
-            self.with_durability(|it, cx| it.start_dump_for_replicas(cx, database));
+        let replicas_wait = self.replication.is_dump_awaited(&self.clients);
+        if self.with_persistence(|it, cx| it.start_job_if_due(cx, replicas_wait)) {
+            let database = self.with_replication(Replication::begin_full_sync);
+            self.with_persistence(|it, cx| it.start_dump_for_replicas(cx, database));
         }
-        self.durability.has_job() && self.store.has_batches_to_take()
+        self.persistence.has_job() && self.store.has_batches_to_take()
     }
 
     /// Whether a command would add to the snapshot's full queue, or copy a value that it is saving.

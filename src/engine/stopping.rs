@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Engine;
 use crate::clients::{ClientId, State};
 use crate::commands::{CommandError, CommandResult};
-use crate::durability::{Durability, FinalSave};
+use crate::persistence::{FinalSave, Persistence};
 
 #[derive(Clone, Copy)]
 pub(super) struct Shutdown {
@@ -49,15 +49,15 @@ impl Engine {
             if shutdown.save != FinalSave::Never {
                 return Err(busy.refusal());
             }
-            self.with_durability(Durability::close_without_saving);
+            self.with_persistence(Persistence::close_without_saving);
             self.is_stopped = true;
             return Ok(());
         }
         let (offset, timeout) =
-            (self.topology.offset(&self.propagation), self.config.shutdown_timeout);
+            (self.replication.offset(&self.propagation), self.config.shutdown_timeout);
         if !shutdown.waits_for_replicas
             || timeout == 0
-            || !self.topology.has_replica_behind(&self.clients, offset)
+            || !self.replication.has_replica_behind(&self.clients, offset)
         {
             return self.stop(shutdown);
         }
@@ -72,14 +72,14 @@ impl Engine {
         stopping.askers.extend(asker);
         asker.into_iter().for_each(|id| self.clients[id].state = State::Throttled);
         self.clients.pause.is_for_shutdown = true;
-        self.topology.ask_for_acknowledgements();
+        self.replication.ask_for_acknowledgements();
         Ok(())
     }
 
     /// Ends a shutdown's wait, if it is over.
     pub(super) fn go_on_stopping(&mut self) {
         let Some(stopping) = self.stopping.as_ref().filter(|_| !self.is_stopped) else { return };
-        if self.topology.has_replica_behind(&self.clients, stopping.offset) {
+        if self.replication.has_replica_behind(&self.clients, stopping.offset) {
             if self.now.steady_nanos < stopping.deadline_nanos {
                 return;
             }
@@ -104,14 +104,14 @@ impl Engine {
     }
 
     fn stop(&mut self, shutdown: Shutdown) -> CommandResult {
-        if let Err(error) = self.with_durability(|it, cx| it.close(cx, shutdown.save))
+        if let Err(error) = self.with_persistence(|it, cx| it.close(cx, shutdown.save))
             && !shutdown.is_forced
         {
             tracing::warn!("Not shutting down, since data would be lost: {error}");
             self.abort_shutdown();
             return Err(CommandError::ShutdownFailed);
         }
-        self.with_durability(Durability::cancel_job);
+        self.with_persistence(Persistence::cancel_job);
         self.is_stopped = true;
         Ok(())
     }

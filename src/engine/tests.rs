@@ -32,7 +32,7 @@ impl Rig {
         let time = Rc::new(Cell::new(Duration::from_secs(1)));
         let clock = Box::new(SetClock(Rc::clone(&time)));
         let mut engine = Engine::new(Config::default(), None, clock, 1).expect("no renames");
-        engine.propagation.open(Reader::Log, &mut engine.store.changes);
+        engine.propagation.open(Reader::Aof, &mut engine.store.changes);
         let peer = Peer { is_local: true, ..Peer::default() };
         let clients = [peer.clone(), peer].map(|peer| engine.connect(peer).expect("room"));
         Self { engine, time, clients }
@@ -49,7 +49,7 @@ impl Rig {
     fn receive(&mut self, client: usize) -> Vec<u8> {
         let (id, mut received) = (self.clients[client], Vec::new());
         loop {
-            self.engine.take_touched(&mut Vec::new());
+            self.engine.commit_writes(&mut Vec::new());
             let unsent = self.engine.clients[id].reply.unsent();
             let count = unsent.len();
             received.extend_from_slice(unsent);
@@ -65,8 +65,8 @@ impl Rig {
     fn expect(&mut self, client: usize, sent: &str, propagated: &str) {
         self.send(client, sent);
         let stream =
-            String::from_utf8_lossy(self.engine.propagation.unread(Reader::Log)).into_owned();
-        self.engine.propagation.mark_read(Reader::Log);
+            String::from_utf8_lossy(self.engine.propagation.unread(Reader::Aof)).into_owned();
+        self.engine.propagation.mark_read(Reader::Aof);
         let words =
             |command: &str| command.lines().skip(2).step_by(2).collect::<Vec<_>>().join(" ");
         assert_eq!(stream.split('*').skip(1).map(words).collect::<Vec<_>>().join(", "), propagated);
@@ -83,9 +83,9 @@ fn only_changes_are_propagated_each_in_its_database() {
         "SELECT 3, SET a z, PEXPIREAT a 6000",
     );
     rig.expect(0, "SWAPDB 0 3, FLUSHDB, FLUSHALL", "SELECT 0, SWAPDB 0 3, FLUSHDB, FLUSHALL");
-    rig.engine.propagation.open(Reader::Log, &mut rig.engine.store.changes);
+    rig.engine.propagation.open(Reader::Aof, &mut rig.engine.store.changes);
     rig.expect(0, "SET a x", "SELECT 0, SET a x");
-    rig.engine.propagation.close(Reader::Log);
+    rig.engine.propagation.close(Reader::Aof);
     rig.expect(0, "SET a y", "");
 }
 
@@ -159,8 +159,8 @@ fn a_blocked_command_follows_the_transaction_that_served_it() {
 #[test]
 fn a_replica_that_reads_promptly_gets_all_that_was_written_between_two_flushes() {
     let mut rig = Rig::new();
-    rig.engine.propagation.close(Reader::Log);
-    rig.engine.with_topology(|it, cx| it.begin_full_sync(cx));
+    rig.engine.propagation.close(Reader::Aof);
+    rig.engine.with_replication(|it, cx| it.begin_full_sync(cx));
     rig.send(0, "CONFIG SET client-output-buffer-limit 'replica 4mb 0 0', INFO replication");
     let info = String::from_utf8(rig.receive(0)).expect("text");
     let history = info.lines().find_map(|line| line.strip_prefix("master_replid:")).expect("an id");
@@ -170,7 +170,7 @@ fn a_replica_that_reads_promptly_gets_all_that_was_written_between_two_flushes()
     for _ in 0..5 {
         (0..40).for_each(|_| rig.send(0, &write));
         received += rig.receive(1).len() as u64;
-        assert_eq!(received, rig.engine.topology.offset(&rig.engine.propagation));
+        assert_eq!(received, rig.engine.replication.offset(&rig.engine.propagation));
     }
     assert!(received > 8 << 20);
 }

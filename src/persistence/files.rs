@@ -13,7 +13,7 @@ use crate::alloc;
 
 const TEMPORARY_PREFIX: &str = "temp-pagedis-";
 /// How much of a file is read or written between two calls of [`drop_cached`].
-pub(super) const CACHED_BYTES: u64 = 8 << 20;
+pub const CACHED_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {path:?}: {cause}")]
@@ -25,7 +25,7 @@ pub struct FileError {
 
 impl FileError {
     /// For `map_err`.
-    pub(super) fn of(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+    pub fn of(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self { action, path: path.into(), cause }
     }
 }
@@ -44,7 +44,7 @@ pub fn install(file: NamedTempFile, target: &Path) -> io::Result<()> {
     sync_folder_of(target)
 }
 
-pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<(), FileError> {
+pub fn replace(path: &Path, contents: &[u8]) -> Result<(), FileError> {
     let write = || {
         let mut file = temporary_beside(path)?;
         file.write_all(contents)?;
@@ -60,7 +60,7 @@ pub fn keep_replaced(path: &Path) -> Result<PathBuf, FileError> {
 }
 
 /// Takes neither room nor time, where the file system has links.
-pub(super) fn keep_as(path: &Path, new: &Path) -> Result<(), FileError> {
+pub fn keep_as(path: &Path, new: &Path) -> Result<(), FileError> {
     let copy = |_| fs::copy(path, new).and_then(|_| File::open(new)?.sync_all());
     let kept = fs::hard_link(path, new).or_else(copy).and_then(|()| sync_folder_of(new));
     kept.map_err(FileError::of("keep a copy of", path))
@@ -74,7 +74,7 @@ pub fn mark_replaced(path: &Path) -> Result<PathBuf, FileError> {
 }
 
 /// `path.ending`, or if that is taken `path.ending.2`, and so on.
-pub(super) fn unused_beside(path: &Path, ending: &str) -> PathBuf {
+pub fn unused_beside(path: &Path, ending: &str) -> PathBuf {
     let with = |ending: &str| {
         PathBuf::from(OsString::from_iter([path.as_os_str(), ".".as_ref(), ending.as_ref()]))
     };
@@ -86,7 +86,7 @@ pub(super) fn unused_beside(path: &Path, ending: &str) -> PathBuf {
     candidate
 }
 
-pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     File::open(folder_of(path))?.sync_all()
 }
 
@@ -101,7 +101,7 @@ pub fn remove_stale_temporaries(folder: &Path) {
 }
 
 /// Their names go at once. Their blocks, which can take seconds, are freed on another thread.
-pub(super) fn remove(paths: impl Iterator<Item = PathBuf>) {
+pub fn remove(paths: impl Iterator<Item = PathBuf>) {
     let mut open = Vec::new();
     for path in paths {
         open.extend(File::open(&path));
@@ -121,18 +121,18 @@ pub fn close_in_background(files: impl Send + 'static) {
     let _ = alloc::spawn("close", || drop(files));
 }
 
-pub(super) fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
 /// Whether `count` more bytes after the first `offset` make it time for [`drop_cached`].
-pub(super) fn is_drop_due(offset: u64, count: usize) -> bool {
+pub fn is_drop_due(offset: u64, count: usize) -> bool {
     offset % CACHED_BYTES + count as u64 >= CACHED_BYTES
 }
 
 /// Leaves the page cache to the swap file, by dropping what it has of the first `length` bytes.
 /// Pages that are not yet on the disk stay, and are started on their way.
-pub(super) fn drop_cached(file: &File, length: u64) {
+pub fn drop_cached(file: &File, length: u64) {
     if let Some(length) = NonZeroU64::new(length) {
         // Only a hint.
         let _ = fadvise(file, 0, Some(length), Advice::DontNeed);

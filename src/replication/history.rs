@@ -9,32 +9,32 @@ use super::backlog::Backlog;
 
 /// The data as it is after `offset` bytes of the history `id`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Point {
+pub struct Position {
     pub id: String,
     pub offset: u64,
 }
 
 pub struct History {
-    now: Point,
+    now: Position,
     /// Where this history branched off another, at a failover.
-    origin: Option<Point>,
+    origin: Option<Position>,
     backlog: Option<Backlog>,
     random: fastrand::Rng,
 }
 
 impl History {
     pub fn new(random: fastrand::Rng) -> Self {
-        let now = Point { id: String::new(), offset: 0 };
+        let now = Position { id: String::new(), offset: 0 };
         let mut history = Self { now, origin: None, backlog: None, random };
         history.forget();
         history
     }
 
-    pub fn now(&self) -> &Point {
+    pub fn now(&self) -> &Position {
         &self.now
     }
 
-    pub fn origin(&self) -> Option<&Point> {
+    pub fn origin(&self) -> Option<&Position> {
         self.origin.as_ref()
     }
 
@@ -61,10 +61,10 @@ impl History {
         (self.now.id, self.origin, self.backlog) = (self.new_id(), None, None);
     }
 
-    /// For a full sync. A primary that names no point starts a history that only we know.
-    pub fn restart_at(&mut self, point: Option<Point>) {
+    /// For a full sync. A primary that names no position starts a history that only we know.
+    pub fn restart_at(&mut self, position: Option<Position>) {
         self.forget();
-        point.into_iter().for_each(|point| self.now = point);
+        position.into_iter().for_each(|position| self.now = position);
         self.start_recording();
     }
 
@@ -81,10 +81,10 @@ impl History {
         }
     }
 
-    /// Whether the backlog leads from `point` to the present.
-    pub fn continues(&self, point: &Point) -> bool {
-        let precedes = |end: &Point| point.id == end.id && point.offset <= end.offset;
-        self.held().is_some_and(|held| held.start <= point.offset)
+    /// Whether the backlog leads from `position` to the present.
+    pub fn continues(&self, position: &Position) -> bool {
+        let precedes = |end: &Position| position.id == end.id && position.offset <= end.offset;
+        self.held().is_some_and(|held| held.start <= position.offset)
             && (precedes(&self.now) || self.origin.as_ref().is_some_and(precedes))
     }
 
@@ -111,16 +111,16 @@ mod tests {
     fn only_a_shared_past_is_continued() {
         let mut history = History::new(fastrand::Rng::with_seed(1));
         assert!(!history.continues(&history.now().clone()));
-        let old = |offset| Point { id: "old".into(), offset };
+        let old = |offset| Position { id: "old".into(), offset };
         history.restart_at(Some(old(100)));
         history.append(&[0; 10]);
         history.branch(None);
         history.append(&[0; 10]);
-        let new = Point { id: history.now().id.clone(), offset: 120 };
+        let new = Position { id: history.now().id.clone(), offset: 120 };
         let answers = [99, 100, 110, 111].map(|offset| history.continues(&old(offset)));
         assert_eq!(answers, [false, true, true, false]);
         assert!(history.continues(&new));
-        assert!(!history.continues(&Point { offset: 121, ..new.clone() }));
+        assert!(!history.continues(&Position { offset: 121, ..new.clone() }));
         history.forget();
         history.start_recording();
         assert!(!history.continues(&new));

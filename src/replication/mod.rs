@@ -1,21 +1,196 @@
-//! Redis's replication protocol, from both ends. It knows nothing of sockets or of commands.
+//! This server's place in replication: its history, its primary and its replicas.
 //!
-//! A dataset is a point in a [`History`]: an id, and how many bytes of that history's stream of
-//! writes have been applied. Two servers at the same point hold the same data.
+//! A dataset is a [`Position`] in a history: an id, and how many bytes of that history's stream of
+//! writes have been applied. Two servers at the same position hold the same data.
+//!
+//! A primary's history is its propagated writes. A replica's is the bytes that it has applied.
+//! Nothing here saves, loads or runs a command.
 
 mod backlog;
-mod call;
-mod dump_reader;
-mod handshake;
 mod history;
-mod link;
+mod primary;
 mod replica;
-mod transfer;
+mod report;
 
-pub use call::{Call, CallError, Progress};
-pub use dump_reader::DumpReader;
-pub use handshake::Answer;
-pub use history::{History, Point};
-pub use link::{Link, LinkState};
-pub use replica::{Introduction, Replica, Stage};
-pub use transfer::IncomingDump;
+use ahash::HashMap;
+
+pub use history::Position;
+pub use replica::{Answer, SyncAttempt, SyncError};
+
+use crate::clients::{ClientId, Clients, Modes};
+use crate::clock::Now;
+use crate::commands::{CommandError, CommandResult};
+use crate::config::Config;
+use crate::logging;
+use crate::propagation::{Propagation, Reader};
+use crate::resp::Reply;
+use crate::store::{Restraints, Store};
+use history::History;
+use primary::{Introduction, Replica};
+use replica::Link;
+
+/// How often each end shows the other that it is alive, when there is nothing else to say.
+const HEARTBEAT_MILLIS: u64 = 1000;
+
+/// All that it may use beyond its own state.
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub now: Now,
+    pub clients: &'a mut Clients,
+    pub store: &'a mut Store,
+    pub stream: &'a mut Propagation,
+}
+
+/// The same, to read only.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub config: &'a Config,
+    pub now: Now,
+    pub clients: &'a Clients,
+    pub store: &'a Store,
+    pub stream: &'a Propagation,
+}
+
+pub struct Replication {
+    history: History,
+    replicas: Vec<(ClientId, Replica)>,
+    introductions: HashMap<ClientId, Introduction>,
+    /// Clients in WAIT, and how many replicas each waits for.
+    waits: Vec<(ClientId, usize)>,
+    wants_acknowledgements: bool,
+    /// For replicas, once the transaction or script that published them has ended.
+    messages: Reply,
+    /// Only a replica has one.
+    link: Option<Link<ClientId>>,
+    /// What the primary has sent of a transaction that has yet to run.
+    unapplied: Reply,
+    /// The store's count of changes, had only the primary made any. If a replica's differs, clients
+    /// have written to it, and its data is not quite its history's.
+    obeyed_changes: u64,
+    last_heartbeat_ms: u64,
+    last_ping_ms: u64,
+    last_replica_ms: u64,
+}
+
+impl Replication {
+    pub fn new(random: fastrand::Rng) -> Self {
+        Self {
+            history: History::new(random),
+            replicas: Vec::new(),
+            introductions: HashMap::default(),
+            waits: Vec::new(),
+            wants_acknowledgements: false,
+            messages: Reply::default(),
+            link: None,
+            unapplied: Reply::default(),
+            obeyed_changes: 0,
+            last_heartbeat_ms: 0,
+            last_ping_ms: 0,
+            last_replica_ms: 0,
+        }
+    }
+
+    pub fn backlog_bytes(&self) -> usize {
+        self.history.heap_bytes()
+    }
+
+    /// Takes the role that `replicaof` asks for. Returns whether it has begun to follow a primary.
+    pub fn take_configured_role(&mut self, cx: &mut Context<'_>) -> bool {
+        let old = self.link.as_ref();
+        if old.map(|link| &link.primary) == cx.config.replicaof.as_ref() {
+            return false;
+        }
+        let database = old.map_or(0, |link| link.database);
+        self.record_writes(cx.stream);
+        self.hang_up_on_primary(cx.clients);
+        self.drop_replicas(cx.clients);
+        if self.link.is_none() {
+            self.obeyed_changes = cx.store.changes.count;
+        }
+        self.link = cx.config.replicaof.clone().map(|primary| Link::new(primary, database));
+        cx.store.restrain(Restraints::REPLICA, self.link.is_some());
+        logging::set_replica(self.link.is_some());
+        if let Some(link) = &self.link {
+            tracing::info!("Now a replica of {}.", link.primary);
+        } else {
+            tracing::info!("Now a primary.");
+            if cx.store.changes.count != self.obeyed_changes {
+                self.history.forget();
+            }
+            self.history.branch(None);
+            self.last_replica_ms = cx.now.steady_ms();
+        }
+        self.update_reading(cx);
+        self.link.is_some()
+    }
+
+    /// Call when the data changes in a way that the stream does not tell.
+    pub fn forget_history(&mut self, cx: &mut Context<'_>) {
+        self.record_writes(cx.stream);
+        self.drop_replicas(cx.clients);
+        self.history.forget();
+        self.update_reading(cx);
+    }
+
+    /// Call when a client is going.
+    pub fn forget_client(&mut self, cx: &mut Context<'_>, id: ClientId) {
+        self.introductions.remove(&id);
+        self.waits.retain(|&(waiter, _)| waiter != id);
+        if cx.clients[id].modes.contains(Modes::REPLICA) {
+            tracing::info!("The replica {} has gone.", cx.clients[id].peer.address);
+            self.replicas.retain(|&(replica, _)| replica != id);
+        } else if self.primary_client() == Some(id) {
+            self.lose_primary(cx, "the connection was closed");
+        }
+    }
+
+    /// Upkeep, `hz` times a second.
+    pub fn tend(&mut self, cx: &mut Context<'_>) {
+        let now_ms = cx.now.steady_ms();
+        if now_ms >= self.last_heartbeat_ms + HEARTBEAT_MILLIS {
+            self.last_heartbeat_ms = now_ms;
+            self.tend_replicas(cx);
+            self.tend_link(cx);
+        }
+    }
+
+    /// Refuses writes on a replica, or on a primary that is short of replicas.
+    pub fn check_role_allows_writes(&self, view: View<'_>) -> CommandResult {
+        let (config, wanted) = (view.config, view.config.min_replicas_to_write);
+        match self.link {
+            Some(_) if config.replica_read_only && !view.store.is_obeying => {
+                Err(CommandError::ReadOnlyReplica)
+            }
+            None if config.min_replicas_max_lag > 0 && self.good_replicas(view) < wanted => {
+                Err(CommandError::TooFewReplicas)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether propagated writes go to the backlog.
+    fn is_recording_writes(&self) -> bool {
+        self.history.is_recording() && self.link.is_none()
+    }
+
+    /// Call when that may have changed.
+    fn update_reading(&self, cx: &mut Context<'_>) {
+        if self.is_recording_writes() {
+            cx.stream.open(Reader::Backlog, &mut cx.store.changes);
+        } else {
+            cx.stream.close(Reader::Backlog);
+        }
+    }
+
+    /// Copies to the backlog the propagated writes that it does not have yet.
+    fn record_writes(&mut self, stream: &mut Propagation) {
+        self.history.append(stream.unread(Reader::Backlog));
+        stream.mark_read(Reader::Backlog);
+    }
+
+    /// How long the history is, with the writes that have yet to reach the backlog.
+    #[inline]
+    pub fn offset(&self, stream: &Propagation) -> u64 {
+        self.history.now().offset + stream.unread(Reader::Backlog).len() as u64
+    }
+}

@@ -16,7 +16,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 use super::ServerError;
 use super::connection::Connection;
 use super::listener::Listeners;
-use super::primary::Caller;
+use super::primary::Connector;
 use super::resident::ResidentBound;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
 use super::wakeups::Wakeups;
@@ -50,7 +50,7 @@ pub(super) struct EventLoop {
     engine: Engine,
     workers: Option<Workers>,
     sockets: Rc<Sockets>,
-    caller: Caller,
+    connector: Connector,
     /// False from a failure to accept, such as for want of descriptors, until the next tick.
     is_accepting: bool,
     /// To be read from in the next round.
@@ -79,7 +79,7 @@ impl EventLoop {
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
         engine.start_persistence(waker.clone())?;
-        let caller = Caller::new(waker.clone());
+        let connector = Connector::new(waker.clone());
         let sockets = Rc::new(Sockets::new(listeners, Wakeups::new(waker)));
         // The engine is never dropped, and must not keep the listeners from being.
         let shared = Rc::downgrade(&sockets);
@@ -92,7 +92,7 @@ impl EventLoop {
             engine,
             workers,
             sockets,
-            caller,
+            connector,
             is_accepting: true,
             ready: Vec::new(),
             touched: Vec::new(),
@@ -140,7 +140,7 @@ impl EventLoop {
             self.is_accepting = true;
             self.engine.tick();
         }
-        if let Some((id, stream)) = self.caller.poll(&mut self.engine) {
+        if let Some((id, stream)) = self.connector.poll(&mut self.engine) {
             self.sockets.attach(id, stream);
             self.ready.push(id);
         }
@@ -233,7 +233,7 @@ impl EventLoop {
 
     fn send_replies(&mut self) {
         let mut touched = std::mem::take(&mut self.touched);
-        self.engine.take_touched(&mut touched);
+        self.engine.commit_writes(&mut touched);
         for id in touched.drain(..) {
             if self.sockets.send(&mut self.engine, id, Connection::send) {
                 self.ready.push(id);

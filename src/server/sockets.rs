@@ -93,7 +93,7 @@ impl Sockets {
             self.receive(engine, &[id], Connection::read_now);
         }
         let mut touched = Vec::new();
-        engine.take_touched(&mut touched);
+        engine.commit_writes(&mut touched);
         for id in touched {
             if id != caller {
                 self.send(engine, id, Connection::send_now);

@@ -235,7 +235,7 @@ impl World {
     fn settle(&mut self) {
         self.queued.extend(self.engine.take_jobs());
         let mut touched = Vec::new();
-        self.engine.take_touched(&mut touched);
+        self.engine.commit_writes(&mut touched);
         for id in touched {
             let connection =
                 self.connections.iter_mut().find(|connection| connection.id == id).unwrap();

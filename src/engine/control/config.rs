@@ -37,7 +37,7 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
         engine.config.enable_protected_configs.allows(engine.clients[id].peer.is_local);
     let changed = engine.config.with_changes(&pairs, may_set_protected);
     let changed = changed.map_err(|error| CommandError::ConfigSet(error.into()))?;
-    engine.with_durability(|it, cx| it.prepare_for(cx, &changed))?;
+    engine.with_persistence(|it, cx| it.prepare_for(cx, &changed))?;
     if changed.dir != engine.config.dir {
         std::env::set_current_dir(&changed.dir)
             .map_err(|error| CommandError::ConfigNotApplied("dir", error.to_string().into()))?;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Handler;
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult};
-use crate::durability::Durability;
 use crate::engine::{ClientId, Engine};
+use crate::persistence::Persistence;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Deletes every key in the database.
@@ -24,7 +24,7 @@ fn flushdb(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRes
 
 fn flushall(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     flush(engine, id, args, 0..engine.config.databases)?;
-    engine.with_durability(Durability::save_after_flushing_all);
+    engine.with_persistence(Persistence::save_after_flushing_all);
     Ok(())
 }
 

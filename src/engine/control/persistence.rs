@@ -4,9 +4,9 @@ use super::Handler;
 use crate::admin::debug::require_enabled;
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult};
-use crate::durability::{self, Durability, FinalSave, PersistenceError};
 use crate::engine::stopping::Shutdown;
 use crate::engine::{ClientId, Engine};
+use crate::persistence::{self, FinalSave, Persistence, PersistenceError};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Writes the dump while every client waits.
@@ -26,10 +26,10 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 };
 
 fn save(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
-    if engine.durability.is_saving() {
+    if engine.persistence.is_saving() {
         return Err(CommandError::AlreadySaving);
     }
-    engine.with_durability(Durability::save)?;
+    engine.with_persistence(Persistence::save)?;
     engine.clients[id].reply.ok();
     Ok(())
 }
@@ -37,28 +37,28 @@ fn save(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
 fn bgsave(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     let may_wait = args.take("schedule") || !engine.effects.may_block;
     args.finish()?;
-    if engine.durability.is_saving() {
+    if engine.persistence.is_saving() {
         return Err(CommandError::AlreadySaving);
     }
-    if engine.durability.is_rewriting() && !may_wait {
+    if engine.persistence.is_rewriting() && !may_wait {
         return Err(CommandError::SaveDuringRewrite);
     }
-    let state = start_or_schedule(engine, Durability::save_in_background)?;
+    let state = start_or_schedule(engine, Persistence::save_in_background)?;
     engine.clients[id].reply.status(format_args!("Background saving {state}"));
     Ok(())
 }
 
 fn lastsave(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
-    let seconds = engine.durability.last_save_unix_seconds();
+    let seconds = engine.persistence.last_save_unix_seconds();
     engine.clients[id].reply.integer(seconds);
     Ok(())
 }
 
 fn bgrewriteaof(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
-    if engine.durability.is_rewriting() {
+    if engine.persistence.is_rewriting() {
         return Err(CommandError::AlreadyRewriting);
     }
-    let state = start_or_schedule(engine, Durability::rewrite_in_background)?;
+    let state = start_or_schedule(engine, Persistence::rewrite_in_background)?;
     engine.clients[id].reply.status(format_args!("Background append only file rewriting {state}"));
     Ok(())
 }
@@ -67,13 +67,13 @@ fn bgrewriteaof(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandR
 fn start_or_schedule(
     engine: &mut Engine,
     start: fn(
-        &mut Durability,
-        &mut durability::Context<'_>,
+        &mut Persistence,
+        &mut persistence::Context<'_>,
         bool,
     ) -> Result<bool, PersistenceError>,
 ) -> Result<&'static str, PersistenceError> {
     let may_start = engine.effects.may_block;
-    Ok(if engine.with_durability(|it, cx| start(it, cx, may_start))? {
+    Ok(if engine.with_persistence(|it, cx| start(it, cx, may_start))? {
         "started"
     } else {
         "scheduled"
@@ -111,5 +111,5 @@ fn reload(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResu
 
 fn loadaof(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     require_enabled(&engine.config, &engine.clients[id])?;
-    engine.reload(id, |it, cx| it.reload_log(cx, id))
+    engine.reload(id, |it, cx| it.reload_aof(cx, id))
 }

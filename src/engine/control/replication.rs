@@ -6,7 +6,7 @@ use crate::commands::{Args, Block, Command, CommandError, CommandResult, Keyword
 use crate::config::{Endpoint, parse_host};
 use crate::engine::{ClientId, Engine};
 use crate::number::parse_integer;
-use crate::replication::Point;
+use crate::replication::Position;
 use crate::resp::Reply;
 use crate::values::Kind;
 
@@ -37,7 +37,7 @@ fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandR
     let primary = Endpoint::parse(args.bytes()?, args.bytes()?);
     let primary = primary.map_err(CommandError::InvalidEndpoint)?;
     let is_same = primary.is_some() && primary == engine.config.replicaof;
-    if is_same && !engine.topology.restart_stopped_link() {
+    if is_same && !engine.replication.restart_stopped_link() {
         engine.clients[id].reply.status("OK Already connected to specified master");
         return Ok(());
     }
@@ -53,38 +53,38 @@ fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandR
 fn psync(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     let (history, wanted) = (args.bytes()?, args.integer()?);
     args.finish()?;
-    let point = (wanted > 0 && history != b"?").then(|| Point {
+    let position = (wanted > 0 && history != b"?").then(|| Position {
         id: CommandError::quote(history).into(),
         offset: wanted.cast_unsigned() - 1,
     });
-    sync(engine, id, true, point)
+    sync(engine, id, true, position)
 }
 
 fn sync(
     engine: &mut Engine,
     id: ClientId,
     knows_offsets: bool,
-    point: Option<Point>,
+    position: Option<Position>,
 ) -> CommandResult {
-    if engine.store.is_replica() && !engine.topology.is_in_step(&engine.store) {
+    if engine.store.is_replica() && !engine.replication.is_in_step(&engine.store) {
         return Err(CommandError::NoPrimaryLink);
     }
     engine.leave_modes(id);
     let continues =
-        engine.with_topology(|it, cx| it.add_replica(cx, id, knows_offsets, point.as_ref()));
+        engine.with_replication(|it, cx| it.add_replica(cx, id, knows_offsets, position.as_ref()));
     let stats = &mut engine.metrics.stats;
     if continues {
         stats.partial_syncs += 1;
     } else {
         stats.full_syncs += 1;
-        stats.refused_partial_syncs += u64::from(point.is_some());
+        stats.refused_partial_syncs += u64::from(position.is_some());
     }
     Ok(())
 }
 
 fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     for (option, value) in args.pairs().map_err(|_| CommandError::Syntax)? {
-        let introduction = engine.topology.introduction(id);
+        let introduction = engine.replication.introduction(id);
         match Keyword::new(option).as_bytes() {
             b"listening-port" => {
                 let port = parse_integer(value).and_then(|port| port.try_into().ok());
@@ -106,7 +106,7 @@ fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
 
 fn role(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     let mut role = Reply::default();
-    engine.topology.write_role(engine.topology_view(), &mut role);
+    engine.replication.write_role(engine.replication_view(), &mut role);
     engine.clients[id].reply.raw(role.unsent());
     Ok(())
 }
@@ -117,12 +117,12 @@ fn wait(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult
     }
     let (replicas, timeout) = (args.integer()?, args.timeout_in_millis()?);
     let wanted = replicas.try_into().unwrap_or(0);
-    let count = engine.topology.replicas_with_writes_of(engine.topology_view(), id);
+    let count = engine.replication.replicas_with_writes_of(engine.replication_view(), id);
     if count >= wanted || !engine.effects.may_block {
         engine.clients[id].reply.count(count);
     } else {
         engine.effects.block = Some(Block::new([], Kind::List, timeout));
-        engine.topology.begin_wait(id, wanted);
+        engine.replication.begin_wait(id, wanted);
     }
     Ok(())
 }

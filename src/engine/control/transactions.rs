@@ -53,7 +53,7 @@ fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     for (row, request) in transaction.commands() {
         engine.call(id, row, request);
         // What a primary sent after a command that failed here assumed that it had not.
-        if engine.store.is_obeying && engine.topology.has_stopped_following() {
+        if engine.store.is_obeying && engine.replication.has_stopped_following() {
             break;
         }
     }

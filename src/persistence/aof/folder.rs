@@ -10,10 +10,10 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::files::{self, FileError};
-use super::loader::{Part, Role};
 use super::manifest::{Listed, Manifest, ManifestError};
 use crate::config::Config;
+use crate::persistence::files::{self, FileError};
+use crate::persistence::load::{Part, Role};
 
 const BASE: &str = "base.rdb";
 const INCREMENT: &str = "incr.aof";
@@ -22,7 +22,7 @@ const MANIFEST: &str = "manifest";
 const UNFINISHED: &str = "unfinished";
 
 #[derive(Debug, thiserror::Error)]
-pub enum FolderError {
+pub enum AofFolderError {
     #[error(transparent)]
     File(#[from] FileError),
     #[error("another server is using {0:?}; give each its own dir or appenddirname")]
@@ -36,7 +36,7 @@ pub enum FolderError {
 /// The files that a rewrite in progress will list when its base is complete.
 pub struct Rewrite(Manifest);
 
-pub struct Folder {
+pub struct AofFolder {
     path: PathBuf,
     /// `appendfilename`.
     stem: OsString,
@@ -45,15 +45,15 @@ pub struct Folder {
     _locked: File,
 }
 
-impl Folder {
+impl AofFolder {
     /// Creates it if need be.
-    pub fn open(config: &Config) -> Result<Self, FolderError> {
+    pub fn open(config: &Config) -> Result<Self, AofFolderError> {
         let path = config.dir.join(&config.appenddirname);
         let locked = create_folder(&path).and_then(|()| File::open(&path));
         let locked = locked.map_err(FileError::of("open", &path))?;
         match locked.try_lock() {
             Ok(()) => files::remove_stale_temporaries(&path),
-            Err(TryLockError::WouldBlock) => return Err(FolderError::InUse(path)),
+            Err(TryLockError::WouldBlock) => return Err(AofFolderError::InUse(path)),
             Err(TryLockError::Error(cause)) => {
                 return Err(FileError::of("lock", &path)(cause).into());
             }
@@ -63,8 +63,8 @@ impl Folder {
         let path = folder.path_of(MANIFEST);
         match fs::read(&path) {
             Ok(text) => {
-                folder.manifest =
-                    Manifest::parse(&text).map_err(|fault| FolderError::Manifest(path, fault))?;
+                folder.manifest = Manifest::parse(&text)
+                    .map_err(|fault| AofFolderError::Manifest(path, fault))?;
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => folder.mark_unfinished()?,
             Err(error) => return Err(FileError::of("read", &path)(error).into()),
@@ -74,7 +74,7 @@ impl Folder {
 
     /// The files to load, in order. There are none before the first rewrite.
     pub fn parts(&self) -> Vec<Part> {
-        let part = |file: &Listed| Part { path: self.path.join(&file.name), role: Role::Log };
+        let part = |file: &Listed| Part { path: self.path.join(&file.name), role: Role::Aof };
         self.manifest.files().map(part).collect()
     }
 
@@ -183,14 +183,14 @@ impl Folder {
         files::remove(names.iter().map(|name| self.path.join(name)).filter(|path| path.exists()));
     }
 
-    fn mark_unfinished(&self) -> Result<(), FolderError> {
+    fn mark_unfinished(&self) -> Result<(), AofFolderError> {
         let marker = self.path_of(UNFINISHED);
         if marker.exists() {
             self.remove_unlisted(self.numbered_files());
         } else if self.numbered_files().is_empty() {
             create(&marker)?;
         } else {
-            return Err(FolderError::NoManifest(self.path.clone()));
+            return Err(AofFolderError::NoManifest(self.path.clone()));
         }
         Ok(())
     }

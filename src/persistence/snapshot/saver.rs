@@ -17,8 +17,8 @@ use rustix::fs::Advice;
 use tempfile::NamedTempFile;
 
 use super::authorship::Author;
-use super::files::{self, FileError};
 use crate::alloc;
+use crate::persistence::files::{self, FileError};
 use crate::rdb::{ValueRef, Writer, WriterOptions};
 use crate::store::{Batch, DatabaseSize, SavedKey, Store};
 use crate::vm::Disk;

@@ -1,19 +1,31 @@
 //! The append-only file as a reader of the stream of writes.
 //!
-//! With `appendonly` on, the log is in one of three states. *Wanted*: there is no file yet, or
+//! With `appendonly` on, the AOF is in one of three states. *Wanted*: there is no file yet, or
 //! it cannot be trusted, and a rewrite is due. *Starting*: writes go to a file that the manifest
 //! will list when that rewrite is complete. *Up to date*: the listed files hold everything.
+
+mod folder;
+mod manifest;
+mod reader;
+mod supersession;
+mod writer;
 
 use std::fs::File;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+pub use folder::{AofFolderError, Rewrite};
+pub use reader::{CommandFault, CommandReader};
+pub use supersession::FoundAof;
+pub use writer::AofError;
+
 use super::error::PersistenceError;
 use crate::config::{AppendFsync, Config};
 use crate::metrics::Fields;
-use crate::persistence::{Folder, FolderError, FoundLog, Log, LogError, Rewrite};
 use crate::propagation::{Propagation, Reader};
 use crate::store::Changes;
+use folder::AofFolder;
+use writer::AofWriter;
 
 const SYNC_EVERY_MILLIS: u64 = 1000;
 const MOST_UNWRITTEN_BYTES: usize = 16 << 20;
@@ -22,16 +34,16 @@ const MOST_UNWRITTEN_BYTES: usize = 16 << 20;
 #[derive(Clone, Copy)]
 pub(super) struct Policy {
     pub fsync: AppendFsync,
-    /// A primary's writes cannot be refused, so a replica's log that cannot keep up starts afresh.
+    /// A primary's writes cannot be refused, so a replica's AOF that cannot keep up starts afresh.
     pub is_replica: bool,
 }
 
 #[derive(Default)]
-pub(super) struct AppendOnly {
+pub(super) struct Aof {
     /// Held while `appendonly` is on, and during a rewrite.
-    folder: Option<Folder>,
-    /// There is one exactly while the stream is open for [`Reader::Log`].
-    log: Option<Log>,
+    folder: Option<AofFolder>,
+    /// There is one exactly while the stream is open for [`Reader::Aof`].
+    writer: Option<AofWriter>,
     is_up_to_date: bool,
     /// This server has loaded or written the listed files. Any others may hold what it has never
     /// seen, so it does not delete them.
@@ -39,18 +51,18 @@ pub(super) struct AppendOnly {
     /// Logging has stopped since the last rewrite began, so no file leads on from its base.
     has_gap: bool,
     /// While there is one, writes are refused.
-    failure: Option<LogError>,
+    failure: Option<AofError>,
     has_false_replies: bool,
     last_sync_ms: u64,
-    /// The size of all files after the last rewrite or load, and that less the log's own count.
+    /// The size of all files after the last rewrite or load, and that less the AOF's own count.
     base_bytes: u64,
     earlier_bytes: u64,
 }
 
-impl AppendOnly {
+impl Aof {
     /// Opens the folder, unless it is held already.
-    pub fn folder(&mut self, config: &Config) -> Result<&mut Folder, FolderError> {
-        let folder = self.folder.take().map_or_else(|| Folder::open(config), Ok)?;
+    pub fn folder(&mut self, config: &Config) -> Result<&mut AofFolder, AofFolderError> {
+        let folder = self.folder.take().map_or_else(|| AofFolder::open(config), Ok)?;
         Ok(self.folder.insert(folder))
     }
 
@@ -67,7 +79,7 @@ impl AppendOnly {
     }
 
     pub fn is_open(&self) -> bool {
-        self.log.is_some()
+        self.writer.is_some()
     }
 
     pub fn is_wanted(&self, config: &Config) -> bool {
@@ -83,7 +95,7 @@ impl AppendOnly {
     }
 
     #[inline]
-    pub fn failure(&self) -> Option<&LogError> {
+    pub fn failure(&self) -> Option<&AofError> {
         self.failure.as_ref()
     }
 
@@ -97,7 +109,7 @@ impl AppendOnly {
     }
 
     pub fn unwritten_bytes(&self) -> usize {
-        self.log.as_ref().map_or(0, Log::backlog_bytes)
+        self.writer.as_ref().map_or(0, AofWriter::backlog_bytes)
     }
 
     pub fn needs_rewrite(&self, config: &Config) -> bool {
@@ -114,19 +126,22 @@ impl AppendOnly {
     pub fn report(&self, stream: &Propagation, out: &mut Fields) {
         out.add("aof_current_size", self.current_bytes());
         out.add("aof_base_size", self.base_bytes);
-        out.add("aof_buffer_length", stream.unread(Reader::Log).len() + self.unwritten_bytes());
-        out.add("aof_pending_bio_fsync", self.log.as_ref().map_or(0, Log::syncs_in_flight));
+        out.add("aof_buffer_length", stream.unread(Reader::Aof).len() + self.unwritten_bytes());
+        out.add(
+            "aof_pending_bio_fsync",
+            self.writer.as_ref().map_or(0, AofWriter::syncs_in_flight),
+        );
     }
 
     /// Writes what is new in the stream, after whatever a failed write left over.
     pub fn write(&mut self, stream: &mut Propagation, policy: Policy) {
-        let Some(log) = &mut self.log else { return };
-        let mut outcome = log.append(stream.unread(Reader::Log));
-        stream.mark_read(Reader::Log);
+        let Some(writer) = &mut self.writer else { return };
+        let mut outcome = writer.append(stream.unread(Reader::Aof));
+        stream.mark_read(Reader::Aof);
         if policy.fsync == AppendFsync::Always {
-            outcome = outcome.and_then(|()| log.sync());
+            outcome = outcome.and_then(|()| writer.sync());
         }
-        let is_hopeless = policy.is_replica && log.backlog_bytes() > MOST_UNWRITTEN_BYTES;
+        let is_hopeless = policy.is_replica && writer.backlog_bytes() > MOST_UNWRITTEN_BYTES;
         match outcome {
             Err(error) => {
                 self.has_false_replies |= self.failure.is_none();
@@ -145,7 +160,7 @@ impl AppendOnly {
     /// Writes, and waits for the disk.
     pub fn sync(&mut self, stream: &mut Propagation, policy: Policy) {
         self.write(stream, policy);
-        if let Some(Err(error)) = self.log.as_mut().map(Log::sync) {
+        if let Some(Err(error)) = self.writer.as_mut().map(AofWriter::sync) {
             self.note_failure(stream, error);
         }
     }
@@ -155,15 +170,15 @@ impl AppendOnly {
         if self.failure.is_some() {
             self.write(stream, policy);
         }
-        let Some(log) = &mut self.log else { return };
-        if let Err(error) = log.check_syncs() {
+        let Some(writer) = &mut self.writer else { return };
+        if let Err(error) = writer.check_syncs() {
             self.note_failure(stream, error);
         } else if policy.fsync != AppendFsync::No
-            && log.syncs_in_flight() == 0
+            && writer.syncs_in_flight() == 0
             && now_ms >= self.last_sync_ms + SYNC_EVERY_MILLIS
         {
             self.last_sync_ms = now_ms;
-            log.sync_in_background();
+            writer.sync_in_background();
         }
     }
 
@@ -181,8 +196,8 @@ impl AppendOnly {
 
     /// Stops logging. While `appendonly` is on, a rewrite will start it afresh.
     pub fn close(&mut self, stream: &mut Propagation) {
-        (self.log, self.is_up_to_date, self.has_gap) = (None, false, true);
-        stream.close(Reader::Log);
+        (self.writer, self.is_up_to_date, self.has_gap) = (None, false, true);
+        stream.close(Reader::Aof);
     }
 
     /// Sends later writes to a new file, and returns where the base that they follow must go.
@@ -196,7 +211,7 @@ impl AppendOnly {
         if let Some(failure) = &self.failure {
             // Its backlog needs less room than a rewrite, and belongs before the new base.
             if self.is_up_to_date {
-                return Err(PersistenceError::LogFailing(failure.to_string()));
+                return Err(PersistenceError::AofFailing(failure.to_string()));
             }
             self.close(stream);
         }
@@ -237,16 +252,16 @@ impl AppendOnly {
     }
 
     fn current_bytes(&self) -> u64 {
-        self.earlier_bytes + self.log.as_ref().map_or(0, Log::appended_bytes)
+        self.earlier_bytes + self.writer.as_ref().map_or(0, AofWriter::appended_bytes)
     }
 
     /// Call when the listed files have come to hold everything.
     fn note_up_to_date(&mut self, config: &Config) -> Result<(), PersistenceError> {
-        let appended = self.log.as_ref().map_or(0, Log::appended_bytes);
-        self.base_bytes = self.folder.as_ref().map_or(0, Folder::listed_bytes);
+        let appended = self.writer.as_ref().map_or(0, AofWriter::appended_bytes);
+        self.base_bytes = self.folder.as_ref().map_or(0, AofFolder::listed_bytes);
         self.earlier_bytes = self.base_bytes.saturating_sub(appended);
-        let mark = if self.is_open() { FoundLog::take_up } else { FoundLog::give_up };
-        FoundLog::find(config).map_or(Ok(()), mark)?;
+        let mark = if self.is_open() { FoundAof::take_up } else { FoundAof::give_up };
+        FoundAof::find(config).map_or(Ok(()), mark)?;
         self.is_up_to_date = self.is_open();
         Ok(())
     }
@@ -256,21 +271,21 @@ impl AppendOnly {
         file: File,
         stream: &mut Propagation,
         changes: &mut Changes,
-    ) -> Result<(), LogError> {
+    ) -> Result<(), AofError> {
         self.earlier_bytes = self.current_bytes();
-        match &mut self.log {
-            Some(log) => log.switch_to(file),
-            None => self.log = Some(Log::new(file)?),
+        match &mut self.writer {
+            Some(writer) => writer.switch_to(file),
+            None => self.writer = Some(AofWriter::new(file)?),
         }
-        stream.open(Reader::Log, changes);
+        stream.open(Reader::Aof, changes);
         Ok(())
     }
 
-    fn note_failure(&mut self, stream: &mut Propagation, error: LogError) {
+    fn note_failure(&mut self, stream: &mut Propagation, error: AofError) {
         if self.failure.is_none() {
             tracing::warn!("Refusing writes until this is over: {error}");
         }
-        if matches!(error, LogError::Sync(_)) {
+        if matches!(error, AofError::Sync(_)) {
             self.close(stream);
         }
         self.failure = Some(error);

@@ -1,7 +1,7 @@
 //! INFO's persistence section.
 
-use super::Durability;
-use super::record::{Record, seconds_since};
+use super::Persistence;
+use super::snapshot::{Attempts, seconds_since};
 use crate::clock::Now;
 use crate::config::Config;
 use crate::metrics::Fields;
@@ -12,7 +12,7 @@ fn status(has_failed: bool) -> &'static str {
     if has_failed { "err" } else { "ok" }
 }
 
-impl Durability {
+impl Persistence {
     pub fn report(
         &self,
         config: &Config,
@@ -22,7 +22,7 @@ impl Durability {
         out: &mut Fields,
     ) {
         let (dumps, rewrites, job) = (&self.dumps, &self.rewrites, self.job.as_ref());
-        let last_seconds = |record: &Record| record.last_seconds.map_or(-1, u64::cast_signed);
+        let last_seconds = |record: &Attempts| record.last_seconds.map_or(-1, u64::cast_signed);
         let current_seconds = |is_running| {
             job.filter(|_| is_running).map_or(-1, |job| seconds_since(job.started, now) as i64)
         };
@@ -45,16 +45,16 @@ impl Durability {
         out.add("aof_rewrite_in_progress", u8::from(self.is_rewriting()));
         out.add(
             "aof_rewrite_scheduled",
-            u8::from(rewrites.is_scheduled || self.log.is_wanted(config)),
+            u8::from(rewrites.is_scheduled || self.aof.is_wanted(config)),
         );
         out.add("aof_last_rewrite_time_sec", last_seconds(rewrites));
         out.add("aof_current_rewrite_time_sec", current_seconds(self.is_rewriting()));
         out.add("aof_last_bgrewrite_status", status(rewrites.has_failed));
         out.add("aof_rewrites", rewrites.completed);
         out.add("aof_rewrites_consecutive_failures", rewrites.failures_in_a_row);
-        out.add("aof_last_write_status", status(self.log.failure().is_some()));
+        out.add("aof_last_write_status", status(self.aof.failure().is_some()));
         if config.appendonly {
-            self.log.report(stream, out);
+            self.aof.report(stream, out);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Puts what the loader has parsed into the store, a record at a time and no faster than it swaps.
 
+mod loader;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::task::Poll;
@@ -7,18 +9,20 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
-use super::record::seconds_since;
+pub use loader::{LoadFailure, LoadFault, Loader, Part, Role, is_empty_dump};
+
+use super::snapshot::seconds_since;
 use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::CommandError;
 use crate::metrics::Fields;
-use crate::persistence::{LoadFailure, LoadFault, Loader, Record};
 use crate::rdb::{KeyMetadata, LzfString, LzfStrings};
 use crate::resp::{OwnedRequest, Request};
 use crate::scripting::{Libraries, LoadLimits, OnConflict};
 use crate::store::{Admission, Store};
 use crate::vm::Vm;
 use crate::words::Quoted;
+use loader::Record;
 
 /// A library from a file or a primary loaded once, and must not fail now because the machine is
 /// slower or `lua-max-memory` is lower.
@@ -34,11 +38,21 @@ const PROGRESS_EVERY_MILLIS: u64 = 2000;
 pub enum Source {
     Dump,
     /// The files that the manifest lists.
-    Log,
+    Aof,
     /// The single append-only file of Redis 6 and earlier.
-    OldLog,
+    SingleFileAof,
     /// The dump of a full sync.
     Primary,
+}
+
+/// A primary's dump that has been received and checked.
+pub struct IncomingDump {
+    pub file: NamedTempFile,
+    /// It is on the disk, and is to replace the server's own dump.
+    pub is_synced: bool,
+    pub stream_database: usize,
+    /// The source of each function library, which only the caller can try out.
+    pub libraries: Vec<Vec<u8>>,
 }
 
 pub enum Step {
@@ -72,7 +86,7 @@ pub struct Loading {
     pub source: Source,
     /// The client whose DEBUG command this is.
     pub asker: Option<ClientId>,
-    /// The database that the log has selected.
+    /// The database that the AOF has selected.
     pub database: usize,
     /// The primary's dump, if it is not to be kept.
     pub(super) temporary: Option<NamedTempFile>,
@@ -246,7 +260,7 @@ impl Loading {
         database: u64,
         metadata: KeyMetadata,
     ) -> Result<bool, String> {
-        // In a log, a later command may still find the key and extend its life.
+        // In an AOF, a later command may still find the key and extend its life.
         let has_passed = |deadline| self.source == Source::Dump && deadline < store.now.unix_ms();
         if metadata.expires_at_ms.is_some_and(has_passed) {
             self.tally.expired_keys += 1;

@@ -1,4 +1,4 @@
-//! Appends commands to the log's last file, and gets them onto the disk.
+//! Appends commands to the AOF's last file, and gets them onto the disk.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use super::files::{CACHED_BYTES, drop_cached, is_drop_due};
 use crate::alloc;
+use crate::persistence::files::{CACHED_BYTES, drop_cached, is_drop_due};
 
 #[derive(Debug, thiserror::Error)]
-pub enum LogError {
+pub enum AofError {
     /// What was not written is kept, so writing can be tried again.
     #[error("cannot write to the append-only file: {0}")]
     Write(io::Error),
@@ -25,7 +25,7 @@ enum Chore {
     DropCached(Arc<File>),
 }
 
-pub struct Log {
+pub struct AofWriter {
     file: Arc<File>,
     /// What a failed write left over.
     backlog: Vec<u8>,
@@ -38,8 +38,8 @@ pub struct Log {
     syncs_in_flight: usize,
 }
 
-impl Log {
-    pub fn new(file: File) -> Result<Self, LogError> {
+impl AofWriter {
+    pub fn new(file: File) -> Result<Self, AofError> {
         let ((chores, queue), (results, synced)) = (unbounded(), unbounded());
         let work = move || {
             for chore in queue {
@@ -52,7 +52,7 @@ impl Log {
                 }
             }
         };
-        alloc::spawn("sync", work).map_err(LogError::Sync)?;
+        alloc::spawn("sync", work).map_err(AofError::Sync)?;
         Ok(Self {
             file: Arc::new(file),
             backlog: Vec::new(),
@@ -77,7 +77,7 @@ impl Log {
     }
 
     /// Writes any backlog, then `commands`.
-    pub fn append(&mut self, commands: &[u8]) -> Result<(), LogError> {
+    pub fn append(&mut self, commands: &[u8]) -> Result<(), AofError> {
         let mut backlog = std::mem::take(&mut self.backlog);
         let mut rest = commands;
         if !backlog.is_empty() {
@@ -93,17 +93,17 @@ impl Log {
             self.appended_bytes = before;
         }
         self.backlog = rest[(self.appended_bytes - before) as usize..].to_vec();
-        Err(LogError::Write(error))
+        Err(AofError::Write(error))
     }
 
     /// Waits until all that has been written is on the disk.
-    pub fn sync(&mut self) -> Result<(), LogError> {
+    pub fn sync(&mut self) -> Result<(), AofError> {
         while self.syncs_in_flight > 0 {
             self.syncs_in_flight -= 1;
-            self.synced.recv().map_err(io::Error::other).flatten().map_err(LogError::Sync)?;
+            self.synced.recv().map_err(io::Error::other).flatten().map_err(AofError::Sync)?;
         }
         if std::mem::take(&mut self.has_unsynced) {
-            self.file.sync_data().map_err(LogError::Sync)?;
+            self.file.sync_data().map_err(AofError::Sync)?;
         }
         Ok(())
     }
@@ -116,10 +116,10 @@ impl Log {
     }
 
     /// Takes the results of syncs in the background.
-    pub fn check_syncs(&mut self) -> Result<(), LogError> {
+    pub fn check_syncs(&mut self) -> Result<(), AofError> {
         self.synced.try_iter().try_for_each(|outcome| {
             self.syncs_in_flight -= 1;
-            outcome.map_err(LogError::Sync)
+            outcome.map_err(AofError::Sync)
         })
     }
 
@@ -130,7 +130,7 @@ impl Log {
 }
 
 /// Counts what is written, so that a write that fails halfway is resumed at the right byte.
-impl Write for Log {
+impl Write for AofWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = (&*self.file).write(bytes)?;
         if is_drop_due(self.appended_bytes, count) {

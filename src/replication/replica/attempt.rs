@@ -6,16 +6,16 @@ use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use super::Point;
 use crate::config::Endpoint;
-use crate::persistence::LoadFault;
+use crate::persistence::{LoadFault, PersistenceError};
+use crate::replication::Position;
 use crate::values::Limits;
 use crate::words::Quoted;
 
 const LONGEST_LINE: u64 = 1024;
 
 #[derive(Debug, thiserror::Error)]
-pub enum CallError {
+pub enum SyncError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("the primary has closed the connection")]
@@ -26,9 +26,11 @@ pub enum CallError {
     Storage(io::Error),
     #[error("the primary's dump cannot be loaded: {0}")]
     Unloadable(#[from] LoadFault),
+    #[error(transparent)]
+    Persistence(#[from] PersistenceError),
 }
 
-/// What a call shows of itself while it runs.
+/// What an attempt shows of itself while it runs.
 #[derive(Default)]
 pub struct Progress {
     pub is_transferring: AtomicBool,
@@ -37,14 +39,14 @@ pub struct Progress {
     pub received_bytes: AtomicU64,
 }
 
-pub struct Call {
+pub struct SyncAttempt {
     pub primary: Endpoint,
     /// AUTH's arguments, if any.
     pub credentials: Vec<Vec<u8>>,
     pub own_host: Option<Vec<u8>>,
     pub own_port: u16,
     /// Where our data is, if it belongs to a history.
-    pub point: Option<Point>,
+    pub position: Option<Position>,
     /// The longest that the primary may be silent.
     pub timeout: Duration,
     /// The dump is received beside this file.
@@ -57,22 +59,22 @@ pub struct Call {
     pub progress: Weak<Progress>,
 }
 
-impl Call {
+impl SyncAttempt {
     pub fn is_abandoned(&self) -> bool {
         self.progress.strong_count() == 0
     }
 }
 
 /// Skips the empty lines by which a busy primary shows that it is alive.
-pub(super) fn read_line(wire: &mut impl BufRead) -> Result<Vec<u8>, CallError> {
+pub(super) fn read_line(wire: &mut impl BufRead) -> Result<Vec<u8>, SyncError> {
     loop {
         let mut line = Vec::new();
         wire.take(LONGEST_LINE).read_until(b'\n', &mut line)?;
         match (line.last(), line.trim_ascii_end()) {
             (Some(b'\n'), []) => {}
             (Some(b'\n'), text) => return Ok(text.into()),
-            _ if (line.len() as u64) < LONGEST_LINE => return Err(CallError::Closed),
-            _ => return Err(CallError::Refused { step: "the handshake", reply: line }),
+            _ if (line.len() as u64) < LONGEST_LINE => return Err(SyncError::Closed),
+            _ => return Err(SyncError::Refused { step: "the handshake", reply: line }),
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::{DumpReader, History, Point};
+use super::DumpReader;
+use crate::replication::{History, Position};
 use crate::resp::Reply;
 
 /// A replica's own buffer is filled up to here. The rest waits in the backlog or the dump.
@@ -78,12 +79,12 @@ impl Replica {
         }
     }
 
-    /// Call when a snapshot of the data at `point` begins.
-    pub fn await_dump(&mut self, point: &Point, out: &mut Reply) {
+    /// Call when a snapshot of the data at `position` begins.
+    pub fn await_dump(&mut self, position: &Position, out: &mut Reply) {
         self.stage = Stage::Saving;
-        self.next = (!self.introduction.wants_only_dump).then_some(point.offset);
+        self.next = (!self.introduction.wants_only_dump).then_some(position.offset);
         if self.knows_offsets {
-            out.status(format_args!("FULLRESYNC {} {}", point.id, point.offset));
+            out.status(format_args!("FULLRESYNC {} {}", position.id, position.offset));
         }
     }
 

@@ -1,7 +1,7 @@
-//! Tells whether the dump or the append-only file is the later, where the log has not been kept up.
+//! Tells whether the dump or the append-only file is the later, where the AOF has not been kept up.
 //!
-//! Times cannot: a clean shutdown writes the dump after a log that is as good, and copies and clocks
-//! change them. So a server that goes on without the log leaves a note with it, named for its dump:
+//! Times cannot: a clean shutdown writes the dump after an AOF that is as good, and copies and clocks
+//! change them. So a server that goes on without the AOF leaves a note with it, named for its dump:
 //!
 //! ```text
 //! log FINGERPRINT
@@ -9,7 +9,7 @@
 //! ```
 //!
 //! The note counts while the log has that fingerprint. Its second line is added *before* saving what
-//! the log lacks, and gives the dump about to be replaced. Any other dump is the later, so the rename
+//! the AOF lacks, and gives the dump about to be replaced. Any other dump is the later, so the rename
 //! that installs one also settles the order, and no crash can come between the two.
 
 use std::fs::{self, File, TryLockError};
@@ -20,15 +20,15 @@ use std::time::SystemTime;
 
 use sha1_smol::Sha1;
 
-use super::files::{self, FileError};
 use super::manifest::Manifest;
 use crate::config::Config;
+use crate::persistence::files::{self, FileError};
 
 /// The ends of a dump hold its time and its checksum.
 const SAMPLED_BYTES: u64 = 4096;
 
 /// An append-only file that is on the disk, whether or not this server keeps it.
-pub struct FoundLog {
+pub struct FoundAof {
     /// The folder, or the single file of Redis 6 and earlier.
     pub path: PathBuf,
     files: Vec<PathBuf>,
@@ -38,7 +38,7 @@ pub struct FoundLog {
     old_marker: PathBuf,
 }
 
-impl FoundLog {
+impl FoundAof {
     pub fn find(config: &Config) -> Option<Self> {
         let folder = config.dir.join(&config.appenddirname);
         let mut stem = folder.join(&config.appendfilename);
@@ -114,7 +114,7 @@ impl FoundLog {
         remove_if_there(&self.old_marker)
     }
 
-    /// What follows the first line, if the note is about the log as it is now.
+    /// What follows the first line, if the note is about the AOF as it is now.
     fn rest_of_note(&self) -> Option<String> {
         fs::read_to_string(&self.note).ok()?.strip_prefix(&self.log_line()).map(String::from)
     }

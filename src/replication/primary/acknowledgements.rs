@@ -1,17 +1,17 @@
 //! Replicas' acknowledgements, and the clients that WAIT for them.
 
-use super::{Topology, View};
+use super::Replica;
 use crate::clients::{ClientId, Clients};
 use crate::clock::Now;
 use crate::number::parse_integer;
-use crate::replication::Replica;
+use crate::replication::{Replication, View};
 use crate::resp::Request;
 
-pub(super) fn lag_seconds(replica: &Replica, now: Now) -> u64 {
+pub fn lag_seconds(replica: &Replica, now: Now) -> u64 {
     (now.steady_ms() - replica.acknowledged_ms) / 1000
 }
 
-impl Topology {
+impl Replication {
     /// Returns whether the replica has acknowledged something. It is never answered, since that
     /// would land in its stream.
     pub fn hear_replica(&mut self, id: ClientId, request: Request<'_>, now: Now) -> bool {
@@ -72,7 +72,7 @@ impl Topology {
     }
 
     /// Those that count for `min-replicas-to-write`.
-    pub(super) fn good_replicas(&self, view: View<'_>) -> usize {
+    pub fn good_replicas(&self, view: View<'_>) -> usize {
         let longest = view.config.min_replicas_max_lag;
         let is_good =
             |replica: &Replica| replica.is_streaming() && lag_seconds(replica, view.now) <= longest;

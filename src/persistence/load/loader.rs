@@ -10,9 +10,9 @@ use std::task::{Poll, Waker};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 
-use super::commands::{CommandFault, CommandReader};
-use super::files;
 use crate::alloc;
+use crate::persistence::aof::{CommandFault, CommandReader};
+use crate::persistence::files;
 use crate::rdb::{self, Item, KeyMetadata, LzfStrings};
 use crate::resp::OwnedRequest;
 use crate::values::{Limits, Value};
@@ -26,10 +26,10 @@ const READ_BYTES: usize = 128 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Dump,
-    /// A file of the log: a dump, commands, or one and then the other.
-    Log,
-    /// The log's last file, which a crash may have cut short, where `aof-load-truncated` allows it.
-    RepairableLog,
+    /// A file of the AOF: a dump, commands, or one and then the other.
+    Aof,
+    /// The AOF's last file, which a crash may have cut short, where `aof-load-truncated` allows it.
+    RepairableAof,
 }
 
 #[derive(Clone, Debug)]
@@ -175,7 +175,7 @@ impl Reader {
         let mut chunk =
             Chunk { path: Arc::clone(path), records: Vec::new(), progress: 0, bytes: 0 };
         let file = ReadOnce { file, offset: 0 };
-        // Going by its first bytes alone, a base that has lost them all would be an empty log.
+        // Going by its first bytes alone, a base that has lost them all would be an empty AOF.
         let is_base = path.as_os_str().as_encoded_bytes().ends_with(b".base.rdb");
         let is_rdb = role == Role::Dump || is_base || rdb::has_magic(&start);
         let (offset, rest): (_, Box<dyn Read>) = if is_rdb {
@@ -189,7 +189,7 @@ impl Reader {
             let input = BufReader::with_capacity(READ_BYTES, rest);
             match self.read_commands(CommandReader::new(input, offset, length), &mut chunk) {
                 Err(LoadFault::Syntax { offset, cause: CommandFault::Torn })
-                    if role == Role::RepairableLog =>
+                    if role == Role::RepairableAof =>
                 {
                     cut_torn_tail(path, offset, length)?;
                 }

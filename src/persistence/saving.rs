@@ -1,17 +1,16 @@
-//! Starts and ends snapshots: for the dump, for replicas, or as the base of a rewritten log.
+//! Starts and ends snapshots: for the dump, for replicas, or as the base of a rewritten AOF.
 
 use std::fs::File;
 use std::path::PathBuf;
 
-use super::append_only::AppendOnly;
-use super::record::seconds_since;
-use super::{Context, Durability, Job, PersistenceError, dump_path};
+use super::aof::Aof;
+use super::snapshot::{Damage, Heading, SaveError, Saver, seconds_since};
+use super::{Context, Job, Persistence, PersistenceError, dump_path};
 use crate::clock::Now;
-use crate::persistence::{Damage, Heading, SaveError, Saver};
 use crate::rdb::WriterOptions;
 use crate::store::Store;
 
-/// Of the pause after a failure, for a rewrite that would only shorten the log.
+/// Of the pause after a failure, for a rewrite that would only shorten the AOF.
 const MOST_DOUBLINGS: u64 = 9;
 
 /// Whether to write the dump before stopping.
@@ -22,7 +21,7 @@ pub enum FinalSave {
     Never,
 }
 
-impl Durability {
+impl Persistence {
     pub fn last_save_unix_seconds(&self) -> i64 {
         self.last_save.0.unix_ms() / 1000
     }
@@ -78,7 +77,7 @@ impl Durability {
         if self.is_saving() {
             self.cancel_job(cx);
         }
-        self.prepare_log_for_dump(cx);
+        self.prepare_aof_for_dump(cx);
         let heading = Heading { author: self.author, ..heading(cx) };
         let saved = Saver::save_without_keys(&dump_path(cx.config), &heading, cx.now.unix_ms());
         if saved.is_ok() {
@@ -94,11 +93,11 @@ impl Durability {
         if cx.store.is_loading() || !self.is_started() {
             return Ok(());
         }
-        if self.is_saving() || self.log.is_up_to_date() || !cx.config.appendonly {
+        if self.is_saving() || self.aof.is_up_to_date() || !cx.config.appendonly {
             self.cancel_job(cx);
         }
-        self.close_log_if_unwanted(cx);
-        let logged = self.secure_log(cx);
+        self.close_aof_if_unwanted(cx);
+        let logged = self.secure_aof(cx);
         let saves = save == FinalSave::Always
             || save == FinalSave::IfConfigured && !cx.config.save.is_empty();
         logged.and(if saves { self.save(cx) } else { Ok(()) })
@@ -107,8 +106,8 @@ impl Durability {
     /// For a shutdown while the store holds half a script's writes, which must reach no file.
     pub fn close_without_saving(&mut self, cx: &mut Context<'_>) {
         self.cancel_job(cx);
-        self.with_log(cx, AppendOnly::sync);
-        self.drop_log(cx);
+        self.with_aof(cx, Aof::sync);
+        self.drop_aof(cx);
     }
 
     pub(super) fn unsaved_changes(&self, store: &Store) -> u64 {
@@ -121,14 +120,14 @@ impl Durability {
         if !self.is_started() {
             return false;
         }
-        self.close_log_if_unwanted(cx);
+        self.close_aof_if_unwanted(cx);
         if self.job.is_some() {
             return false;
         }
-        let most_doublings = if self.log.is_wanted(cx.config) { 0 } else { MOST_DOUBLINGS };
+        let most_doublings = if self.aof.is_wanted(cx.config) { 0 } else { MOST_DOUBLINGS };
         // Failures are logged and recorded, and there is nobody else to tell.
         if self.rewrites.is_scheduled
-            || self.log.needs_rewrite(cx.config) && self.rewrites.may_retry(*cx.now, most_doublings)
+            || self.aof.needs_rewrite(cx.config) && self.rewrites.may_retry(*cx.now, most_doublings)
         {
             let _ = self.start_rewrite(cx);
         } else if replicas_wait {
@@ -178,18 +177,18 @@ impl Durability {
         }
         job.saver.cancel(cx.store);
         tracing::info!("The background save has been cancelled.");
-        job.rewrite.iter().for_each(|rewrite| self.log.abandon_rewrite(rewrite, cx.stream));
+        job.rewrite.iter().for_each(|rewrite| self.aof.abandon_rewrite(rewrite, cx.stream));
     }
 
     pub(super) fn start_rewrite(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {
         self.rewrites.is_scheduled = false;
         tracing::info!("Rewriting the append-only file.");
-        self.with_log(cx, AppendOnly::sync);
-        let begun = self.log.begin_rewrite(cx.config, cx.stream, &mut cx.store.changes);
+        self.with_aof(cx, Aof::sync);
+        let begun = self.aof.begin_rewrite(cx.config, cx.stream, &mut cx.store.changes);
         let heading = heading(cx);
         let started = begun.and_then(|(rewrite, base)| match self.start_job(cx, base, &heading) {
             Ok(job) => Ok(Job { rewrite: Some(rewrite), ..job }),
-            Err(error) => Err(error).inspect_err(|_| self.log.abandon_rewrite(&rewrite, cx.stream)),
+            Err(error) => Err(error).inspect_err(|_| self.aof.abandon_rewrite(&rewrite, cx.stream)),
         });
         match started {
             Ok(job) => self.job = Some(job),
@@ -200,7 +199,7 @@ impl Durability {
 
     fn start_dump(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {
         self.dumps.is_scheduled = false;
-        self.prepare_log_for_dump(cx);
+        self.prepare_aof_for_dump(cx);
         tracing::info!("Saving the dump, after {} changes.", self.unsaved_changes(cx.store));
         let heading = Heading { author: self.author, ..heading(cx) };
         match self.start_job(cx, dump_path(cx.config), &heading) {
@@ -247,11 +246,11 @@ impl Durability {
         let Some(rewrite) = job.rewrite else {
             return self.end_dump(cx, job.started, job.changes, outcome);
         };
-        let outcome = outcome.and_then(|()| self.log.finish_rewrite(&rewrite, cx.config));
+        let outcome = outcome.and_then(|()| self.aof.finish_rewrite(&rewrite, cx.config));
         match outcome {
             // This lifts a failure that the rewrite has mended.
-            Ok(()) => self.with_log(cx, AppendOnly::write),
-            Err(_) => self.log.abandon_rewrite(&rewrite, cx.stream),
+            Ok(()) => self.with_aof(cx, Aof::write),
+            Err(_) => self.aof.abandon_rewrite(&rewrite, cx.stream),
         }
         self.end_rewrite(cx, job.started, outcome)
     }

@@ -21,7 +21,7 @@ pub enum CommandFault {
     Malformed(&'static str),
 }
 
-pub(super) struct CommandReader<R> {
+pub struct CommandReader<R> {
     input: R,
     offset: u64,
     length: u64,

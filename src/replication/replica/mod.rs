@@ -1,31 +1,40 @@
 //! The replica's side: calls the primary, takes its answer, and keeps the link alive.
 
+mod attempt;
+mod handshake;
+mod link;
+mod transfer;
+
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Context, Topology};
+pub use attempt::{SyncAttempt, SyncError};
+pub use handshake::Answer;
+pub use link::{Link, LinkState};
+
+use super::{Context, Position, Replication};
 use crate::clients::{Client, ClientId, Clients, Modes, Peer, State};
 use crate::commands::CommandError;
-use crate::replication::{Call, LinkState, Point};
 use crate::resp::Request;
 use crate::store::Store;
+use attempt::Progress;
 
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
-impl Topology {
-    /// A call to the primary, if one is due. `port` is the one that we listen on.
-    pub fn take_call(
+impl Replication {
+    /// An attempt to the primary, if one is due. `port` is the one that we listen on.
+    pub fn take_sync_attempt(
         &mut self,
         cx: &Context<'_>,
         port: u16,
         dump_path: impl FnOnce() -> PathBuf,
-    ) -> Option<Call> {
+    ) -> Option<SyncAttempt> {
         let link = self.link.as_mut().filter(|_| !cx.store.is_loading())?;
-        let progress = link.begin_call(cx.now.steady_ms())?;
+        let progress = link.begin_attempt(cx.now.steady_ms())?;
         let (config, history) = (cx.config, &self.history);
         let user = config.masteruser.iter().filter(|_| config.masterauth.is_some());
-        Some(Call {
+        Some(SyncAttempt {
             primary: link.primary.clone(),
             credentials: user.chain(&config.masterauth).cloned().collect(),
             own_host: config.replica_announce_ip.clone(),
@@ -33,7 +42,7 @@ impl Topology {
                 0 => port,
                 announced => announced,
             },
-            point: history.is_recording().then(|| history.now().clone()),
+            position: history.is_recording().then(|| history.now().clone()),
             timeout: Duration::from_secs(config.repl_timeout),
             keeps_dump: !config.save.is_empty(),
             databases: config.databases,
@@ -53,12 +62,12 @@ impl Topology {
         self.link.iter_mut().for_each(|link| link.acknowledges = true);
     }
 
-    /// The data is giving way to the primary's as of `point`, whose stream has `database` selected.
-    pub fn restart_history(&mut self, store: &Store, point: Option<Point>, database: usize) {
+    /// The data is giving way to the primary's as of `position`, whose stream has `database` selected.
+    pub fn restart_history(&mut self, store: &Store, position: Option<Position>, database: usize) {
         if let Some(link) = &mut self.link {
-            (link.database, link.acknowledges) = (database, point.is_some());
+            (link.database, link.acknowledges) = (database, position.is_some());
         }
-        self.history.restart_at(point);
+        self.history.restart_at(position);
         self.obeyed_changes = store.changes.count;
     }
 
@@ -141,7 +150,7 @@ impl Topology {
         stopped.map(|link| link.state = LinkState::Down { retry_ms: 0 }).is_some()
     }
 
-    /// Ends the link, or the call for one, and tries again soon.
+    /// Ends the link, or the attempt for one, and tries again soon.
     pub fn lose_primary(&mut self, cx: &mut Context<'_>, cause: impl Display) {
         self.hang_up_on_primary(cx.clients);
         let link = self.link.iter_mut();

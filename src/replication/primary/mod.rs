@@ -1,43 +1,51 @@
 //! The primary's side: takes on replicas, and keeps each one's buffer filled.
 
+mod acknowledgements;
+mod dump_reader;
+mod replica;
+
 use std::fs::File;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Context, Topology};
+pub use acknowledgements::lag_seconds;
+pub use replica::{Introduction, Replica};
+
+use super::{Context, Position, Replication};
 use crate::clients::{ClientId, Clients, Modes, State};
 use crate::persistence::close_in_background;
 use crate::propagation::Propagation;
-use crate::replication::{DumpReader, Introduction, Point, Replica, Stage};
+use dump_reader::DumpReader;
+use replica::Stage;
 
-impl Topology {
+impl Replication {
     pub fn introduction(&mut self, id: ClientId) -> &mut Introduction {
         self.introductions.entry(id).or_default()
     }
 
-    /// SYNC, or PSYNC if the client `knows_offsets`. `point` is where it says its data is.
+    /// SYNC, or PSYNC if the client `knows_offsets`. `position` is where it says its data is.
     /// Returns whether it goes on from there, and so needs no dump.
     pub fn add_replica(
         &mut self,
         cx: &mut Context<'_>,
         id: ClientId,
         knows_offsets: bool,
-        point: Option<&Point>,
+        position: Option<&Position>,
     ) -> bool {
         self.record_writes(cx.stream);
         let (client, introduction) =
             (&mut cx.clients[id], self.introductions.remove(&id).unwrap_or_default());
         let mut replica = Replica::new(introduction, knows_offsets, cx.now.steady_ms());
-        let point = point.filter(|point| self.history.continues(point));
-        if let Some(point) = point {
+        let position = position.filter(|position| self.history.continues(position));
+        if let Some(position) = position {
             tracing::info!("The replica {} goes on from the backlog.", client.peer.address);
-            replica.resume(point.offset, &self.history, &mut client.reply);
+            replica.resume(position.offset, &self.history, &mut client.reply);
         } else {
             tracing::info!("The replica {} needs a full sync.", client.peer.address);
         }
         client.modes = Modes::REPLICA;
         self.replicas.push((id, replica));
-        point.is_some()
+        position.is_some()
     }
 
     /// Puts in the stream a command that is for replicas, and not for the append-only file.

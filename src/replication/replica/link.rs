@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::Progress;
 use crate::config::Endpoint;
 
-/// The wait after a failed call doubles from the first of these, up to the second.
+/// The wait after a failed attempt doubles from the first of these, up to the second.
 const RETRY_MILLIS: (u64, u64) = (100, 1000);
 /// A full sync costs the primary dearly, so one that keeps failing is tried ever more seldom.
 const TRANSFER_RETRY_MILLIS: (u64, u64) = (1000, 300_000);
@@ -16,8 +16,8 @@ pub enum LinkState<Id> {
     Down {
         retry_ms: u64,
     },
-    /// Leaving this state abandons the call.
-    Calling(Arc<Progress>),
+    /// Leaving this state abandons the attempt.
+    Connecting(Arc<Progress>),
     /// The primary is this client, though its dump may still be loading.
     Up(Id),
     /// The primary has sent what cannot be applied. Only REPLICAOF starts it again.
@@ -35,7 +35,7 @@ pub struct Link<Id> {
     pub database: usize,
     /// A primary from before PSYNC would answer an acknowledgement with an error.
     pub acknowledges: bool,
-    failed_calls: u32,
+    failed_attempts: u32,
     failed_transfers: u32,
 }
 
@@ -48,7 +48,7 @@ impl<Id: Copy> Link<Id> {
             down_since_ms: None,
             database,
             acknowledges: true,
-            failed_calls: 0,
+            failed_attempts: 0,
             failed_transfers: 0,
         }
     }
@@ -57,32 +57,32 @@ impl<Id: Copy> Link<Id> {
         if let LinkState::Up(id) = self.state { Some(id) } else { None }
     }
 
-    /// The call's progress, once the primary has agreed to a full sync.
+    /// The attempt's progress, once the primary has agreed to a full sync.
     pub fn transfer(&self) -> Option<&Progress> {
-        let LinkState::Calling(progress) = &self.state else { return None };
+        let LinkState::Connecting(progress) = &self.state else { return None };
         progress.is_transferring.load(Relaxed).then_some(progress)
     }
 
-    /// Returns what the new call reports to, if one is due.
-    pub fn begin_call(&mut self, now_ms: u64) -> Option<Weak<Progress>> {
+    /// Returns what the new attempt reports to, if one is due.
+    pub fn begin_attempt(&mut self, now_ms: u64) -> Option<Weak<Progress>> {
         matches!(self.state, LinkState::Down { retry_ms } if retry_ms <= now_ms).then(|| {
             let progress = Arc::default();
             let watched = Arc::downgrade(&progress);
-            self.state = LinkState::Calling(progress);
+            self.state = LinkState::Connecting(progress);
             watched
         })
     }
 
     pub fn note_up(&mut self, id: Id) {
         (self.state, self.error) = (LinkState::Up(id), None);
-        (self.failed_calls, self.failed_transfers) = (0, 0);
+        (self.failed_attempts, self.failed_transfers) = (0, 0);
     }
 
     /// Logs a cause only when it is new, since it may come every second for days.
     pub fn note_failure(&mut self, cause: impl Display, now_ms: u64) {
         let (failures, (first, longest)) = match self.transfer() {
             Some(_) => (&mut self.failed_transfers, TRANSFER_RETRY_MILLIS),
-            None => (&mut self.failed_calls, RETRY_MILLIS),
+            None => (&mut self.failed_attempts, RETRY_MILLIS),
         };
         let wait = (first << (*failures).min(16)).min(longest);
         *failures = failures.saturating_add(1);

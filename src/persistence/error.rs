@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::aof::{AofError, AofFolderError};
+use super::files::FileError;
+use super::load::LoadFailure;
+use super::snapshot::SaveError;
 use crate::commands::CommandError;
-use crate::persistence::{FileError, FolderError, LoadFailure, LogError, SaveError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PersistenceError {
@@ -12,13 +15,13 @@ pub enum PersistenceError {
     #[error(transparent)]
     Save(#[from] SaveError),
     #[error(transparent)]
-    Log(#[from] LogError),
+    Aof(#[from] AofError),
     #[error(transparent)]
-    Folder(#[from] FolderError),
+    Folder(#[from] AofFolderError),
     #[error(transparent)]
     File(#[from] FileError),
     #[error("a rewrite must wait until this is over: {0}")]
-    LogFailing(String),
+    AofFailing(String),
     #[error(
         "the append-only file is empty, and {0:?} holds data that is older but seems to have been \
          put there since; `touch` the dump to load it, or move it away to start empty"
@@ -29,7 +32,7 @@ pub enum PersistenceError {
          `appendonly yes` to load it, or to start without it, move it away or set another \
          `appenddirname`"
     )]
-    LogIgnored(PathBuf),
+    AofIgnored(PathBuf),
 }
 
 impl From<PersistenceError> for CommandError {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
-use super::files;
+use crate::persistence::files;
 use crate::rdb::{Item, Reader, Writer};
 use crate::values::Limits;
 

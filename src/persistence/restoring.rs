@@ -1,4 +1,4 @@
-//! Chooses which files to load, and leaves the log in step with what was loaded.
+//! Chooses which files to load, and leaves the AOF in step with what was loaded.
 //!
 //! Where the choice between dump and log is in doubt, the one that is not loaded is kept.
 //!
@@ -9,23 +9,24 @@ use std::path::{Path, PathBuf};
 use std::task::Waker;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::append_only::AppendOnly;
-use super::loading::{Loading, REPLAY_LIMITS, Source, Tally};
-use super::record::seconds_since;
-use super::{Context, Durability, PersistenceError, dump_path};
+use super::aof::{Aof, FoundAof};
+use super::files::{
+    FileError, close_in_background, keep_replaced, mark_replaced, remove_stale_temporaries,
+};
+use super::load::{
+    IncomingDump, LoadFailure, LoadFault, Loader, Loading, Part, REPLAY_LIMITS, Role, Source,
+    Tally, is_empty_dump,
+};
+use super::snapshot::{Author, seconds_since};
+use super::{Context, Persistence, PersistenceError, dump_path};
 use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult};
 use crate::config::Config;
-use crate::persistence::{
-    Author, FoundLog, LoadFailure, LoadFault, Loader, Part, Role, close_in_background,
-    is_empty_dump, keep_replaced, mark_replaced, remove_stale_temporaries,
-};
-use crate::replication::{CallError, IncomingDump};
 use crate::scripting::{Libraries, OnConflict};
 use crate::store::Restraints;
 
-impl Durability {
+impl Persistence {
     /// Begins to load what the last run left.
     pub fn start(&mut self, cx: &mut Context<'_>, waker: Waker) -> Result<(), PersistenceError> {
         (self.waker, self.author) =
@@ -35,26 +36,26 @@ impl Durability {
         remove_stale_temporaries(&config.dir);
         let mut source = is_there(&dump_path(config)).then_some(Source::Dump);
         if config.appendonly {
-            let has_parts = !self.log.folder(config)?.parts().is_empty();
-            if FoundLog::find(config).is_some_and(|log| log.is_superseded()) {
+            let has_parts = !self.aof.folder(config)?.parts().is_empty();
+            if FoundAof::find(config).is_some_and(|log| log.is_superseded()) {
                 tracing::warn!("The dump was saved after the log was given up, so it is loaded.");
             } else if has_parts {
-                source = Some(Source::Log);
-            } else if is_there(&old_log_path(config)) {
-                source = Some(Source::OldLog);
+                source = Some(Source::Aof);
+            } else if is_there(&single_file_aof_path(config)) {
+                source = Some(Source::SingleFileAof);
             }
-        } else if let Some(log) = self.find_log(config) {
+        } else if let Some(log) = self.find_aof(config) {
             if log.seems_ahead_of_dump() {
-                return Err(PersistenceError::LogIgnored(log.path));
+                return Err(PersistenceError::AofIgnored(log.path));
             }
             if !log.is_superseded() {
                 tracing::warn!("{:?} is not loaded, since appendonly is off.", log.path);
             }
-            self.note_on_log(config, FoundLog::give_up);
+            self.note_on_aof(config, FoundAof::give_up);
         }
         match source {
             Some(source) => self.begin_loading(cx, source, None),
-            None => self.secure_log(cx),
+            None => self.secure_aof(cx),
         }
     }
 
@@ -68,18 +69,18 @@ impl Durability {
         if saves {
             self.save(cx)?;
         }
-        self.with_log(cx, AppendOnly::sync);
+        self.with_aof(cx, Aof::sync);
         Ok(self.reload(cx, Source::Dump, asker)?)
     }
 
     /// DEBUG LOADAOF.
-    pub fn reload_log(&mut self, cx: &mut Context<'_>, asker: ClientId) -> CommandResult {
-        self.close_log_if_unwanted(cx);
-        self.secure_log(cx)?;
-        if self.log.folder(cx.config).map_err(PersistenceError::from)?.parts().is_empty() {
+    pub fn reload_aof(&mut self, cx: &mut Context<'_>, asker: ClientId) -> CommandResult {
+        self.close_aof_if_unwanted(cx);
+        self.secure_aof(cx)?;
+        if self.aof.folder(cx.config).map_err(PersistenceError::from)?.parts().is_empty() {
             return Err(CommandError::Persistence("there is no append-only file".into()));
         }
-        Ok(self.reload(cx, Source::Log, asker)?)
+        Ok(self.reload(cx, Source::Aof, asker)?)
     }
 
     /// After an error, the data is to stay as it was.
@@ -87,24 +88,28 @@ impl Durability {
         &mut self,
         cx: &mut Context<'_>,
         dump: IncomingDump,
-    ) -> Result<(), CallError> {
+    ) -> Result<(), PersistenceError> {
         (Libraries::default().with_all(&dump.libraries, OnConflict::Refuse, REPLAY_LIMITS))
-            .map_err(|error| LoadFault::Library { offset: 0, cause: error.to_string() })?;
-        self.with_log(cx, AppendOnly::write);
+            .map_err(|error| LoadFailure {
+                path: dump.file.path().into(),
+                fault: LoadFault::Library { offset: 0, cause: error.to_string() },
+            })?;
+        self.with_aof(cx, Aof::write);
         self.cancel_job(cx);
         let (path, temporary) = if let Some(author) = self.author.filter(|_| dump.is_synced) {
-            self.note_on_log(cx.config, FoundLog::yield_to_next_dump);
-            author.install(dump.file, &dump_path(cx.config)).map_err(CallError::Storage)?;
+            self.note_on_aof(cx.config, FoundAof::yield_to_next_dump);
+            let path = dump_path(cx.config);
+            author.install(dump.file, &path).map_err(FileError::of("write", &path))?;
             (dump_path(cx.config), None)
         } else {
             (dump.file.path().into(), Some(dump.file))
         };
         let parts = vec![Part { path, role: Role::Dump }];
         let loading = self.start_loader(cx, parts, Source::Primary, None);
-        loading.map_err(|failure| failure.fault)?.temporary = temporary;
+        loading?.temporary = temporary;
         self.changes_at_start = None;
-        // The log no longer leads to what the store will hold.
-        self.drop_log(cx);
+        // The AOF no longer leads to what the store will hold.
+        self.drop_aof(cx);
         Ok(())
     }
 
@@ -122,17 +127,17 @@ impl Durability {
         self.loading.insert(loading).log_progress(now);
     }
 
-    /// At start-up this may go on to load the dump, in place of an empty log.
+    /// At start-up this may go on to load the dump, in place of an empty AOF.
     pub fn finish_loading(
         &mut self,
         cx: &mut Context<'_>,
         loading: Loading,
     ) -> Result<(), PersistenceError> {
         let Tally { keys, expired_keys, commands, libraries } = loading.tally;
-        let is_log = matches!(loading.source, Source::Log | Source::OldLog);
-        self.log.is_own |= loading.source == Source::Log;
-        let is_empty_log = is_log && keys + commands + libraries == 0;
-        if is_empty_log && loading.asker.is_none() && self.has_dump_newer_than_log(cx)? {
+        let is_aof = matches!(loading.source, Source::Aof | Source::SingleFileAof);
+        self.aof.is_own |= loading.source == Source::Aof;
+        let is_empty_aof = is_aof && keys + commands + libraries == 0;
+        if is_empty_aof && loading.asker.is_none() && self.has_dump_newer_than_aof(cx)? {
             tracing::warn!("The append-only file is empty and the dump is newer, so that is used.");
             return self.begin_loading(cx, Source::Dump, None);
         }
@@ -150,17 +155,17 @@ impl Durability {
         }
         if loading.asker.is_none() {
             self.changes_at_start = Some(cx.store.changes.count);
-            if is_log {
+            if is_aof {
                 keep_dump_if_in_doubt(cx.config)?;
             }
         }
-        if cx.config.appendonly && loading.source == Source::Log {
-            self.log.resume(cx.config, cx.stream, &mut cx.store.changes)?;
+        if cx.config.appendonly && loading.source == Source::Aof {
+            self.aof.resume(cx.config, cx.stream, &mut cx.store.changes)?;
         }
-        self.secure_log(cx)?;
-        if loading.source == Source::OldLog {
+        self.secure_aof(cx)?;
+        if loading.source == Source::SingleFileAof {
             // Under its own name it would be loaded again, should the folder ever be moved away.
-            let path = mark_replaced(&old_log_path(cx.config))?;
+            let path = mark_replaced(&single_file_aof_path(cx.config))?;
             tracing::info!("appenddirname now holds the log. The old file is renamed {path:?}.");
         }
         Ok(())
@@ -174,8 +179,8 @@ impl Durability {
     ) -> Result<(), PersistenceError> {
         self.cancel_job(cx);
         self.begin_loading(cx, source, Some(asker))?;
-        // Even after a save, the log would lack the removal of keys that are skipped as expired.
-        self.drop_log(cx);
+        // Even after a save, the AOF would lack the removal of keys that are skipped as expired.
+        self.drop_aof(cx);
         Ok(())
     }
 
@@ -189,11 +194,13 @@ impl Durability {
             Source::Dump | Source::Primary => {
                 vec![Part { path: dump_path(cx.config), role: Role::Dump }]
             }
-            Source::OldLog => vec![Part { path: old_log_path(cx.config), role: Role::Log }],
-            Source::Log => self.log.folder(cx.config)?.parts(),
+            Source::SingleFileAof => {
+                vec![Part { path: single_file_aof_path(cx.config), role: Role::Aof }]
+            }
+            Source::Aof => self.aof.folder(cx.config)?.parts(),
         };
         if source != Source::Dump && cx.config.aof_load_truncated {
-            parts.last_mut().into_iter().for_each(|part| part.role = Role::RepairableLog);
+            parts.last_mut().into_iter().for_each(|part| part.role = Role::RepairableAof);
         }
         self.start_loader(cx, parts, source, asker)?;
         Ok(())
@@ -213,8 +220,8 @@ impl Durability {
     }
 
     /// Fails where the dump may as well be a backup that was moved in as a stale one.
-    fn has_dump_newer_than_log(&self, cx: &Context<'_>) -> Result<bool, PersistenceError> {
-        let (log, path) = (self.log.modified(), dump_path(cx.config));
+    fn has_dump_newer_than_aof(&self, cx: &Context<'_>) -> Result<bool, PersistenceError> {
+        let (log, path) = (self.aof.modified(), dump_path(cx.config));
         let Ok(dump) = path.metadata() else { return Ok(false) };
         if dump.modified().ok() > log {
             return Ok(true);
@@ -227,10 +234,10 @@ impl Durability {
     }
 }
 
-/// A server has run on the dump instead of the log, so it may hold what the log lacks.
+/// A server has run on the dump instead of the AOF, so it may hold what the AOF lacks.
 fn keep_dump_if_in_doubt(config: &Config) -> Result<(), PersistenceError> {
     let dump = dump_path(config);
-    if dump.exists() && FoundLog::find(config).is_some_and(|log| log.was_given_up()) {
+    if dump.exists() && FoundAof::find(config).is_some_and(|log| log.was_given_up()) {
         let kept = keep_replaced(&dump)?;
         tracing::warn!(
             "The log was loaded, though appendonly has been off. The dump is kept as {kept:?}."
@@ -239,6 +246,6 @@ fn keep_dump_if_in_doubt(config: &Config) -> Result<(), PersistenceError> {
     Ok(())
 }
 
-fn old_log_path(config: &Config) -> PathBuf {
+fn single_file_aof_path(config: &Config) -> PathBuf {
     config.dir.join(&config.appendfilename)
 }

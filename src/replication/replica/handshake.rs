@@ -1,11 +1,13 @@
-//! Makes a call: the handshake, and the dump if one is needed.
+//! Makes an attempt: the handshake, and the dump if one is needed.
 //!
 //! It blocks, so it belongs on a thread of its own. It changes nothing in the server.
 
 use std::io::{self, BufReader, Read, Write};
 
-use super::call::read_line;
-use super::{Call, CallError, IncomingDump, Point};
+use super::attempt::read_line;
+use super::{SyncAttempt, SyncError, transfer};
+use crate::persistence::IncomingDump;
+use crate::replication::Position;
 use crate::resp::Reply;
 
 const READ_BYTES: usize = 256 << 10;
@@ -13,48 +15,48 @@ const READ_BYTES: usize = 256 << 10;
 pub enum Answer {
     /// The stream goes on from our offset, perhaps under a new id.
     Continue { id: Option<String> },
-    /// The stream follows this dump. A primary older than Redis 2.8 names no point.
-    Replace { point: Option<Point>, dump: IncomingDump },
+    /// The stream follows this dump. A primary older than Redis 2.8 names no position.
+    Replace { position: Option<Position>, dump: IncomingDump },
 }
 
-impl Call {
+impl SyncAttempt {
     /// Also returns the start of the stream, if it came together with the answer.
-    pub fn make(&self, wire: impl Read + Write) -> Result<(Answer, Vec<u8>), CallError> {
+    pub fn make(&self, wire: impl Read + Write) -> Result<(Answer, Vec<u8>), SyncError> {
         let mut wire = BufReader::with_capacity(READ_BYTES, wire);
         self.introduce(&mut wire)?;
-        let (id, wanted) = match &self.point {
-            Some(point) => (&point.id[..], (point.offset + 1).to_string()),
+        let (id, wanted) = match &self.position {
+            Some(position) => (&position.id[..], (position.offset + 1).to_string()),
             None => ("?", "-1".into()),
         };
         let reply = ask(&mut wire, &[b"PSYNC", id.as_bytes(), wanted.as_bytes()])?;
         let words: Vec<_> = str::from_utf8(&reply).unwrap_or_default().split(' ').collect();
         let answer = match words[..] {
-            ["+CONTINUE"] if self.point.is_some() => Answer::Continue { id: None },
-            ["+CONTINUE", id] if self.point.is_some() && is_id(id) => {
+            ["+CONTINUE"] if self.position.is_some() => Answer::Continue { id: None },
+            ["+CONTINUE", id] if self.position.is_some() && is_id(id) => {
                 Answer::Continue { id: Some(id.into()) }
             }
             ["+FULLRESYNC", id, offset]
                 if is_id(id)
                     && let Ok(offset @ ..0x4000_0000_0000_0000) = offset.parse() =>
             {
-                let point = Some(Point { id: id.into(), offset });
-                Answer::Replace { point, dump: IncomingDump::receive(self, &mut wire)? }
+                let position = Some(Position { id: id.into(), offset });
+                Answer::Replace { position, dump: transfer::receive(self, &mut wire)? }
             }
             ["-ERR", "unknown", "command", ..] => {
                 send(&mut wire, &[b"SYNC"])?;
-                Answer::Replace { point: None, dump: IncomingDump::receive(self, &mut wire)? }
+                Answer::Replace { position: None, dump: transfer::receive(self, &mut wire)? }
             }
-            _ => return Err(CallError::Refused { step: "PSYNC", reply }),
+            _ => return Err(SyncError::Refused { step: "PSYNC", reply }),
         };
         Ok((answer, wire.buffer().to_vec()))
     }
 
-    fn introduce(&self, wire: &mut BufReader<impl Read + Write>) -> Result<(), CallError> {
+    fn introduce(&self, wire: &mut BufReader<impl Read + Write>) -> Result<(), SyncError> {
         if !self.credentials.is_empty() {
             let words = [&b"AUTH"[..]].into_iter().chain(self.credentials.iter().map(|it| &it[..]));
             let reply = ask(wire, &words.collect::<Vec<_>>())?;
             if !reply.starts_with(b"+") {
-                return Err(CallError::Refused { step: "AUTH", reply });
+                return Err(SyncError::Refused { step: "AUTH", reply });
             }
         }
         // Old primaries refuse these and do without. Any other trouble shows again at PSYNC.
@@ -76,7 +78,7 @@ fn send(wire: &mut BufReader<impl Write>, words: &[&[u8]]) -> io::Result<()> {
     wire.get_mut().write_all(request.unsent())
 }
 
-fn ask(wire: &mut BufReader<impl Read + Write>, words: &[&[u8]]) -> Result<Vec<u8>, CallError> {
+fn ask(wire: &mut BufReader<impl Read + Write>, words: &[&[u8]]) -> Result<Vec<u8>, SyncError> {
     send(wire, words)?;
     read_line(wire)
 }

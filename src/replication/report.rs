@@ -2,14 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::waiting::lag_seconds;
-use super::{Topology, View};
+use super::primary::{Replica, lag_seconds};
+use super::replica::{Link, LinkState};
+use super::{Replication, View};
 use crate::clients::{Client, ClientId};
 use crate::metrics::Fields;
-use crate::replication::{Link, LinkState, Replica};
 use crate::resp::Reply;
 
-impl Topology {
+impl Replication {
     pub fn report(&self, view: View<'_>, out: &mut Fields) {
         let history = &self.history;
         out.add("role", if self.link.is_some() { "slave" } else { "master" });
@@ -51,8 +51,8 @@ impl Topology {
             out.integer(link.primary.port.into());
             out.bulk(match link.state {
                 LinkState::Up(_) if self.is_in_step(view.store) => "connected",
-                LinkState::Calling(_) if link.transfer().is_none() => "connecting",
-                LinkState::Up(_) | LinkState::Calling(_) => "sync",
+                LinkState::Connecting(_) if link.transfer().is_none() => "connecting",
+                LinkState::Up(_) | LinkState::Connecting(_) => "sync",
                 LinkState::Down { .. } => "connect",
                 LinkState::Stopped => "none",
             });

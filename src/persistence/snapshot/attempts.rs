@@ -7,7 +7,7 @@ const RETRY_MILLIS: u64 = 5000;
 
 /// Of dumps, or of rewrites.
 #[derive(Default)]
-pub(super) struct Record {
+pub struct Attempts {
     pub is_scheduled: bool,
     pub has_failed: bool,
     pub failures_in_a_row: u64,
@@ -16,7 +16,7 @@ pub(super) struct Record {
     last_ended_ms: u64,
 }
 
-impl Record {
+impl Attempts {
     pub fn note_end(&mut self, started: Now, now: Now, has_failed: bool) {
         self.completed += u64::from(!has_failed);
         self.failures_in_a_row = if has_failed { self.failures_in_a_row + 1 } else { 0 };
@@ -30,6 +30,6 @@ impl Record {
     }
 }
 
-pub(super) fn seconds_since(start: Now, now: Now) -> f64 {
+pub fn seconds_since(start: Now, now: Now) -> f64 {
     (now.steady_nanos - start.steady_nanos) as f64 / 1e9
 }

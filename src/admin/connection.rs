@@ -22,17 +22,17 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns PONG, or the message.
-    "ping" "[message]", AtLeast(1), FAST, [] => ping;
+    "ping" "[message]", AtLeast(1), FAST | REPLAYABLE | ALLOW_SUBSCRIBED | HEALTH_CHECK, [] => ping;
     /// Returns the message.
     "echo" "message", Exactly(2), LOADING | FAST, [] => echo;
     /// Chooses the database for later commands.
-    "select" "index", Exactly(2), LOADING | FAST, [] => select;
+    "select" "index", Exactly(2), LOADING | FAST | REPLAYABLE | SELECTS, [] => select;
     /// Authenticates the connection.
-    "auth" "[username] password", AtLeast(2), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => auth;
+    "auth" "[username] password", AtLeast(2), NOSCRIPT | LOADING | FAST | NO_AUTH | ALLOW_BUSY, [], secrets(|_, index| index > 0) => auth;
     /// Chooses the protocol, and describes the server.
-    "hello" "[protover [AUTH username password] [SETNAME clientname]]", AtLeast(1), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => hello;
+    "hello" "[protover [AUTH username password] [SETNAME clientname]]", AtLeast(1), NOSCRIPT | LOADING | FAST | NO_AUTH | ALLOW_BUSY, [], secrets(|request, index| request.is_value_of("auth", 2, index)) => hello;
     /// Closes the connection.
-    "quit" "", AtLeast(1), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => quit;
+    "quit" "", AtLeast(1), NOSCRIPT | LOADING | FAST | NO_AUTH | ALLOW_BUSY | NOT_QUEUED | ALLOW_SUBSCRIBED, [] => quit;
 };
 
 pub const TIME: &[Command<Handler>] = command_table! {

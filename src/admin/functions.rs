@@ -26,9 +26,9 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Loads the libraries that FUNCTION DUMP serialized.
     "function|restore" "payload [FLUSH | APPEND | REPLACE]", AtLeast(3), WRITE | DENYOOM | NOSCRIPT, [] => restore;
     /// Describes the running function, and counts the libraries.
-    "function|stats" "", Exactly(2), NOSCRIPT, [] => stats;
+    "function|stats" "", Exactly(2), NOSCRIPT | ALLOW_BUSY, [] => stats;
     /// Stops the running function, unless it has written.
-    "function|kill" "", Exactly(2), NOSCRIPT, [] => |cx, _| kill(cx, Kind::Function);
+    "function|kill" "", Exactly(2), NOSCRIPT | ALLOW_BUSY, [] => |cx, _| kill(cx, Kind::Function);
 };
 
 fn load_limits(cx: &Context<'_>) -> LoadLimits {

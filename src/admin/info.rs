@@ -209,7 +209,7 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
     out.add("vm_stats_io_active_threads", queues.threads);
     out.add(
         "vm_stats_blocked_clients",
-        count_clients(server, |client| client.state == State::Loading),
+        count_clients(server, |client| client.state == State::SwappingIn),
     );
     out.add("vm_state", vm.condition().name());
     out.add("vm_swap_threshold", server.store.swap_threshold());

@@ -25,21 +25,21 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Listens to channels.
-    "subscribe" "channel [channel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING, [] => |cx, args| subscribe(cx, args, Channel);
+    "subscribe" "channel [channel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| subscribe(cx, args, Channel);
     /// Listens to every channel that matches a pattern.
-    "psubscribe" "pattern [pattern ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING, [] => |cx, args| subscribe(cx, args, Pattern);
+    "psubscribe" "pattern [pattern ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| subscribe(cx, args, Pattern);
     /// Listens to shard channels.
-    "ssubscribe" "shardchannel [shardchannel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING, [] => |cx, args| subscribe(cx, args, Shard);
+    "ssubscribe" "shardchannel [shardchannel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| subscribe(cx, args, Shard);
     /// Stops listening to some channels, or to all.
-    "unsubscribe" "[channel ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING, [] => |cx, args| unsubscribe(cx, args, Channel);
+    "unsubscribe" "[channel ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| unsubscribe(cx, args, Channel);
     /// Stops listening to some patterns, or to all.
-    "punsubscribe" "[pattern ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING, [] => |cx, args| unsubscribe(cx, args, Pattern);
+    "punsubscribe" "[pattern ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| unsubscribe(cx, args, Pattern);
     /// Stops listening to some shard channels, or to all.
-    "sunsubscribe" "[shardchannel ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING, [] => |cx, args| unsubscribe(cx, args, Shard);
+    "sunsubscribe" "[shardchannel ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| unsubscribe(cx, args, Shard);
     /// Sends a message to a channel's listeners, and counts them.
-    "publish" "channel message", Exactly(3), PUBSUB | LOADING | FAST, [] => |cx, args| publish(cx, args, Channel);
+    "publish" "channel message", Exactly(3), PUBSUB | LOADING | FAST | MAY_REPLICATE | REPLAYABLE, [] => |cx, args| publish(cx, args, Channel);
     /// Sends a message to a shard channel's listeners, and counts them.
-    "spublish" "shardchannel message", Exactly(3), PUBSUB | LOADING | FAST, [] => |cx, args| publish(cx, args, Shard);
+    "spublish" "shardchannel message", Exactly(3), PUBSUB | LOADING | FAST | MAY_REPLICATE | REPLAYABLE, [] => |cx, args| publish(cx, args, Shard);
     /// Lists the channels that have subscribers.
     "pubsub|channels" "[pattern]", AtLeast(2), PUBSUB | LOADING, [] => |cx, args| channels(cx, args, Channel);
     /// Lists the shard channels that have subscribers.

@@ -40,13 +40,13 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Caches a script, and returns its SHA-1.
-    "script|load" "script", Exactly(3), NOSCRIPT, [] => load;
+    "script|load" "script", Exactly(3), NOSCRIPT | REPLAYABLE, [] => load;
     /// Says which scripts are cached.
     "script|exists" "sha1 [sha1 ...]", AtLeast(3), NOSCRIPT, [] => exists;
     /// Empties the script cache.
-    "script|flush" "[ASYNC | SYNC]", AtLeast(2), NOSCRIPT, [] => flush;
+    "script|flush" "[ASYNC | SYNC]", AtLeast(2), NOSCRIPT | REPLAYABLE, [] => flush;
     /// Stops the running script, unless it has written.
-    "script|kill" "", Exactly(2), NOSCRIPT, [] => |cx, _| kill(cx, Kind::Script);
+    "script|kill" "", Exactly(2), NOSCRIPT | ALLOW_BUSY, [] => |cx, _| kill(cx, Kind::Script);
 };
 
 fn load(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {

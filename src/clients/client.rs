@@ -2,7 +2,7 @@
 
 use super::transaction::Transaction;
 use crate::clock::Now;
-use crate::commands::{Row, Spec};
+use crate::commands::{Flags, Row, Spec};
 use crate::config::{Config, OutputBufferLimits};
 use crate::resp::{Inbox, Mark, Reply};
 
@@ -29,10 +29,14 @@ pub(crate) enum State {
     Ready,
     /// It has had its share of this round, and goes on in the next.
     Scheduled,
-    /// Parked until values have been loaded.
-    Loading,
+    /// Parked until its values have been read from the swap file.
+    SwappingIn,
     /// Parked until swapping has made room.
     Throttled,
+    /// Parked until the snapshot has caught up with writes.
+    BehindSnapshot,
+    /// Waits for the server to finish loading data, or to shut down.
+    Suspended,
     /// Paused until it has read some of its replies.
     Unread,
     /// In a blocking command.
@@ -80,7 +84,7 @@ pub struct Client {
     pub reply: Reply,
     pub peer: Peer,
     pub(crate) state: State,
-    /// Its next command has been let in against the memory budget, and keeps that right.
+    /// Its next command has had its turn for memory, and does not queue again after a swap-in.
     pub(crate) is_admitted: bool,
     pub(crate) input_has_ended: bool,
     pub(super) is_touched: bool,
@@ -93,7 +97,7 @@ pub struct Client {
     pub(crate) labels: Labels,
     pub(crate) last_command: Option<&'static Spec>,
     /// The inbox's size, while dispatch has borrowed it.
-    lent_input: Option<InputSize>,
+    borrowed_input: Option<InputSize>,
     /// Pushes that came during its own command, and must not land inside the reply.
     held_pushes: Option<Reply>,
     over_soft_limit_since_ms: Option<u64>,
@@ -123,7 +127,7 @@ impl Client {
             transaction: None,
             labels: Labels::default(),
             last_command: None,
-            lent_input: None,
+            borrowed_input: None,
             held_pushes: None,
             over_soft_limit_since_ms: None,
             connected_ms: now.steady_ms(),
@@ -134,9 +138,9 @@ impl Client {
         }
     }
 
-    /// The client that a script's commands run on. MONITOR shows its address.
-    pub(crate) fn for_scripts() -> Self {
-        let peer = Peer { address: "lua".into(), is_local: true, ..Peer::default() };
+    /// A client with no connection, for a script's commands or the AOF's. MONITOR shows `name`.
+    pub(super) fn internal(name: &str) -> Self {
+        let peer = Peer { address: name.into(), is_local: true, ..Peer::default() };
         Self::new(peer, true, Now::default())
     }
 
@@ -167,11 +171,18 @@ impl Client {
 
     /// The commands that `row` would run, if it is EXEC.
     pub(crate) fn transaction_run_by(&self, row: Row) -> Option<&Transaction> {
-        self.transaction.as_ref().filter(|_| row.spec.name == "exec")
+        self.transaction.as_ref().filter(|_| row.has(Flags::RUNS_QUEUE))
+    }
+
+    /// Makes the next EXEC fail, if MULTI has begun.
+    pub(crate) fn doom_transaction(&mut self) {
+        if let Some(transaction) = &mut self.transaction {
+            transaction.doom();
+        }
     }
 
     pub(crate) fn is_parked(&self) -> bool {
-        matches!(self.state, State::Loading | State::Throttled)
+        matches!(self.state, State::SwappingIn | State::Throttled | State::BehindSnapshot)
     }
 
     #[inline]
@@ -198,24 +209,25 @@ impl Client {
     pub(super) fn is_exempt_from_timeout(&self) -> bool {
         self.is_parked()
             || self.is_blocked()
-            || self.state == State::Scheduled
+            || matches!(self.state, State::Scheduled | State::Suspended)
             || self
                 .modes
                 .intersects(Modes::SUBSCRIBER | Modes::MONITOR | Modes::PRIMARY | Modes::REPLICA)
     }
 
-    pub(crate) fn lend_inbox(&mut self) -> Inbox {
-        self.lent_input = Some(self.input_size());
+    pub(crate) fn take_inbox(&mut self) -> Inbox {
+        self.borrowed_input = Some(self.input_size());
         std::mem::take(&mut self.inbox)
     }
 
     pub(crate) fn return_inbox(&mut self, inbox: Inbox) {
-        (self.inbox, self.lent_input) = (inbox, None);
+        self.inbox = inbox;
+        self.borrowed_input = None;
     }
 
     pub(crate) fn input_size(&self) -> InputSize {
         let (pending, allocated) = (self.inbox.pending_bytes(), self.inbox.heap_bytes());
-        self.lent_input.unwrap_or(InputSize { pending, allocated })
+        self.borrowed_input.unwrap_or(InputSize { pending, allocated })
     }
 
     /// What `client-query-buffer-limit` is compared with.
@@ -240,7 +252,7 @@ impl Client {
         }
         match self.held_pushes.take() {
             Some(pushes) => self.reply.raw(pushes.unsent()),
-            // It was killed partway, and what it has now is the tail of a reply.
+            // The client was killed during its command, so its buffer has only the tail of a reply.
             None => self.kill(),
         }
     }
@@ -263,7 +275,8 @@ impl Client {
         let held = self.held_pushes.as_ref().map_or(0, |pushes| pushes.unsent().len());
         let (limit, unsent) = match self.reply.unsent().len() + held {
             _ if self.modes.contains(Modes::REPLICA) => (limits.replica, self.owed_bytes),
-            // Neither asks for what it is sent, so pausing it would bound nothing.
+            // Subscribers and monitors are sent what they did not ask for, so only closing them
+            // can bound their output.
             unsent if self.modes.intersects(Modes::SUBSCRIBER | Modes::MONITOR) => {
                 (limits.pubsub, unsent)
             }
@@ -279,7 +292,8 @@ impl Client {
 
     /// Closes it without sending what is unsent.
     pub(crate) fn kill(&mut self) {
-        (self.reply, self.held_pushes) = (Reply::default(), None);
+        self.reply = Reply::default();
+        self.held_pushes = None;
         self.state = State::Closing;
     }
 

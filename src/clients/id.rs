@@ -20,6 +20,11 @@ impl ClientId {
         self.0 >> SLOT_BITS
     }
 
+    /// Whether it has no connection.
+    pub(crate) fn is_internal(self) -> bool {
+        self.serial() == 0
+    }
+
     /// Small, and unique among the clients connected at one time.
     #[inline]
     pub fn slot(self) -> usize {

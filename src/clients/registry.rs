@@ -15,7 +15,7 @@ use crate::resp::Reply;
 pub(crate) struct Clients {
     slots: Slab<(ClientId, Client)>,
     serials: u64,
-    unlisted: usize,
+    internal: usize,
     buffer_bytes: usize,
     touched: Vec<ClientId>,
     scheduled: Vec<ClientId>,
@@ -41,21 +41,16 @@ impl Clients {
         Some(self.slots.remove(id.slot()).1)
     }
 
-    /// For a client with no connection, which must be gone before any is listed or timed out.
-    pub fn add_unlisted(&mut self, client: Client) -> ClientId {
+    /// Adds a client with no connection, which is never listed, counted or removed.
+    pub fn add_internal(&mut self, name: &str) -> ClientId {
         let id = ClientId::new(0, self.slots.vacant_key());
-        self.slots.insert((id, client));
-        self.unlisted += 1;
+        self.slots.insert((id, Client::internal(name)));
+        self.internal += 1;
         id
     }
 
-    pub fn remove_unlisted(&mut self, id: ClientId) -> Option<Client> {
-        self.unlisted -= 1;
-        self.remove(id)
-    }
-
     pub fn len(&self) -> usize {
-        self.slots.len() - self.unlisted
+        self.slots.len() - self.internal
     }
 
     #[inline]
@@ -69,7 +64,8 @@ impl Clients {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ClientId, &Client)> {
-        self.slots.iter().map(|(_, (id, client))| (*id, client))
+        let all = self.slots.iter().map(|(_, (id, client))| (*id, client));
+        all.filter(|(id, _)| !id.is_internal())
     }
 
     /// The RAM of all clients' buffers, as of each one's last [`Self::recount`].
@@ -140,7 +136,7 @@ impl Clients {
         self.touch(id);
     }
 
-    /// For when what they were told since their sockets were last looked at cannot be kept.
+    /// Closes the clients with new replies, since those may acknowledge writes that the AOF lacks.
     pub fn kill_those_with_new_replies(&mut self) {
         let clients = self.slots.iter_mut().map(|(_, (_, client))| client);
         clients.filter(|it| it.is_touched && !it.reply.unsent().is_empty()).for_each(Client::kill);
@@ -164,7 +160,7 @@ impl Clients {
     }
 
     pub fn hold_for_snapshot(&mut self, id: ClientId) {
-        self[id].state = State::Throttled;
+        self[id].state = State::BehindSnapshot;
         self.behind_snapshot.push(id);
     }
 
@@ -185,6 +181,9 @@ impl Clients {
         for _ in 0..self.slots.capacity().div_ceil(config.hz as usize) {
             self.hand = (self.hand + 1) % self.slots.capacity();
             let Some(&mut (id, ref mut client)) = self.slots.get_mut(self.hand) else { continue };
+            if id.is_internal() {
+                continue;
+            }
             client.shrink_if_idle(now);
             if config.timeout > 0
                 && client.idle_ms(now) / 1000 > config.timeout

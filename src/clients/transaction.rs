@@ -9,14 +9,17 @@ pub(crate) struct Transaction {
     words: OwnedRequest,
     /// Each command, and how many words it has.
     commands: Vec<(Row, usize)>,
-    /// A command could not be queued, so none may run.
-    pub is_doomed: bool,
+    is_doomed: bool,
 }
 
 impl Transaction {
-    /// Whether a command is queued, as opposed to run at once.
-    pub fn queues(row: Row) -> bool {
-        !matches!(row.spec.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
+    /// For when a command could not be queued, so that none may run.
+    pub fn doom(&mut self) {
+        self.is_doomed = true;
+    }
+
+    pub fn is_doomed(&self) -> bool {
+        self.is_doomed
     }
 
     pub fn push(&mut self, row: Row, request: Request<'_>) {
@@ -56,7 +59,7 @@ impl Transaction {
         count: usize,
     ) -> impl Iterator<Item = (usize, Row, Request<'_>)> {
         self.commands().scan(selected, move |selected, (row, request)| {
-            if row.spec.name == "select" {
+            if row.has(Flags::SELECTS) {
                 let wanted = Args::new(row.spec.name, request.skip(1)).database().ok();
                 *selected = wanted.filter(|&wanted| wanted < count).unwrap_or(*selected);
             }

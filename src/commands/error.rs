@@ -383,6 +383,9 @@ pub enum CommandError {
     UnknownCommand { name: Box<str>, arguments: Box<str> },
     #[error("ERR unknown subcommand '{0}'. Try {1} HELP.")]
     UnknownSubcommand(Box<str>, Box<str>),
+    /// Never sent: the connection is closed.
+    #[error("ERR this server does not speak HTTP")]
+    Http,
     #[error("NOAUTH Authentication required.")]
     NotAuthenticated,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]

@@ -12,7 +12,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Shows elements to a HyperLogLog.
     "pfadd" "key [element ...]", AtLeast(2), WRITE | DENYOOM | FAST, [Write.at(1)] => pfadd;
     /// Estimates how many distinct elements HyperLogLogs have seen between them.
-    "pfcount" "key [key ...]", AtLeast(2), READONLY, [Read.from(1)] => pfcount;
+    "pfcount" "key [key ...]", AtLeast(2), READONLY | MAY_REPLICATE, [Read.from(1)] => pfcount;
     /// Merges HyperLogLogs into the first.
     "pfmerge" "destkey [sourcekey ...]", AtLeast(2), WRITE | DENYOOM, [Write.at(1), Read.from(2)] => pfmerge;
 };

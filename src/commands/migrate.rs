@@ -15,8 +15,12 @@ use crate::{command_table, rdb};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Moves or copies keys to another server.
-    "migrate" "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]", AtLeast(6), WRITE, [Read.found_by(find_keys)] => migrate;
+    "migrate" "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]", AtLeast(6), WRITE, [Read.found_by(find_keys)], secrets(is_credential) => migrate;
 };
+
+fn is_credential(request: Request<'_>, index: usize) -> bool {
+    request.is_value_of("auth", 1, index) || request.is_value_of("auth2", 2, index)
+}
 
 const KEY_INDEX: usize = 3;
 const FIRST_OPTION_INDEX: usize = 6;

@@ -24,6 +24,14 @@ pub struct Spec {
     /// Its arguments, as in `key value [NX | XX]`.
     pub usage: &'static str,
     pub summary: &'static str,
+    /// Whether the word at an index is a secret, which SLOWLOG and MONITOR must not show.
+    pub is_secret: fn(Request<'_>, usize) -> bool,
+}
+
+impl Spec {
+    pub const fn secrets(self, is_secret: fn(Request<'_>, usize) -> bool) -> Self {
+        Self { is_secret, ..self }
+    }
 }
 
 /// Builds a table. Each row reads:
@@ -32,11 +40,14 @@ pub struct Spec {
 /// /// Summary.
 /// "name" "usage", arity, FLAG | FLAG, [key specs] => handler;
 /// ```
+///
+/// Calls of [`Spec`]'s methods may follow the key specs, as in `[], secrets(is_password)`.
 #[macro_export]
 macro_rules! command_table {
     ($(
         #[doc = $summary:literal]
-        $name:literal $usage:literal, $arity:ident($count:literal), $($flag:ident)|+, [$($keys:expr),*] => $run:expr;
+        $name:literal $usage:literal, $arity:ident($count:literal), $($flag:ident)|+, [$($keys:expr),*]
+        $(, $method:ident($argument:expr))* => $run:expr;
     )+) => {
         &[$($crate::commands::Command {
             spec: $crate::commands::Spec {
@@ -46,7 +57,8 @@ macro_rules! command_table {
                 keys: &[$($keys),*],
                 usage: $usage,
                 summary: $summary.trim_ascii(),
-            },
+                is_secret: |_, _| false,
+            }$(.$method($argument))*,
             run: $run,
         }),+]
     };
@@ -69,9 +81,10 @@ impl Arity {
 }
 
 bitflags::bitflags! {
-    /// Redis's command flags.
+    /// All that dispatch needs to know of a command, so that it never tests a name.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Flags: u16 {
+    pub struct Flags: u32 {
+        // Redis's own flags, which COMMAND INFO shows.
         const WRITE = 1;
         const READONLY = 1 << 1;
         /// May take more memory, so it is slowed by swapping and refused above `maxmemory`.
@@ -86,9 +99,38 @@ bitflags::bitflags! {
         /// Allowed before authentication.
         const NO_AUTH = 1 << 9;
         const NO_MULTI = 1 << 10;
+        const SKIP_SLOWLOG = 1 << 11;
+        /// Allowed while a script has run past `busy-reply-threshold`.
+        const ALLOW_BUSY = 1 << 12;
+
         /// Runs a script, which may write. It waits wherever a writer would, but is not refused.
-        const MAY_WRITE = 1 << 11;
+        const MAY_WRITE = 1 << 13;
+        /// Not a write, yet it may add to the replication stream, so CLIENT PAUSE WRITE holds it.
+        const MAY_REPLICATE = 1 << 14;
+        /// Neither a write nor a command on data, yet a primary or an AOF may have it.
+        const REPLAYABLE = 1 << 15;
+        /// In a replication stream, it is about the link and is not run.
+        const FOR_LINK = 1 << 16;
+        /// Runs at once after MULTI.
+        const NOT_QUEUED = 1 << 17;
+        /// Runs the queued commands, and so needs all that they need.
+        const RUNS_QUEUE = 1 << 18;
+        /// Its argument is the database of the commands that follow it.
+        const SELECTS = 1 << 19;
+        /// Allowed for a subscriber that speaks RESP2.
+        const ALLOW_SUBSCRIBED = 1 << 20;
+        /// Is answered with pushes, which CLIENT REPLY does not silence.
+        const PUSHES = 1 << 21;
+        /// Fails while writes cannot be saved, so that health checks notice.
+        const HEALTH_CHECK = 1 << 22;
+        /// Deletes all the keys of a database.
+        const FLUSHES = 1 << 23;
     }
+}
+
+impl Flags {
+    /// Those that COMMAND INFO shows.
+    pub const OF_REDIS: Self = Self::from_bits_retain(Self::MAY_WRITE.bits() - 1);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use hashbrown::HashTable;
 
-use super::{CommandError, CommandResult, Family, Spec};
+use super::{CommandError, CommandResult, Family, Flags, Spec};
 use crate::resp::Request;
 use crate::words::Quoted;
 
@@ -25,6 +25,19 @@ pub struct Row {
 }
 
 impl Row {
+    /// Whether it has any of these flags.
+    #[inline]
+    pub fn has(self, flags: Flags) -> bool {
+        self.spec.flags.intersects(flags)
+    }
+
+    /// A request's words as they may be shown: without its passwords.
+    pub fn redacted(self, request: Request<'_>) -> impl Iterator<Item = &[u8]> {
+        request.iter().enumerate().map(move |(index, word)| {
+            if (self.spec.is_secret)(request, index) { b"(redacted)" } else { word }
+        })
+    }
+
     #[inline]
     pub fn check_arity(self, request: Request<'_>) -> CommandResult {
         if self.spec.arity.allows(request.len()) {
@@ -96,7 +109,8 @@ impl CommandTable {
         find_among(&self.names, request)
     }
 
-    /// The same for a log or a primary. Ours use commands' own names, and Redis's use new ones.
+    /// The same for an AOF or a primary. pagedis writes a renamed command under its original name,
+    /// and Redis under its new one.
     pub fn find_replayed(&self, request: Request<'_>) -> Result<Row, CommandError> {
         find_among(&self.original_names, request).or_else(|_| self.find(request))
     }

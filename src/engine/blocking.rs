@@ -4,12 +4,15 @@
 //! client can take what they waited for. A swapped value that they need is read on the spot.
 
 use super::Engine;
+use super::dispatch::{NO_PIPELINE, Outcome};
+use super::origin::Origin;
 use crate::clients::{ClientId, State, Waiting};
 use crate::commands::{Block, CommandError, Row};
 use crate::resp::Request;
 
 impl Engine {
-    /// A client that is blocked already keeps its place and its deadline.
+    /// Does what a handler asked for in `effects.block`. A client that is blocked already keeps
+    /// its place and its deadline.
     #[cold]
     pub(super) fn block(&mut self, id: ClientId, row: Row, request: Request<'_>) {
         let Some(mut block) = self.effects.block.take() else { return };
@@ -51,7 +54,12 @@ impl Engine {
             let Some(waiting) = self.waiting(id).filter(|waiting| concerns(&waiting.block)) else {
                 continue;
             };
-            self.end_wait(id, |engine| engine.invoke(id, waiting.row, waiting.request.borrow()));
+            self.end_wait(id, |engine| {
+                let request = waiting.request.borrow();
+                let dispatched =
+                    engine.execute(id, Origin::Unblocked, waiting.row, request, NO_PIPELINE);
+                engine.answer(id, dispatched) == Outcome::Answered
+            });
         }
         // Looking at the key may have expired it.
         self.publish_changes();
@@ -80,7 +88,7 @@ impl Engine {
                 }
                 (None, false) => engine.clients[id].reply.null_array(),
             }
-            engine.note_call(id, waiting.row, waiting.request.borrow(), 0, error.is_some());
+            engine.count_call(id, waiting.row, waiting.request.borrow(), 0, error.is_some());
             true
         });
         true
@@ -91,7 +99,7 @@ impl Engine {
         self.followers.blocked.get(id).filter(|_| self.clients[id].state == State::Blocked)
     }
 
-    /// `answer` says whether it has answered.
+    /// Unblocks a client if `answer` writes its reply, and returns true to say so.
     fn end_wait(&mut self, id: ClientId, answer: impl FnOnce(&mut Self) -> bool) {
         let start = self.clients[id].begin_reply();
         let is_answered = answer(self);

@@ -1,36 +1,115 @@
 //! What a command must pass before it may run, or even wait.
 
 use super::Engine;
-use crate::clients::ClientId;
+use super::origin::Origin;
+use crate::alloc;
+use crate::clients::{ClientId, Modes};
 use crate::commands::{CommandError, CommandResult, Family, Flags, Row};
 use crate::resp::Request;
 
 impl Engine {
-    #[inline]
-    pub(super) fn check(&mut self, id: ClientId, row: Row, request: Request<'_>) -> CommandResult {
+    #[inline(always)]
+    pub(super) fn check(
+        &mut self,
+        id: ClientId,
+        origin: Origin,
+        row: Row,
+        request: Request<'_>,
+    ) -> CommandResult {
+        match origin {
+            Origin::Client => self.check_from_client(id, row, request),
+            Origin::ClientDuringScript => {
+                self.check_from_client(id, row, request)?;
+                self.check_during_script(id, row)
+            }
+            // These were checked when their client sent them.
+            Origin::Unblocked | Origin::Exec => Ok(()),
+            Origin::Script => self.check_from_script(row, request),
+            Origin::Primary | Origin::Aof => self.check_replayed(id, origin, row, request),
+        }
+    }
+
+    #[inline(always)]
+    fn check_from_client(&mut self, id: ClientId, row: Row, request: Request<'_>) -> CommandResult {
         let client = &mut self.clients[id];
         client.last_command = Some(row.spec);
         row.check_arity(request)?;
-        if !client.is_authorized(&self.config) && !row.spec.flags.contains(Flags::NO_AUTH) {
+        if !client.is_authorized(&self.config) && !row.has(Flags::NO_AUTH) {
             return Err(CommandError::NotAuthenticated);
         }
+        let is_plain = client.is_plain();
         if self.store.is_replica() || self.config.min_replicas_to_write > 0 {
             self.check_against_role(id, row)?;
         }
         if self.store.is_loading() || self.persistence.is_failing() {
             self.check_against_files(id, row, request)?;
         }
+        if is_plain { Ok(()) } else { self.check_against_modes(id, row) }
+    }
+
+    /// Only commands that neither read nor change data run, so that the script stays atomic.
+    fn check_during_script(&self, id: ClientId, row: Row) -> CommandResult {
+        let is_queued = self.clients[id].transaction.is_some() && !row.has(Flags::NOT_QUEUED);
+        match &self.scripts.busy {
+            Some(busy) if is_queued || !row.has(Flags::ALLOW_BUSY) => Err(busy.refusal()),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_from_script(&mut self, row: Row, request: Request<'_>) -> CommandResult {
+        if !row.spec.arity.allows(request.len()) {
+            return Err(CommandError::WrongArityInScript);
+        }
+        if row.has(Flags::NOSCRIPT) {
+            return Err(CommandError::NotInScript);
+        }
+        if !self.store.is_replaying() && self.is_too_stale_for(row) {
+            return Err(CommandError::StaleInScript);
+        }
+        let writes_allowed =
+            if row.has(Flags::WRITE) { self.check_writes_are_allowed() } else { Ok(()) };
+        self.scripts.rules.admit(row.spec.flags, alloc::used_bytes(), writes_allowed)
+    }
+
+    fn check_replayed(
+        &mut self,
+        id: ClientId,
+        origin: Origin,
+        row: Row,
+        request: Request<'_>,
+    ) -> CommandResult {
+        self.clients[id].last_command = Some(row.spec);
+        row.check_arity(request)?;
+        let is_replayable =
+            self.is_on_data(row) || row.has(Flags::WRITE | Flags::MAY_WRITE | Flags::REPLAYABLE);
+        // The AOF's reader has taken out each MULTI and EXEC that make a pair.
+        let is_stray = origin == Origin::Aof && row.family == Family::Transactions;
+        if is_replayable && !is_stray { Ok(()) } else { Err(CommandError::NotReplayable) }
+    }
+
+    fn check_against_modes(&self, id: ClientId, row: Row) -> CommandResult {
+        let client = &self.clients[id];
+        if client.transaction.is_some() && row.has(Flags::NO_MULTI) {
+            return Err(CommandError::NotInTransaction);
+        }
+        if client.is_resp2_subscriber() && !row.has(Flags::ALLOW_SUBSCRIBED) {
+            return Err(CommandError::NotWhileSubscribed(row.spec.name));
+        }
+        if client.modes.contains(Modes::MONITOR)
+            && row.has(Flags::WRITE | Flags::MAY_WRITE | Flags::READONLY)
+        {
+            return Err(CommandError::NotWhileMonitoring);
+        }
         Ok(())
     }
 
     /// For a script, whose writes cannot be known beforehand.
     pub(super) fn check_writes_are_allowed(&self) -> CommandResult {
-        self.replication.check_role_allows_writes(self.replication_view())?;
-        if self.store.is_obeying {
-            Ok(())
-        } else {
-            self.persistence.check_writes_are_kept(&self.config)
+        if self.store.is_replaying() {
+            return Ok(());
         }
+        self.replication.check_role_allows_writes(self.replication_view())?;
+        self.persistence.check_writes_are_kept(&self.config)
     }
 
     /// Whether this is a replica without its primary, which is not to serve what it has.
@@ -40,8 +119,8 @@ impl Engine {
             && !self.replication.is_in_step(&self.store)
     }
 
-    pub(super) fn is_too_stale_for(&self, row: Row) -> bool {
-        self.is_stale() && !row.spec.flags.intersects(Flags::LOADING | Flags::ADMIN)
+    fn is_too_stale_for(&self, row: Row) -> bool {
+        self.is_stale() && !row.has(Flags::LOADING | Flags::ADMIN)
     }
 
     /// Refuses what a replica, or a primary short of replicas, may not do.

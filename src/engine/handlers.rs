@@ -1,5 +1,5 @@
-//! Joins every family's rows into the one command table, and lends each handler what its family
-//! may reach.
+//! Joins every family's rows into the one command table, and calls each handler with the context
+//! of its family.
 
 use super::{Engine, control};
 use crate::admin::{

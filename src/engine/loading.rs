@@ -1,17 +1,16 @@
-//! Drives a load a slice at a time, and replays the commands in it.
+//! Drives a load a slice at a time.
 //!
 //! Any fault stops the server. Half a dataset must never be served, or saved over the whole.
 
 use std::task::Waker;
 
-use super::{Engine, dialects};
-use crate::clients::{Client, ClientId, Peer, State};
-use crate::commands::{CommandError, CommandResult, Flags};
+use super::Engine;
+use crate::clients::{ClientId, State};
+use crate::commands::CommandResult;
 use crate::persistence::{
     self, LoadFailure, Loading, Persistence, PersistenceError, Slice, Source, Step,
 };
 use crate::replication::Replication;
-use crate::resp::{OwnedRequest, Request};
 use crate::scripting::Libraries;
 
 const RECORDS_PER_SLICE: usize = 1024;
@@ -48,7 +47,7 @@ impl Engine {
         self.discard_data();
         self.store.finish_flushing();
         self.with_replication(|it, cx| it.lose_primary(cx, "the data has been reloaded"));
-        self.clients[id].state = State::Throttled;
+        self.clients[id].state = State::Suspended;
         Ok(())
     }
 
@@ -64,14 +63,9 @@ impl Engine {
     /// Returns whether there is more to do right away.
     pub(super) fn load_some(&mut self) -> bool {
         let Some(mut loading) = self.persistence.take_loading() else { return false };
-        // Handlers run on behalf of a client. This one is gone before anything could look at it.
-        let peer = Peer { is_local: true, ..Peer::default() };
-        let id = self.clients.add(Client::new(peer, true, self.now));
-        (self.store.changes.is_observed, self.effects.may_block) = (false, false);
-        let outcome = self.load_slice(&mut loading, id);
-        self.effects.may_block = true;
+        self.store.changes.is_observed = false;
+        let outcome = self.load_slice(&mut loading);
         self.update_observation();
-        self.clients.remove(id);
         let outcome = match outcome {
             Ok(Slice::Last) => self.finish_loading(loading),
             Ok(slice) => {
@@ -87,39 +81,16 @@ impl Engine {
         true
     }
 
-    fn load_slice(&mut self, loading: &mut Loading, id: ClientId) -> Result<Slice, LoadFailure> {
+    fn load_slice(&mut self, loading: &mut Loading) -> Result<Slice, LoadFailure> {
         for _ in 0..RECORDS_PER_SLICE {
             match loading.step(&mut self.store, &mut self.scripts.libraries)? {
                 Step::Loaded => {}
-                Step::Command { offset, request } => {
-                    self.clients[id].database = loading.database;
-                    self.replay(id, request.borrow()).map_err(|cause| {
-                        loading.command_failure(offset, request.borrow(), &cause)
-                    })?;
-                    loading.database = self.clients[id].database;
-                }
+                Step::Commands if self.replay_from_aof(loading)? => return Ok(Slice::Full),
+                Step::Commands => return Ok(Slice::Stalled),
                 Step::End(slice) => return Ok(slice),
             }
         }
         Ok(Slice::Full)
-    }
-
-    /// Nothing reads the stream of writes during a load, so the handler alone is run.
-    fn replay(&mut self, id: ClientId, request: Request<'_>) -> CommandResult {
-        let translated = dialects::translate(request);
-        let request = translated.as_ref().map_or(request, OwnedRequest::borrow);
-        let row = self.commands.find_replayed(request)?;
-        row.check_arity(request)?;
-        if !self.is_on_data(row)
-            && row.spec.name != "select"
-            && !row.spec.flags.contains(Flags::WRITE)
-        {
-            return Err(CommandError::NotReplayable);
-        }
-        let start = self.clients[id].reply.mark();
-        self.run_handler(id, row, request)?;
-        self.clients[id].reply.rewind(start);
-        Ok(())
     }
 
     fn finish_loading(&mut self, loading: Loading) -> Result<(), PersistenceError> {

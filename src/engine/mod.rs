@@ -4,23 +4,26 @@
 //! sends what is in its reply, runs the swap jobs that come out, and supplies the clock and the
 //! seed. So a test can drive it, hold or fail any job, and replay it all.
 //!
-//! It owns the parts below it, and is all that they have in common: see `lending` and `handlers`.
+//! Start at `dispatch`, the one path that every command takes. The engine owns the parts below it,
+//! which never see it: `contexts` and `handlers` give each just what it needs.
 
-mod applying;
 mod blocking;
 mod changes;
 mod checks;
+mod contexts;
 mod control;
 mod dialects;
 mod dispatch;
 mod handlers;
-mod lending;
 mod loading;
 mod modes;
+mod origin;
 mod parking;
+mod replaying;
 mod roles;
 mod saving;
 mod scripts;
+mod serving;
 mod stopping;
 #[cfg(test)]
 mod tests;
@@ -29,7 +32,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use handlers::command_table;
-pub use scripts::Attendant;
+pub use scripts::SocketPoller;
 
 pub use crate::clients::{Client, ClientId, Peer};
 pub use crate::commands::RenameError;
@@ -76,6 +79,10 @@ pub struct Engine {
     clients: Clients,
     /// Clients that wait for memory, oldest first.
     throttled: VecDeque<ClientId>,
+    /// Whether memory was above `maxmemory` when the running command was admitted.
+    is_out_of_memory: bool,
+    /// The client that the AOF's commands run on.
+    aof_client: ClientId,
     followers: Followers,
     effects: Effects,
     propagation: Propagation,
@@ -97,7 +104,9 @@ impl Engine {
         clock: Box<dyn Clock>,
         seed: u64,
     ) -> Result<Self, RenameError> {
-        let (now, commands) = (Now::read(&*clock), command_table(&config.rename_command)?);
+        let now = Now::read(&*clock);
+        let commands = command_table(&config.rename_command)?;
+        let mut clients = Clients::default();
         let mut random = fastrand::Rng::with_seed(seed);
         let mut engine = Self {
             store: Store::new(&config, vm, now, random.u64(..)),
@@ -110,14 +119,16 @@ impl Engine {
             round_started: now,
             commands,
             handlers: handlers::handlers(),
-            clients: Clients::default(),
+            scripts: Scripts::new(clients.add_internal("lua")),
+            aof_client: clients.add_internal("aof"),
+            clients,
+            is_out_of_memory: false,
             throttled: VecDeque::new(),
             followers: Followers::default(),
-            effects: Effects { may_block: true, ..Effects::default() },
+            effects: Effects::default(),
             propagation: Propagation::default(),
             persistence: Persistence::new(now),
             replication: Replication::new(random.fork()),
-            scripts: Scripts::default(),
             stopping: None,
             is_stopped: false,
             fatal: None,
@@ -230,7 +241,8 @@ impl Engine {
     /// Call before each round of work.
     pub fn read_clock(&mut self) {
         self.now = Now::read(&*self.clock);
-        (self.store.now, self.round_started) = (self.now, self.now);
+        self.store.now = self.now;
+        self.round_started = self.now;
     }
 
     pub fn take_jobs(&mut self) -> impl Iterator<Item = Job> {

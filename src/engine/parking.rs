@@ -4,7 +4,7 @@
 //! loaded for it, the oldest waiter is admitted first, and its values then stay until it has run.
 
 use super::Engine;
-use super::dispatch::{Pipeline, Progress};
+use super::dispatch::Pipeline;
 use crate::clients::{ClientId, State};
 use crate::commands::{CommandError, Flags, Needs, Row};
 use crate::resp::Request;
@@ -38,7 +38,7 @@ fn needed_keys<'r>(
 }
 
 impl Engine {
-    /// Says `Done` if the command can run now, and otherwise parks its client.
+    /// Returns whether the command can run now. If not, its client has been parked.
     #[inline]
     pub(super) fn admit<'r>(
         &mut self,
@@ -46,38 +46,43 @@ impl Engine {
         row: Row,
         request: Request<'_>,
         later: &impl Pipeline<'r>,
-    ) -> Result<Progress, CommandError> {
+    ) -> Result<bool, CommandError> {
         let database = self.clients[id].database;
         if self.must_wait_for_snapshot(database, row, request) {
-            return Ok(self.wait_for_snapshot(id));
+            self.clients.hold_for_snapshot(id);
+            return Ok(false);
         }
         self.admit_needs(id, row.spec.flags, || needed_keys(database, row, request), later)
     }
 
-    /// The same for EXEC, which needs all that its queued commands do.
-    pub(super) fn admit_transaction<'r>(
+    /// The same after MULTI. EXEC needs all that its queued commands do.
+    #[inline(never)]
+    pub(super) fn admit_in_transaction<'r>(
         &mut self,
         id: ClientId,
+        row: Row,
+        request: Request<'_>,
         later: &impl Pipeline<'r>,
-    ) -> Result<Progress, CommandError> {
-        let (selected, databases) = (self.clients[id].database, self.config.databases);
-        let Some(transaction) = self.clients[id].transaction.take() else {
-            return Ok(Progress::Done);
-        };
-        let will_run = !transaction.is_doomed && !self.followers.watches.is_tripped(id);
+    ) -> Result<bool, CommandError> {
+        let selected = self.clients[id].database;
+        let databases = self.config.databases;
+        let executed = self.clients[id].transaction.take_if(|_| row.has(Flags::RUNS_QUEUE));
+        let Some(transaction) = executed else { return self.admit(id, row, request, later) };
+        let will_run = !transaction.is_doomed() && !self.followers.watches.is_tripped(id);
         let needs = || {
             let commands = transaction.by_database(selected, databases).take_while(|_| will_run);
             commands.flat_map(|(database, row, request)| needed_keys(database, row, request))
         };
         let must_wait = (transaction.by_database(selected, databases))
             .any(|(database, row, request)| self.must_wait_for_snapshot(database, row, request));
-        let progress = if must_wait {
-            Ok(self.wait_for_snapshot(id))
+        let is_admitted = if must_wait {
+            self.clients.hold_for_snapshot(id);
+            Ok(false)
         } else {
             self.admit_needs(id, transaction.flags(), needs, later)
         };
         self.clients[id].transaction = Some(transaction);
-        progress
+        is_admitted
     }
 
     #[inline]
@@ -87,65 +92,69 @@ impl Engine {
         flags: Flags,
         needs: impl Fn() -> Keys,
         later: &impl Pipeline<'r>,
-    ) -> Result<Progress, CommandError> {
+    ) -> Result<bool, CommandError> {
         let was_admitted = std::mem::take(&mut self.clients[id].is_admitted);
         let admission = self.make_room();
         self.publish_changes();
         let must_queue = admission == Admission::Later && !was_admitted;
-        self.scripts.is_out_of_memory = admission == Admission::Refused;
+        self.is_out_of_memory = admission == Admission::Refused;
         if flags.intersects(Flags::DENYOOM | Flags::MAY_WRITE) {
             if admission == Admission::Refused && flags.contains(Flags::DENYOOM) {
                 return Err(CommandError::OutOfMemory);
             }
             if must_queue {
-                return Ok(self.throttle(id));
+                self.throttle(id);
+                return Ok(false);
             }
         }
         if !self.store.may_have_to_wait() {
-            return Ok(Progress::Done);
+            return Ok(true);
         }
         if must_queue
             && needs().any(|(database, key, need)| self.store.is_swapped(database, key, need))
         {
-            return Ok(self.throttle(id));
+            self.throttle(id);
+            return Ok(false);
         }
         let round_nanos = self.now.steady_nanos - self.round_started.steady_nanos;
         self.store.set_main_thread_busy(round_nanos > BUSY_NANOS);
         if needs().all(|(database, key, need)| self.store.make_ready(database, key, need)) {
-            return Ok(Progress::Done);
+            return Ok(true);
         }
         Ok(self.park(id, needs(), later.clone(), was_admitted))
     }
 
-    /// Starts loading a command's values, of which some are not ready.
+    /// Starts loading a command's values, of which some are not ready. Returns true if they have
+    /// all been read at once, as they are with `vm-max-threads 0`.
     fn park<'k, 'r>(
         &mut self,
         id: ClientId,
         needs: impl Iterator<Item = Needed<'k>>,
         later: impl Iterator<Item = Request<'r>>,
         was_admitted: bool,
-    ) -> Progress {
+    ) -> bool {
         self.store.release(id.into());
         if !was_admitted && (!self.store.has_room_to_load() || !self.throttled.is_empty()) {
-            return self.throttle(id);
+            self.throttle(id);
+            return false;
         }
         needs.for_each(|(database, key, need)| self.store.hold(id.into(), database, key, need));
         self.look_ahead(id, later);
         if !self.store.must_sleep(id.into()) {
-            return Progress::Done;
+            return true;
         }
         let client = &mut self.clients[id];
-        (client.state, client.is_admitted) = (State::Loading, true);
+        client.state = State::SwappingIn;
+        client.is_admitted = true;
         self.metrics.stats.parks += 1;
-        Progress::Parked
+        false
     }
 
     /// Starts the loads for the rest of a parked client's pipeline, to keep the disk's queue deep.
     fn look_ahead<'r>(&mut self, id: ClientId, later: impl Iterator<Item = Request<'r>>) {
         let database = self.clients[id].database;
         for request in later {
-            let Some(row) =
-                self.commands.find(request).ok().filter(|row| row.spec.name != "select")
+            let Some(row) = self.commands.find(request).ok().filter(|row| !row.has(Flags::SELECTS))
             else {
                 return;
             };
@@ -164,28 +173,37 @@ impl Engine {
         self.store.admit()
     }
 
-    fn throttle(&mut self, id: ClientId) -> Progress {
+    fn throttle(&mut self, id: ClientId) {
         self.clients[id].state = State::Throttled;
         self.throttled.push_back(id);
         self.metrics.stats.throttles += 1;
-        Progress::Parked
     }
 
     /// Runs the clients whose values have come, then as many as memory allows of those throttled.
     pub(super) fn resume_parked(&mut self) {
         for waiter in self.store.take_woken() {
-            self.wake(waiter.into(), State::Loading);
+            self.wake(waiter.into(), State::SwappingIn);
         }
         for _ in 0..self.throttled.len() {
             if !self.may_admit_throttled() {
                 break;
             }
-            self.throttled.pop_front().into_iter().for_each(|id| self.wake(id, State::Throttled));
+            if let Some(id) = self.throttled.pop_front() {
+                self.wake(id, State::Throttled);
+            }
         }
     }
 
     pub(super) fn may_resume_parked(&mut self) -> bool {
         self.store.has_woken() || !self.throttled.is_empty() && self.may_admit_throttled()
+    }
+
+    /// Lets go of the values that were kept in RAM for a client, unless it is waiting for more.
+    #[inline]
+    pub(super) fn end_turn(&mut self, id: ClientId) {
+        if self.clients[id].state != State::SwappingIn {
+            self.store.release(id.into());
+        }
     }
 
     /// Forgets what a client that is going away was waiting for.
@@ -200,8 +218,12 @@ impl Engine {
 
     fn wake(&mut self, id: ClientId, from: State) {
         if let Some(client) = self.clients.get_mut(id).filter(|client| client.state == from) {
-            (client.state, client.is_admitted) = (State::Ready, true);
-            self.run(id);
+            client.state = State::Ready;
+            client.is_admitted = true;
+            // The AOF's commands are in no inbox. The next slice of loading runs them.
+            if id != self.aof_client {
+                self.run(id);
+            }
         }
     }
 }

@@ -1,8 +1,6 @@
 //! Drives snapshots, for the disk or for replicas, and holds back the writers that outrun one.
 
 use super::Engine;
-use super::dispatch::Progress;
-use crate::clients::ClientId;
 use crate::commands::{Flags, Needs, Row};
 use crate::persistence::Persistence;
 use crate::replication::Replication;
@@ -38,11 +36,6 @@ impl Engine {
                 let mut keys = spec.keys(request);
                 keys.any(|key| self.store.must_wait_for_snapshot(database, key, in_place))
             })
-    }
-
-    pub(super) fn wait_for_snapshot(&mut self, id: ClientId) -> Progress {
-        self.clients.hold_for_snapshot(id);
-        Progress::Parked
     }
 
     /// They check their keys again.

@@ -70,8 +70,8 @@ impl Engine {
         });
         stopping.shutdown = shutdown;
         stopping.askers.extend(asker);
-        asker.into_iter().for_each(|id| self.clients[id].state = State::Throttled);
-        self.clients.pause.is_for_shutdown = true;
+        asker.into_iter().for_each(|id| self.clients[id].state = State::Suspended);
+        self.clients.pause.set_for_shutdown(true);
         self.replication.ask_for_acknowledgements();
         Ok(())
     }
@@ -92,10 +92,10 @@ impl Engine {
     /// Returns whether a shutdown was waiting.
     pub(super) fn abort_shutdown(&mut self) -> bool {
         let Some(stopping) = self.stopping.take() else { return false };
-        self.clients.pause.is_for_shutdown = false;
+        self.clients.pause.set_for_shutdown(false);
         self.clients.schedule_paused();
         for id in stopping.askers {
-            if self.clients.get_mut(id).is_some_and(|client| client.state == State::Throttled) {
+            if self.clients.get_mut(id).is_some_and(|client| client.state == State::Suspended) {
                 self.reply_with_error(id, &CommandError::ShutdownFailed);
                 self.clients.schedule(id);
             }

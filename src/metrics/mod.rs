@@ -2,7 +2,6 @@
 
 mod fields;
 mod monitors;
-mod redaction;
 mod stats;
 mod surroundings;
 mod timings;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use super::redaction::redacted;
 use crate::clients::{ClientId, Clients};
 use crate::clock::Now;
 use crate::commands::{Flags, Row};
@@ -53,7 +52,7 @@ impl Monitors {
             client.database
         );
         // Writing to a `String` cannot fail.
-        redacted(row, request).for_each(|word| _ = write!(line, " {}", Quoted(word)));
+        row.redacted(request).for_each(|word| _ = write!(line, " {}", Quoted(word)));
         for &monitor in &self.0 {
             clients.push(monitor, config, now, |out| out.status(&line));
         }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::redaction::redacted;
 use crate::clients::Client;
 use crate::clock::Now;
 use crate::commands::{Flags, Row};
@@ -83,8 +82,7 @@ impl Timings {
         let unix_seconds = now.unix_ms() / 1000;
         let event = if row.spec.flags.contains(Flags::FAST) { "fast-command" } else { "command" };
         self.note_event(event, nanos, unix_seconds);
-        // The commands of a transaction are logged one by one.
-        if nanos < self.slow_nanos || row.spec.name == "exec" {
+        if nanos < self.slow_nanos || row.has(Flags::SKIP_SLOWLOG) {
             return;
         }
         self.slow_commands.push_front(SlowCommand {
@@ -122,7 +120,7 @@ fn abridged(row: Row, request: Request<'_>) -> OwnedRequest {
     let kept =
         if request.len() > MOST_LOGGED_WORDS { MOST_LOGGED_WORDS - 1 } else { request.len() };
     let mut words = OwnedRequest::default();
-    for word in redacted(row, request).take(kept) {
+    for word in row.redacted(request).take(kept) {
         match word.split_at_checked(LONGEST_LOGGED_WORD) {
             Some((start, rest @ [_, ..])) => {
                 words

@@ -119,8 +119,7 @@ impl Persistence {
         row: Row,
         request: Request<'_>,
     ) -> CommandResult {
-        // Health checks use PING, and should notice.
-        if !row.spec.flags.contains(Flags::WRITE) && row.spec.name != "ping" {
+        if !row.has(Flags::WRITE | Flags::HEALTH_CHECK) {
             return Ok(());
         }
         match self.check_writes_are_kept(config) {
@@ -138,7 +137,7 @@ impl Persistence {
         let mut keys = row.spec.keys.iter().flat_map(|spec| spec.keys(request)).peekable();
         match keys.peek() {
             Some(_) => keys.all(|key| self.damage.includes(database, key)),
-            None => !self.damage.is_empty() && matches!(row.spec.name, "flushall" | "flushdb"),
+            None => !self.damage.is_empty() && row.has(Flags::FLUSHES),
         }
     }
 }

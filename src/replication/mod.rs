@@ -158,7 +158,7 @@ impl Replication {
     pub fn check_role_allows_writes(&self, view: View<'_>) -> CommandResult {
         let (config, wanted) = (view.config, view.config.min_replicas_to_write);
         match self.link {
-            Some(_) if config.replica_read_only && !view.store.is_obeying => {
+            Some(_) if config.replica_read_only && !view.store.is_applying_primary => {
                 Err(CommandError::ReadOnlyReplica)
             }
             None if config.min_replicas_max_lag > 0 && self.good_replicas(view) < wanted => {

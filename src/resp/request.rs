@@ -53,6 +53,12 @@ impl<'a> Request<'a> {
         self.spans.iter().map(move |span| &self.bytes[span.clone()])
     }
 
+    /// Whether the word at `index` is one of the `count` that follow the word `option`.
+    pub fn is_value_of(self, option: &str, count: usize, index: usize) -> bool {
+        let mut before = self.take(index).iter().rev().take(count);
+        before.any(|word| word.eq_ignore_ascii_case(option.as_bytes()))
+    }
+
     pub fn to_owned(self) -> OwnedRequest {
         self.iter().collect()
     }

@@ -83,7 +83,7 @@ impl EventLoop {
         let sockets = Rc::new(Sockets::new(listeners, Wakeups::new(waker)));
         // The engine is never dropped, and must not keep the listeners from being.
         let shared = Rc::downgrade(&sockets);
-        engine.set_attendant(Box::new(move |engine, caller| {
+        engine.set_socket_poller(Box::new(move |engine, caller| {
             shared.upgrade().into_iter().for_each(|sockets| sockets.attend(engine, caller));
         }));
         let mut this = Self {

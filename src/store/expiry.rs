@@ -45,7 +45,7 @@ impl Store {
     /// Whether writes come from a file or a primary, and so have been accepted once already.
     #[inline]
     pub fn is_replaying(&self) -> bool {
-        self.is_loading() || self.is_obeying
+        self.is_loading() || self.is_applying_primary
     }
 
     #[inline]

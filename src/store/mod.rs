@@ -53,8 +53,8 @@ pub struct Store {
     expected_key_bytes: usize,
     restraints: Restraints,
     local_expiries: restraints::LocalExpiries,
-    /// While the primary's command runs, nothing has expired.
-    pub is_obeying: bool,
+    /// Set while the primary's command runs, which sees no key as expired.
+    pub is_applying_primary: bool,
     limits: Limits,
     usage: Usage,
     evictor: Evictor,
@@ -79,7 +79,7 @@ impl Store {
             expected_key_bytes: 0,
             restraints: Restraints::empty(),
             local_expiries: restraints::LocalExpiries::new(),
-            is_obeying: false,
+            is_applying_primary: false,
             limits: Limits::default(),
             usage: Usage::new(config),
             evictor: Evictor::new(config),

@@ -34,6 +34,7 @@ mod manual;
 mod migration;
 mod parking;
 mod pubsub;
+mod replay;
 mod replication;
 mod scripts;
 mod sets;

@@ -31,7 +31,7 @@ pub(super) fn write(reply: &mut Reply, command: &Listed) {
 }
 
 fn flags_of(command: &Listed) -> Flags {
-    command.spec.map_or(Flags::empty(), |spec| spec.flags - Flags::MAY_WRITE)
+    command.spec.map_or(Flags::empty(), |spec| spec.flags & Flags::OF_REDIS)
 }
 
 /// The ACL categories that follow from a command's family and flags.

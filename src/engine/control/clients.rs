@@ -8,7 +8,7 @@ use crate::resp::Protocol;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Puts the connection back as it was when it was made.
-    "reset" "", Exactly(1), NOSCRIPT | LOADING | FAST | NO_AUTH, [] => reset;
+    "reset" "", Exactly(1), NOSCRIPT | LOADING | FAST | NO_AUTH | ALLOW_BUSY | NOT_QUEUED | ALLOW_SUBSCRIBED, [] => reset;
     /// Ends another connection's blocking command.
     "client|unblock" "id [TIMEOUT | ERROR]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => unblock;
 };

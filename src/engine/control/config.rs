@@ -6,12 +6,13 @@ use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult};
 use crate::engine::{ClientId, Engine};
 use crate::metrics::Stats;
+use crate::resp::Request;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the directives that match any pattern, with their values.
     "config|get" "pattern [pattern ...]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => get;
     /// Changes directives: all of them, or none.
-    "config|set" "directive value [directive value ...]", AtLeast(4), ADMIN | NOSCRIPT | LOADING, [] => set;
+    "config|set" "directive value [directive value ...]", AtLeast(4), ADMIN | NOSCRIPT | LOADING, [], secrets(is_secret) => set;
     /// Brings the configuration file up to date.
     "config|rewrite" "", Exactly(2), ADMIN | NOSCRIPT | LOADING, [] => rewrite;
     /// Resets the counters that INFO reports.
@@ -19,6 +20,19 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns facts and counters about the server.
     "info" "[section ...]", AtLeast(1), LOADING, [] => info;
 };
+
+fn is_secret(request: Request<'_>, index: usize) -> bool {
+    const DIRECTIVES: [&str; 7] = [
+        "requirepass",
+        "masterauth",
+        "masteruser",
+        "primaryauth",
+        "primaryuser",
+        "tls-key-file-pass",
+        "tls-client-key-file-pass",
+    ];
+    DIRECTIVES.iter().any(|directive| request.is_value_of(directive, 1, index))
+}
 
 fn get(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     let found = engine.config.get(&args.rest().collect::<Vec<_>>());

@@ -10,9 +10,9 @@ use crate::persistence::Persistence;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Deletes every key in the database.
-    "flushdb" "[ASYNC | SYNC]", AtLeast(1), WRITE, [] => flushdb;
+    "flushdb" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] => flushdb;
     /// Deletes every key in every database.
-    "flushall" "[ASYNC | SYNC]", AtLeast(1), WRITE, [] => flushall;
+    "flushall" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] => flushall;
     /// Exchanges the contents of two databases.
     "swapdb" "index1 index2", Exactly(3), WRITE | FAST, [] => swapdb;
 };

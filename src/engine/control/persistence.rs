@@ -18,7 +18,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Replaces the append-only file with a snapshot, in the background.
     "bgrewriteaof" "", Exactly(1), ADMIN | NOSCRIPT, [] => bgrewriteaof;
     /// Saves, if there are save points, and stops the server.
-    "shutdown" "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | NO_MULTI, [] => shutdown;
+    "shutdown" "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | NO_MULTI | ALLOW_BUSY, [] => shutdown;
     /// Saves the dump, empties the databases, and loads it.
     "debug|reload" "[NOSAVE]", AtLeast(2), ADMIN | NOSCRIPT | NO_MULTI, [] => reload;
     /// Empties the databases, and loads the append-only file.

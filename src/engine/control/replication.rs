@@ -20,7 +20,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sends every write from an offset on, after a snapshot if the backlog does not reach.
     "psync" "replicationid offset", AtLeast(3), ADMIN | NOSCRIPT | NO_MULTI, [] => psync;
     /// Describes a replica to its primary.
-    "replconf" "[option value ...]", AtLeast(1), ADMIN | NOSCRIPT | LOADING, [] => replconf;
+    "replconf" "[option value ...]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | FOR_LINK, [] => replconf;
     /// Says whether the server is a primary or a replica, and how far replication is.
     "role" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => role;
     /// Waits until replicas have this client's writes, and counts those that do.

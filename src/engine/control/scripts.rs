@@ -12,27 +12,39 @@ use crate::scripting::{Script, ScriptError};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Runs a Lua script.
-    "eval" "script numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => eval;
+    "eval" "script numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => |engine, id, args| eval(engine, id, args, false);
     /// Runs a Lua script that may not write.
-    "eval_ro" "script numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => eval;
+    "eval_ro" "script numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => |engine, id, args| eval(engine, id, args, true);
     /// Runs a cached Lua script.
-    "evalsha" "sha1 numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => eval_sha;
+    "evalsha" "sha1 numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => |engine, id, args| eval_sha(engine, id, args, false);
     /// Runs a cached Lua script that may not write.
-    "evalsha_ro" "sha1 numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => eval_sha;
+    "evalsha_ro" "sha1 numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => |engine, id, args| eval_sha(engine, id, args, true);
     /// Calls a function.
-    "fcall" "function numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => fcall;
+    "fcall" "function numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => |engine, id, args| fcall(engine, id, args, false);
     /// Calls a function that has the no-writes flag.
-    "fcall_ro" "function numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => fcall;
+    "fcall_ro" "function numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => |engine, id, args| fcall(engine, id, args, true);
 };
 
-fn eval(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    invoke(engine, id, args, CommandError::NotInteger, |engine, code| {
+fn eval(
+    engine: &mut Engine,
+    id: ClientId,
+    args: &mut Args<'_>,
+    is_read_only: bool,
+) -> CommandResult {
+    invoke(engine, id, args, is_read_only, CommandError::NotInteger, |engine, code| {
         engine.scripts.cache.load(code)
     })
 }
 
-fn eval_sha(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    invoke(engine, id, args, CommandError::NotInteger, |engine, sha| engine.scripts.cache.get(sha))
+fn eval_sha(
+    engine: &mut Engine,
+    id: ClientId,
+    args: &mut Args<'_>,
+    is_read_only: bool,
+) -> CommandResult {
+    invoke(engine, id, args, is_read_only, CommandError::NotInteger, |engine, sha| {
+        engine.scripts.cache.get(sha)
+    })
 }
 
 /// Runs what `find` makes of the first argument.
@@ -40,6 +52,7 @@ fn invoke(
     engine: &mut Engine,
     id: ClientId,
     args: &mut Args<'_>,
+    is_read_only: bool,
     bad_count: CommandError,
     find: impl FnOnce(&mut Engine, &[u8]) -> Result<Rc<Script>, ScriptError>,
 ) -> CommandResult {
@@ -48,11 +61,18 @@ fn invoke(
     let count = usize::try_from(args.integer().map_err(|_| bad_count)?);
     let count = count.map_err(|_| CommandError::LimitNegative("Number of keys"))?;
     let keys = args.several(count).ok_or(CommandError::TooFewKeys)?;
-    let (command_name, arguments) = (args.command_name(), words.skip(2 + count));
-    engine.run_script(id, &Invocation { script, command_name, words, keys, arguments })
+    let command_name = args.command_name();
+    let arguments = words.skip(2 + count);
+    engine
+        .run_script(id, &Invocation { script, command_name, is_read_only, words, keys, arguments })
 }
 
-fn fcall(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+fn fcall(
+    engine: &mut Engine,
+    id: ClientId,
+    args: &mut Args<'_>,
+    is_read_only: bool,
+) -> CommandResult {
     let find = |engine: &mut Engine, name: &[u8]| engine.scripts.libraries.function(name);
-    invoke(engine, id, args, CommandError::BadKeyCount, find)
+    invoke(engine, id, args, is_read_only, CommandError::BadKeyCount, find)
 }

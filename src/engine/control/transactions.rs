@@ -5,19 +5,21 @@ use crate::clients::Transaction;
 use crate::command_table;
 use crate::commands::Needs::Key;
 use crate::commands::{Args, Command, CommandError, CommandResult};
+use crate::engine::dispatch::NO_PIPELINE;
+use crate::engine::origin::Origin;
 use crate::engine::{ClientId, Engine};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Starts queueing commands for EXEC.
-    "multi" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => multi;
+    "multi" "", Exactly(1), NOSCRIPT | LOADING | FAST | ALLOW_BUSY | NOT_QUEUED | REPLAYABLE, [] => multi;
     /// Runs the queued commands as one, unless a watched key has changed.
-    "exec" "", Exactly(1), NOSCRIPT | LOADING, [] => exec;
+    "exec" "", Exactly(1), NOSCRIPT | LOADING | SKIP_SLOWLOG | NOT_QUEUED | RUNS_QUEUE | REPLAYABLE, [] => exec;
     /// Drops the queued commands.
-    "discard" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => discard;
+    "discard" "", Exactly(1), NOSCRIPT | LOADING | FAST | ALLOW_BUSY | NOT_QUEUED, [] => discard;
     /// Makes the next EXEC fail if any of the keys changes first.
-    "watch" "key [key ...]", AtLeast(2), NOSCRIPT | LOADING | FAST, [Key.from(1)] => watch;
+    "watch" "key [key ...]", AtLeast(2), NOSCRIPT | LOADING | FAST | ALLOW_BUSY | NOT_QUEUED, [Key.from(1)] => watch;
     /// Stops watching all keys.
-    "unwatch" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => unwatch;
+    "unwatch" "", Exactly(1), NOSCRIPT | LOADING | FAST | ALLOW_BUSY, [] => unwatch;
 };
 
 fn multi(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
@@ -40,7 +42,7 @@ fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     engine.publish_changes();
     let is_tripped = engine.followers.watches.is_tripped(id);
     engine.end_transaction(id);
-    if transaction.is_doomed {
+    if transaction.is_doomed() {
         return Err(CommandError::TransactionDoomed);
     }
     if is_tripped {
@@ -48,17 +50,16 @@ fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
         return Ok(());
     }
     engine.clients[id].reply.array(transaction.len());
-    let may_block = std::mem::replace(&mut engine.effects.may_block, false);
     engine.propagation.begin_group();
     for (row, request) in transaction.commands() {
-        engine.call(id, row, request);
+        let dispatched = engine.execute(id, Origin::Exec, row, request, NO_PIPELINE);
+        engine.answer(id, dispatched);
         // What a primary sent after a command that failed here assumed that it had not.
-        if engine.store.is_obeying && engine.replication.has_stopped_following() {
+        if engine.store.is_applying_primary && engine.replication.has_stopped_following() {
             break;
         }
     }
     engine.end_group(id);
-    engine.effects.may_block = may_block;
     engine.take_configured_role();
     Ok(())
 }
@@ -74,9 +75,12 @@ fn watch(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     if engine.clients[id].transaction.is_some() {
         return Err(CommandError::WatchInsideMulti);
     }
-    let (keys, database) = (args.rest(), engine.clients[id].database);
+    let keys = args.rest();
+    let database = engine.clients[id].database;
     // A key that has expired already goes now, so that its removal is not taken for a change.
-    keys.clone().for_each(|key| _ = engine.store.db(database).peek(key));
+    for key in keys.clone() {
+        engine.store.db(database).peek(key);
+    }
     engine.publish_changes();
     keys.for_each(|key| engine.followers.watches.add(id, database, key));
     engine.update_observation();

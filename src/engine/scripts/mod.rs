@@ -4,36 +4,53 @@
 //! snapshot or blocked client can come between two of its commands, and the store's time stands still.
 
 mod busy;
+mod rules;
 mod session;
 
 use std::rc::Rc;
 
-pub use busy::Attendant;
+pub use busy::SocketPoller;
 
 use super::Engine;
 use crate::admin::scripts::BusyScript;
-use crate::clients::{Client, ClientId, Modes};
+use crate::alloc;
+use crate::clients::{ClientId, Modes};
 use crate::commands::{CommandError, CommandResult};
 use crate::resp::Request;
 use crate::scripting::{Libraries, Script, ScriptCache, ScriptFlags};
+use rules::Rules;
 use session::Session;
 
-#[derive(Default)]
 pub(super) struct Scripts {
     pub cache: ScriptCache,
     pub libraries: Libraries,
     pub busy: Option<Box<BusyScript>>,
-    /// Whether memory was above `maxmemory` when the running command was admitted.
-    pub is_out_of_memory: bool,
-    attendant: Option<Attendant>,
-    /// The scripts' client, between runs.
-    idle_client: Option<Client>,
+    /// Those of the running script.
+    pub rules: Rules,
+    /// The client that scripts' commands run on.
+    client: ClientId,
+    poll_sockets: Option<SocketPoller>,
+}
+
+impl Scripts {
+    pub fn new(client: ClientId) -> Self {
+        Self {
+            cache: ScriptCache::default(),
+            libraries: Libraries::default(),
+            busy: None,
+            rules: Rules::default(),
+            client,
+            poll_sockets: None,
+        }
+    }
 }
 
 /// What EVAL or FCALL asks for.
 pub(super) struct Invocation<'a> {
     pub script: Rc<Script>,
     pub command_name: &'static str,
+    /// Whether the command is one of those that end in `_RO`.
+    pub is_read_only: bool,
     /// All that follows the command's name.
     pub words: Request<'a>,
     pub keys: Request<'a>,
@@ -41,10 +58,6 @@ pub(super) struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    fn is_read_only_command(&self) -> bool {
-        self.command_name.ends_with("_ro")
-    }
-
     fn declares(&self, flag: ScriptFlags) -> bool {
         self.script.flags.is_some_and(|flags| flags.contains(flag))
     }
@@ -53,27 +66,29 @@ impl Invocation<'_> {
 impl Engine {
     pub(super) fn run_script(&mut self, caller: ClientId, call: &Invocation<'_>) -> CommandResult {
         self.check_declared_flags(call)?;
-        let mut client = self.scripts.idle_client.take().unwrap_or_else(Client::for_scripts);
-        client.database = self.clients[caller].database;
-        client.modes = self.clients[caller].modes & Modes::NO_TOUCH;
-        let id = self.clients.add_unlisted(client);
-        let may_block = std::mem::replace(&mut self.effects.may_block, false);
-        self.effects.is_in_script = true;
+        let is_in_transaction = !self.effects.may_block;
+        let id = self.scripts.client;
+        self.clients[id].database = self.clients[caller].database;
+        self.clients[id].modes = self.clients[caller].modes & Modes::NO_TOUCH;
+        let memory_limit = self.config.lua_max_memory;
+        self.scripts.rules = Rules::new(
+            call.script.flags.unwrap_or(ScriptFlags::empty()),
+            call.is_read_only,
+            self.is_out_of_memory,
+            alloc::used_bytes().saturating_add(memory_limit),
+        );
         self.propagation.begin_group();
 
-        let memory_limit = self.config.lua_max_memory;
-        let mut session = Session::new(self, caller, id, call);
+        let mut session = Session::new(self, caller, call);
         let outcome = call.script.run(&mut session, call.keys, call.arguments, memory_limit);
 
         self.end_group(caller);
-        (self.effects.may_block, self.effects.is_in_script) = (may_block, false);
-        self.scripts.idle_client = self.clients.remove_unlisted(id);
-        self.scripts.idle_client.iter_mut().for_each(Client::drop_replies);
+        self.clients[id].drop_replies();
         if self.scripts.busy.take().is_some() {
             tracing::info!("The slow script has ended.");
         }
-        if self.is_stopped && !may_block {
-            // The writes of its whole transaction are lost, so it must not hear of them.
+        if self.is_stopped && is_in_transaction {
+            // SHUTDOWN NOSAVE has lost the whole transaction, so no write in it may be acknowledged.
             self.clients[caller].kill();
         }
         Ok(outcome?)
@@ -81,17 +96,18 @@ impl Engine {
 
     /// A script that says it may write is refused at once wherever a write would be.
     fn check_declared_flags(&self, call: &Invocation<'_>) -> CommandResult {
-        if self.is_stale() && !call.declares(ScriptFlags::ALLOW_STALE) {
+        if !self.store.is_replaying() && self.is_stale() && !call.declares(ScriptFlags::ALLOW_STALE)
+        {
             return Err(CommandError::PrimaryDown);
         }
         if call.script.flags.is_none() || call.declares(ScriptFlags::NO_WRITES) {
             return Ok(());
         }
         self.check_writes_are_allowed()?;
-        if call.is_read_only_command() {
+        if call.is_read_only {
             return Err(CommandError::WritingScriptAsReadOnly);
         }
-        if self.scripts.is_out_of_memory && !call.declares(ScriptFlags::ALLOW_OOM) {
+        if self.is_out_of_memory && !call.declares(ScriptFlags::ALLOW_OOM) {
             return Err(CommandError::OutOfMemory);
         }
         Ok(())

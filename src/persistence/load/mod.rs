@@ -17,7 +17,7 @@ use crate::clock::Now;
 use crate::commands::CommandError;
 use crate::metrics::Fields;
 use crate::rdb::{KeyMetadata, LzfString, LzfStrings};
-use crate::resp::{OwnedRequest, Request};
+use crate::resp::Request;
 use crate::scripting::{Libraries, LoadLimits, OnConflict};
 use crate::store::{Admission, Store};
 use crate::vm::Vm;
@@ -57,11 +57,8 @@ pub struct IncomingDump {
 
 pub enum Step {
     Loaded,
-    /// For the caller to replay, in [`Loading::database`].
-    Command {
-        offset: u64,
-        request: OwnedRequest,
-    },
+    /// The caller must replay [`Loading::commands`], in [`Loading::database`].
+    Commands,
     End(Slice),
 }
 
@@ -123,6 +120,9 @@ impl Loading {
         store: &mut Store,
         libraries: &mut Libraries,
     ) -> Result<Step, LoadFailure> {
+        if self.commands().next().is_some() {
+            return Ok(Step::Commands);
+        }
         if store.admit() == Admission::Later {
             // Refusing has sent every victim on its way. With none, nothing would wake the caller.
             let is_storing = store.vm().is_some_and(Vm::is_storing);
@@ -151,7 +151,21 @@ impl Loading {
         Ok(Step::Loaded)
     }
 
-    /// For a [`Step::Command`] that could not be replayed.
+    /// The commands that come next, each with its offset.
+    pub fn commands(&self) -> impl Iterator<Item = (u64, Request<'_>)> + Clone {
+        self.records.as_slice().iter().map_while(|(offset, record)| match record {
+            Record::Command(request) => Some((*offset, request.borrow())),
+            _ => None,
+        })
+    }
+
+    /// Moves past the first `count` of [`Self::commands`], which have been replayed.
+    pub fn finish_commands(&mut self, count: usize) {
+        self.tally.commands += count as u64;
+        self.records.by_ref().take(count).for_each(drop);
+    }
+
+    /// For a command that could not be replayed.
     pub fn command_failure(
         &self,
         offset: u64,
@@ -225,10 +239,7 @@ impl Loading {
                 let outcome = libraries.load(&source, OnConflict::Refuse, REPLAY_LIMITS);
                 outcome.map_err(|it| LoadFault::Library { offset, cause: it.to_string() })?;
             }
-            Record::Command(request) => {
-                self.tally.commands += 1;
-                return Ok(Step::Command { offset, request });
-            }
+            Record::Command(_) => unreachable!("`step` leaves commands to its caller"),
         }
         Ok(Step::Loaded)
     }

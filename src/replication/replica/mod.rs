@@ -80,7 +80,7 @@ impl Replication {
     ) -> ClientId {
         let mut client = Client::new(peer, true, cx.now);
         client.inbox.room().extend_from_slice(stream_start);
-        (client.modes, client.state) = (Modes::PRIMARY, State::Throttled);
+        (client.modes, client.state) = (Modes::PRIMARY, State::Suspended);
         let id = cx.clients.add(client);
         if let Some(link) = &mut self.link {
             cx.clients[id].database = link.database;
@@ -108,7 +108,13 @@ impl Replication {
     }
 
     /// A command has only one encoding as an array, so this gives the primary's own bytes again.
-    pub fn note_applied(&mut self, cx: &mut Context<'_>, id: ClientId, request: Request<'_>) {
+    pub fn note_applied(
+        &mut self,
+        cx: &mut Context<'_>,
+        id: ClientId,
+        request: Request<'_>,
+        wants_ack: bool,
+    ) {
         let client = &cx.clients[id];
         self.unapplied.bulks(request.iter());
         if client.transaction.is_none() {
@@ -117,7 +123,7 @@ impl Replication {
             self.unapplied.shrink(KEPT_BUFFER_BYTES);
             self.link.iter_mut().for_each(|link| link.database = client.database);
         }
-        if request.name().eq_ignore_ascii_case(b"replconf") {
+        if wants_ack {
             self.acknowledge(cx);
         }
     }

@@ -1,4 +1,4 @@
-//! What the engine lends to the parts that work beside commands. No part sees the engine itself.
+//! Builds the contexts through which persistence, replication and INFO reach the rest of the server.
 
 use super::Engine;
 use crate::admin::info::Overview;

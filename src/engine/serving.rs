@@ -1,0 +1,188 @@
+//! Gives a client its turn: parses its inbox, and hands each request to `dispatch`.
+
+use super::Engine;
+use super::dispatch::{NO_PIPELINE, Outcome, Pipeline};
+use super::origin::Origin;
+use crate::clients::{Client, ClientId, Modes, State};
+use crate::commands::{CommandError, Flags};
+use crate::config::Config;
+use crate::resp::{Inbox, Request, RequestLimits};
+
+/// Requests parsed at a time. It is also as far as a parked client looks ahead.
+const PARSED_AT_ONCE: usize = 128;
+/// Table lookups overlap when this many are started together.
+const PREFETCHED_AT_ONCE: usize = 16;
+/// A reply this big is counted in the clients' memory at once, not at the end of the turn.
+const BIG_REPLY_BYTES: usize = 16 << 10;
+/// After this long, a client with more to run lets the others have a turn.
+const TURN_NANOS: u64 = 1_000_000;
+
+impl Engine {
+    /// Runs each of these clients as far as it can go.
+    pub fn run_together(&mut self, ids: &[ClientId]) {
+        // Clients that do not pipeline have only each other's lookups to overlap with.
+        if ids.len() > 1 {
+            for &id in ids {
+                if let Some(client) = self.clients.get_mut(id).filter(|it| it.state == State::Ready)
+                {
+                    // A protocol error is met again, and reported, when the client runs.
+                    let _ = client.inbox.parse(1, request_limits(client, &self.config));
+                }
+            }
+            let clients = ids.iter().filter_map(|&id| self.clients.get(id));
+            self.store.prefetch(clients.filter_map(|client| {
+                Some((client.database as u64, likely_key(client.inbox.requests().next()?)?))
+            }));
+        }
+        ids.iter().for_each(|&id| self.run(id));
+    }
+
+    /// Runs a client's requests until they run out, or it has to wait.
+    pub(super) fn run(&mut self, id: ClientId) {
+        let Some(client) = self.clients.get_mut(id) else { return };
+        if client.state == State::Scheduled {
+            client.state = State::Ready;
+        }
+        // Handlers need the whole engine, while their arguments point into the inbox.
+        let mut inbox = client.take_inbox();
+        self.clients.recount(id);
+        let is_drained = self.run_inbox(id, &mut inbox);
+        let client = &mut self.clients[id];
+        client.return_inbox(inbox);
+        if is_drained || client.is_blocked() {
+            client.note_drained();
+        }
+        self.end_turn(id);
+        self.clients.enforce_output_limit(id, &self.config, self.now);
+        self.clients.touch(id);
+    }
+
+    /// Returns whether it ran out of requests.
+    fn run_inbox(&mut self, id: ClientId, inbox: &mut Inbox) -> bool {
+        self.now.advance(&*self.clock);
+        let turn_ends = self.now.steady_nanos + TURN_NANOS;
+        while self.clients[id].state == State::Ready && !self.is_stopped {
+            match inbox.parse(PARSED_AT_ONCE, request_limits(&self.clients[id], &self.config)) {
+                Ok(0) => return true,
+                Ok(_) if self.now.steady_nanos > turn_ends => self.clients.schedule(id),
+                Ok(_) => inbox.consume(self.run_parsed(id, inbox)),
+                Err(error) => {
+                    tracing::debug!(
+                        "Closing {}: protocol error: {error}",
+                        self.clients[id].peer.address
+                    );
+                    self.reply_with_error(id, &CommandError::Protocol(error));
+                    self.clients[id].state = State::Closing;
+                }
+            }
+        }
+        false
+    }
+
+    /// Returns how many requests are done with.
+    fn run_parsed(&mut self, id: ClientId, inbox: &Inbox) -> usize {
+        let mut requests = inbox.requests();
+        let mut done = 0;
+        loop {
+            if done % PREFETCHED_AT_ONCE == 0 && inbox.ready() > done + 1 {
+                let db = self.store.db(self.clients[id].database);
+                db.prefetch(requests.clone().take(PREFETCHED_AT_ONCE).filter_map(likely_key));
+            }
+            let Some(request) = requests.next() else { return done };
+            let unsent = self.clients[id].reply.unsent().len();
+            if self.serve(id, request, &requests) == Outcome::Parked {
+                return done;
+            }
+            self.serve_blocked();
+            self.heed_pause();
+            done += 1;
+            let client = &mut self.clients[id];
+            let reply_bytes = client.reply.unsent().len().saturating_sub(unsent);
+            client.pause_if_unread(reply_bytes, || request.iter().map(|word| word.len() + 6).sum());
+            if client.state != State::Ready || self.is_stopped {
+                return done;
+            }
+            if reply_bytes > BIG_REPLY_BYTES {
+                self.clients.recount(id);
+            }
+        }
+    }
+
+    #[inline]
+    fn serve<'r>(
+        &mut self,
+        id: ClientId,
+        request: Request<'r>,
+        later: &impl Pipeline<'r>,
+    ) -> Outcome {
+        if self.scripts.busy.is_some() {
+            return self.serve_during_script(id, request);
+        }
+        self.store.now = self.now;
+        if !self.clients[id].is_plain() {
+            return self.serve_in_modes(id, request, later);
+        }
+        let dispatched = self.dispatch(id, Origin::Client, request, later);
+        self.answer(id, dispatched)
+    }
+
+    /// For a replication link, and for a client that gets pushes, silences replies or is in MULTI.
+    #[inline(never)]
+    fn serve_in_modes<'r>(
+        &mut self,
+        id: ClientId,
+        request: Request<'r>,
+        later: &impl Pipeline<'r>,
+    ) -> Outcome {
+        if self.clients[id].is_primary() {
+            return self.apply_from_primary(id, request, later);
+        }
+        if self.clients[id].modes.contains(Modes::REPLICA) {
+            self.hear_replica(id, request);
+            return Outcome::Answered;
+        }
+        let mut start = self.clients[id].begin_reply();
+        let dispatched = self.dispatch(id, Origin::Client, request, later);
+        let has_succeeded = dispatched.is_ok();
+        let outcome = self.answer(id, dispatched);
+        let client = &mut self.clients[id];
+        let has_pushed = has_succeeded
+            && client.transaction.is_none()
+            && client.last_command.is_some_and(|spec| spec.flags.contains(Flags::PUSHES));
+        if has_pushed {
+            // CLIENT REPLY does not silence pushes, so they do not count as the reply.
+            start = client.reply.mark();
+        }
+        client.end_reply((outcome == Outcome::Answered).then_some(start));
+        outcome
+    }
+
+    /// The store's time must stand still, and no key may be evicted, until the script has ended.
+    #[cold]
+    fn serve_during_script(&mut self, id: ClientId, request: Request<'_>) -> Outcome {
+        if self.clients[id].modes.intersects(Modes::PRIMARY | Modes::REPLICA) {
+            // A replication link cannot be told to try again, so it waits.
+            self.clients.schedule(id);
+            return Outcome::Parked;
+        }
+        let start = self.clients[id].begin_reply();
+        let dispatched = self.dispatch(id, Origin::ClientDuringScript, request, NO_PIPELINE);
+        let outcome = self.answer(id, dispatched);
+        self.clients[id].end_reply(Some(start));
+        outcome
+    }
+}
+
+#[inline]
+fn request_limits(client: &Client, config: &Config) -> RequestLimits {
+    RequestLimits {
+        longest_argument: if client.is_primary() { usize::MAX } else { config.proto_max_bulk_len },
+        authenticated: client.is_authorized(config),
+    }
+}
+
+/// Nearly every command's first argument is a key, and to prefetch a wrong guess is harmless.
+#[inline]
+fn likely_key(request: Request<'_>) -> Option<&[u8]> {
+    request.get(1)
+}

@@ -20,7 +20,7 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the RAM that a key takes now, which leaves out its value while that is swapped.
-    "memory|usage" "key [SAMPLES count]", AtLeast(3), READONLY, [Key.at(2)] => usage;
+    "memory|usage" "key [SAMPLES count]", AtLeast(3), READONLY, [Key.at(2).inspects()] => usage;
     /// Says what the server's RAM is used for.
     "memory|stats" "", Exactly(2), LOADING, [] => stats;
     /// Gives free memory back to the system.

@@ -2,7 +2,7 @@
 
 use crate::clients::{ClientId, Clients, Modes};
 use crate::clock::Now;
-use crate::commands::{Args, Command, CommandError, CommandResult};
+use crate::commands::{Args, Channels, Command, CommandError, CommandResult};
 use crate::config::Config;
 use crate::propagation::Propagation;
 use crate::pubsub::PubSub;
@@ -25,11 +25,11 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Listens to channels.
-    "subscribe" "channel [channel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| subscribe(cx, args, Channel);
+    "subscribe" "channel [channel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [], channels(Channels::All) => |cx, args| subscribe(cx, args, Channel);
     /// Listens to every channel that matches a pattern.
-    "psubscribe" "pattern [pattern ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| subscribe(cx, args, Pattern);
+    "psubscribe" "pattern [pattern ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [], channels(Channels::Patterns) => |cx, args| subscribe(cx, args, Pattern);
     /// Listens to shard channels.
-    "ssubscribe" "shardchannel [shardchannel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| subscribe(cx, args, Shard);
+    "ssubscribe" "shardchannel [shardchannel ...]", AtLeast(2), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [], channels(Channels::All) => |cx, args| subscribe(cx, args, Shard);
     /// Stops listening to some channels, or to all.
     "unsubscribe" "[channel ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| unsubscribe(cx, args, Channel);
     /// Stops listening to some patterns, or to all.
@@ -37,9 +37,9 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Stops listening to some shard channels, or to all.
     "sunsubscribe" "[shardchannel ...]", AtLeast(1), PUBSUB | NOSCRIPT | LOADING | ALLOW_SUBSCRIBED | PUSHES, [] => |cx, args| unsubscribe(cx, args, Shard);
     /// Sends a message to a channel's listeners, and counts them.
-    "publish" "channel message", Exactly(3), PUBSUB | LOADING | FAST | MAY_REPLICATE | REPLAYABLE, [] => |cx, args| publish(cx, args, Channel);
+    "publish" "channel message", Exactly(3), PUBSUB | LOADING | FAST | MAY_REPLICATE | REPLAYABLE, [], channels(Channels::First) => |cx, args| publish(cx, args, Channel);
     /// Sends a message to a shard channel's listeners, and counts them.
-    "spublish" "shardchannel message", Exactly(3), PUBSUB | LOADING | FAST | MAY_REPLICATE | REPLAYABLE, [] => |cx, args| publish(cx, args, Shard);
+    "spublish" "shardchannel message", Exactly(3), PUBSUB | LOADING | FAST | MAY_REPLICATE | REPLAYABLE, [], channels(Channels::First) => |cx, args| publish(cx, args, Shard);
     /// Lists the channels that have subscribers.
     "pubsub|channels" "[pattern]", AtLeast(2), PUBSUB | LOADING, [] => |cx, args| channels(cx, args, Channel);
     /// Lists the shard channels that have subscribers.

@@ -6,14 +6,20 @@ use super::strings::padded;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_integer;
+use crate::resp::Request;
 use crate::values::bitmap;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Reads, sets and adds to integers packed in a string.
-    "bitfield" "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]", AtLeast(2), WRITE | DENYOOM, [Write.at(1)] => |cx, args| bitfield(cx, args, true);
+    "bitfield" "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]", AtLeast(2), WRITE | DENYOOM, [Write.at(1).reads().when(only_gets)] => |cx, args| bitfield(cx, args, true);
     /// Reads integers packed in a string.
     "bitfield_ro" "key [GET encoding offset ...]", AtLeast(2), READONLY | FAST, [Read.at(1)] => |cx, args| bitfield(cx, args, false);
 };
+
+/// An argument that merely looks like SET or INCRBY is an error in any case.
+fn only_gets(request: Request<'_>) -> bool {
+    !request.skip(2).iter().any(|word| matches!(Keyword::new(word).as_bytes(), b"set" | b"incrby"))
+}
 
 #[derive(Clone, Copy)]
 struct Field {

@@ -18,7 +18,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Finds the first bit that is set, or that is clear.
     "bitpos" "key bit [start [end [BYTE | BIT]]]", AtLeast(3), READONLY, [Read.at(1)] => bitpos;
     /// Combines strings bit by bit, and stores the result.
-    "bitop" "<AND | OR | XOR | NOT> destkey key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(2), Read.from(3)] => bitop;
+    "bitop" "<AND | OR | XOR | NOT> destkey key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(2).overwrites(), Read.from(3).reads()] => bitop;
 };
 
 pub(super) const SETBIT: Event = Event::string("setbit");

@@ -9,11 +9,11 @@ use crate::{command_table, rdb};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Copies a value and its expiry to another key.
-    "copy" "source destination [DB index] [REPLACE]", AtLeast(3), WRITE | DENYOOM, [Read.at(1), Key.at(2)] => copy;
+    "copy" "source destination [DB index] [REPLACE]", AtLeast(3), WRITE | DENYOOM, [Read.at(1).reads(), Key.at(2).overwrites()] => copy;
     /// Returns a value in the form that RESTORE takes.
     "dump" "key", Exactly(2), READONLY, [Read.at(1)] => dump;
     /// Creates a key from what DUMP returned.
-    "restore" "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]", AtLeast(4), WRITE | DENYOOM, [Key.at(1)] => restore;
+    "restore" "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites()] @DANGEROUS => restore;
 };
 
 /// Any key that is replaced leaves no history behind.

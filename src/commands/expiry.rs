@@ -7,13 +7,13 @@ use crate::store::Event;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sets a key to expire after some seconds.
-    "expire" "key seconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1)] => |cx, args| expire(cx, args, Unit::SECONDS);
+    "expire" "key seconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1).updates()] => |cx, args| expire(cx, args, Unit::SECONDS);
     /// Sets a key to expire after some milliseconds.
-    "pexpire" "key milliseconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1)] => |cx, args| expire(cx, args, Unit::MILLIS);
+    "pexpire" "key milliseconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1).updates()] => |cx, args| expire(cx, args, Unit::MILLIS);
     /// Sets a key to expire at a Unix time in seconds.
-    "expireat" "key unix-time-seconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1)] => |cx, args| expire(cx, args, Unit::UNIX_SECONDS);
+    "expireat" "key unix-time-seconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1).updates()] => |cx, args| expire(cx, args, Unit::UNIX_SECONDS);
     /// Sets a key to expire at a Unix time in milliseconds.
-    "pexpireat" "key unix-time-milliseconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1)] => |cx, args| expire(cx, args, Unit::UNIX_MILLIS);
+    "pexpireat" "key unix-time-milliseconds [NX | XX | GT | LT]", AtLeast(3), WRITE | FAST, [Key.at(1).updates()] => |cx, args| expire(cx, args, Unit::UNIX_MILLIS);
     /// Returns the seconds until a key expires.
     "ttl" "key", Exactly(2), READONLY | FAST, [Key.at(1)] => |cx, args| report(cx, args, Unit::SECONDS);
     /// Returns the milliseconds until a key expires.
@@ -23,7 +23,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the Unix time in milliseconds at which a key expires.
     "pexpiretime" "key", Exactly(2), READONLY | FAST, [Key.at(1)] => |cx, args| report(cx, args, Unit::UNIX_MILLIS);
     /// Removes a key's expiry.
-    "persist" "key", Exactly(2), WRITE | FAST, [Key.at(1)] => persist;
+    "persist" "key", Exactly(2), WRITE | FAST, [Key.at(1).updates()] => persist;
 };
 
 /// How a client states a time.

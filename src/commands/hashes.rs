@@ -12,27 +12,27 @@ use crate::values::{Element, Hash, Pair};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sets fields and counts the new ones.
-    "hset" "key field value [field value ...]", AtLeast(4), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| hset(cx, args, Reply::count);
+    "hset" "key field value [field value ...]", AtLeast(4), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => |cx, args| hset(cx, args, Reply::count);
     /// Sets fields.
-    "hmset" "key field value [field value ...]", AtLeast(4), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| hset(cx, args, |reply, _| reply.ok());
+    "hmset" "key field value [field value ...]", AtLeast(4), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => |cx, args| hset(cx, args, |reply, _| reply.ok());
     /// Sets a field, unless it exists.
-    "hsetnx" "key field value", Exactly(4), WRITE | DENYOOM | FAST, [Write.at(1)] => hsetnx;
+    "hsetnx" "key field value", Exactly(4), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => hsetnx;
     /// Adds to the integer in a field.
     "hincrby" "key field increment", Exactly(4), WRITE | DENYOOM | FAST, [Write.at(1)] => hincrby;
     /// Adds to the decimal number in a field.
     "hincrbyfloat" "key field increment", Exactly(4), WRITE | DENYOOM | FAST, [Write.at(1)] => hincrbyfloat;
     /// Removes fields.
-    "hdel" "key field [field ...]", AtLeast(3), WRITE | FAST, [Write.at(1)] => |cx, args| remove_named(cx, args, Event::hash("hdel"), Hash::remove);
+    "hdel" "key field [field ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()] => |cx, args| remove_named(cx, args, Event::hash("hdel"), Hash::remove);
     /// Returns a field's value.
     "hget" "key field", Exactly(3), READONLY | FAST, [Read.at(1)] => |cx, args| each_field(cx, args, |reply, value| reply.bulk_or_null(value));
     /// Returns the values of several fields.
     "hmget" "key field [field ...]", AtLeast(3), READONLY | FAST, [Read.at(1)] => hmget;
     /// Says whether a field exists.
-    "hexists" "key field", Exactly(3), READONLY | FAST, [Read.at(1)] => |cx, args| each_field(cx, args, |reply, value| reply.flag(value.is_some()));
+    "hexists" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()] => |cx, args| each_field(cx, args, |reply, value| reply.flag(value.is_some()));
     /// Returns the length of a field's value.
-    "hstrlen" "key field", Exactly(3), READONLY | FAST, [Read.at(1)] => |cx, args| each_field(cx, args, |reply, value| reply.count(value.map_or(0, |value| value.len())));
+    "hstrlen" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()] => |cx, args| each_field(cx, args, |reply, value| reply.count(value.map_or(0, |value| value.len())));
     /// Counts the fields of a hash.
-    "hlen" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => length::<Hash>;
+    "hlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<Hash>;
     /// Returns every field's name.
     "hkeys" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| all_pairs(cx, args, Reply::array, |reply, (field, _)| reply.bulk(field));
     /// Returns every field's value.

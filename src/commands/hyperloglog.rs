@@ -10,11 +10,11 @@ use crate::values::hyperloglog::{self, Sketch, Union};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Shows elements to a HyperLogLog.
-    "pfadd" "key [element ...]", AtLeast(2), WRITE | DENYOOM | FAST, [Write.at(1)] => pfadd;
+    "pfadd" "key [element ...]", AtLeast(2), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => pfadd;
     /// Estimates how many distinct elements HyperLogLogs have seen between them.
     "pfcount" "key [key ...]", AtLeast(2), READONLY | MAY_REPLICATE, [Read.from(1)] => pfcount;
     /// Merges HyperLogLogs into the first.
-    "pfmerge" "destkey [sourcekey ...]", AtLeast(2), WRITE | DENYOOM, [Write.at(1), Read.from(2)] => pfmerge;
+    "pfmerge" "destkey [sourcekey ...]", AtLeast(2), WRITE | DENYOOM, [Write.at(1), Read.from(2).reads()] => pfmerge;
 };
 
 const PFADD: Event = Event::string("pfadd");

@@ -9,23 +9,23 @@ use crate::{command_table, glob};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Deletes keys.
-    "del" "key [key ...]", AtLeast(2), WRITE, [Key.from(1)] => del;
+    "del" "key [key ...]", AtLeast(2), WRITE, [Key.from(1).removes_key()] => del;
     /// Deletes keys. Big values are freed in the background, as with DEL.
-    "unlink" "key [key ...]", AtLeast(2), WRITE | FAST, [Key.from(1)] => del;
+    "unlink" "key [key ...]", AtLeast(2), WRITE | FAST, [Key.from(1).removes_key()] => del;
     /// Counts how many of the keys exist.
-    "exists" "key [key ...]", AtLeast(2), READONLY | FAST, [Key.from(1)] => exists;
+    "exists" "key [key ...]", AtLeast(2), READONLY | FAST, [Key.from(1).inspects()] => exists;
     /// Marks keys as just used, and counts how many exist.
-    "touch" "key [key ...]", AtLeast(2), READONLY | FAST, [Key.from(1)] => touch;
+    "touch" "key [key ...]", AtLeast(2), READONLY | FAST, [Key.from(1).inspects()] => touch;
     /// Returns the type of a key's value.
-    "type" "key", Exactly(2), READONLY | FAST, [Key.at(1)] => type_of;
+    "type" "key", Exactly(2), READONLY | FAST, [Key.at(1).inspects()] => type_of;
     /// Renames a key, replacing any key of the new name.
-    "rename" "key newkey", Exactly(3), WRITE, [Key.at(1), Key.at(2)] => rename;
+    "rename" "key newkey", Exactly(3), WRITE, [Key.at(1), Key.at(2).overwrites()] => rename;
     /// Renames a key, unless the new name is taken.
-    "renamenx" "key newkey", Exactly(3), WRITE | FAST, [Key.at(1), Key.at(2)] => renamenx;
+    "renamenx" "key newkey", Exactly(3), WRITE | FAST, [Key.at(1), Key.at(2).overwrites()] => renamenx;
     /// Moves a key to another database, unless it exists there.
     "move" "key db", Exactly(3), WRITE | FAST, [Key.at(1)] => move_key;
     /// Returns every key that matches a pattern.
-    "keys" "pattern", Exactly(2), READONLY, [] => keys;
+    "keys" "pattern", Exactly(2), READONLY, [] @DANGEROUS => keys;
     /// Returns some keys, and a cursor to the rest.
     "scan" "cursor [MATCH pattern] [COUNT count] [TYPE type]", AtLeast(2), READONLY, [] => scan;
     /// Returns a random key.

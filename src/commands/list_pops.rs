@@ -24,13 +24,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Takes elements off the first list that exists, or waits for one.
     "blmpop" "timeout numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", AtLeast(5), WRITE | BLOCKING, [Write.counted_at(2)] => blmpop;
     /// Moves an element from an end of one list to an end of another.
-    "lmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT>", Exactly(5), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
+    "lmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT>", Exactly(5), WRITE | DENYOOM, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::with_ends(args)?.run(cx, args);
     /// Moves an element from an end of one list to an end of another, or waits for one.
-    "blmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT> timeout", Exactly(6), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2)] => |cx, args| Move::with_ends(args)?.run(cx, args);
+    "blmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT> timeout", Exactly(6), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::with_ends(args)?.run(cx, args);
     /// Moves an element from the back of one list to the front of another.
-    "rpoplpush" "source destination", Exactly(3), WRITE | DENYOOM, [Write.at(1), Write.at(2)] => |cx, args| Move::back_to_front(args)?.run(cx, args);
+    "rpoplpush" "source destination", Exactly(3), WRITE | DENYOOM, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::back_to_front(args)?.run(cx, args);
     /// Moves an element from the back of one list to the front of another, or waits for one.
-    "brpoplpush" "source destination timeout", Exactly(4), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2)] => |cx, args| Move::back_to_front(args)?.run(cx, args);
+    "brpoplpush" "source destination timeout", Exactly(4), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::back_to_front(args)?.run(cx, args);
 };
 
 fn parse_end(args: &mut Args<'_>) -> Result<End, CommandError> {

@@ -10,17 +10,17 @@ use crate::values::{End, List};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds elements at the front of a list.
-    "lpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| push(cx, args, End::Front, true);
+    "lpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Front, true);
     /// Adds elements at the back of a list.
-    "rpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| push(cx, args, End::Back, true);
+    "rpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Back, true);
     /// Adds elements at the front of a list, if it exists.
-    "lpushx" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| push(cx, args, End::Front, false);
+    "lpushx" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Front, false);
     /// Adds elements at the back of a list, if it exists.
-    "rpushx" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => |cx, args| push(cx, args, End::Back, false);
+    "rpushx" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Back, false);
     /// Adds an element next to the first one that equals a pivot.
-    "linsert" "key <BEFORE | AFTER> pivot element", Exactly(5), WRITE | DENYOOM, [Write.at(1)] => linsert;
+    "linsert" "key <BEFORE | AFTER> pivot element", Exactly(5), WRITE | DENYOOM, [Write.at(1).inserts()] => linsert;
     /// Returns a list's length.
-    "llen" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => length::<List>;
+    "llen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<List>;
     /// Returns the element at an index.
     "lindex" "key index", Exactly(3), READONLY, [Read.at(1)] => lindex;
     /// Returns the elements between two indexes.
@@ -28,11 +28,11 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Finds where an element occurs in a list.
     "lpos" "key element [RANK rank] [COUNT num-matches] [MAXLEN len]", AtLeast(3), READONLY, [Read.at(1)] => lpos;
     /// Replaces the element at an index.
-    "lset" "key index element", Exactly(4), WRITE | DENYOOM, [Write.at(1)] => lset;
+    "lset" "key index element", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()] => lset;
     /// Keeps only the elements between two indexes.
-    "ltrim" "key start stop", Exactly(4), WRITE, [Write.at(1)] => ltrim;
+    "ltrim" "key start stop", Exactly(4), WRITE, [Write.at(1).deletes()] => ltrim;
     /// Removes occurrences of an element.
-    "lrem" "key count element", Exactly(4), WRITE, [Write.at(1)] => lrem;
+    "lrem" "key count element", Exactly(4), WRITE, [Write.at(1).deletes()] => lrem;
 };
 
 pub(super) fn push_event(end: End) -> Event {

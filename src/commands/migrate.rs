@@ -15,7 +15,7 @@ use crate::{command_table, rdb};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Moves or copies keys to another server.
-    "migrate" "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]", AtLeast(6), WRITE, [Read.found_by(find_keys)], secrets(is_credential) => migrate;
+    "migrate" "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]", AtLeast(6), WRITE, [Read.found_by(find_keys)] @DANGEROUS, secrets(is_credential) => migrate;
 };
 
 fn is_credential(request: Request<'_>, index: usize) -> bool {

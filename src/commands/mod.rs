@@ -4,10 +4,12 @@
 //! swapping or clients: dispatch has checked its arity and loaded the values that its row names.
 //! It checks all its arguments and looks up all its keys before it changes anything.
 
+mod access;
 mod args;
 mod bitfield;
 mod bits;
 mod blocking;
+mod categories;
 mod collections;
 mod context;
 mod copies;
@@ -36,7 +38,9 @@ mod strings;
 mod table;
 pub mod usage;
 
+pub use access::{Access, Channels};
 pub use args::{Args, Keyword};
+pub use categories::Categories;
 pub use context::{Block, Context, Effects};
 pub use error::{CommandError, CommandResult};
 pub use spec::{Arity, Command, Family, Flags, KeySpec, Needs, Positions, Spec};

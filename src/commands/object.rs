@@ -6,13 +6,13 @@ use crate::command_table;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns Redis's name for the form that a value has in RAM.
-    "object|encoding" "key", Exactly(3), READONLY, [Read.at(2)] => encoding;
+    "object|encoding" "key", Exactly(3), READONLY, [Read.at(2).inspects()] => encoding;
     /// Returns the logarithmic count of a key's recent uses.
-    "object|freq" "key", Exactly(3), READONLY, [Key.at(2)] => freq;
+    "object|freq" "key", Exactly(3), READONLY, [Key.at(2).inspects()] => freq;
     /// Returns the seconds since a key was last used.
-    "object|idletime" "key", Exactly(3), READONLY, [Key.at(2)] => idletime;
+    "object|idletime" "key", Exactly(3), READONLY, [Key.at(2).inspects()] => idletime;
     /// Returns 1, since keys never share a value.
-    "object|refcount" "key", Exactly(3), READONLY, [Key.at(2)] => refcount;
+    "object|refcount" "key", Exactly(3), READONLY, [Key.at(2).inspects()] => refcount;
 };
 
 fn encoding(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {

@@ -20,11 +20,11 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the members that only the first set has.
     "sdiff" "key [key ...]", AtLeast(2), READONLY, [Read.from(1)] => |cx, args| answer(cx, args, Operation::Difference);
     /// Stores the members that all the sets have.
-    "sinterstore" "destination key [key ...]", AtLeast(3), WRITE | DENYOOM, [Key.at(1), Read.from(2)] => |cx, args| store(cx, args, Operation::Intersection);
+    "sinterstore" "destination key [key ...]", AtLeast(3), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.from(2).reads()] => |cx, args| store(cx, args, Operation::Intersection);
     /// Stores the members that any of the sets has.
-    "sunionstore" "destination key [key ...]", AtLeast(3), WRITE | DENYOOM, [Key.at(1), Read.from(2)] => |cx, args| store(cx, args, Operation::Union);
+    "sunionstore" "destination key [key ...]", AtLeast(3), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.from(2).reads()] => |cx, args| store(cx, args, Operation::Union);
     /// Stores the members that only the first set has.
-    "sdiffstore" "destination key [key ...]", AtLeast(3), WRITE | DENYOOM, [Key.at(1), Read.from(2)] => |cx, args| store(cx, args, Operation::Difference);
+    "sdiffstore" "destination key [key ...]", AtLeast(3), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.from(2).reads()] => |cx, args| store(cx, args, Operation::Difference);
     /// Counts the members that all the sets have.
     "sintercard" "numkeys key [key ...] [LIMIT limit]", AtLeast(3), READONLY, [Read.counted_at(1)] => sintercard;
 };

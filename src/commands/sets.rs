@@ -11,17 +11,17 @@ use crate::values::{Element, Set};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds members to a set.
-    "sadd" "key member [member ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => sadd;
+    "sadd" "key member [member ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => sadd;
     /// Removes members from a set.
-    "srem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1)] => |cx, args| remove_named(cx, args, REMOVE_EVENT, Set::remove);
+    "srem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()] => |cx, args| remove_named(cx, args, REMOVE_EVENT, Set::remove);
     /// Moves a member from one set to another.
-    "smove" "source destination member", Exactly(4), WRITE | FAST, [Write.at(1), Write.at(2)] => smove;
+    "smove" "source destination member", Exactly(4), WRITE | FAST, [Write.at(1), Write.at(2).inserts()] => smove;
     /// Removes and returns members picked at random.
     "spop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)] => spop;
     /// Counts the members of a set.
-    "scard" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => length::<Set>;
+    "scard" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<Set>;
     /// Says whether a set has a member.
-    "sismember" "key member", Exactly(3), READONLY | FAST, [Read.at(1)] => sismember;
+    "sismember" "key member", Exactly(3), READONLY | FAST, [Read.at(1).inspects()] => sismember;
     /// Says which of several members a set has.
     "smismember" "key member [member ...]", AtLeast(3), READONLY | FAST, [Read.at(1)] => smismember;
     /// Returns every member of a set.

@@ -19,28 +19,44 @@ use crate::values::{Element, Hash, Kind, List, Resident, Value};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sorts a list, set or sorted set, and returns or stores the result.
-    "sort" "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] [ALPHA] [STORE destination]", AtLeast(2), WRITE | DENYOOM, [Read.at(1), Key.found_by(find_destination)] => |cx, args| sort(cx, args, true);
+    "sort" "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] [ALPHA] [STORE destination]", AtLeast(2), WRITE | DENYOOM, [Read.at(1).reads(), Key.found_by(find_destination).overwrites()] @LIST @SET @SORTEDSET @DANGEROUS, key_pattern(find_lookup) => |cx, args| sort(cx, args, true);
     /// Sorts a list, set or sorted set, and returns the result.
-    "sort_ro" "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] [ALPHA]", AtLeast(2), READONLY, [Read.at(1)] => |cx, args| sort(cx, args, false);
+    "sort_ro" "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] [ALPHA]", AtLeast(2), READONLY, [Read.at(1)] @LIST @SET @SORTEDSET @DANGEROUS, key_pattern(find_lookup) => |cx, args| sort(cx, args, false);
 };
 
 /// Copies of many byte strings, in one buffer.
 type Texts = OwnedRequest;
 
-fn find_destination(request: Request<'_>) -> Range<usize> {
-    let (mut index, mut destination) = (2, 0..0);
-    while let (Some(word), Some(_)) = (request.get(index), request.get(index + 1)) {
-        index += match Keyword::new(word).as_bytes() {
-            b"limit" => 3,
-            b"by" | b"get" => 2,
-            b"store" => {
-                destination = index + 1..index + 2;
-                2
+/// Each option that has one argument, with the index of that argument.
+fn options_with_argument(request: Request<'_>) -> impl Iterator<Item = (Keyword, usize)> {
+    let mut index = 2;
+    std::iter::from_fn(move || {
+        while index + 1 < request.len() {
+            let option = Keyword::new(request.get(index)?);
+            index += 1;
+            match option.as_bytes() {
+                b"limit" => index += 2,
+                b"by" | b"get" | b"store" => {
+                    index += 1;
+                    return Some((option, index - 1));
+                }
+                _ => {}
             }
-            _ => 1,
-        };
-    }
-    destination
+        }
+        None
+    })
+}
+
+fn find_destination(request: Request<'_>) -> Range<usize> {
+    let stores = options_with_argument(request).filter(|(option, _)| option.as_bytes() == b"store");
+    stores.last().map_or(0..0, |(_, index)| index..index + 1)
+}
+
+/// The index of the first BY or GET pattern that leads to other keys.
+fn find_lookup(request: Request<'_>) -> Option<usize> {
+    let patterns = options_with_argument(request).filter(|(it, _)| it.as_bytes() != b"store");
+    let is_lookup = |word| matches!(Pattern::parse(word), Pattern::Lookup { .. });
+    patterns.map(|(_, index)| index).find(|&index| request.get(index).is_some_and(is_lookup))
 }
 
 /// How BY or GET leads from an element to a value.

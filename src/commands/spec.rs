@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::Keyword;
+use super::access::Declared;
+use super::{Categories, Channels, Keyword};
 use crate::number::parse_integer;
 use crate::resp::Request;
 use crate::values::Kind;
@@ -26,9 +27,22 @@ pub struct Spec {
     pub summary: &'static str,
     /// Whether the word at an index is a secret, which SLOWLOG and MONITOR must not show.
     pub is_secret: fn(Request<'_>, usize) -> bool,
+    /// Its ACL categories, beyond those that [`Categories::of`] derives.
+    pub categories: Categories,
+    pub channels: Channels,
+    /// Finds an argument that stands for keys which cannot be known until the command runs.
+    pub key_pattern: fn(Request<'_>) -> Option<usize>,
 }
 
 impl Spec {
+    pub const fn channels(self, channels: Channels) -> Self {
+        Self { channels, ..self }
+    }
+
+    pub const fn key_pattern(self, key_pattern: fn(Request<'_>) -> Option<usize>) -> Self {
+        Self { key_pattern, ..self }
+    }
+
     pub const fn secrets(self, is_secret: fn(Request<'_>, usize) -> bool) -> Self {
         Self { is_secret, ..self }
     }
@@ -41,13 +55,14 @@ impl Spec {
 /// "name" "usage", arity, FLAG | FLAG, [key specs] => handler;
 /// ```
 ///
-/// Calls of [`Spec`]'s methods may follow the key specs, as in `[], secrets(is_password)`.
+/// ACL categories may follow the key specs, and then calls of [`Spec`]'s methods, as in
+/// `[] @DANGEROUS, secrets(is_password)`.
 #[macro_export]
 macro_rules! command_table {
     ($(
         #[doc = $summary:literal]
         $name:literal $usage:literal, $arity:ident($count:literal), $($flag:ident)|+, [$($keys:expr),*]
-        $(, $method:ident($argument:expr))* => $run:expr;
+        $(@$category:ident)* $(, $method:ident($argument:expr))* => $run:expr;
     )+) => {
         &[$($crate::commands::Command {
             spec: $crate::commands::Spec {
@@ -58,6 +73,9 @@ macro_rules! command_table {
                 usage: $usage,
                 summary: $summary.trim_ascii(),
                 is_secret: |_, _| false,
+                categories: $crate::commands::Categories::empty()$(.union($crate::commands::Categories::$category))*,
+                channels: $crate::commands::Channels::None,
+                key_pattern: |_| None,
             }$(.$method($argument))*,
             run: $run,
         }),+]
@@ -202,6 +220,7 @@ pub enum Positions {
 pub struct KeySpec {
     pub positions: Positions,
     pub needs: Needs,
+    pub(super) access: Declared,
 }
 
 impl Needs {
@@ -215,19 +234,23 @@ impl Needs {
     }
 
     pub const fn range(self, first: usize, last: isize, step: usize) -> KeySpec {
-        KeySpec { positions: Positions::Range { first, last, step }, needs: self }
+        self.keys_at(Positions::Range { first, last, step })
     }
 
     pub const fn counted_at(self, index: usize) -> KeySpec {
-        KeySpec { positions: Positions::Counted(index), needs: self }
+        self.keys_at(Positions::Counted(index))
     }
 
     pub const fn after_streams(self, usual_index: usize) -> KeySpec {
-        KeySpec { positions: Positions::AfterStreams(usual_index), needs: self }
+        self.keys_at(Positions::AfterStreams(usual_index))
     }
 
     pub const fn found_by(self, find: fn(Request<'_>) -> Range<usize>) -> KeySpec {
-        KeySpec { positions: Positions::Found(find), needs: self }
+        self.keys_at(Positions::Found(find))
+    }
+
+    const fn keys_at(self, positions: Positions) -> KeySpec {
+        KeySpec { positions, needs: self, access: Declared::Nothing }
     }
 }
 

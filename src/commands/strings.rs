@@ -12,13 +12,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a string.
     "get" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => get;
     /// Sets a key to a string, whatever it held.
-    "set" "key value [NX | XX] [GET] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]", AtLeast(3), WRITE | DENYOOM, [ReadIf(has_get_option).at(1)] => set;
+    "set" "key value [NX | XX] [GET] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]", AtLeast(3), WRITE | DENYOOM, [ReadIf(has_get_option).at(1).overwrites().when(|request| !has_get_option(request))] => set;
     /// Sets a key to a string, unless it exists.
-    "setnx" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Key.at(1)] => msetnx;
+    "setnx" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Key.at(1).overwrites()] => msetnx;
     /// Sets a key to a string that expires after some seconds.
-    "setex" "key seconds value", Exactly(4), WRITE | DENYOOM, [Key.at(1)] => |cx, args| setex(cx, args, Unit::SECONDS);
+    "setex" "key seconds value", Exactly(4), WRITE | DENYOOM, [Key.at(1).overwrites()] => |cx, args| setex(cx, args, Unit::SECONDS);
     /// Sets a key to a string that expires after some milliseconds.
-    "psetex" "key milliseconds value", Exactly(4), WRITE | DENYOOM, [Key.at(1)] => |cx, args| setex(cx, args, Unit::MILLIS);
+    "psetex" "key milliseconds value", Exactly(4), WRITE | DENYOOM, [Key.at(1).overwrites()] => |cx, args| setex(cx, args, Unit::MILLIS);
     /// Sets a string and returns the old one.
     "getset" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Read.at(1)] => getset;
     /// Returns a string and deletes its key.
@@ -28,19 +28,19 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns several strings.
     "mget" "key [key ...]", AtLeast(2), READONLY | FAST, [Read.from(1)] => mget;
     /// Sets several strings.
-    "mset" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2)] => mset;
+    "mset" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2).overwrites()] => mset;
     /// Sets several strings, unless any of the keys exists.
-    "msetnx" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2)] => msetnx;
+    "msetnx" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2).overwrites()] => msetnx;
     /// Returns a string's length.
-    "strlen" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => strlen;
+    "strlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => strlen;
     /// Returns part of a string.
     "getrange" "key start end", Exactly(4), READONLY, [Read.at(1)] => getrange;
     /// Returns part of a string.
     "substr" "key start end", Exactly(4), READONLY, [Read.at(1)] => getrange;
     /// Overwrites part of a string, padding it with zeros if needed.
-    "setrange" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1)] => setrange;
+    "setrange" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()] => setrange;
     /// Adds to the end of a string.
-    "append" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Write.at(1)] => append;
+    "append" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => append;
     /// Adds one to an integer.
     "incr" "key", Exactly(2), WRITE | DENYOOM | FAST, [Read.at(1)] => |cx, args| add(cx, args.bytes()?, 1);
     /// Subtracts one from an integer.

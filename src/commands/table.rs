@@ -2,7 +2,7 @@
 
 use hashbrown::HashTable;
 
-use super::{CommandError, CommandResult, Family, Flags, Spec};
+use super::{Categories, CommandError, CommandResult, Family, Flags, Spec};
 use crate::resp::Request;
 use crate::words::Quoted;
 
@@ -29,6 +29,10 @@ impl Row {
     #[inline]
     pub fn has(self, flags: Flags) -> bool {
         self.spec.flags.intersects(flags)
+    }
+
+    pub fn categories(self) -> Categories {
+        Categories::of(self.family, self.spec)
     }
 
     /// A request's words as they may be shown: without its passwords.

@@ -5,10 +5,10 @@ use crate::command_table;
 use crate::commands::{Args, Command, CommandResult, Family};
 
 macro_rules! help_rows {
-    ($($name:literal),+) => {
+    ($($name:literal $(@$category:ident)*),+) => {
         command_table! {$(
             /// Lists the subcommands.
-            $name "", Exactly(2), LOADING, [] => help;
+            $name "", Exactly(2), LOADING, [] $(@$category)* => help;
         )+}
     };
 }
@@ -19,9 +19,9 @@ pub const HELP: &[(Family, &[Command<Handler>])] = &[
     (
         Family::Server,
         help_rows!(
-            "command|help",
+            "command|help" @CONNECTION,
             "config|help",
-            "debug|help",
+            "debug|help" @ADMIN @DANGEROUS,
             "latency|help",
             "memory|help",
             "slowlog|help"

@@ -1,7 +1,7 @@
 //! One command's entry in COMMAND INFO.
 
 use super::{Listed, keys, write_set};
-use crate::commands::{Arity, Family, Flags, Positions};
+use crate::commands::{Arity, Flags, Positions};
 use crate::resp::Reply;
 
 pub(super) fn write(reply: &mut Reply, command: &Listed) {
@@ -19,7 +19,8 @@ pub(super) fn write(reply: &mut Reply, command: &Listed) {
     });
     write_set(reply, &flags);
     keys::fixed_range(key_specs).into_iter().for_each(|number| reply.integer(number));
-    write_set(reply, &categories(command));
+    let categories: Vec<_> = command.categories().names().map(|name| format!("@{name}")).collect();
+    write_set(reply, &categories);
     // Tips are for clients of a cluster.
     reply.set(0);
     reply.set(key_specs.len());
@@ -32,36 +33,4 @@ pub(super) fn write(reply: &mut Reply, command: &Listed) {
 
 fn flags_of(command: &Listed) -> Flags {
     command.spec.map_or(Flags::empty(), |spec| spec.flags & Flags::OF_REDIS)
-}
-
-/// The ACL categories that follow from a command's family and flags.
-pub(super) fn categories(command: &Listed) -> Vec<&'static str> {
-    let has = |flag| flags_of(command).contains(flag);
-    let of_family = match command.family {
-        Family::Generic => Some("@keyspace"),
-        Family::String => Some("@string"),
-        Family::Bitmap => Some("@bitmap"),
-        Family::HyperLogLog => Some("@hyperloglog"),
-        Family::List => Some("@list"),
-        Family::Hash => Some("@hash"),
-        Family::Set => Some("@set"),
-        Family::SortedSet => Some("@sortedset"),
-        Family::Geo => Some("@geo"),
-        Family::Stream => Some("@stream"),
-        Family::Connection => Some("@connection"),
-        Family::Transactions => Some("@transaction"),
-        Family::PubSub => Some("@pubsub"),
-        Family::Scripting => Some("@scripting"),
-        Family::Server => None,
-    };
-    let categories = [
-        has(Flags::READONLY).then_some("@read"),
-        has(Flags::WRITE).then_some("@write"),
-        of_family.filter(|_| command.spec.is_some()),
-        has(Flags::ADMIN).then_some("@admin"),
-        Some(if has(Flags::FAST) { "@fast" } else { "@slow" }),
-        has(Flags::BLOCKING).then_some("@blocking"),
-        has(Flags::ADMIN).then_some("@dangerous"),
-    ];
-    categories.into_iter().flatten().collect()
 }

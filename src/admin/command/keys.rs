@@ -1,7 +1,7 @@
 //! What COMMAND says about keys.
 
 use super::{Context, write_set};
-use crate::commands::{Args, CommandError, CommandResult, Flags, KeySpec, Needs, Positions, Spec};
+use crate::commands::{Args, CommandError, CommandResult, KeySpec, Positions, Spec};
 use crate::resp::{OwnedRequest, Reply};
 
 /// First key, last key and step, of the keys whose places do not depend on other arguments.
@@ -15,23 +15,10 @@ pub(super) fn fixed_range(key_specs: &[KeySpec]) -> [i64; 3] {
     ranges.reduce(|a, b| [a[0].min(b[0]), later(a[1], b[1]), a[2]]).unwrap_or_default()
 }
 
-/// Where a row leaves it open, this errs towards saying that a key is read and changed.
-fn usage_flags(spec: &Spec, needs: Needs) -> &'static [&'static str] {
-    let has_destination =
-        spec.keys.iter().any(|keys| matches!(keys.needs, Needs::Key | Needs::Write));
-    match (needs, spec.flags.contains(Flags::WRITE)) {
-        (Needs::Key, false) => &["RO"],
-        (Needs::Key, true) if spec.flags.contains(Flags::DENYOOM) => &["OW", "update"],
-        (_, false) => &["RO", "access"],
-        (Needs::Read, true) if has_destination => &["RO", "access"],
-        (_, true) => &["RW", "access", "update"],
-    }
-}
-
 pub(super) fn write_spec(reply: &mut Reply, spec: &Spec, keys: &KeySpec) {
     reply.map(3);
     reply.bulk("flags");
-    write_set(reply, usage_flags(spec, keys.needs));
+    write_set(reply, keys.access(spec.flags, None).flags());
     let mut step = |name: &str, kind: &str, fields: &[(&str, i64)]| {
         reply.bulk(name);
         reply.map(2);
@@ -84,25 +71,21 @@ pub(super) fn getkeys(
     if !spec.arity.allows(request.len()) {
         return Err(CommandError::InvalidCommandArity);
     }
-    let found = spec.keys.iter().flat_map(|keys| keys.keys(request).map(|key| (key, keys.needs)));
+    let found = spec.keys.iter().flat_map(|keys| keys.keys(request).map(move |key| (key, keys)));
     let found: Vec<_> = found.collect();
     if found.is_empty() {
         return Err(CommandError::InvalidCommandArguments);
     }
     let reply = &mut *cx.reply;
     reply.array(found.len());
-    for (key, needs) in found {
+    for (key, keys) in found {
         if !with_flags {
             reply.bulk(key);
             continue;
         }
-        let needs = match needs {
-            Needs::ReadIf(reads) if !reads(request) => Needs::Key,
-            needs => needs,
-        };
         reply.array(2);
         reply.bulk(key);
-        write_set(reply, usage_flags(spec, needs));
+        write_set(reply, keys.access(spec.flags, Some(request)).flags());
     }
     Ok(())
 }

@@ -8,7 +8,8 @@ mod keys;
 pub use help::HELP;
 
 use crate::commands::{
-    Args, Command, CommandError, CommandResult, CommandTable, Family, Keyword, Row, Spec,
+    Args, Categories, Command, CommandError, CommandResult, CommandTable, Family, Keyword, Row,
+    Spec,
 };
 use crate::resp::Reply;
 use crate::{command_table, glob};
@@ -22,19 +23,19 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Describes every command.
-    "command" "", AtLeast(1), LOADING, [] => info;
+    "command" "", AtLeast(1), LOADING, [] @CONNECTION => info;
     /// Counts the commands.
-    "command|count" "", Exactly(2), LOADING, [] => count;
+    "command|count" "", Exactly(2), LOADING, [] @CONNECTION => count;
     /// Returns the arity, flags and key positions of some commands, or of all.
-    "command|info" "[command-name ...]", AtLeast(2), LOADING, [] => info;
+    "command|info" "[command-name ...]", AtLeast(2), LOADING, [] @CONNECTION => info;
     /// Returns the summary and arguments of some commands, or of all.
-    "command|docs" "[command-name ...]", AtLeast(2), LOADING, [] => docs;
+    "command|docs" "[command-name ...]", AtLeast(2), LOADING, [] @CONNECTION => docs;
     /// Returns the names of commands and subcommands.
-    "command|list" "[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", AtLeast(2), LOADING, [] => list;
+    "command|list" "[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", AtLeast(2), LOADING, [] @CONNECTION => list;
     /// Picks out the keys in a command.
-    "command|getkeys" "command [arg ...]", AtLeast(3), LOADING, [] => |cx, args| keys::getkeys(cx, args, false);
+    "command|getkeys" "command [arg ...]", AtLeast(3), LOADING, [] @CONNECTION => |cx, args| keys::getkeys(cx, args, false);
     /// Picks out the keys in a command, and says how each is used.
-    "command|getkeysandflags" "command [arg ...]", AtLeast(3), LOADING, [] => |cx, args| keys::getkeys(cx, args, true);
+    "command|getkeysandflags" "command [arg ...]", AtLeast(3), LOADING, [] @CONNECTION => |cx, args| keys::getkeys(cx, args, true);
 };
 
 /// A command or a subcommand.
@@ -49,6 +50,10 @@ struct Listed {
 impl Listed {
     fn of_row(row: Row) -> Self {
         Self { name: row.spec.name, family: row.family, spec: Some(row.spec), subcommands: vec![] }
+    }
+
+    fn categories(&self) -> Categories {
+        self.spec.map_or(Categories::SLOW, |spec| Categories::of(self.family, spec))
     }
 
     /// The commands that have not been removed, by name.
@@ -121,8 +126,7 @@ fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let passes: fn(&Listed, &[u8]) -> bool = match Keyword::new(filter).as_bytes() {
         b"module" => |_, _| false,
         b"aclcat" => |command, word| {
-            let is_word = |category: &&str| word.eq_ignore_ascii_case(&category.as_bytes()[1..]);
-            info::categories(command).iter().any(is_word)
+            Categories::named(word).is_some_and(|it| command.categories().contains(it))
         },
         b"pattern" => |command, word| glob::matches_ignoring_case(word, command.name.as_bytes()),
         _ => return Err(CommandError::Syntax),

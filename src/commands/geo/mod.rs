@@ -16,7 +16,7 @@ use search::search;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds members at positions, or moves them there.
-    "geoadd" "key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]", AtLeast(5), WRITE | DENYOOM, [Write.at(1)] => members::geoadd;
+    "geoadd" "key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]", AtLeast(5), WRITE | DENYOOM, [Write.at(1).updates()] => members::geoadd;
     /// Returns the positions of members.
     "geopos" "key [member [member ...]]", AtLeast(2), READONLY, [Read.at(1)] => members::geopos;
     /// Returns the positions of members as standard geohashes.
@@ -26,13 +26,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the members in a circle or box.
     "geosearch" "key <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]", AtLeast(7), READONLY, [Read.at(1)] => |cx, args| search(cx, args, Syntax::Search { destination: None });
     /// Stores the members in a circle or box.
-    "geosearchstore" "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [STOREDIST]", AtLeast(8), WRITE | DENYOOM, [Key.at(1), Read.at(2)] => geosearchstore;
+    "geosearchstore" "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [STOREDIST]", AtLeast(8), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.at(2).reads()] => geosearchstore;
     /// Returns or stores the members near a position.
-    "georadius" "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]", AtLeast(6), WRITE | DENYOOM, [Read.at(1), Key.found_by(find_destination)] => |cx, args| search(cx, args, Syntax::Radius { by_member: false, may_store: true });
+    "georadius" "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]", AtLeast(6), WRITE | DENYOOM, [Read.at(1).reads(), Key.found_by(find_destination).overwrites()] => |cx, args| search(cx, args, Syntax::Radius { by_member: false, may_store: true });
     /// Returns the members near a position.
     "georadius_ro" "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC]", AtLeast(6), READONLY, [Read.at(1)] => |cx, args| search(cx, args, Syntax::Radius { by_member: false, may_store: false });
     /// Returns or stores the members near another.
-    "georadiusbymember" "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]", AtLeast(5), WRITE | DENYOOM, [Read.at(1), Key.found_by(find_destination)] => |cx, args| search(cx, args, Syntax::Radius { by_member: true, may_store: true });
+    "georadiusbymember" "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]", AtLeast(5), WRITE | DENYOOM, [Read.at(1).reads(), Key.found_by(find_destination).overwrites()] => |cx, args| search(cx, args, Syntax::Radius { by_member: true, may_store: true });
     /// Returns the members near another.
     "georadiusbymember_ro" "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC]", AtLeast(5), READONLY, [Read.at(1)] => |cx, args| search(cx, args, Syntax::Radius { by_member: true, may_store: false });
 };

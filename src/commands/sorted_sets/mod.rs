@@ -22,13 +22,13 @@ pub(super) use output::{build, sort, store};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds members, or sets their scores.
-    "zadd" "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]", AtLeast(4), WRITE | DENYOOM | FAST, [Write.at(1)] => add::zadd;
+    "zadd" "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]", AtLeast(4), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => add::zadd;
     /// Adds to a member's score.
     "zincrby" "key increment member", Exactly(4), WRITE | DENYOOM | FAST, [Write.at(1)] => add::zincrby;
     /// Removes members.
-    "zrem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1)] => |cx, args| remove_named(cx, args, Event::sorted_set("zrem"), SortedSet::remove);
+    "zrem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()] => |cx, args| remove_named(cx, args, Event::sorted_set("zrem"), SortedSet::remove);
     /// Counts the members.
-    "zcard" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => length::<SortedSet>;
+    "zcard" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<SortedSet>;
     /// Returns a member's score.
     "zscore" "key member", Exactly(3), READONLY | FAST, [Read.at(1)] => members::zscore;
     /// Returns the scores of several members.
@@ -45,7 +45,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the members in a range of ranks, scores or names.
     "zrange" "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]", AtLeast(4), READONLY, [Read.at(1)] => |cx, args| zrange(cx, args, None);
     /// Stores the members in a range of ranks, scores or names.
-    "zrangestore" "destination source start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count]", AtLeast(5), WRITE | DENYOOM, [Key.at(1), Read.at(2)] => range::zrangestore;
+    "zrangestore" "destination source start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count]", AtLeast(5), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.at(2).reads()] => range::zrangestore;
     /// Returns the members in a range of ranks, counting from the highest score.
     "zrevrange" "key start stop [WITHSCORES]", AtLeast(4), READONLY, [Read.at(1)] => |cx, args| zrange(cx, args, Some((By::Rank, Descending)));
     /// Returns the members in a range of scores.
@@ -61,11 +61,11 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Counts the members in a range of names.
     "zlexcount" "key min max", Exactly(4), READONLY | FAST, [Read.at(1)] => |cx, args| range::count(cx, args, By::Lex);
     /// Removes the members in a range of ranks.
-    "zremrangebyrank" "key start stop", Exactly(4), WRITE, [Write.at(1)] => |cx, args| range::remove(cx, args, By::Rank);
+    "zremrangebyrank" "key start stop", Exactly(4), WRITE, [Write.at(1).deletes()] => |cx, args| range::remove(cx, args, By::Rank);
     /// Removes the members in a range of scores.
-    "zremrangebyscore" "key min max", Exactly(4), WRITE, [Write.at(1)] => |cx, args| range::remove(cx, args, By::Score);
+    "zremrangebyscore" "key min max", Exactly(4), WRITE, [Write.at(1).deletes()] => |cx, args| range::remove(cx, args, By::Score);
     /// Removes the members in a range of names.
-    "zremrangebylex" "key min max", Exactly(4), WRITE, [Write.at(1)] => |cx, args| range::remove(cx, args, By::Lex);
+    "zremrangebylex" "key min max", Exactly(4), WRITE, [Write.at(1).deletes()] => |cx, args| range::remove(cx, args, By::Lex);
 
     /// Takes the members with the lowest scores.
     "zpopmin" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)] => |cx, args| pop::zpop(cx, args, Ascending);
@@ -87,11 +87,11 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the members that are in the first set only.
     "zdiff" "numkeys key [key ...] [WITHSCORES]", AtLeast(3), READONLY, [Read.counted_at(1)] => |cx, args| combine::reply(cx, args, Difference);
     /// Stores the members that are in any of the sets.
-    "zunionstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1), Read.counted_at(2)] => |cx, args| combine::save(cx, args, Union);
+    "zunionstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Union);
     /// Stores the members that are in all of the sets.
-    "zinterstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1), Read.counted_at(2)] => |cx, args| combine::save(cx, args, Intersection);
+    "zinterstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Intersection);
     /// Stores the members that are in the first set only.
-    "zdiffstore" "destination numkeys key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(1), Read.counted_at(2)] => |cx, args| combine::save(cx, args, Difference);
+    "zdiffstore" "destination numkeys key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Difference);
     /// Counts the members that are in all of the sets.
     "zintercard" "numkeys key [key ...] [LIMIT limit]", AtLeast(3), READONLY, [Read.counted_at(1)] => combine::zintercard;
 };

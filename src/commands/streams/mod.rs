@@ -19,17 +19,17 @@ use crate::values::stream::Stream;
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Appends an entry, and may trim the oldest.
     "xadd" "key [NOMKSTREAM] [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]",
-        AtLeast(5), WRITE | DENYOOM | FAST, [Write.at(1)] => add::xadd;
+        AtLeast(5), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => add::xadd;
     /// Removes the oldest entries.
     "xtrim" "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count]",
-        AtLeast(4), WRITE, [Write.at(1)] => add::xtrim;
+        AtLeast(4), WRITE, [Write.at(1).deletes()] => add::xtrim;
     /// Removes entries by their IDs.
-    "xdel" "key id [id ...]", AtLeast(3), WRITE | FAST, [Write.at(1)] => add::xdel;
+    "xdel" "key id [id ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()] => add::xdel;
     /// Sets the ID that new entries must be above, and the stream's counters.
     "xsetid" "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
-        AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1)] => add::xsetid;
+        AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => add::xsetid;
     /// Counts a stream's entries.
-    "xlen" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => collections::length::<Stream>;
+    "xlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => collections::length::<Stream>;
     /// Gets the entries between two IDs, oldest first.
     "xrange" "key start end [COUNT count]", AtLeast(4), READONLY, [Read.at(1)] => range::xrange;
     /// Gets the entries between two IDs, newest first.
@@ -40,32 +40,32 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
         AtLeast(4), READONLY | BLOCKING, [Read.after_streams(1)] => read::xread;
     /// Delivers new entries to a group's consumer, or its pending ones again. May wait.
     "xreadgroup" "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key [key ...] id [id ...]",
-        AtLeast(7), WRITE | BLOCKING, [Write.after_streams(4)] => read::xreadgroup;
+        AtLeast(7), WRITE | BLOCKING, [Write.after_streams(4).reads()] => read::xreadgroup;
     /// Marks pending entries as dealt with.
-    "xack" "key group id [id ...]", AtLeast(4), WRITE | FAST, [Write.at(1)] => pending::xack;
+    "xack" "key group id [id ...]", AtLeast(4), WRITE | FAST, [Write.at(1).updates()] => pending::xack;
     /// Sums up or lists the entries that a group has yet to acknowledge.
     "xpending" "key group [[IDLE min-idle-time] start end count [consumer]]",
         AtLeast(3), READONLY, [Read.at(1)] => pending::xpending;
     /// Hands pending entries to another consumer.
     "xclaim" "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]",
-        AtLeast(6), WRITE | FAST, [Write.at(1)] => claim::xclaim;
+        AtLeast(6), WRITE | FAST, [Write.at(1).updates()] => claim::xclaim;
     /// Looks for idle pending entries, and hands them to a consumer.
     "xautoclaim" "key group consumer min-idle-time start [COUNT count] [JUSTID]",
-        AtLeast(6), WRITE | FAST, [Write.at(1)] => claim::xautoclaim;
+        AtLeast(6), WRITE | FAST, [Write.at(1).deletes()] => claim::xautoclaim;
     /// Adds a consumer group that reads on from an ID.
     "xgroup|create" "key group <id | $> [MKSTREAM] [ENTRIESREAD entries-read]",
-        AtLeast(5), WRITE | DENYOOM, [Write.at(2)] => groups::create;
+        AtLeast(5), WRITE | DENYOOM, [Write.at(2).inserts()] => groups::create;
     /// Moves a group to another ID.
     "xgroup|setid" "key group <id | $> [ENTRIESREAD entries-read]",
-        AtLeast(5), WRITE, [Write.at(2)] => groups::setid;
+        AtLeast(5), WRITE, [Write.at(2).updates()] => groups::setid;
     /// Removes a group, with its consumers and pending entries.
-    "xgroup|destroy" "key group", Exactly(4), WRITE, [Write.at(2)] => groups::destroy;
+    "xgroup|destroy" "key group", Exactly(4), WRITE, [Write.at(2).deletes()] => groups::destroy;
     /// Adds a consumer to a group.
     "xgroup|createconsumer" "key group consumer",
-        Exactly(5), WRITE | DENYOOM, [Write.at(2)] => groups::createconsumer;
+        Exactly(5), WRITE | DENYOOM, [Write.at(2).inserts()] => groups::createconsumer;
     /// Removes a consumer, with its pending entries.
     "xgroup|delconsumer" "key group consumer",
-        Exactly(5), WRITE, [Write.at(2)] => groups::delconsumer;
+        Exactly(5), WRITE, [Write.at(2).deletes()] => groups::delconsumer;
     /// Describes a stream.
     "xinfo|stream" "key [FULL [COUNT count]]", AtLeast(3), READONLY, [Read.at(2)] => info::stream;
     /// Describes a stream's groups.

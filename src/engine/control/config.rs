@@ -18,7 +18,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Resets the counters that INFO reports.
     "config|resetstat" "", Exactly(2), ADMIN | NOSCRIPT | LOADING, [] => resetstat;
     /// Returns facts and counters about the server.
-    "info" "[section ...]", AtLeast(1), LOADING, [] => info;
+    "info" "[section ...]", AtLeast(1), LOADING, [] @DANGEROUS => info;
 };
 
 fn is_secret(request: Request<'_>, index: usize) -> bool {

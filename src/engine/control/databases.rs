@@ -10,11 +10,11 @@ use crate::persistence::Persistence;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Deletes every key in the database.
-    "flushdb" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] => flushdb;
+    "flushdb" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] @KEYSPACE @DANGEROUS => flushdb;
     /// Deletes every key in every database.
-    "flushall" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] => flushall;
+    "flushall" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] @KEYSPACE @DANGEROUS => flushall;
     /// Exchanges the contents of two databases.
-    "swapdb" "index1 index2", Exactly(3), WRITE | FAST, [] => swapdb;
+    "swapdb" "index1 index2", Exactly(3), WRITE | FAST, [] @KEYSPACE @DANGEROUS => swapdb;
 };
 
 fn flushdb(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {

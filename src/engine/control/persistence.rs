@@ -14,7 +14,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Writes the dump in the background.
     "bgsave" "[SCHEDULE]", AtLeast(1), ADMIN | NOSCRIPT, [] => bgsave;
     /// Returns the Unix time of the last successful save.
-    "lastsave" "", Exactly(1), LOADING | FAST, [] => lastsave;
+    "lastsave" "", Exactly(1), LOADING | FAST, [] @ADMIN @DANGEROUS => lastsave;
     /// Replaces the append-only file with a snapshot, in the background.
     "bgrewriteaof" "", Exactly(1), ADMIN | NOSCRIPT, [] => bgrewriteaof;
     /// Saves, if there are save points, and stops the server.

@@ -22,13 +22,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Describes a replica to its primary.
     "replconf" "[option value ...]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | FOR_LINK, [] => replconf;
     /// Says whether the server is a primary or a replica, and how far replication is.
-    "role" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] => role;
+    "role" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] @ADMIN @DANGEROUS => role;
     /// Waits until replicas have this client's writes, and counts those that do.
-    "wait" "numreplicas timeout", Exactly(3), BLOCKING, [] => wait;
+    "wait" "numreplicas timeout", Exactly(3), BLOCKING, [] @CONNECTION => wait;
     /// Is refused: there is no cluster mode.
-    "readonly" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
+    "readonly" "", Exactly(1), LOADING | FAST, [] @CONNECTION => |_, _, _| Err(CommandError::ClusterDisabled);
     /// Is refused: there is no cluster mode.
-    "readwrite" "", Exactly(1), LOADING | FAST, [] => |_, _, _| Err(CommandError::ClusterDisabled);
+    "readwrite" "", Exactly(1), LOADING | FAST, [] @CONNECTION => |_, _, _| Err(CommandError::ClusterDisabled);
     /// Is refused: there is no cluster mode.
     "cluster" "subcommand [arg ...]", AtLeast(2), NOSCRIPT, [] => |_, _, _| Err(CommandError::ClusterDisabled);
 };

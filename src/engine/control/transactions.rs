@@ -17,7 +17,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Drops the queued commands.
     "discard" "", Exactly(1), NOSCRIPT | LOADING | FAST | ALLOW_BUSY | NOT_QUEUED, [] => discard;
     /// Makes the next EXEC fail if any of the keys changes first.
-    "watch" "key [key ...]", AtLeast(2), NOSCRIPT | LOADING | FAST | ALLOW_BUSY | NOT_QUEUED, [Key.from(1)] => watch;
+    "watch" "key [key ...]", AtLeast(2), NOSCRIPT | LOADING | FAST | ALLOW_BUSY | NOT_QUEUED, [Key.from(1).inspects()] => watch;
     /// Stops watching all keys.
     "unwatch" "", Exactly(1), NOSCRIPT | LOADING | FAST | ALLOW_BUSY, [] => unwatch;
 };

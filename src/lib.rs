@@ -37,6 +37,7 @@ pub mod logging;
 pub mod process;
 pub mod resp;
 pub mod swapfile;
+pub mod tls;
 pub mod values;
 
 pub mod config;

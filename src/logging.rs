@@ -4,6 +4,7 @@
 //! Invariant: an event is exactly one line, whatever its message holds. A line that cannot be
 //! written is dropped, since there is nowhere left to say so.
 
+use std::cell::Cell;
 use std::fmt::{self, Write as _};
 use std::fs::File;
 use std::io::{self, Write as _};
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -42,6 +44,27 @@ impl LogHandle {
     pub fn set_level(&self, level: LogLevel) {
         // Fails only once the subscriber is gone, when there is nothing left to filter.
         let _ = self.0.reload(level_filter(level));
+    }
+}
+
+/// Keeps a warning that outsiders can cause from flooding the log.
+pub struct Throttle {
+    interval: Duration,
+    last_allowed: Cell<Option<Instant>>,
+}
+
+impl Throttle {
+    pub fn new(interval: Duration) -> Self {
+        Self { interval, last_allowed: Cell::new(None) }
+    }
+
+    /// True at most once in each interval.
+    pub fn allows(&self) -> bool {
+        let is_due = self.last_allowed.get().is_none_or(|last| last.elapsed() >= self.interval);
+        if is_due {
+            self.last_allowed.set(Some(Instant::now()));
+        }
+        is_due
     }
 }
 

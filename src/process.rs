@@ -1,7 +1,11 @@
 //! The server as a Unix process: going into the background, the pid file, limits and scheduling.
 
+use std::ffi::{CString, OsStr};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, PipeWriter, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus};
@@ -113,6 +117,27 @@ impl Drop for PidFile {
             tracing::warn!("Cannot remove the pid file {:?}: {error}", self.path);
         }
     }
+}
+
+/// Tells systemd that the server is ready. `socket` is the value of `NOTIFY_SOCKET`: a path, or
+/// `@` and a name in the abstract namespace.
+pub fn notify_ready(socket: &OsStr) -> io::Result<()> {
+    let address = match socket.as_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(socket)?,
+    };
+    UnixDatagram::unbound()?.send_to_addr(b"READY=1\n", &address).map(drop)
+}
+
+/// Looks a group up by its name.
+#[expect(unsafe_code, reason = "std and rustix cannot read the group database")]
+pub fn group_id(name: &[u8]) -> io::Result<u32> {
+    let name = CString::new(name)?;
+    // SAFETY: `name` is a C string. The result is null or a record that stays valid until the next
+    // look-up of a group, and this is the only one that the program makes.
+    let group = unsafe { libc::getgrnam(name.as_ptr()).as_ref() };
+    let missing = || io::Error::other(format!("there is no group {name:?}"));
+    group.map(|group| group.gr_gid).ok_or_else(missing)
 }
 
 /// The processor time used so far, in user code and in the kernel.

@@ -1,5 +1,7 @@
 //! INFO.
 
+use std::path::Path;
+
 use super::REDIS_VERSION;
 use super::memory::Breakdown;
 use crate::alloc::{self, AllocatorStats};
@@ -80,9 +82,6 @@ fn process(server: &Overview<'_>, out: &mut Fields) {
     let [name, release, machine] =
         [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy());
     let uptime = (server.now.steady_ms() - server.surroundings.started.steady_ms()) / 1000;
-    let path = |path: Option<std::path::PathBuf>| {
-        path.unwrap_or_default().to_string_lossy().replace(['\r', '\n'], " ")
-    };
     out.add("redis_version", REDIS_VERSION);
     out.add("pagedis_version", env!("CARGO_PKG_VERSION"));
     out.add("redis_mode", "standalone");
@@ -95,8 +94,16 @@ fn process(server: &Overview<'_>, out: &mut Fields) {
     out.add("uptime_in_seconds", uptime);
     out.add("uptime_in_days", uptime / 86_400);
     out.add("hz", server.config.hz);
-    out.add("executable", path(std::env::current_exe().ok()));
-    out.add("config_file", path(server.config.file.clone()));
+    out.add("executable", one_line(std::env::current_exe().ok().as_deref()));
+    out.add("config_file", one_line(server.config.file.as_deref()));
+    if let Some(acceptor) = &server.surroundings.tls.acceptor {
+        let seconds = acceptor.expires_at.saturating_sub(server.now.unix_ms() as u64 / 1000);
+        out.add("tls_server_cert_expires_in_seconds", seconds);
+    }
+}
+
+fn one_line(path: Option<&Path>) -> String {
+    path.map(|path| path.to_string_lossy().replace(['\r', '\n'], " ")).unwrap_or_default()
 }
 
 fn count_clients(server: &Overview<'_>, counts: impl Fn(&Client) -> bool) -> usize {
@@ -229,6 +236,7 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
     if let Some(inode) = vm.disk().device.inode() {
         out.add("vm_swap_file_inode", inode);
     }
+    out.add("vm_swap_file", one_line(server.surroundings.swap_file.as_deref()));
 }
 
 fn commandstats(server: &Overview<'_>, out: &mut Fields) {

@@ -1,7 +1,7 @@
 //! The server's command line.
 
 use std::error::Error;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -10,7 +10,6 @@ use pagedis::config::{Config, Supervisor};
 use pagedis::logging;
 use pagedis::process::{self, PidFile};
 use pagedis::server::Server;
-use sd_notify::NotifyState;
 
 /// A Redis-compatible server that keeps keys in RAM and swaps cold values to a page file.
 #[derive(Parser)]
@@ -46,9 +45,9 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     std::env::set_current_dir(&config.dir)
         .map_err(|error| format!("cannot enter dir {:?}: {error}", config.dir))?;
     let log = logging::init(&config)?;
-    let is_supervised = is_supervised(&config);
+    let supervisor = supervisor_socket(&config);
     // systemd would take the exit of the foreground process for that of the server.
-    let readiness = (config.daemonize && !is_supervised).then(process::detach).transpose()?;
+    let readiness = (config.daemonize && supervisor.is_none()).then(process::detach).transpose()?;
     tracing::info!("pagedis {} is starting.", env!("CARGO_PKG_VERSION"));
 
     let pid_path = config.pidfile.as_ref().map(|path| config.dir.join(path));
@@ -59,24 +58,25 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     });
     if let Some(readiness) = readiness {
         server.on_ready(|| readiness.announce());
-    } else if is_supervised {
-        server.on_ready(tell_systemd);
+    } else if let Some(socket) = supervisor {
+        server.on_ready(move || tell_systemd(&socket));
     }
     server.run(Some(log))?;
     tracing::info!("pagedis has stopped.");
     Ok(())
 }
 
-fn is_supervised(config: &Config) -> bool {
-    let systemd_listens = std::env::var_os("NOTIFY_SOCKET").is_some();
-    if config.supervised == Supervisor::Systemd && !systemd_listens {
+/// Where systemd waits to hear that the server is ready, if it does and `supervised` allows.
+fn supervisor_socket(config: &Config) -> Option<OsString> {
+    let socket = std::env::var_os("NOTIFY_SOCKET");
+    if config.supervised == Supervisor::Systemd && socket.is_none() {
         tracing::warn!("Ignoring supervised systemd: no unit of Type=notify started this server.");
     }
-    config.supervised != Supervisor::No && systemd_listens
+    socket.filter(|_| matches!(config.supervised, Supervisor::Systemd | Supervisor::Auto))
 }
 
-fn tell_systemd() {
-    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+fn tell_systemd(socket: &OsStr) {
+    if let Err(error) = process::notify_ready(socket) {
         tracing::warn!("Cannot tell systemd that the server is ready: {error}");
     }
 }

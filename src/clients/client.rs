@@ -21,6 +21,8 @@ pub struct Peer {
     /// On the loopback interface or the Unix socket.
     pub is_local: bool,
     pub is_unix: bool,
+    /// The users that its TLS certificate names. It starts as the first that exists and is on.
+    pub certified_users: Vec<Vec<u8>>,
 }
 
 /// Whether a client's next command can run, or what it waits for.

@@ -91,15 +91,15 @@ without_effect! {
     "Tunes client-side caching" {
         "tracking-table-max-keys": COUNT => "1000000",
     }
-    "Tunes ACL users or TLS" {
+    "Tunes ACL users" {
         "acl-pubsub-default": OneOf(&["allchannels", "resetchannels"]) => "resetchannels",
         "acllog-max-len": COUNT => "128",
-        "tls-prefer-server-ciphers": YesNo => "no",
-        "tls-session-caching": YesNo => "yes",
-        "tls-session-cache-size": COUNT => "20480",
-        "tls-session-cache-timeout": COUNT => "300",
+    }
+    "Tunes TLS ciphers that pagedis lacks" {
+        "tls-dh-params-file": Bytes => "",
     }
     "Tunes cluster mode" {
+        "tls-cluster": YesNo => "no",
         "cluster-allow-pubsubshard-when-down": YesNo => "yes",
         "cluster-allow-reads-when-down": YesNo => "no",
         "cluster-allow-replica-migration": YesNo => "yes",
@@ -133,24 +133,6 @@ macro_rules! refused {
 }
 
 refused! {
-    "TLS" {
-        "tls-port": ["0"],
-        "tls-auth-clients": ["no"],
-        "tls-cluster": ["no"],
-        "tls-replication": ["no"],
-        "tls-ca-cert-dir": [""],
-        "tls-ca-cert-file": [""],
-        "tls-cert-file": [""],
-        "tls-key-file": [""],
-        "tls-key-file-pass": [""],
-        "tls-client-cert-file": [""],
-        "tls-client-key-file": [""],
-        "tls-client-key-file-pass": [""],
-        "tls-dh-params-file": [""],
-        "tls-ciphers": [""],
-        "tls-ciphersuites": [""],
-        "tls-protocols": [""],
-    }
     "ACL users" {
         "aclfile": [""],
         // The second is what Redis's own CONFIG REWRITE adds to a file with no users.
@@ -166,5 +148,4 @@ refused! {
     }
     "adjusting the OOM score" { "oom-score-adj": ["no"], }
     "sorting by locale" { "locale-collate": ["", "C", "POSIX"], }
-    "marking or binding outgoing sockets" { "socket-mark-id": ["0"], "bind-source-addr": [""], }
 }

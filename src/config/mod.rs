@@ -24,8 +24,9 @@ pub use manual::reference;
 pub use settings::Config;
 pub use syntax::{Endpoint, parse_host};
 pub use types::{
-    AppendFsync, BufferLimit, Compression, EvictionPolicy, KeyspaceEvents, LogLevel,
-    OutputBufferLimits, Permission, SavePoint, Supervisor, SyslogFacility,
+    AppendFsync, BufferLimit, CertificateField, ClientCertificates, Compression, EvictionPolicy,
+    KeyspaceEvents, LogLevel, OutputBufferLimits, Permission, SavePoint, Supervisor,
+    SyslogFacility, TlsVersion,
 };
 
 type Directive = directive::Directive<Config>;

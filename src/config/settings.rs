@@ -8,11 +8,11 @@ use super::directive::{Access, Directive, Field};
 use super::syntax::{
     Address, BufferLimits, Bytes, Clamped, Directory, Endpoint, EventLetters, FileMode, FilePath,
     HostAndPort, Label, ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints,
-    Size, YesNo, choice,
+    Size, Spaced, YesNo, choice,
 };
 use super::types::{
-    AppendFsync, Compression, EvictionPolicy, KeyspaceEvents, LogLevel, OutputBufferLimits,
-    Permission, SavePoint, Supervisor, SyslogFacility,
+    AppendFsync, CertificateField, ClientCertificates, Compression, EvictionPolicy, KeyspaceEvents,
+    LogLevel, OutputBufferLimits, Permission, SavePoint, Supervisor, SyslogFacility, TlsVersion,
 };
 
 /// Redis's bounds, which are those of C's `int` and `long`.
@@ -108,6 +108,12 @@ settings! {
     "unixsocket", StartUp, PathUnless(&[""]) => unixsocket: Option<PathBuf> = None;
     /// Permissions of the Unix socket. 0 leaves them to the umask.
     "unixsocketperm", StartUp, FileMode => unixsocketperm: u32 = 0;
+    /// The group that owns the Unix socket.
+    "unixsocketgroup", StartUp, Bytes => unixsocketgroup: Option<Vec<u8>> = None;
+    /// The mark (`SO_MARK`) of the listening sockets, for routing and firewall rules. 0 sets none.
+    "socket-mark-id", StartUp, Number(0, u32::MAX) => socket_mark_id: u32 = 0;
+    /// The local address from which a replica connects to its primary.
+    "bind-source-addr", Mutable, Label => bind_source_addr: String = String::new();
     /// Close a client that is idle for this many seconds. 0 never does.
     "timeout", Mutable, Number(0, INT_MAX as u64) => timeout: u64 = 0;
     /// The most clients connected at once. 0 is no limit.
@@ -137,6 +143,57 @@ settings! {
     /// Who may change protected directives with CONFIG SET.
     "enable-protected-configs", StartUp, choice() =>
         enable_protected_configs: Permission = Permission::No;
+
+    /// The TCP port for TLS. 0 turns it off.
+    "tls-port", StartUp, Number(0, u16::MAX) => tls_port: u16 = 0;
+    /// The server's certificate in PEM format, followed by any intermediate ones.
+    "tls-cert-file", Mutable, PathUnless(&[""]) => tls_cert_file: Option<PathBuf> = None;
+    /// The private key of `tls-cert-file`.
+    "tls-key-file", Mutable, PathUnless(&[""]) => tls_key_file: Option<PathBuf> = None;
+    /// The password of `tls-key-file`, if it is encrypted.
+    "tls-key-file-pass", Mutable, Bytes => tls_key_file_pass: Option<Vec<u8>> = None;
+    /// The certificate that a replica shows to its primary, if not `tls-cert-file`.
+    "tls-client-cert-file", Mutable, PathUnless(&[""]) =>
+        tls_client_cert_file: Option<PathBuf> = None;
+    /// The private key of `tls-client-cert-file`.
+    "tls-client-key-file", Mutable, PathUnless(&[""]) =>
+        tls_client_key_file: Option<PathBuf> = None;
+    /// The password of `tls-client-key-file`, if it is encrypted.
+    "tls-client-key-file-pass", Mutable, Bytes => tls_client_key_file_pass: Option<Vec<u8>> = None;
+    /// The authorities whose certificates are trusted, in PEM format.
+    "tls-ca-cert-file", Mutable, PathUnless(&[""]) => tls_ca_cert_file: Option<PathBuf> = None;
+    /// A directory of such files.
+    "tls-ca-cert-dir", Mutable, PathUnless(&[""]) => tls_ca_cert_dir: Option<PathBuf> = None;
+    /// Whether TLS clients must show a certificate. With `optional`, one that is shown is checked.
+    "tls-auth-clients", Mutable, choice() =>
+        tls_auth_clients: ClientCertificates = ClientCertificates::Yes;
+    /// Log a client in as the ACL user that this field of its certificate names.
+    "tls-auth-clients-user", Mutable, choice() =>
+        tls_auth_clients_user: CertificateField = CertificateField::Off;
+    /// Use TLS on the link to the primary.
+    "tls-replication", Mutable, YesNo => tls_replication: bool = false;
+    /// The primary's certificate must bear one of these names.
+    "tls-expected-peer-name", Mutable, Spaced(Label) =>
+        tls_expected_peer_name: Vec<String> = Vec::new();
+    /// The versions of TLS that are allowed. `""` is 1.2 and 1.3; older ones are never used.
+    "tls-protocols", Mutable, Spaced(choice()) => tls_protocols: Vec<TlsVersion> = Vec::new();
+    /// The ciphers for TLS 1.2, as an OpenSSL cipher list.
+    "tls-ciphers", Mutable, Label => tls_ciphers: String = String::new();
+    /// The cipher suites for TLS 1.3, separated by colons.
+    "tls-ciphersuites", Mutable, Label => tls_ciphersuites: String = String::new();
+    /// Choose a cipher by the server's order of preference, not the client's.
+    "tls-prefer-server-ciphers", Mutable, YesNo => tls_prefer_server_ciphers: bool = false;
+    /// Let clients resume a TLS session, which makes reconnecting cheaper.
+    "tls-session-caching", Mutable, YesNo => tls_session_caching: bool = true;
+    /// How many sessions are kept for that. 0, or more than 20480, means 20480.
+    "tls-session-cache-size", Mutable, Number(0, INT_MAX as usize) =>
+        tls_session_cache_size: usize = 20 << 10;
+    /// For how many seconds a session can be resumed.
+    "tls-session-cache-timeout", Mutable, Number(0, INT_MAX as u64) =>
+        tls_session_cache_timeout: u64 = 300;
+    /// Read the certificates and keys again every so many seconds. 0 never does.
+    "tls-auto-reload-interval", Mutable, Number(0, INT_MAX as u64) =>
+        tls_auto_reload_interval: u64 = 0;
 
     /// The working directory, which must exist. Other relative paths start here.
     "dir", Protected, Directory => dir: PathBuf = ".".into();

@@ -52,6 +52,21 @@ keywords! {
 }
 
 keywords! {
+    /// Whether a TLS client must show a certificate. One that is shown is always checked.
+    ClientCertificates { No: "no", Yes: "yes", Optional: "optional", }
+}
+
+keywords! {
+    /// Where a client's certificate names the user that the client is logged in as.
+    CertificateField { CommonName: "CN", Uri: "URI", Off: "off", }
+}
+
+keywords! {
+    /// The first two are obsolete: they may be named, but are never used.
+    TlsVersion { V1_0: "TLSv1", V1_1: "TLSv1.1", V1_2: "TLSv1.2", V1_3: "TLSv1.3", }
+}
+
+keywords! {
     /// How values are compressed on their way to the swap file.
     Compression { None: "none", Lz4: "lz4", Deflate: "deflate", }
 }

@@ -12,7 +12,8 @@ impl Engine {
     /// [`Self::fail_sync_attempt`], unless it has been abandoned by then.
     #[inline]
     pub fn take_sync_attempt(&mut self) -> Option<SyncAttempt> {
-        let port = self.surroundings.port;
+        let is_tls = self.config.tls_replication && self.config.tls_port != 0;
+        let port = if is_tls { self.config.tls_port } else { self.surroundings.port };
         self.with_replication(|it, cx| it.take_sync_attempt(cx, port, || dump_path(cx.config)))
     }
 

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use redis::ConnectionAddr;
 
 use super::commands::{advise, get, info, list, map, verify, watch};
 use super::error::{Error, NO, NO_ANSWER, Result};
 use super::image::Image;
+use super::login::Login;
 use super::remote::Remote;
 use super::survey::Survey;
 
@@ -18,7 +18,7 @@ use super::survey::Survey;
 #[command(
     name = "pagedis-swap",
     version,
-    after_help = "Examples:\n  pagedis-swap advise dump.rdb --ram 4gb\n  pagedis-swap info pagedis.swap --server 127.0.0.1:6379\n  pagedis-swap list pagedis.swap --match 'user:*' --sort size --limit 10\n  pagedis-swap verify pagedis.swap"
+    after_help = "Examples:\n  pagedis-swap advise dump.rdb --ram 4gb\n  pagedis-swap info --server 127.0.0.1:6379\n  pagedis-swap list pagedis.swap --match 'user:*' --sort size --limit 10\n  pagedis-swap verify pagedis.swap"
 )]
 struct CommandLine {
     #[command(subcommand)]
@@ -37,6 +37,7 @@ enum Command {
     /// List the keys that have a record
     List(list::Options),
     /// Print one key's value
+    #[command(allow_missing_positional = true)]
     Get(get::Options),
     /// Check every record; exit 0 if sound, 1 if damaged, 2 if it could not be checked
     Verify(Source),
@@ -46,45 +47,28 @@ enum Command {
     Watch(watch::Options),
 }
 
-/// `HOST:PORT`, or the path of a Unix socket.
-pub fn parse_address(text: &str) -> std::result::Result<ConnectionAddr, &'static str> {
-    if text.contains('/') && !text.contains("://") {
-        return Ok(ConnectionAddr::Unix(text.into()));
-    }
-    let tcp = text.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/'));
-    let (host, port) = tcp.ok_or("expected HOST:PORT, or a Unix socket such as ./pagedis.sock")?;
-    let port = port.parse().map_err(|_| "the port must be a number up to 65535")?;
-    Ok(ConnectionAddr::Tcp(host.trim_matches(['[', ']']).to_owned(), port))
-}
-
-#[derive(Args)]
-pub struct Login {
-    /// The server's password
-    #[arg(short = 'a', long, env = "REDISCLI_AUTH", hide_env_values = true)]
-    password: Option<String>,
-}
-
-impl Login {
-    pub fn connect(&self, address: &ConnectionAddr) -> Result<Remote> {
-        Remote::connect(address, self.password.as_deref().filter(|it| !it.is_empty()))
-    }
-}
-
 #[derive(Args)]
 pub struct Source {
-    /// The swap file
-    pub file: PathBuf,
-    /// The server that is using the file, or its Unix socket. It knows which records are live
-    #[arg(short, long, value_name = "HOST:PORT", value_parser = parse_address)]
-    server: Option<ConnectionAddr>,
+    /// The swap file. With --server it may be left out
+    #[arg(required_unless_present = "server")]
+    file: Option<PathBuf>,
+    /// The server that is using the file, which knows what records are live: HOST:PORT, a
+    /// redis:// or rediss:// URL, or a Unix socket
+    #[arg(short, long)]
+    server: Option<String>,
     #[command(flatten)]
     login: Login,
 }
 
 impl Source {
     pub fn open(&self) -> Result<(Image, Option<Remote>)> {
-        let image = Image::open(&self.file)?;
-        Ok((image, self.server.as_ref().map(|address| self.login.connect(address)).transpose()?))
+        let connect = |server| self.login.connect(server).map(Remote::new);
+        let mut remote = self.server.as_deref().map(connect).transpose()?;
+        let path = match (&self.file, &mut remote) {
+            (None, Some(remote)) => remote.swap_file()?,
+            (file, _) => file.clone().unwrap_or_default(),
+        };
+        Ok((Image::open(&path)?, remote))
     }
 
     /// Lets go of the file before anything is printed, so a waiting pager keeps no server from it.
@@ -115,7 +99,7 @@ pub fn run() -> ExitCode {
         Ok(()) => {}
         Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
         Err(error) => {
-            let is_answer = matches!(error, Error::NoSuchKey(_) | Error::Damaged { .. });
+            let is_answer = matches!(error, Error::NoRecord { .. } | Error::Damaged { .. });
             status = if is_answer { NO } else { NO_ANSWER };
             // There is nowhere left to report a failure of this.
             let _ = writeln!(io::stderr(), "pagedis-swap: {error}");

@@ -7,6 +7,7 @@ use super::fault::Fault;
 use super::output::Key;
 use crate::rdb::LoadError;
 use crate::swapfile::HeaderError;
+use crate::tls::TlsError;
 
 /// Exit statuses. The answer is no if the file is damaged, or the key is not in it.
 pub const NO: u8 = 1;
@@ -26,12 +27,22 @@ pub enum Error {
     Output(#[from] io::Error),
     #[error("server {address}: {cause}")]
     Server { address: String, cause: ServerError },
-    #[error("the file has no record of {0}; a value that never left RAM has none")]
-    NoSuchKey(Key),
+    #[error("--server: {0}")]
+    Address(&'static str),
+    #[error("the file has no record of {key}: {}", why_no_record(*.exists))]
+    NoRecord { key: Key, exists: Option<bool> },
     #[error("{key} is in databases {databases:?}; choose one with --db")]
     Ambiguous { key: Key, databases: Vec<usize> },
     #[error("the record of {key} cannot be used: {fault}")]
     Damaged { key: Key, fault: Fault },
+}
+
+fn why_no_record(key_exists: Option<bool>) -> &'static str {
+    match key_exists {
+        Some(true) => "its value is only in RAM",
+        Some(false) => "the server has no such key",
+        None => "either there is no such key, or its value was only in RAM",
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +63,14 @@ pub enum InputError {
 pub enum ServerError {
     #[error(transparent)]
     Redis(redis::RedisError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("--cacert and --cert are for TLS; write the server as rediss://HOST:PORT")]
+    NotTls,
+    #[error("its swap file {0:?} is not here; run this on its machine, or name the file")]
+    FileElsewhere(PathBuf),
     #[error("it needs a password; set REDISCLI_AUTH or pass --password")]
     NeedsPassword,
     #[error("it has renamed or removed DEBUG, which names the live pages; leave out --server")]

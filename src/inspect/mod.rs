@@ -8,6 +8,7 @@ mod commands;
 mod error;
 mod fault;
 mod image;
+mod login;
 mod mapping;
 mod output;
 mod picture;

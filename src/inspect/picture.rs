@@ -54,6 +54,26 @@ fn colour_of(kind: Kind) -> (u8, &'static str) {
     COLOURS[kind as usize % COLOURS.len()]
 }
 
+fn letter_of(kind: Kind) -> char {
+    match kind {
+        Kind::String => 'S',
+        Kind::List => 'L',
+        Kind::Hash => 'H',
+        Kind::Set => 'E',
+        Kind::SortedSet => 'Z',
+        Kind::Stream => 'M',
+    }
+}
+
+/// `None` stands for damage.
+fn glyph_when_full(kind: Option<Kind>) -> char {
+    match kind {
+        None => 'X',
+        Some(_) if console::colors_enabled() => '█',
+        Some(kind) => letter_of(kind),
+    }
+}
+
 /// Covers the file from its start to its last used page. The rest is free, and often vast.
 #[derive(Serialize)]
 pub struct Picture {
@@ -94,20 +114,31 @@ impl Picture {
         for (row, cells) in self.cells.chunks(self.columns).enumerate() {
             write!(out, "{:>10} ", dim.apply_to(self.offset_of(row)))?;
             for cell in cells {
-                let glyph = match (cell.used_pages, cell.damaged_pages) {
-                    (0, _) => '·',
-                    (_, 0) => SHADES[((self.fullness(cell) * 4.0).ceil() as usize).clamp(1, 4) - 1],
-                    _ => 'X',
-                };
-                write!(out, "{}", paint(cell.colour(), glyph))?;
+                write!(out, "{}", paint(cell.colour(), self.glyph(cell)))?;
             }
             writeln!(out)?;
         }
-        let legend = self.legend().map(|(colour, text)| {
-            format!("{} {text}", paint(colour, if colour == DAMAGED { 'X' } else { '█' }))
+        let legend = self.legend().map(|(kind, text)| {
+            format!("{} {text}", paint(kind.map_or(DAMAGED, colour_of), glyph_when_full(kind)))
         });
         writeln!(out, "\n{}", legend.collect::<Vec<_>>().join("  "))?;
-        writeln!(out, "{}", dim.apply_to("· free  ░ up to 25% used  ▒ 50%  ▓ 75%  █ 100%"))
+        let fullness = match console::colors_enabled() {
+            true => "░ up to 25% used  ▒ 50%  ▓ 75%  █ 100%",
+            false => "a small letter: up to half used",
+        };
+        writeln!(out, "{}", dim.apply_to(format_args!("· free  {fullness}")))
+    }
+
+    /// With colour to show the type, a shade shows how full a cell is. Without, a letter shows both.
+    fn glyph(&self, cell: &Cell) -> char {
+        let Some(kind) = cell.kind() else { return '·' };
+        let quarters = ((self.fullness(cell) * 4.0).ceil() as usize).clamp(1, 4);
+        match () {
+            () if cell.damaged_pages > 0 => glyph_when_full(None),
+            () if console::colors_enabled() => SHADES[quarters - 1],
+            () if quarters > 2 => letter_of(kind),
+            () => letter_of(kind).to_ascii_lowercase(),
+        }
     }
 
     pub fn svg(&self, caveats: &[String]) -> Document {
@@ -136,7 +167,8 @@ impl Picture {
             page.append(self.square(index, cell, x, y));
         }
         let mut x = left;
-        for ((_, colour), name) in self.legend() {
+        for (kind, name) in self.legend() {
+            let (_, colour) = kind.map_or(DAMAGED, colour_of);
             page.append(block(x, bottom + 17, CELL_PIXELS, CELL_PIXELS, colour));
             let next = x + 36 + 7 * name.len();
             page.append(text(x + 16, bottom + 26, name));
@@ -194,13 +226,13 @@ impl Picture {
         format!("{cell} This is the first {shown} of {all}; the rest is free.")
     }
 
-    fn legend(&self) -> impl Iterator<Item = ((u8, &'static str), String)> {
+    /// Each type that is present, or `None` for damage, with its name and size.
+    fn legend(&self) -> impl Iterator<Item = (Option<Kind>, String)> {
         let pages_of = |kind| self.cells.iter().map(|cell| cell.by_kind[kind as usize]).sum();
         let damaged: u64 = self.cells.iter().map(|cell| cell.damaged_pages).sum();
-        let kinds = Kind::ALL.map(|kind| (colour_of(kind), kind.name(), pages_of(kind)));
-        let present =
-            kinds.into_iter().chain([(DAMAGED, "damaged", damaged)]).filter(|row| row.2 > 0);
-        present.map(|(colour, name, pages)| (colour, format!("{name} {}", self.bytes(pages))))
+        let kinds = Kind::ALL.map(|kind| (Some(kind), kind.name(), pages_of(kind)));
+        let present = kinds.into_iter().chain([(None, "damaged", damaged)]).filter(|row| row.2 > 0);
+        present.map(|(kind, name, pages)| (kind, format!("{name} {}", self.bytes(pages))))
     }
 }
 

@@ -1,17 +1,16 @@
 //! Asks a running server what only it knows.
 
 use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use redis::{Connection, ConnectionAddr, FromRedisValue, InfoDict};
+use redis::{FromRedisValue, InfoDict};
 
 use super::error::{Error, Result, ServerError};
 use super::image::Image;
+use super::login::Connection;
 use super::output::{Key, counter};
 use crate::swapfile::{Geometry, Location, Run, Runs};
 use crate::values::Kind;
-
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A key that has pages, as the server says.
 pub struct Live {
@@ -27,26 +26,33 @@ pub struct Live {
 type Description = (Vec<u8>, String, bool, u32, Vec<u64>);
 
 pub struct Remote {
-    address: String,
     connection: Connection,
 }
 
 impl Remote {
-    pub fn connect(server: &ConnectionAddr, password: Option<&str>) -> Result<Self> {
-        let address = server.to_string();
-        let connect = || {
-            let mut connection =
-                redis::Client::open(server.clone())?.get_connection_with_timeout(PATIENCE)?;
-            connection.set_read_timeout(Some(PATIENCE))?;
-            if let Some(password) = password {
-                redis::cmd("AUTH").arg(password).exec(&mut connection)?;
+    pub fn new(connection: Connection) -> Self {
+        Self { connection }
+    }
+
+    pub fn swap_file(&mut self) -> Result<PathBuf> {
+        let path = self.info()?.get::<String>("vm_swap_file").map(PathBuf::from);
+        match path.ok_or_else(|| self.error(ServerError::Reply))? {
+            path if matches!(path.try_exists(), Ok(false)) => {
+                Err(self.error(ServerError::FileElsewhere(path)))
             }
-            redis::RedisResult::Ok(connection)
-        };
-        match connect() {
-            Ok(connection) => Ok(Self { address, connection }),
-            Err(error) => Err(Error::Server { address, cause: error.into() }),
+            path => Ok(path),
         }
+    }
+
+    /// Whether any of these databases has the key. `None` if the server will not say.
+    pub fn has_key(&mut self, databases: &[usize], key: &Key) -> Option<bool> {
+        for database in databases {
+            self.ask::<()>(redis::cmd("SELECT").arg(database)).ok()?;
+            if self.ask(redis::cmd("EXISTS").arg(&*key.0)).ok()? {
+                return Some(true);
+            }
+        }
+        Some(false)
     }
 
     pub fn info(&mut self) -> Result<InfoDict> {
@@ -124,10 +130,10 @@ impl Remote {
     }
 
     fn ask<T: FromRedisValue>(&mut self, command: &redis::Cmd) -> Result<T> {
-        command.query(&mut self.connection).map_err(|error| self.error(error.into()))
+        self.connection.ask(command).map_err(|error| self.error(error.into()))
     }
 
     fn error(&self, cause: ServerError) -> Error {
-        Error::Server { address: self.address.clone(), cause }
+        Error::Server { address: self.connection.name.clone(), cause }
     }
 }

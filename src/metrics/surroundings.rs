@@ -1,8 +1,11 @@
 //! Facts about the process that come from outside the engine.
 
+use std::path::PathBuf;
+
 use crate::alloc;
 use crate::clients::ClientId;
 use crate::clock::Now;
+use crate::tls::Tls;
 use crate::vm::QueueLengths;
 
 /// What the engine reports about the process around it, and does not find out for itself.
@@ -11,6 +14,8 @@ pub struct Surroundings {
     pub started: Now,
     pub startup_bytes: usize,
     pub port: u16,
+    pub tls: Tls,
+    pub swap_file: Option<PathBuf>,
     /// `maxclients`, or fewer if there are not the file descriptors for it.
     pub most_clients: usize,
     pub queues: QueueLengths,
@@ -23,6 +28,8 @@ impl Surroundings {
             started,
             startup_bytes: alloc::used_bytes(),
             port: 0,
+            tls: Tls::default(),
+            swap_file: None,
             most_clients: ClientId::MOST_AT_ONCE,
             queues: QueueLengths::default(),
         }

@@ -19,11 +19,11 @@ use super::listener::Listeners;
 use super::primary::Connector;
 use super::resident::ResidentBound;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
-use super::wakeups::Wakeups;
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
 use crate::logging::LogHandle;
 use crate::process::raise_descriptor_limit;
+use crate::tls::Tls;
 use crate::vm::Workers;
 
 /// For listeners, the swap file, logs and persistence.
@@ -60,6 +60,7 @@ pub(super) struct EventLoop {
     ticker: Interval,
     /// For the engine's deadlines that fall between ticks.
     alarm: Pin<Box<Sleep>>,
+    tls_reloaded_at: Instant,
     resident_bound: ResidentBound,
     signals: Signals,
     log: Option<LogHandle>,
@@ -80,11 +81,13 @@ impl EventLoop {
             .transpose()?;
         engine.start_persistence(waker.clone())?;
         let connector = Connector::new(waker.clone());
-        let sockets = Rc::new(Sockets::new(listeners, Wakeups::new(waker)));
+        let sockets = Rc::new(Sockets::new(listeners, waker));
         // The engine is never dropped, and must not keep the listeners from being.
         let shared = Rc::downgrade(&sockets);
         engine.set_socket_poller(Box::new(move |engine, caller| {
-            shared.upgrade().into_iter().for_each(|sockets| sockets.attend(engine, caller));
+            if let Some(sockets) = shared.upgrade() {
+                sockets.attend(engine, caller);
+            }
         }));
         let mut this = Self {
             ticker: ticker(engine.config()),
@@ -96,6 +99,7 @@ impl EventLoop {
             is_accepting: true,
             ready: Vec::new(),
             touched: Vec::new(),
+            tls_reloaded_at: Instant::now(),
             resident_bound: ResidentBound::new(),
             signals,
             log,
@@ -129,6 +133,7 @@ impl EventLoop {
         self.engine.resume();
         self.flush_early();
         let has_more_to_accept = self.accept(cx);
+        let has_more_handshakes = self.advance_handshakes();
         let mut ready = std::mem::take(&mut self.ready);
         ready.extend(self.sockets.wakeups.take());
         for group in ready.chunks(CONNECTIONS_PER_FLUSH) {
@@ -139,6 +144,8 @@ impl EventLoop {
         while self.ticker.poll_tick(cx).is_ready() {
             self.is_accepting = true;
             self.engine.tick();
+            self.sockets.handshakes.borrow_mut().close_overdue();
+            self.reload_tls_if_due();
         }
         if let Some((id, stream)) = self.connector.poll(&mut self.engine) {
             self.sockets.attach(id, stream);
@@ -152,6 +159,7 @@ impl EventLoop {
         let is_busy = has_more_work
             || has_more_results
             || has_more_to_accept
+            || has_more_handshakes
             || !self.ready.is_empty()
             || self.engine.has_runnable()
             || self.set_alarm(cx).is_ready();
@@ -198,10 +206,10 @@ impl EventLoop {
             }
             match self.sockets.listeners.poll_accept(cx, self.engine.config()) {
                 Poll::Pending => return false,
-                Poll::Ready(Ok((stream, peer))) => {
-                    self.ready.extend(self.sockets.add(&mut self.engine, stream, peer));
+                Poll::Ready(Ok(Some(accepted))) => {
+                    self.ready.extend(self.sockets.add(&mut self.engine, accepted));
                 }
-                Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Poll::Ready(Ok(None)) => {}
                 Poll::Ready(Err(error)) => {
                     tracing::warn!("Could not accept a connection: {error}");
                     self.is_accepting = false;
@@ -209,6 +217,27 @@ impl EventLoop {
             }
         }
         true
+    }
+
+    /// Returns whether more are ready to go on.
+    fn advance_handshakes(&mut self) -> bool {
+        let mut handshakes = self.sockets.handshakes.borrow_mut();
+        for (stream, peer) in handshakes.advance_ready() {
+            self.ready.extend(self.sockets.admit(&mut self.engine, stream, peer));
+        }
+        handshakes.has_ready()
+    }
+
+    fn reload_tls_if_due(&mut self) {
+        let interval = Duration::from_secs(self.engine.config().tls_auto_reload_interval);
+        if interval.is_zero() || self.tls_reloaded_at.elapsed() < interval {
+            return;
+        }
+        self.tls_reloaded_at = Instant::now();
+        match Tls::load(self.engine.config()) {
+            Ok(tls) => self.engine.surroundings.tls = tls,
+            Err(error) => tracing::warn!("Keeping the TLS files that were read before: {error}"),
+        }
     }
 
     /// Replies that need a sync wait for the end of the round, so that one serves them all.

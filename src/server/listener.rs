@@ -8,25 +8,47 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::io::Errno;
-use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
+use socket2::{Domain, SockAddr, SockRef, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::ServerError;
 use super::connection::Stream;
+use super::socket::Socket;
 use crate::config::Config;
 use crate::engine::{Peer, Refusal};
+use crate::logging::Throttle;
+use crate::process::group_id;
 
-const WARN_EVERY: Duration = Duration::from_secs(60);
+/// A connection that has just been accepted.
+pub(super) struct Accepted {
+    pub socket: Socket,
+    pub peer: Peer,
+    pub is_tls: bool,
+}
+
+impl Accepted {
+    /// One that expects TLS is only closed, since it could not read the reason.
+    pub fn refuse(self, refusal: &Refusal) {
+        if !self.is_tls {
+            Stream { socket: self.socket, tls: None }.refuse(refusal);
+        }
+    }
+}
+
+struct Port {
+    listener: TcpListener,
+    is_tls: bool,
+}
 
 pub(super) struct Listeners {
-    tcp: Vec<TcpListener>,
+    tcp: Vec<Port>,
     unix: Option<(UnixListener, PathBuf)>,
-    /// Given up for a moment when descriptors run out, so that a caller can still be told.
-    spare: Cell<Option<File>>,
-    last_warning: Cell<Option<Instant>>,
+    /// Closed for a moment when descriptors run out, so that a new client can be told why.
+    spare_descriptor: Cell<Option<File>>,
+    descriptor_warnings: Throttle,
 }
 
 impl Listeners {
@@ -34,30 +56,18 @@ impl Listeners {
         let mut listeners = Self {
             tcp: Vec::new(),
             unix: None,
-            spare: Cell::new(open_spare()),
-            last_warning: Cell::new(None),
+            spare_descriptor: Cell::new(open_spare()),
+            descriptor_warnings: Throttle::new(Duration::from_secs(60)),
         };
-        let backlog = i32::try_from(config.tcp_backlog).unwrap_or(i32::MAX);
-        for host in config.bind.iter().filter(|_| config.port != 0) {
-            let (is_optional, host) =
-                host.strip_prefix('-').map_or((false, &host[..]), |host| (true, host));
-            match bind_tcp(host, config.port, backlog) {
-                Ok(listener) => listeners.tcp.push(listener),
-                Err(cause) if is_optional && cause.kind() != ErrorKind::AddrInUse => {
-                    tracing::debug!("Not listening on the optional address {host}: {cause}");
-                }
-                Err(cause) => {
-                    return Err(ServerError::Listen {
-                        address: format!("{host} port {}", config.port),
-                        cause,
-                    });
-                }
+        for (port, is_tls) in [(config.port, false), (config.tls_port, true)] {
+            for host in config.bind.iter().filter(|_| port != 0) {
+                let listener = bind_unless_optional(host, port, config)?;
+                listeners.tcp.extend(listener.map(|listener| Port { listener, is_tls }));
             }
         }
         if let Some(path) = &config.unixsocket {
             let path = config.dir.join(path);
-            let listener = bind_unix(&path, config.unixsocketperm, backlog);
-            let listener = listener
+            let listener = bind_unix(&path, config)
                 .map_err(|cause| ServerError::Listen { address: format!("{path:?}"), cause })?;
             listeners.unix = Some((listener, path));
         }
@@ -67,72 +77,78 @@ impl Listeners {
         Ok(listeners)
     }
 
+    /// `port`, or `tls-port` if that is the only one.
     pub fn port(&self) -> u16 {
-        self.tcp
-            .first()
-            .and_then(|listener| listener.local_addr().ok())
-            .map_or(0, |address| address.port())
+        let address = self.tcp.first().and_then(|port| port.listener.local_addr().ok());
+        address.map_or(0, |address| address.port())
     }
 
     pub fn addresses(&self) -> Vec<String> {
-        let tcp =
-            self.tcp.iter().filter_map(|listener| Some(listener.local_addr().ok()?.to_string()));
+        let tcp = self.tcp.iter().filter_map(|port| {
+            let suffix = if port.is_tls { " (TLS)" } else { "" };
+            Some(format!("{}{suffix}", port.listener.local_addr().ok()?))
+        });
         tcp.chain(self.unix.iter().map(|(_, path)| path.display().to_string())).collect()
     }
 
-    /// A connection for which there is no descriptor is refused, and reported as aborted.
+    /// `None` if one connection was lost, and the next may be accepted at once.
     pub fn poll_accept(
         &self,
         cx: &mut Context<'_>,
         config: &Config,
-    ) -> Poll<io::Result<(Stream, Peer)>> {
-        // Another thread may have taken the spare's place while it was given up.
-        self.spare.set(self.spare.take().or_else(open_spare));
+    ) -> Poll<io::Result<Option<Accepted>>> {
+        // Another thread may have taken the spare's number while it was closed.
+        self.spare_descriptor.set(self.spare_descriptor.take().or_else(open_spare));
         let cause = match ready!(self.poll_listeners(cx, config)) {
             Err(cause) if is_out_of_descriptors(&cause) => cause,
-            accepted => return Poll::Ready(accepted),
+            Err(cause) if concerns_one_connection(&cause) => {
+                tracing::debug!("A connection failed before it was accepted: {cause}");
+                return Poll::Ready(Ok(None));
+            }
+            accepted => return Poll::Ready(accepted.map(Some)),
         };
-        self.spare.set(None);
-        let refused = self
-            .poll_listeners(cx, config)
-            .map_ok(|(stream, _)| stream.refuse(&Refusal::TooManyClients));
-        self.spare.set(open_spare());
+        self.spare_descriptor.set(None);
+        let refused =
+            self.poll_listeners(cx, config).map_ok(|it| it.refuse(&Refusal::TooManyClients));
+        self.spare_descriptor.set(open_spare());
         ready!(refused)?;
-        if self.last_warning.get().is_none_or(|last| last.elapsed() >= WARN_EVERY) {
-            self.last_warning.set(Some(Instant::now()));
+        if self.descriptor_warnings.allows() {
             tracing::warn!("Refusing new connections: {cause}. Raise the limit on open files.");
         }
-        Poll::Ready(Err(ErrorKind::ConnectionAborted.into()))
+        Poll::Ready(Ok(None))
     }
 
-    fn poll_listeners(
-        &self,
-        cx: &mut Context<'_>,
-        config: &Config,
-    ) -> Poll<io::Result<(Stream, Peer)>> {
-        for listener in &self.tcp {
-            if let Poll::Ready(accepted) = listener.poll_accept(cx) {
-                return Poll::Ready(
-                    accepted.map(|(stream, address)| greet_tcp(stream, address, config)),
-                );
+    fn poll_listeners(&self, cx: &mut Context<'_>, config: &Config) -> Poll<io::Result<Accepted>> {
+        for port in &self.tcp {
+            if let Poll::Ready((stream, address)) = port.listener.poll_accept(cx)? {
+                return Poll::Ready(Ok(port.accepted(stream, address, config)));
             }
         }
         let Some((listener, path)) = &self.unix else { return Poll::Pending };
         let (stream, _) = ready!(listener.poll_accept(cx))?;
-        Poll::Ready(Ok(greet_unix(stream, path)))
+        Poll::Ready(Ok(accepted_unix(stream, path)))
     }
 
     /// Accepts without asking the runtime. A failure is left for [`Self::poll_accept`] to meet.
-    pub fn accept_now(&self, config: &Config) -> Option<(Stream, Peer)> {
+    pub fn accept_now(&self, config: &Config) -> Option<Accepted> {
         let accept = |listener: SockRef<'_>| {
             listener.accept().ok().filter(|(socket, _)| socket.set_nonblocking(true).is_ok())
         };
-        if let Some((socket, address)) = self.tcp.iter().find_map(|it| accept(it.into())) {
-            let stream = TcpStream::from_std(socket.into()).ok()?;
-            return Some(greet_tcp(stream, address.as_socket()?, config));
+        for port in &self.tcp {
+            if let Some((socket, address)) = accept((&port.listener).into()) {
+                let stream = TcpStream::from_std(socket.into()).ok()?;
+                return Some(port.accepted(stream, address.as_socket()?, config));
+            }
         }
         let (listener, path) = self.unix.as_ref()?;
-        Some(greet_unix(UnixStream::from_std(accept(listener.into())?.0.into()).ok()?, path))
+        Some(accepted_unix(UnixStream::from_std(accept(listener.into())?.0.into()).ok()?, path))
+    }
+}
+
+impl Port {
+    fn accepted(&self, stream: TcpStream, address: SocketAddr, config: &Config) -> Accepted {
+        let (socket, peer) = prepare_tcp(stream, address, config);
+        Accepted { socket, peer, is_tls: self.is_tls }
     }
 }
 
@@ -154,7 +170,49 @@ fn is_out_of_descriptors(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
-fn bind_tcp(host: &str, port: u16, backlog: i32) -> io::Result<TcpListener> {
+/// Linux passes a new connection's own errors on through `accept`; see accept(2).
+fn concerns_one_connection(error: &io::Error) -> bool {
+    const ERRORS: [Errno; 13] = [
+        Errno::CONNABORTED,
+        Errno::CONNRESET,
+        Errno::HOSTDOWN,
+        Errno::HOSTUNREACH,
+        Errno::INTR,
+        Errno::NETDOWN,
+        Errno::NETUNREACH,
+        Errno::NONET,
+        Errno::NOPROTOOPT,
+        Errno::OPNOTSUPP,
+        Errno::PERM,
+        Errno::PROTO,
+        Errno::TIMEDOUT,
+    ];
+    Errno::from_io_error(error).is_some_and(|errno| ERRORS.contains(&errno))
+}
+
+/// `None` if `host` starts with `-`, and this machine does not have it.
+fn bind_unless_optional(
+    host: &str,
+    port: u16,
+    config: &Config,
+) -> Result<Option<TcpListener>, ServerError> {
+    let is_optional = host.starts_with('-');
+    let host = host.strip_prefix('-').unwrap_or(host);
+    match bind_tcp(host, port, config) {
+        Ok(listener) => Ok(Some(listener)),
+        Err(cause) if is_optional && cause.kind() != ErrorKind::AddrInUse => {
+            tracing::debug!("Not listening on the optional address {host}: {cause}");
+            Ok(None)
+        }
+        Err(cause) => Err(ServerError::Listen { address: format!("{host} port {port}"), cause }),
+    }
+}
+
+fn backlog(config: &Config) -> i32 {
+    i32::try_from(config.tcp_backlog).unwrap_or(i32::MAX)
+}
+
+fn bind_tcp(host: &str, port: u16, config: &Config) -> io::Result<TcpListener> {
     let host = match host {
         "*" => "0.0.0.0",
         "::*" => "::",
@@ -162,17 +220,23 @@ fn bind_tcp(host: &str, port: u16, backlog: i32) -> io::Result<TcpListener> {
     };
     let address = (host, port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
     let address = address.ok_or(ErrorKind::AddrNotAvailable)?;
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    let socket =
+        socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
+    if config.socket_mark_id != 0
+        && let Err(error) = socket.set_mark(config.socket_mark_id)
+    {
+        tracing::warn!("Could not apply socket-mark-id to {address}: {error}");
+    }
     socket.bind(&address.into())?;
-    socket.listen(backlog)?;
+    socket.listen(backlog(config))?;
     TcpListener::from_std(socket.into())
 }
 
-fn bind_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<UnixListener> {
+fn bind_unix(path: &Path, config: &Config) -> io::Result<UnixListener> {
     // Only a socket that nobody listens on is a leftover. Anything else makes `bind` fail.
     if fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket())
         && std::os::unix::net::UnixStream::connect(path)
@@ -180,16 +244,24 @@ fn bind_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<UnixListener> {
     {
         fs::remove_file(path)?;
     }
-    let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+    let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
     socket.bind(&SockAddr::unix(path)?)?;
-    if mode != 0 {
-        fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+    if config.unixsocketperm != 0 {
+        fs::set_permissions(path, fs::Permissions::from_mode(config.unixsocketperm))?;
     }
-    socket.listen(backlog)?;
+    if let Some(group) = &config.unixsocketgroup {
+        std::os::unix::fs::chown(path, None, Some(group_id(group)?))?;
+    }
+    socket.listen(backlog(config))?;
     UnixListener::from_std(socket.into())
 }
 
-pub(super) fn greet_tcp(stream: TcpStream, address: SocketAddr, config: &Config) -> (Stream, Peer) {
+/// Sets the options of a new connection, and describes its other end.
+pub(super) fn prepare_tcp(
+    stream: TcpStream,
+    address: SocketAddr,
+    config: &Config,
+) -> (Socket, Peer) {
     // These fail only for a connection that is already broken, which its first read will show.
     let _ = stream.set_nodelay(true);
     if config.tcp_keepalive > 0 {
@@ -204,16 +276,20 @@ pub(super) fn greet_tcp(stream: TcpStream, address: SocketAddr, config: &Config)
         local_address: stream.local_addr().map(|local| local.to_string()).unwrap_or_default(),
         descriptor: stream.as_raw_fd(),
         is_local: address.ip().to_canonical().is_loopback(),
-        is_unix: false,
+        ..Peer::default()
     };
-    (Stream::Tcp(stream), peer)
+    (Socket::Tcp(stream), peer)
 }
 
-fn greet_unix(stream: UnixStream, path: &Path) -> (Stream, Peer) {
+fn accepted_unix(stream: UnixStream, path: &Path) -> Accepted {
     let address = format!("{}:0", path.display()).replace(char::is_whitespace, "_");
-    let (local_address, descriptor) = (address.clone(), stream.as_raw_fd());
-    (
-        Stream::Unix(stream),
-        Peer { local_address, address, descriptor, is_local: true, is_unix: true },
-    )
+    let peer = Peer {
+        local_address: address.clone(),
+        address,
+        descriptor: stream.as_raw_fd(),
+        is_local: true,
+        is_unix: true,
+        ..Peer::default()
+    };
+    Accepted { socket: Socket::Unix(stream), peer, is_tls: false }
 }

@@ -1,10 +1,13 @@
 //! The edge of the program: sockets, timers, signals and the swap file, around one [`Engine`].
 
 mod connection;
+mod encryption;
 mod event_loop;
+mod handshakes;
 mod listener;
 mod primary;
 mod resident;
+mod socket;
 mod sockets;
 mod wakeups;
 
@@ -19,6 +22,7 @@ use crate::config::Config;
 use crate::engine::{Engine, PersistenceError, RenameError};
 use crate::logging::LogHandle;
 use crate::swapfile::{Device, Geometry, OpenError, SwapFile};
+use crate::tls::{Tls, TlsError};
 use crate::vm::Vm;
 use event_loop::{EventLoop, Signals};
 use listener::Listeners;
@@ -27,8 +31,10 @@ use listener::Listeners;
 pub enum ServerError {
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: String, cause: io::Error },
-    #[error("there is nothing to listen on: set port and bind, or unixsocket")]
+    #[error("there is nothing to listen on: set port or tls-port with bind, or unixsocket")]
     NoListener,
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] TlsError),
     #[error("cannot use the swap file {path:?}: {cause}")]
     SwapFile { path: PathBuf, cause: OpenError },
     #[error("there is not enough RAM for one bit per page; lower vm-pages or raise vm-page-size")]
@@ -70,6 +76,7 @@ impl Server {
         config: Config,
         wrap: impl FnOnce(Arc<SwapFile>) -> Arc<dyn Device>,
     ) -> Result<Self, ServerError> {
+        let tls = Tls::load(&config)?;
         // Workers' wake-ups must not keep the loop from looking at its sockets.
         let runtime = Builder::new_current_thread()
             .enable_all()
@@ -91,6 +98,8 @@ impl Server {
         }
         let mut engine = Engine::new(config, vm, Box::new(SystemClock::default()), random_seed()?)?;
         engine.surroundings.port = listeners.port();
+        engine.surroundings.tls = tls;
+        engine.surroundings.swap_file = Some(swap_path(engine.config()));
         Ok(Self { engine, listeners, signals, swap_file, runtime, on_ready: Box::new(|| ()) })
     }
 
@@ -110,8 +119,12 @@ impl Server {
     }
 }
 
+fn swap_path(config: &Config) -> PathBuf {
+    config.dir.join(&config.vm_swap_file)
+}
+
 fn open_swap_file(config: &Config, geometry: Geometry) -> Result<SwapFileGuard, ServerError> {
-    let path = config.dir.join(&config.vm_swap_file);
+    let path = swap_path(config);
     let file = SwapFile::open(&path, geometry)
         .map_err(|cause| ServerError::SwapFile { path: path.clone(), cause })?;
     let mode = match config.vm_max_threads {

@@ -1,28 +1,46 @@
-//! Calls the primary on a thread of its own, since resolving, connecting and syncing all block.
+//! Connects to the primary on a thread of its own, since resolving, connecting and syncing block.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
+use rustls::ClientConnection;
+use socket2::{Domain, Type};
 
 use super::connection::Stream;
-use super::listener::greet_tcp;
-use crate::alloc;
+use super::encryption::Encryption;
+use super::listener::prepare_tcp;
 use crate::engine::{ClientId, Engine};
 use crate::replication::{Answer, SyncAttempt, SyncError};
+use crate::{alloc, tls};
 
 /// How soon an attempt notices that it has been abandoned.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_CONNECT: Duration = Duration::from_secs(5);
 
-type Outcome = Result<(TcpStream, Answer, Vec<u8>), SyncError>;
+/// How to reach the primary, apart from its address.
+struct Route {
+    source_host: String,
+    tls: Option<tls::Connector>,
+}
+
+/// A connection on which the primary has agreed to send its writes.
+struct Synced {
+    socket: TcpStream,
+    session: Option<ClientConnection>,
+    answer: Answer,
+    /// What has been read of those writes already.
+    stream_start: Vec<u8>,
+}
+
+type Outcome = (Arc<SyncAttempt>, Result<Synced, SyncError>);
 
 pub(super) struct Connector {
-    sender: Sender<(Arc<SyncAttempt>, Outcome)>,
-    outcomes: Receiver<(Arc<SyncAttempt>, Outcome)>,
+    sender: Sender<Outcome>,
+    outcomes: Receiver<Outcome>,
     event_loop: Waker,
 }
 
@@ -34,25 +52,32 @@ impl Connector {
 
     /// Starts the attempt that is due, if any. Returns the connection of one that has succeeded.
     pub fn poll(&self, engine: &mut Engine) -> Option<(ClientId, Stream)> {
-        if let Some(attempt) = engine.take_sync_attempt()
-            && let Err(error) = self.start(Arc::new(attempt))
-        {
-            engine.fail_sync_attempt(&error.into());
+        if let Some(attempt) = engine.take_sync_attempt() {
+            let route = Route {
+                source_host: engine.config().bind_source_addr.clone(),
+                tls: engine.surroundings.tls.connector.clone(),
+            };
+            if let Err(error) = self.start(Arc::new(attempt), route) {
+                engine.fail_sync_attempt(&error.into());
+            }
         }
         let (_, outcome) = self.outcomes.try_iter().find(|(attempt, _)| !attempt.is_abandoned())?;
-        let connected = outcome.and_then(|(socket, answer, stream_start)| {
+        let connected = outcome.and_then(|Synced { socket, session, answer, stream_start }| {
             socket.set_nonblocking(true)?;
-            let (address, socket) = (socket.peer_addr()?, tokio::net::TcpStream::from_std(socket)?);
-            let (stream, peer) = greet_tcp(socket, address, engine.config());
+            let address = socket.peer_addr()?;
+            let socket = tokio::net::TcpStream::from_std(socket)?;
+            let (socket, peer) = prepare_tcp(socket, address, engine.config());
+            let stream = Stream { socket, tls: session.map(Encryption::new) };
             Ok((engine.connect_primary(peer, answer, &stream_start)?, stream))
         });
         connected.inspect_err(|error| engine.fail_sync_attempt(error)).ok()
     }
 
-    fn start(&self, attempt: Arc<SyncAttempt>) -> io::Result<()> {
-        let (sender, event_loop) = (self.sender.clone(), self.event_loop.clone());
+    fn start(&self, attempt: Arc<SyncAttempt>, route: Route) -> io::Result<()> {
+        let sender = self.sender.clone();
+        let event_loop = self.event_loop.clone();
         let thread = alloc::spawn("sync", move || {
-            let outcome = make(&attempt);
+            let outcome = sync(&attempt, &route);
             // The event loop may have ended.
             let _ = sender.send((attempt, outcome));
             event_loop.wake();
@@ -61,17 +86,37 @@ impl Connector {
     }
 }
 
-fn make(attempt: &SyncAttempt) -> Outcome {
+fn sync(attempt: &SyncAttempt, route: &Route) -> Result<Synced, SyncError> {
+    let host = attempt.primary.host.as_str();
+    let timeout = attempt.timeout.min(LONGEST_CONNECT);
     let mut connected = Err(ErrorKind::AddrNotAvailable.into());
-    for address in (&attempt.primary.host[..], attempt.primary.port).to_socket_addrs()? {
-        let timeout = attempt.timeout.min(LONGEST_CONNECT);
-        connected = connected.or_else(|_: io::Error| TcpStream::connect_timeout(&address, timeout));
+    for address in (host, attempt.primary.port).to_socket_addrs()? {
+        connected = connected.or_else(|_: io::Error| connect(address, &route.source_host, timeout));
     }
     let socket = connected?;
-    socket.set_read_timeout(Some(GLANCE))?;
+    socket.set_read_timeout(Some(POLL_INTERVAL))?;
     socket.set_write_timeout(Some(attempt.timeout))?;
-    let (answer, stream_start) = attempt.make(Wire { socket: &socket, attempt })?;
-    Ok((socket, answer, stream_start))
+    let wire = Wire { socket: &socket, attempt };
+    let (session, (answer, stream_start)) = match &route.tls {
+        Some(tls) => {
+            let mut stream = tls.connect(host, wire)?;
+            let synced = attempt.make(&mut stream)?;
+            (Some(stream.conn), synced)
+        }
+        None => (None, attempt.make(wire)?),
+    };
+    Ok(Synced { socket, session, answer, stream_start })
+}
+
+fn connect(address: SocketAddr, source_host: &str, timeout: Duration) -> io::Result<TcpStream> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if !source_host.is_empty() {
+        let mut sources = (source_host, 0).to_socket_addrs()?;
+        let source = sources.find(|source| source.is_ipv6() == address.is_ipv6());
+        socket.bind(&source.ok_or(ErrorKind::AddrNotAvailable)?.into())?;
+    }
+    socket.connect_timeout(&address.into(), timeout)?;
+    Ok(socket.into())
 }
 
 /// A socket that fails when the primary is silent for too long, or the attempt is abandoned.

@@ -3,37 +3,83 @@
 //! Invariant: `connections` is never borrowed while a command runs, since that may be a script
 //! which calls `attend`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
+use std::task::Waker;
 
 use smallvec::SmallVec;
 
 use super::connection::{Connection, Next, Stream};
-use super::listener::Listeners;
+use super::encryption::Encryption;
+use super::handshakes::Handshakes;
+use super::listener::{Accepted, Listeners};
 use super::wakeups::Wakeups;
 use crate::engine::{ClientId, Engine, Peer};
+use crate::tls::certified_names;
 
 pub(super) const ACCEPTS_PER_ROUND: usize = 256;
 /// Replies go out after this many connections, so that their clients need not wait for the rest.
 pub(super) const CONNECTIONS_PER_FLUSH: usize = 16;
+/// Beyond `maxclients`, so that a client too many can finish its handshake and be told why.
+const SPARE_HANDSHAKES: usize = 4;
 
 pub(super) struct Sockets {
     pub listeners: Listeners,
-    pub wakeups: Wakeups,
+    pub wakeups: Wakeups<ClientId>,
+    pub handshakes: RefCell<Handshakes>,
     /// By their clients' slots.
     connections: RefCell<Vec<Option<Connection>>>,
+    connection_count: Cell<usize>,
 }
 
 impl Sockets {
-    pub fn new(listeners: Listeners, wakeups: Wakeups) -> Self {
-        Self { listeners, wakeups, connections: RefCell::default() }
+    pub fn new(listeners: Listeners, event_loop: Waker) -> Self {
+        Self {
+            listeners,
+            wakeups: Wakeups::new(event_loop.clone()),
+            handshakes: RefCell::new(Handshakes::new(event_loop)),
+            connections: RefCell::default(),
+            connection_count: Cell::new(0),
+        }
     }
 
-    /// Makes a client of a new connection, unless the engine refuses it.
-    pub fn add(&self, engine: &mut Engine, stream: Stream, peer: Peer) -> Option<ClientId> {
-        let id = engine.connect(peer).inspect_err(|refusal| stream.refuse(refusal)).ok()?;
-        self.attach(id, stream);
-        Some(id)
+    /// Makes a client of a new connection, or starts its TLS handshake.
+    pub fn add(&self, engine: &mut Engine, accepted: Accepted) -> Option<ClientId> {
+        let Accepted { socket, peer, is_tls } = accepted;
+        if !is_tls {
+            return self.admit(engine, Stream { socket, tls: None }, peer);
+        }
+        let mut handshakes = self.handshakes.borrow_mut();
+        let open = self.connection_count.get() + handshakes.len();
+        if open >= engine.surroundings.most_clients + SPARE_HANDSHAKES {
+            tracing::debug!("Closing {}: there are too many connections.", peer.address);
+            return None;
+        }
+        match engine.surroundings.tls.acceptor.as_ref()?.start() {
+            Ok(session) => {
+                handshakes.add(Stream { socket, tls: Some(Encryption::new(session)) }, peer)
+            }
+            Err(error) => tracing::warn!("Could not start TLS with {}: {error}", peer.address),
+        }
+        None
+    }
+
+    /// Makes a client of a connection that is ready for requests, unless the engine refuses it.
+    pub fn admit(&self, engine: &mut Engine, stream: Stream, mut peer: Peer) -> Option<ClientId> {
+        if let Some(tls) = &stream.tls {
+            let field = engine.config().tls_auth_clients_user;
+            peer.certified_users = certified_names(&tls.session, field);
+        }
+        match engine.connect(peer) {
+            Ok(id) => {
+                self.attach(id, stream);
+                Some(id)
+            }
+            Err(refusal) => {
+                stream.refuse(&refusal);
+                None
+            }
+        }
     }
 
     pub fn attach(&self, id: ClientId, stream: Stream) {
@@ -41,6 +87,7 @@ impl Sockets {
         let length = connections.len().max(id.slot() + 1);
         connections.resize_with(length, || None);
         connections[id.slot()] = Some(Connection { id, stream, waker: self.wakeups.waker_for(id) });
+        self.connection_count.update(|count| count + 1);
     }
 
     /// Reads each connection once with `read`, and runs what came.
@@ -85,8 +132,11 @@ impl Sockets {
     /// The runtime learns which sockets are ready only between rounds, so this tries them all.
     pub fn attend(&self, engine: &mut Engine, caller: ClientId) {
         for _ in 0..ACCEPTS_PER_ROUND {
-            let Some((stream, peer)) = self.listeners.accept_now(engine.config()) else { break };
-            self.add(engine, stream, peer);
+            let Some(accepted) = self.listeners.accept_now(engine.config()) else { break };
+            self.add(engine, accepted);
+        }
+        for (stream, peer) in self.handshakes.borrow_mut().advance_all_now() {
+            self.admit(engine, stream, peer);
         }
         let all = self.connections.borrow().iter().flatten().map(|it| it.id).collect::<Vec<_>>();
         for id in all.into_iter().filter(|&id| id != caller) {
@@ -109,6 +159,7 @@ impl Sockets {
 
     fn close(&self, engine: &mut Engine, id: ClientId) {
         self.connections.borrow_mut()[id.slot()] = None;
+        self.connection_count.update(|count| count - 1);
         engine.disconnect(id);
     }
 }

@@ -5,21 +5,19 @@ use std::task::{Wake, Waker};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::engine::ClientId;
-
-pub(super) struct Wakeups {
-    sender: Sender<ClientId>,
-    receiver: Receiver<ClientId>,
+pub(super) struct Wakeups<Id> {
+    sender: Sender<Id>,
+    receiver: Receiver<Id>,
     event_loop: Waker,
 }
 
-struct ConnectionWaker {
-    id: ClientId,
-    sender: Sender<ClientId>,
+struct ConnectionWaker<Id> {
+    id: Id,
+    sender: Sender<Id>,
     event_loop: Waker,
 }
 
-impl Wake for ConnectionWaker {
+impl<Id: Copy> Wake for ConnectionWaker<Id> {
     fn wake(self: Arc<Self>) {
         if self.sender.send(self.id).is_ok() {
             self.event_loop.wake_by_ref();
@@ -27,13 +25,13 @@ impl Wake for ConnectionWaker {
     }
 }
 
-impl Wakeups {
+impl<Id: Copy + Send + Sync + 'static> Wakeups<Id> {
     pub fn new(event_loop: Waker) -> Self {
         let (sender, receiver) = unbounded();
         Self { sender, receiver, event_loop }
     }
 
-    pub fn waker_for(&self, id: ClientId) -> Waker {
+    pub fn waker_for(&self, id: Id) -> Waker {
         Arc::new(ConnectionWaker {
             id,
             sender: self.sender.clone(),
@@ -42,7 +40,11 @@ impl Wakeups {
         .into()
     }
 
-    pub fn take(&self) -> impl Iterator<Item = ClientId> {
+    pub fn is_empty(&self) -> bool {
+        self.receiver.is_empty()
+    }
+
+    pub fn take(&self) -> impl Iterator<Item = Id> {
         self.receiver.try_iter()
     }
 }

@@ -47,4 +47,5 @@ mod strings;
 mod swap_faults;
 mod swap_tool;
 mod swapping;
+mod tls;
 mod transactions;

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Client, Mode, Server, eventually, free_port, in_both_modes};
+use crate::support::{Client, Mode, PATIENCE, Server, eventually, free_port, in_both_modes};
 
 const SMALL_VM: &str = "--vm-enabled yes --vm-pages 1000 --save ''";
 
@@ -126,6 +127,20 @@ fn a_unix_socket_is_served_and_removed() {
     stream.read_to_string(&mut replies).unwrap();
     assert_eq!(replies, "+PONG\r\n");
     assert!(server.await_exit().success() && !path.exists());
+}
+
+#[test]
+fn a_supervisor_on_an_abstract_socket_hears_that_the_server_is_ready() {
+    let name = format!("pagedis-test-{}", fastrand::u64(..));
+    let address = SocketAddr::from_abstract_name(&name).unwrap();
+    let supervisor = UnixDatagram::bind_addr(&address).unwrap();
+    supervisor.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut server = Server::unstarted();
+    server.environment.push(("NOTIFY_SOCKET", format!("@{name}").into()));
+    server.try_start("--supervised systemd").unwrap();
+    let mut message = [0; 64];
+    let length = supervisor.recv(&mut message).unwrap();
+    assert_eq!(&message[..length], b"READY=1\n");
 }
 
 #[test]

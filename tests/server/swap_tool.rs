@@ -295,7 +295,7 @@ fn advice_matches_what_a_server_then_uses() {
         let mut client = server.client();
         client.fill(0..KEYS, size, 1);
         client.expect("SAVE", "+OK");
-        let advice = report(&server, "advise dump.rdb --ram 60mb", 0);
+        let advice = report(&server, "advise dump.rdb --ram 60MiB", 0);
         assert_eq!(advice["verdict"], verdict);
 
         let (page_size, pages) = (&advice["vm_page_size"], &advice["vm_pages"]);
@@ -330,4 +330,23 @@ fn watch_reports_loads_and_the_use_of_the_file() {
     assert!(busy["load_microseconds"].is_u64() && busy["share_from_ram"] == 0.0, "{busy}");
     drop(lines);
     assert!(watch.wait().unwrap().success());
+}
+
+#[test]
+fn a_server_names_its_own_file_and_says_why_a_key_has_no_record() {
+    let server = Server::start(Mode::Threaded, BY_HAND);
+    let mut client = server.client();
+    for key in ["kept", "deleted"] {
+        store(&mut client, key, &noise(1, 500));
+    }
+    for line in ["RPUSH list a", "DEBUG SWAPOUT list", "DEL deleted", "SET resident v"] {
+        client.run(line);
+    }
+    assert_eq!(run(&server, "get kept @", 0).stdout, noise(1, 500));
+    refused(&server, "get deleted @", 1, "the server has no such key");
+    refused(&server, "get resident @", 1, "its value is only in RAM");
+    refused(&server, "get kept", 2, "<FILE>");
+
+    let map = text(&server, "map @");
+    assert!(map.contains("SSSSSSSSS·········L") && map.contains("S string 576 B  L list"), "{map}");
 }

@@ -37,6 +37,26 @@ impl<S: Scalar> Syntax for ListOf<S> {
     }
 }
 
+/// A list that is written as one word, with spaces between its items.
+pub struct Spaced<S>(pub S);
+
+impl<S: Scalar> Scalar for Spaced<S> {
+    type Value = Vec<S::Value>;
+
+    fn parse(&self, word: &[u8]) -> Result<Self::Value, ValueError> {
+        let items = word.split(u8::is_ascii_whitespace).filter(|item| !item.is_empty());
+        items.map(|item| self.0.parse(item)).collect()
+    }
+
+    fn show(&self, value: &Self::Value) -> Word {
+        value.iter().map(|item| self.0.show(item)).collect::<Vec<_>>().join(&b' ')
+    }
+
+    fn describe(&self) -> String {
+        format!("list in quotes: {}", Scalar::describe(&self.0))
+    }
+}
+
 /// An IP address, a host name, `*` or `::*`, after a `-` if it may be unavailable.
 pub struct Address;
 

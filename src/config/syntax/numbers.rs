@@ -74,13 +74,17 @@ impl Scalar for Clamped {
 pub struct Size<T>(pub T, pub T);
 
 /// In order of preference when writing a size.
-const UNITS: [(&str, i128); 10] = [
+const UNITS: [(&str, i128); 14] = [
     ("tb", 1 << 40),
     ("gb", 1 << 30),
     ("mb", 1 << 20),
     ("kb", 1 << 10),
     ("", 1),
     ("b", 1),
+    ("kib", 1 << 10),
+    ("mib", 1 << 20),
+    ("gib", 1 << 30),
+    ("tib", 1 << 40),
     ("k", 1_000),
     ("m", 1_000_000),
     ("g", 1_000_000_000),

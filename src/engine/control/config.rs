@@ -7,6 +7,7 @@ use crate::commands::{Args, Command, CommandError, CommandResult};
 use crate::engine::{ClientId, Engine};
 use crate::metrics::Stats;
 use crate::resp::Request;
+use crate::tls::Tls;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the directives that match any pattern, with their values.
@@ -51,10 +52,17 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
         engine.config.enable_protected_configs.allows(engine.clients[id].peer.is_local);
     let changed = engine.config.with_changes(&pairs, may_set_protected);
     let changed = changed.map_err(|error| CommandError::ConfigSet(error.into()))?;
+    let reloads_tls = pairs.iter().any(|(name, _)| Tls::is_reloaded_by(name));
+    let tls = reloads_tls.then(|| Tls::load(&changed)).transpose();
+    let tls =
+        tls.map_err(|error| CommandError::ConfigNotApplied("tls-*", error.to_string().into()))?;
     engine.with_persistence(|it, cx| it.prepare_for(cx, &changed))?;
     if changed.dir != engine.config.dir {
         std::env::set_current_dir(&changed.dir)
             .map_err(|error| CommandError::ConfigNotApplied("dir", error.to_string().into()))?;
+    }
+    if let Some(tls) = tls {
+        engine.surroundings.tls = tls;
     }
     engine.store.configure(&changed);
     (engine.config, engine.is_reconfigured) = (changed, true);

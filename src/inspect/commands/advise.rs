@@ -35,7 +35,7 @@ enum Compression {
 pub struct Options {
     /// An RDB file from Redis, Valkey or pagedis
     dump: PathBuf,
-    /// The RAM that the server may have, in redis.conf's units: 4gb, 512mb
+    /// The RAM that the server may have, such as 4gb or 512MiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     ram: u64,
     /// The vm-compression to size for
@@ -44,8 +44,8 @@ pub struct Options {
 }
 
 fn parse_size(text: &str) -> std::result::Result<u64, &'static str> {
-    let config = Config::load(None, &["--vm-max-memory".into(), text.into()]).ok();
-    config.map(|config| config.vm_max_memory as u64).ok_or("expected a size such as 4gb or 512mb")
+    let config = Config::load(None, &["--vm-max-memory".into(), text.replace(' ', "").into()]).ok();
+    config.map(|config| config.vm_max_memory as u64).ok_or("expected a size such as 4gb or 512MiB")
 }
 
 #[derive(Clone, Copy, Serialize)]

@@ -113,7 +113,14 @@ fn fetch(options: &Options, key: &Key) -> Result<(usize, Value, Vec<String>)> {
     survey.items.retain(|item| options.db.is_none_or(|db| db == item.database));
     survey.items.sort_by_key(|item| item.database);
     let item = match &survey.items[..] {
-        [] => return Err(Error::NoSuchKey(key.clone())),
+        [] => {
+            let exists = remote.and_then(|mut remote| {
+                let mut databases = remote.databases(&image).ok()?;
+                databases.retain(|&database| options.db.is_none_or(|db| db == database));
+                remote.has_key(&databases, key)
+            });
+            return Err(Error::NoRecord { key: key.clone(), exists });
+        }
         [item] => item,
         several => {
             let databases = several.iter().map(|item| item.database).collect();
@@ -124,7 +131,7 @@ fn fetch(options: &Options, key: &Key) -> Result<(usize, Value, Vec<String>)> {
     let value = match (&mut remote, &item.contents) {
         (Some(remote), _) => {
             let current = read_current(&image, remote, item.database, key, decode)?;
-            current.ok_or_else(|| Error::NoSuchKey(key.clone()))?.1
+            current.ok_or_else(|| Error::NoRecord { key: key.clone(), exists: None })?.1
         }
         (None, contents) => {
             let mut reader = image.reader();

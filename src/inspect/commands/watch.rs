@@ -4,21 +4,21 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use console::style;
-use redis::{ConnectionAddr, InfoDict};
+use redis::InfoDict;
 use serde::Serialize;
 
-use crate::inspect::cli::{Login, parse_address};
 use crate::inspect::error::Result;
+use crate::inspect::login::Login;
 use crate::inspect::output::{self, count, percent, ratio, size};
+use crate::inspect::remote::Remote;
 
 const LINES_PER_HEADING: u64 = 20;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The server to watch, or its Unix socket
-    #[arg(short, long, value_name = "HOST:PORT", default_value = "127.0.0.1:6379")]
-    #[arg(value_parser = parse_address)]
-    server: ConnectionAddr,
+    /// The server to watch: HOST:PORT, a redis:// or rediss:// URL, or a Unix socket
+    #[arg(short, long, default_value = "127.0.0.1:6379")]
+    server: String,
     #[command(flatten)]
     login: Login,
     /// Seconds between lines
@@ -52,7 +52,7 @@ struct Line {
 }
 
 pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
-    let mut remote = options.login.connect(&options.server)?;
+    let mut remote = Remote::new(options.login.connect(&options.server)?);
     let (mut before, mut then) = (remote.info()?, Instant::now());
     for number in 0..options.count.unwrap_or(u64::MAX) {
         if !json && number % LINES_PER_HEADING == 0 {

@@ -1,12 +1,37 @@
 //! A blocking client.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
 
+use pagedis::tls::Connector;
+use rustls::{ClientConnection, StreamOwned};
+
 use super::{PATIENCE, Reply, eventually, noise};
 
-pub struct Client(BufReader<TcpStream>);
+pub struct Client(BufReader<Link>);
+
+enum Link {
+    Plain(TcpStream),
+    Tls(Box<StreamOwned<ClientConnection, TcpStream>>),
+}
+
+impl Read for Link {
+    fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(stream) => stream.read(room),
+            Self::Tls(stream) => stream.read(room),
+        }
+    }
+}
+
+fn open(port: u16) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    Ok(stream)
+}
 
 pub fn encode(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
@@ -20,20 +45,34 @@ pub fn encode(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
 
 impl Client {
     pub fn connect(port: u16) -> io::Result<Self> {
-        let stream = TcpStream::connect(("127.0.0.1", port))?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self(BufReader::with_capacity(64 << 10, stream)))
+        Ok(Self::over(Link::Plain(open(port)?)))
+    }
+
+    pub fn connect_tls(port: u16, connector: &Connector) -> io::Result<Self> {
+        Ok(Self::over(Link::Tls(Box::new(connector.connect("127.0.0.1", open(port)?)?))))
+    }
+
+    fn over(link: Link) -> Self {
+        Self(BufReader::with_capacity(64 << 10, link))
     }
 
     pub fn stream(&self) -> &TcpStream {
-        self.0.get_ref()
+        match self.0.get_ref() {
+            Link::Plain(stream) => stream,
+            Link::Tls(stream) => &stream.sock,
+        }
+    }
+
+    pub fn try_send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self.0.get_mut() {
+            Link::Plain(stream) => stream.write_all(bytes),
+            Link::Tls(stream) => stream.write_all(bytes),
+        }
     }
 
     #[track_caller]
     pub fn send_raw(&mut self, bytes: &[u8]) {
-        self.stream().write_all(bytes).unwrap();
+        self.try_send_raw(bytes).unwrap();
     }
 
     /// Sends a command written as in redis-cli, without reading its reply.

@@ -1,5 +1,6 @@
 //! Starts servers and talks to them.
 
+pub mod certificates;
 mod client;
 pub mod datasets;
 mod reply;

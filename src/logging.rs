@@ -12,7 +12,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tracing::field::Field;
@@ -22,7 +22,8 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::{Registry, reload};
 
-use crate::config::{Config, LogLevel, SyslogFacility};
+use crate::config::{Config, LogFormat, LogLevel, SyslogFacility, TimestampFormat};
+use crate::words::Quoted;
 
 const SYSLOG_SOCKET: &str = if cfg!(target_os = "macos") { "/var/run/syslog" } else { "/dev/log" };
 
@@ -36,14 +37,34 @@ pub enum LogError {
     AlreadyLogging(#[from] SetGlobalDefaultError),
 }
 
-/// Changes the level of a running log. Logging goes on if this is dropped.
+/// Changes the settings of a running log. Logging goes on if this is dropped.
 #[derive(Debug, Clone)]
-pub struct LogHandle(reload::Handle<LevelFilter, Registry>);
+pub struct LogHandle {
+    level: reload::Handle<LevelFilter, Registry>,
+    layout: Arc<Mutex<Layout>>,
+}
 
 impl LogHandle {
-    pub fn set_level(&self, level: LogLevel) {
+    pub fn configure(&self, config: &Config) {
         // Fails only once the subscriber is gone, when there is nothing left to filter.
-        let _ = self.0.reload(level_filter(level));
+        let _ = self.level.reload(level_filter(config.loglevel));
+        *self.layout.lock().unwrap_or_else(PoisonError::into_inner) = Layout::of(config);
+        HIDES_USER_DATA.store(config.hide_user_data_from_log, Relaxed);
+    }
+}
+
+static HIDES_USER_DATA: AtomicBool = AtomicBool::new(false);
+
+/// A key or an argument in a message for the log: quoted, unless `hide-user-data-from-log` is on.
+pub struct UserData<'a>(pub &'a [u8]);
+
+impl fmt::Display for UserData<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if HIDES_USER_DATA.load(Relaxed) {
+            out.write_str("*redacted*")
+        } else {
+            Quoted(self.0).fmt(out)
+        }
     }
 }
 
@@ -79,6 +100,7 @@ pub fn set_replica(is_replica: bool) {
 pub fn init(config: &Config) -> Result<LogHandle, LogError> {
     let (subscriber, handle) = subscriber(config, Path::new(SYSLOG_SOCKET))?;
     tracing::subscriber::set_global_default(subscriber)?;
+    handle.configure(config);
     Ok(handle)
 }
 
@@ -88,9 +110,11 @@ fn subscriber(
 ) -> Result<(impl Subscriber + use<>, LogHandle), LogError> {
     let file = config.logfile.as_ref().map(|name| LogFile::open(config.dir.join(name)));
     let syslog = config.syslog_enabled.then(|| Syslog::new(config, syslog_socket));
-    let sinks = Sinks { file: file.transpose()?, syslog: syslog.transpose()? };
-    let (filter, handle) = reload::Layer::new(level_filter(config.loglevel));
-    Ok((Registry::default().with(filter).with(sinks), LogHandle(handle)))
+    let layout = Arc::new(Mutex::new(Layout::of(config)));
+    let sinks =
+        Sinks { file: file.transpose()?, syslog: syslog.transpose()?, layout: Arc::clone(&layout) };
+    let (filter, level) = reload::Layer::new(level_filter(config.loglevel));
+    Ok((Registry::default().with(filter).with(sinks), LogHandle { level, layout }))
 }
 
 fn level_filter(level: LogLevel) -> LevelFilter {
@@ -107,21 +131,59 @@ struct Sinks {
     /// Standard output if there is none.
     file: Option<LogFile>,
     syslog: Option<Syslog>,
+    layout: Arc<Mutex<Layout>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Layout {
+    format: LogFormat,
+    timestamps: TimestampFormat,
+}
+
+impl Layout {
+    fn of(config: &Config) -> Self {
+        Self { format: config.log_format, timestamps: config.log_timestamp_format }
+    }
+
+    /// The structured formats have Valkey's fields.
+    fn line(self, mark: char, level: &str, message: &str) -> String {
+        let now = jiff::Timestamp::now();
+        let time = match self.timestamps {
+            TimestampFormat::Legacy => now.strftime("%d %b %Y %H:%M:%S%.3f").to_string(),
+            TimestampFormat::Iso8601 => now.strftime("%Y-%m-%dT%H:%M:%S%.3f+00:00").to_string(),
+            TimestampFormat::Milliseconds => now.as_millisecond().to_string(),
+        };
+        let pid = process::id();
+        let (letter, role) =
+            if IS_REPLICA.load(Relaxed) { ('S', "replica") } else { ('M', "primary") };
+        let quoted = serde_json::Value::from(message);
+        match self.format {
+            LogFormat::Legacy => format!("{pid}:{letter} {time} {mark} {message}\n"),
+            LogFormat::Logfmt => {
+                format!(
+                    "pid={pid} role={role} timestamp=\"{time}\" level={level} message={quoted}\n"
+                )
+            }
+            LogFormat::Json => {
+                let start = format_args!(r#"{{"pid":{pid},"role":"{role}","timestamp":"{time}""#);
+                format!("{start},\"level\":\"{level}\",\"message\":{quoted}}}\n")
+            }
+        }
+    }
 }
 
 impl<S: Subscriber> Layer<S> for Sinks {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (mark, syslog_severity) = match *event.metadata().level() {
-            Level::TRACE => ('.', 7),
-            Level::DEBUG => ('-', 6),
-            Level::INFO => ('*', 5),
-            Level::WARN => ('#', 4),
-            Level::ERROR => ('#', 3),
+        let (mark, level, syslog_severity) = match *event.metadata().level() {
+            Level::TRACE => ('.', LogLevel::Debug, 7),
+            Level::DEBUG => ('-', LogLevel::Verbose, 6),
+            Level::INFO => ('*', LogLevel::Notice, 5),
+            Level::WARN => ('#', LogLevel::Warning, 4),
+            Level::ERROR => ('#', LogLevel::Warning, 3),
         };
         let message = message_of(event);
-        let time = jiff::Timestamp::now().strftime("%d %b %Y %H:%M:%S%.3f");
-        let role = if IS_REPLICA.load(Relaxed) { 'S' } else { 'M' };
-        let line = format!("{}:{role} {time} {mark} {message}\n", process::id());
+        let layout = *self.layout.lock().unwrap_or_else(PoisonError::into_inner);
+        let line = layout.line(mark, level.name(), &message);
         let _ = match &self.file {
             Some(file) => file.append(&line),
             None => io::stdout().write_all(line.as_bytes()),
@@ -260,11 +322,28 @@ mod tests {
             };
             emit_each();
             for level in [LogLevel::Nothing, LogLevel::Debug] {
-                handle.set_level(level);
+                handle.configure(&Config { loglevel: level, ..Config::default() });
                 emit_each();
             }
         });
         assert_eq!(lines(&dir, "log"), ["* c pages=3", "# d", ". a", "- b", "* c pages=3", "# d"]);
+    }
+
+    #[test]
+    fn a_structured_line_holds_any_message_whole() {
+        let line = |format| {
+            Layout { format, timestamps: TimestampFormat::Iso8601 }.line(
+                '#',
+                "warning",
+                r#"a "b" \"#,
+            )
+        };
+        let json: serde_json::Value = serde_json::from_str(&line(LogFormat::Json)).unwrap();
+        assert_eq!([&json["level"], &json["message"]], ["warning", r#"a "b" \"#]);
+        json["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        assert!(
+            line(LogFormat::Logfmt).trim_end().ends_with(r#"level=warning message="a \"b\" \\""#)
+        );
     }
 
     #[test]

@@ -14,6 +14,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit, setsid, waitpid};
 use rustix::stdio;
 
+use crate::config::{Config, OomAdjustment};
+
 #[derive(Debug, thiserror::Error)]
 pub enum DetachError {
     #[error("cannot move to the background: {0}")]
@@ -148,6 +150,39 @@ pub fn cpu_seconds() -> Option<(f64, f64)> {
     let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;
     let mut seconds = || Some(fields.next()?.parse::<f64>().ok()? / ticks_per_second);
     Some((seconds()?, seconds()?))
+}
+
+/// Keeps the score by which Linux picks a process to kill at what `oom-score-adj` asks for.
+#[derive(Default)]
+pub struct OomScore {
+    /// What the process was started with, once that has been changed.
+    inherited: Option<i32>,
+    last_asked: Option<i32>,
+}
+
+impl OomScore {
+    const PATH: &str = "/proc/self/oom_score_adj";
+
+    /// Makes no system call unless the settings or the server's role have changed.
+    pub fn adjust(&mut self, config: &Config) {
+        if config.oom_score_adj == OomAdjustment::No && self.inherited.is_none() {
+            return;
+        }
+        let read = || fs::read_to_string(Self::PATH).ok()?.trim().parse().ok();
+        let inherited = *self.inherited.get_or_insert_with(|| read().unwrap_or(0));
+        let [for_primary, for_replica, _] = config.oom_score_adj_values;
+        let value = if config.replicaof.is_some() { for_replica } else { for_primary };
+        let score = match config.oom_score_adj {
+            OomAdjustment::No => inherited,
+            OomAdjustment::Yes | OomAdjustment::Relative => inherited + value,
+            OomAdjustment::Absolute => value,
+        };
+        if self.last_asked.replace(score) != Some(score)
+            && let Err(error) = fs::write(Self::PATH, score.clamp(-1000, 1000).to_string())
+        {
+            tracing::warn!("Cannot apply oom-score-adj: {error}");
+        }
+    }
 }
 
 /// Raises the limit on open files towards `wanted`, and returns how many of those are allowed.

@@ -96,6 +96,7 @@ fn process(server: &Overview<'_>, out: &mut Fields) {
     out.add("hz", server.config.hz);
     out.add("executable", one_line(std::env::current_exe().ok().as_deref()));
     out.add("config_file", one_line(server.config.file.as_deref()));
+    out.add("availability_zone", &server.config.availability_zone);
     if let Some(acceptor) = &server.surroundings.tls.acceptor {
         let seconds = acceptor.expires_at.saturating_sub(server.now.unix_ms() as u64 / 1000);
         out.add("tls_server_cert_expires_in_seconds", seconds);

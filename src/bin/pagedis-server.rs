@@ -29,7 +29,9 @@ fn main() -> ExitCode {
     match serve(&CommandLine::parse().words) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("pagedis-server: {error}");
+            for line in error.to_string().lines() {
+                eprintln!("pagedis-server: {line}");
+            }
             ExitCode::FAILURE
         }
     }
@@ -49,6 +51,9 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     // systemd would take the exit of the foreground process for that of the server.
     let readiness = (config.daemonize && supervisor.is_none()).then(process::detach).transpose()?;
     tracing::info!("pagedis {} is starting.", env!("CARGO_PKG_VERSION"));
+    for warning in config.warnings.values() {
+        tracing::warn!("{warning}");
+    }
 
     let pid_path = config.pidfile.as_ref().map(|path| config.dir.join(path));
     let mut server = Server::open(config)?;

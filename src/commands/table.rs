@@ -140,7 +140,11 @@ impl CommandTable {
     fn rename(&mut self, old: &[u8], new: &[u8]) -> Result<(), RenameError> {
         let entry =
             self.names.find_entry(hash_of(old), |named| named.name.eq_ignore_ascii_case(old));
-        let (renamed, _) = entry.map_err(|_| RenameError::NoSuchCommand(old.into()))?.remove();
+        let (renamed, _) = match entry {
+            Ok(entry) => entry.remove(),
+            Err(_) if crate::config::is_other_servers_command(old) => return Ok(()),
+            Err(_) => return Err(RenameError::NoSuchCommand(old.into())),
+        };
         if named(&self.names, new).is_some() {
             return Err(RenameError::NameTaken(new.into()));
         }

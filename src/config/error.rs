@@ -26,16 +26,23 @@ pub enum ValueError {
     Malformed(&'static str),
     #[error("pagedis does not support {0}")]
     Unsupported(&'static str),
+    /// CONFIG SET refuses such a value. In a file it is only a warning, so that the file works.
+    #[error("pagedis does not support {feature}")]
+    NotHonoured { feature: &'static str, instead: &'static str },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-/// Why the server cannot start with this configuration, and where the mistake is.
+/// Why the server cannot start with this configuration: all of its mistakes, one to a line.
+#[derive(Debug, Error)]
+#[error("{}", .0.iter().map(Mistake::to_string).collect::<Vec<_>>().join("\n"))]
+pub struct LoadError(pub(super) Vec<Mistake>);
+
 #[derive(Debug, Error)]
 #[error("{place}: {cause}")]
-pub struct LoadError {
-    pub(super) place: Place,
-    pub(super) cause: Cause,
+pub(super) struct Mistake {
+    pub place: Place,
+    pub cause: Cause,
 }
 
 #[derive(Debug, Clone)]
@@ -63,6 +70,8 @@ pub(super) enum Cause {
     IncludesTooDeep(usize),
     #[error("more than {0} files are included")]
     TooManyIncludes(usize),
+    #[error("there are more than {0} mistakes, so the rest was not read")]
+    TooManyMistakes(usize),
     #[error("the line holds a NUL byte; save the file as UTF-8 text")]
     NotText,
     #[error(transparent)]
@@ -77,6 +86,19 @@ pub(super) enum Cause {
     BadValue(&'static str, ValueError),
     #[error("vm-page-size {page_size} times vm-pages {pages} is more than a file can hold")]
     SwapFileTooLarge { page_size: usize, pages: u64 },
+}
+
+impl Cause {
+    /// Whether reading on would only give the same mistake again and again.
+    pub fn ends_reading(&self) -> bool {
+        matches!(
+            self,
+            Self::NotText
+                | Self::IncludesTooDeep(_)
+                | Self::TooManyIncludes(_)
+                | Self::TooManyMistakes(_)
+        )
+    }
 }
 
 fn did_you_mean(closest: Option<&str>) -> String {

@@ -8,7 +8,7 @@ use std::iter::Peekable;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::error::{Cause, LoadError, Place, ValueError};
+use super::error::{Cause, LoadError, Mistake, Place, ValueError};
 use super::line::{Line, split_lines};
 use super::settings::IMPLIED_MAXMEMORY;
 use super::syntax::{Shape, to_path};
@@ -20,14 +20,16 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_INCLUDE_DEPTH: usize = 16;
 /// Depth alone would let a few files that each include the next many times run for ever.
 const MAX_INCLUDES: usize = 1000;
+/// More than this means that the file is no configuration at all.
+const MAX_MISTAKES: usize = 100;
 
 impl Config {
     /// Reads `file` (`-` is standard input), then `overrides`: the `--directive value ...` words
     /// of the command line.
     pub fn load(file: Option<&Path>, overrides: &[OsString]) -> Result<Self, LoadError> {
-        let unreadable = |path: &Path, error| LoadError {
-            place: Place::CommandLine,
-            cause: Cause::Unreadable(path.into(), error),
+        let unreadable = |path: &Path, error| {
+            let cause = Cause::Unreadable(path.into(), error);
+            LoadError(vec![Mistake { place: Place::CommandLine, cause }])
         };
         let here = std::env::current_dir().map_err(|error| unreadable(Path::new("."), error))?;
         let mut loader = Loader::new(here);
@@ -35,15 +37,15 @@ impl Config {
             None => {}
             Some(path) if path == Path::new("-") => {
                 let text = read_limited(io::stdin()).map_err(|error| unreadable(path, error))?;
-                loader.read_text(Path::new("standard input"), &text)?;
+                loader.read_text(Path::new("standard input"), &text);
             }
             Some(path) => {
                 let text = read_file(path).map_err(|error| unreadable(path, error))?;
                 loader.config.file = Some(loader.config.started_in.join(path));
-                loader.read_text(path, &text)?;
+                loader.read_text(path, &text);
             }
         }
-        loader.read_overrides(overrides)?;
+        loader.read_overrides(overrides);
         loader.finish()
     }
 }
@@ -65,7 +67,8 @@ pub fn is_include(name: &[u8]) -> bool {
 }
 
 pub struct Loader {
-    pub config: Config,
+    config: Config,
+    mistakes: Vec<Mistake>,
     seen: HashSet<&'static str>,
     /// The included files now being read, outermost first.
     including: Vec<PathBuf>,
@@ -78,6 +81,7 @@ impl Loader {
     pub fn new(started_in: PathBuf) -> Self {
         Self {
             config: Config { dir: started_in.clone(), started_in, ..Config::default() },
+            mistakes: Vec::new(),
             seen: HashSet::new(),
             including: Vec::new(),
             include_count: 0,
@@ -85,48 +89,85 @@ impl Loader {
         }
     }
 
-    pub fn read_text(&mut self, file: &Path, text: &[u8]) -> Result<(), LoadError> {
+    pub fn read_text(&mut self, file: &Path, text: &[u8]) {
         for (text, number) in split_lines(text).zip(1..) {
+            if self.has_given_up() {
+                return;
+            }
             let place = || Place::Line { file: file.into(), number };
-            let line = Line::parse(text).map_err(|cause| LoadError { place: place(), cause })?;
-            if let Some(line) = line {
-                self.obey(&line.name, &line.arguments, &place())?;
+            match Line::parse(text) {
+                Ok(Some(line)) => self.apply(&line.name, line.arguments, &place()),
+                Ok(None) => {}
+                Err(cause) => self.note_mistake(&place(), cause),
             }
         }
-        Ok(())
     }
 
-    fn read_overrides(&mut self, overrides: &[OsString]) -> Result<(), LoadError> {
+    fn read_overrides(&mut self, overrides: &[OsString]) {
         let place = Place::CommandLine;
         let mut words = overrides.iter().map(|word| word.as_bytes()).peekable();
         while let Some(option) = words.next() {
-            let (name, arguments) = read_option(option, &mut words)
-                .map_err(|cause| LoadError { place: place.clone(), cause })?;
-            self.obey(&name, &arguments, &place)?;
+            match read_option(option, &mut words) {
+                Ok((name, arguments)) => self.apply(&name, arguments, &place),
+                Err(cause) => self.note_mistake(&place, cause),
+            }
+        }
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.mistakes.last().is_some_and(|mistake| mistake.cause.ends_reading())
+    }
+
+    fn note_mistake(&mut self, place: &Place, cause: Cause) {
+        if !self.has_given_up() {
+            let is_too_many = self.mistakes.len() == MAX_MISTAKES;
+            let cause = if is_too_many { Cause::TooManyMistakes(MAX_MISTAKES) } else { cause };
+            self.mistakes.push(Mistake { place: place.clone(), cause });
+        }
+    }
+
+    fn apply(&mut self, name: &[u8], arguments: Vec<Word>, place: &Place) {
+        let outcome = match is_include(name) {
+            true => self.include(&arguments),
+            false => self.set(name, arguments, place),
+        };
+        if let Err(cause) = outcome {
+            self.note_mistake(place, cause);
+        }
+    }
+
+    fn include(&mut self, arguments: &[Word]) -> Result<(), Cause> {
+        let [pattern] = arguments else {
+            return Err(Cause::BadValue("include", ValueError::ArgumentCount));
+        };
+        for path in expand_wildcards(&self.config.dir, to_path(pattern))? {
+            let text = self.enter_include(&path)?;
+            self.read_text(&path, &text);
+            self.including.pop();
         }
         Ok(())
     }
 
-    fn obey(&mut self, name: &[u8], arguments: &[Word], place: &Place) -> Result<(), LoadError> {
-        let fail = |cause| LoadError { place: place.clone(), cause };
-        if is_include(name) {
-            let [pattern] = arguments else {
-                return Err(fail(Cause::BadValue("include", ValueError::ArgumentCount)));
-            };
-            for path in expand_wildcards(&self.config.dir, to_path(pattern)).map_err(fail)? {
-                let text = self.enter_include(&path).map_err(fail)?;
-                self.read_text(&path, &text)?;
-                self.including.pop();
-            }
-            return Ok(());
+    fn set(&mut self, name: &[u8], mut arguments: Vec<Word>, place: &Place) -> Result<(), Cause> {
+        let directive = find_directive(name).ok_or_else(|| unknown_directive(name))?;
+        // As in Redis, a list may come as one quoted word: `save "900 1"`.
+        if let [list] = arguments.as_slice()
+            && directive.slot.shape() != Shape::Word
+            && !list.is_empty()
+        {
+            arguments = split(list)?;
         }
-
-        let directive = find_directive(name).ok_or_else(|| fail(unknown_directive(name)))?;
         let swap_size = |config: &Config| (config.vm_page_size, config.vm_pages);
         let swap_size_before = swap_size(&self.config);
-        directive
-            .apply(&mut self.config, arguments, self.seen.insert(directive.name))
-            .map_err(|error| fail(Cause::BadValue(directive.name, error)))?;
+        self.config.warnings.remove(directive.name);
+        match directive.apply(&mut self.config, &arguments, self.seen.insert(directive.name)) {
+            Ok(()) => {}
+            Err(error @ ValueError::NotHonoured { instead, .. }) => {
+                let warning = format!("{place}: {}: {error}; {instead}.", directive.name);
+                self.config.warnings.insert(directive.name, warning);
+            }
+            Err(error) => return Err(Cause::BadValue(directive.name, error)),
+        }
         if swap_size(&self.config) != swap_size_before {
             self.swap_size_place = place.clone();
         }
@@ -145,22 +186,28 @@ impl Loader {
         if self.include_count == MAX_INCLUDES {
             return Err(Cause::TooManyIncludes(MAX_INCLUDES));
         }
+        let text = read_file(path).map_err(unreadable)?;
         self.include_count += 1;
         self.including.push(identity);
-        read_file(path).map_err(unreadable)
+        Ok(text)
+    }
+
+    /// The configuration as the lines so far give it.
+    pub fn into_config(self) -> Result<Config, LoadError> {
+        if self.mistakes.is_empty() { Ok(self.config) } else { Err(LoadError(self.mistakes)) }
     }
 
     /// Applies the rules that must wait until every line is in.
     fn finish(mut self) -> Result<Config, LoadError> {
-        let (page_size, pages) = (self.config.vm_page_size, self.config.vm_pages);
+        let Config { vm_page_size: page_size, vm_pages: pages, .. } = self.config;
         if i64::try_from(page_size as u128 * u128::from(pages)).is_err() {
             let cause = Cause::SwapFileTooLarge { page_size, pages };
-            return Err(LoadError { place: self.swap_size_place, cause });
+            self.note_mistake(&self.swap_size_place.clone(), cause);
         }
         if self.config.maxmemory == 0 {
             self.config.maxmemory = IMPLIED_MAXMEMORY;
         }
-        Ok(self.config)
+        self.into_config()
     }
 }
 
@@ -186,14 +233,6 @@ fn read_option<'a>(
     };
     let mut arguments = Vec::from_iter(first.map(Word::from));
     arguments.extend(std::iter::from_fn(|| words.next_if(is_value)).map(Word::from));
-
-    let takes_several = find_directive(name).is_some_and(|it| it.slot.shape() != Shape::Word);
-    if let [list] = arguments.as_slice()
-        && takes_several
-        && !list.is_empty()
-    {
-        arguments = split(list)?;
-    }
     Ok((name.to_vec(), arguments))
 }
 

@@ -2,7 +2,7 @@
 
 use super::Config;
 use super::Directive;
-use super::compatibility::{REFUSED, WITHOUT_EFFECT};
+use super::compatibility::{REFUSED, WITH_WARNING, WITHOUT_EFFECT};
 use super::directive::Access;
 use super::line::spell_arguments;
 use super::settings::SETTINGS;
@@ -11,15 +11,21 @@ use super::settings::SETTINGS;
 pub fn reference() -> String {
     let settings = settings_table();
     let without_effect = grouped_table(WITHOUT_EFFECT, names);
-    let refused = grouped_table(REFUSED, |it| format!("{} ({})", names(it), it.slot.manual().0));
+    let with_off = |it: &Directive| format!("{} ({})", names(it), it.slot.manual().0);
+    let with_warning = grouped_table(WITH_WARNING, with_off);
+    let refused = grouped_table(REFUSED, with_off);
     format!(
         "## Directives\n\n\
          | Directive | Value | Default | CONFIG SET | Meaning |\n|---|---|---|---|---|\n{settings}\n\
          ## Accepted with no effect\n\n\
          These are checked, and CONFIG GET, SET and REWRITE handle them, but they change nothing.\n\n\
          | Why | Directives |\n|---|---|\n{without_effect}\n\
+         ## Accepted with a warning\n\n\
+         These ask for something that pagedis lacks. With any value but those in brackets, a file \
+         loads\nand the log warns, while CONFIG SET fails.\n\n\
+         | What happens instead | Directives |\n|---|---|\n{with_warning}\n\
          ## Refused\n\n\
-         These ask for something pagedis lacks, so any value but those in brackets is an error.\n\n\
+         Ignoring these would serve other data, so any value but those in brackets is an error.\n\n\
          | Asks for | Directives |\n|---|---|\n{refused}"
     )
 }

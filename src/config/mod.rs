@@ -19,14 +19,15 @@ mod syntax;
 mod tests;
 mod types;
 
+pub use compatibility::is_other_servers_command;
 pub use error::{LoadError, RewriteError, SetError};
 pub use manual::reference;
 pub use settings::Config;
 pub use syntax::{Endpoint, parse_host};
 pub use types::{
     AppendFsync, BufferLimit, CertificateField, ClientCertificates, Compression, EvictionPolicy,
-    KeyspaceEvents, LogLevel, OutputBufferLimits, Permission, SavePoint, Supervisor,
-    SyslogFacility, TlsVersion,
+    KeyspaceEvents, LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, SavePoint,
+    ShutdownOption, Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
 };
 
 type Directive = directive::Directive<Config>;
@@ -35,7 +36,8 @@ type Directive = directive::Directive<Config>;
 type Word = Vec<u8>;
 
 fn directives() -> impl Iterator<Item = &'static Directive> {
-    settings::SETTINGS.iter().chain(compatibility::WITHOUT_EFFECT).chain(compatibility::REFUSED)
+    use compatibility::{REFUSED, WITH_WARNING, WITHOUT_EFFECT};
+    [settings::SETTINGS, WITHOUT_EFFECT, WITH_WARNING, REFUSED].into_iter().flatten()
 }
 
 fn find_directive(name: &[u8]) -> Option<&'static Directive> {

@@ -29,12 +29,13 @@ impl Config {
             Err(error) => return Err(error.into()),
         };
         let mut on_disk = Loader::new(self.started_in.clone());
-        on_disk.read_text(&path, &text)?;
+        on_disk.read_text(&path, &text);
+        let on_disk = on_disk.into_config()?;
 
         let mut draft = Draft::new(&text);
         for directive in directives().filter(|it| it.slot.shape() != Shape::Pairs) {
             let lines = directive.slot.lines(self);
-            if lines != directive.slot.lines(&on_disk.config) {
+            if lines != directive.slot.lines(&on_disk) {
                 draft.set(directive, lines);
             }
         }

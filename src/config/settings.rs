@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use super::directive::{Access, Directive, Field};
 use super::syntax::{
-    Address, BufferLimits, Bytes, Clamped, Directory, Endpoint, EventLetters, FileMode, FilePath,
-    HostAndPort, Label, ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints,
-    Size, Spaced, YesNo, choice,
+    Address, BufferLimits, Bytes, Clamped, Directory, Endpoint, FileMode, FilePath, HostAndPort,
+    Label, ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints,
+    ScoreAdjustments, Size, Spaced, YesNo, choice, substitutes,
 };
 use super::types::{
     AppendFsync, CertificateField, ClientCertificates, Compression, EvictionPolicy, KeyspaceEvents,
-    LogLevel, OutputBufferLimits, Permission, SavePoint, Supervisor, SyslogFacility, TlsVersion,
+    LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, SavePoint, ShutdownOption,
+    Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
 };
 
 /// Redis's bounds, which are those of C's `int` and `long`.
@@ -38,6 +39,8 @@ macro_rules! settings {
             pub started_in: PathBuf,
             /// What was last said for the directives that have no effect.
             pub inert: BTreeMap<&'static str, Vec<u8>>,
+            /// By directive, what the file asked for and does not get. The log has yet to start.
+            pub warnings: BTreeMap<&'static str, String>,
         }
 
         impl Default for Config {
@@ -47,6 +50,7 @@ macro_rules! settings {
                     file: None,
                     started_in: ".".into(),
                     inert: BTreeMap::new(),
+                    warnings: BTreeMap::new(),
                 }
             }
         }
@@ -84,10 +88,10 @@ settings! {
     /// Evict keys or refuse writes above this much memory. 0 is no limit (3gb on 32-bit builds).
     "maxmemory", Mutable, Size(0, usize::MAX) => maxmemory: usize = IMPLIED_MAXMEMORY;
     /// Which keys to evict at `maxmemory`.
-    "maxmemory-policy", Mutable, choice() =>
+    "maxmemory-policy", Mutable, substitutes::POLICY =>
         maxmemory_policy: EvictionPolicy = EvictionPolicy::NoEviction;
     /// Keys examined for each eviction. More is closer to the exact policy, and slower.
-    "maxmemory-samples", Mutable, Number(1, 64) => maxmemory_samples: usize = 5;
+    "maxmemory-samples", Mutable, substitutes::SAMPLES => maxmemory_samples: usize = 5;
     /// The higher this is, the more hits it takes to raise a key's LFU counter.
     "lfu-log-factor", Mutable, Number(0, INT_MAX) => lfu_log_factor: u32 = 10;
     /// Idle minutes for each step down of a key's LFU counter. 0 never lowers it.
@@ -200,9 +204,22 @@ settings! {
     /// Move to the background once the server is ready.
     "daemonize", StartUp, YesNo => daemonize: bool = false;
     /// Tell systemd when the data is loaded, and ignore `daemonize`. `auto` does so if run by it.
-    "supervised", StartUp, choice() => supervised: Supervisor = Supervisor::No;
+    "supervised", StartUp, substitutes::SUPERVISOR => supervised: Supervisor = Supervisor::No;
     /// Keep the process id in this file while running.
     "pidfile", StartUp, PathUnless(&[""]) => pidfile: Option<PathBuf> = None;
+    /// The options of SHUTDOWN with which SIGTERM stops the server.
+    "shutdown-on-sigterm", Mutable, ListOf(choice()) =>
+        shutdown_on_sigterm: Vec<ShutdownOption> = vec![ShutdownOption::Default];
+    /// The same for SIGINT.
+    "shutdown-on-sigint", Mutable, ListOf(choice()) =>
+        shutdown_on_sigint: Vec<ShutdownOption> = vec![ShutdownOption::Default];
+    /// Set the score by which Linux picks a process to kill when memory runs out.
+    "oom-score-adj", Mutable, choice() => oom_score_adj: OomAdjustment = OomAdjustment::No;
+    /// That score for a primary and for a replica. The third is for Redis's child processes.
+    "oom-score-adj-values", Mutable, ScoreAdjustments =>
+        oom_score_adj_values: [i32; 3] = [0, 200, 800];
+    /// A label that INFO shows, by which clients can prefer a server near them.
+    "availability-zone", Mutable, Label => availability_zone: String = String::new();
     /// How many numbered databases there are.
     "databases", StartUp, Number(1, 1 << 16) => databases: usize = 16;
     /// How many times a second background work runs. A value beyond a bound means that bound.
@@ -212,6 +229,13 @@ settings! {
     "loglevel", Mutable, choice() => loglevel: LogLevel = LogLevel::Notice;
     /// Append the log to this file. `""` and `stdout` mean standard output.
     "logfile", StartUp, PathUnless(&["", "stdout"]) => logfile: Option<PathBuf> = None;
+    /// The layout of the log's lines: Redis's own, or one for a log collector.
+    "log-format", Mutable, choice() => log_format: LogFormat = LogFormat::Legacy;
+    /// How the log writes the time, which is in UTC.
+    "log-timestamp-format", Mutable, choice() =>
+        log_timestamp_format: TimestampFormat = TimestampFormat::Legacy;
+    /// Keep the names of keys and the arguments of commands out of the log.
+    "hide-user-data-from-log", Mutable, YesNo => hide_user_data_from_log: bool = false;
     /// Send the log to syslog as well.
     "syslog-enabled", StartUp, YesNo => syslog_enabled: bool = false;
     /// The program's name in syslog.
@@ -220,10 +244,11 @@ settings! {
     "syslog-facility", StartUp, choice() =>
         syslog_facility: SyslogFacility = SyslogFacility::Local0;
     /// SLOWLOG records commands that take this many microseconds. -1 records none.
-    "slowlog-log-slower-than", Mutable, Number(-1, i64::MAX) =>
+    "slowlog-log-slower-than" | "commandlog-execution-slower-than", Mutable, Number(-1, i64::MAX) =>
         slowlog_log_slower_than: i64 = 10_000;
     /// How many commands SLOWLOG keeps.
-    "slowlog-max-len", Mutable, Number(0, LONG_MAX) => slowlog_max_len: usize = 128;
+    "slowlog-max-len" | "commandlog-slow-execution-max-len", Mutable, Number(0, LONG_MAX) =>
+        slowlog_max_len: usize = 128;
     /// LATENCY records events that take this many milliseconds. 0 records none.
     "latency-monitor-threshold", Mutable, Number(0, i64::MAX as u64) =>
         latency_monitor_threshold: u64 = 0;
@@ -233,7 +258,7 @@ settings! {
     "latency-tracking-info-percentiles", Mutable, ListOf(Percentile) =>
         latency_tracking_info_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
     /// Which changes to keys are published, in Redis's letters.
-    "notify-keyspace-events", Mutable, EventLetters =>
+    "notify-keyspace-events", Mutable, substitutes::EVENTS =>
         notify_keyspace_events: KeyspaceEvents = KeyspaceEvents::empty();
 
     /// Take a snapshot after so many seconds and changes. Lines add up; `""` removes them all.
@@ -241,29 +266,28 @@ settings! {
         .map(|(seconds, changes)| SavePoint { seconds, changes })
         .into();
     /// The snapshot's name in `dir`.
-    "dbfilename", Protected, FilePath::Bare("dbfilename", "filename") =>
-        dbfilename: PathBuf = "dump.rdb".into();
+    "dbfilename", Protected, substitutes::DUMP_NAME => dbfilename: PathBuf = "dump.rdb".into();
     /// Compress strings in snapshots.
     "rdbcompression", Mutable, YesNo => rdbcompression: bool = true;
     /// End snapshots with a checksum. One that is there is always verified.
     "rdbchecksum", StartUp, YesNo => rdbchecksum: bool = true;
     /// Refuse writes while the latest background snapshot has failed.
     "stop-writes-on-bgsave-error", Mutable, YesNo => stop_writes_on_bgsave_error: bool = true;
-    /// Log every write to the append-only file.
+    /// Log every write to the append-only file (AOF).
     "appendonly", Mutable, YesNo => appendonly: bool = false;
-    /// What the names of the append-only files start with.
+    /// What the names of the AOF's files start with.
     "appendfilename", StartUp, FilePath::Bare("appendfilename", "filename") =>
         appendfilename: PathBuf = "appendonly.aof".into();
-    /// The directory in `dir` that holds the append-only files.
+    /// The directory in `dir` that holds the AOF's files.
     "appenddirname", StartUp, FilePath::Bare("appenddirname", "dirname") =>
         appenddirname: PathBuf = "appendonlydir".into();
-    /// When the append-only file is synced: each second, before each reply, or when the OS likes.
+    /// When the AOF is synced: each second, before each reply, or when the OS likes.
     "appendfsync", Mutable, choice() => appendfsync: AppendFsync = AppendFsync::EverySec;
     /// Skip those syncs while a snapshot or rewrite is under way.
     "no-appendfsync-on-rewrite", Mutable, YesNo => no_appendfsync_on_rewrite: bool = false;
-    /// Start even if the append-only file ends in the middle of a command.
+    /// Start even if the AOF ends in the middle of a command.
     "aof-load-truncated", Mutable, YesNo => aof_load_truncated: bool = true;
-    /// Rewrite the append-only file when it has grown by this percentage. 0 never does.
+    /// Rewrite the AOF when it has grown by this percentage. 0 never does.
     "auto-aof-rewrite-percentage", Mutable, Number(0, INT_MAX as u64) =>
         auto_aof_rewrite_percentage: u64 = 100;
     /// No automatic rewrite happens below this size.
@@ -273,9 +297,9 @@ settings! {
     /// The primary that this server is a replica of. REPLICAOF changes it.
     "replicaof" | "slaveof", StartUp, HostAndPort => replicaof: Option<Endpoint> = None;
     /// The password to give the primary.
-    "masterauth", Mutable, Bytes => masterauth: Option<Vec<u8>> = None;
+    "masterauth" | "primaryauth", Mutable, Bytes => masterauth: Option<Vec<u8>> = None;
     /// The user to give with it, for a primary that has ACL users.
-    "masteruser", Mutable, Bytes => masteruser: Option<Vec<u8>> = None;
+    "masteruser" | "primaryuser", Mutable, Bytes => masteruser: Option<Vec<u8>> = None;
     /// Refuse clients' writes while this server is a replica.
     "replica-read-only" | "slave-read-only", Mutable, YesNo => replica_read_only: bool = true;
     /// Go on answering while the link to the primary is down.
@@ -295,7 +319,7 @@ settings! {
     /// How much of the latest writes is kept, so that a replica can catch up without a full sync.
     "repl-backlog-size", Mutable, Size(1, LONG_MAX) => repl_backlog_size: usize = 1 << 20;
     /// Seconds without a replica before a primary frees that backlog. 0 never does.
-    "repl-backlog-ttl", Mutable, Number(0, INT_MAX as u64) => repl_backlog_ttl: u64 = 3600;
+    "repl-backlog-ttl", Mutable, Number(0, i64::MAX as u64) => repl_backlog_ttl: u64 = 3600;
     /// Seconds that a shutdown waits for replicas to catch up. 0 does not wait.
     "shutdown-timeout", Mutable, Number(0, INT_MAX as u64) => shutdown_timeout: u64 = 10;
     /// Seconds between a primary's PINGs to its replicas.

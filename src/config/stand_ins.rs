@@ -38,11 +38,13 @@ impl<S: Syntax<Value: Default>> Slot<Config> for Inert<S> {
     }
 }
 
-/// A switch for something pagedis lacks. Ignoring it would mislead, so it can only be off.
+/// A switch for something pagedis lacks. It always reads as off.
 pub struct OnlyOff {
     /// Every way to say "off". CONFIG GET shows the first.
     pub off: &'static [&'static str],
     pub feature: &'static str,
+    /// What happens if a file turns it on. With `None`, the server does not start.
+    pub instead: Option<&'static str>,
 }
 
 impl Slot<Config> for OnlyOff {
@@ -53,7 +55,11 @@ impl Slot<Config> for OnlyOff {
     fn write(&self, _: &mut Config, words: &[Word]) -> Result<(), ValueError> {
         let value = words.join(&b' ');
         let is_off = self.off.iter().any(|off| value.eq_ignore_ascii_case(off.as_bytes()));
-        is_off.then_some(()).ok_or(ValueError::Unsupported(self.feature))
+        match self.instead {
+            _ if is_off => Ok(()),
+            Some(instead) => Err(ValueError::NotHonoured { feature: self.feature, instead }),
+            None => Err(ValueError::Unsupported(self.feature)),
+        }
     }
 
     fn lines(&self, _: &Config) -> Vec<Vec<Word>> {
@@ -66,6 +72,6 @@ impl Slot<Config> for OnlyOff {
 
     fn manual(&self) -> (String, &'static str) {
         let spellings: Vec<_> = self.off.iter().map(|off| format!("`{off:?}`")).collect();
-        (spellings.join(", "), self.feature)
+        (spellings.join(", "), self.instead.unwrap_or(self.feature))
     }
 }

@@ -102,6 +102,34 @@ keywords! {
 }
 
 keywords! {
+    /// How a line of the log is laid out.
+    LogFormat { Legacy: "legacy", Logfmt: "logfmt", Json: "json", }
+}
+
+keywords! {
+    /// How the log writes the time.
+    TimestampFormat { Legacy: "legacy", Iso8601: "iso8601", Milliseconds: "milliseconds", }
+}
+
+keywords! {
+    /// An option of SHUTDOWN, for a signal. The last two matter only in Valkey's cluster mode.
+    ShutdownOption {
+        Default: "default",
+        Save: "save",
+        NoSave: "nosave",
+        Now: "now",
+        Force: "force",
+        Safe: "safe",
+        Failover: "failover",
+    }
+}
+
+keywords! {
+    /// What `oom-score-adj-values` are measured from. `yes` is `relative`.
+    OomAdjustment { No: "no", Yes: "yes", Relative: "relative", Absolute: "absolute", }
+}
+
+keywords! {
     /// Discriminants are the facility codes of RFC 5424.
     SyslogFacility {
         User = 1: "user",

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Engine;
 use crate::clients::{ClientId, State};
 use crate::commands::{CommandError, CommandResult};
+use crate::config::ShutdownOption;
 use crate::persistence::{FinalSave, Persistence};
 
 #[derive(Clone, Copy)]
@@ -26,15 +27,21 @@ pub(super) struct Stopping {
 }
 
 impl Engine {
-    /// Does what SHUTDOWN does, or adds NOW to one that is waiting already. If the final save
-    /// fails, that is logged and the engine goes on.
-    pub fn shut_down(&mut self) {
+    /// Does what SHUTDOWN does with these options, or adds NOW to one that is waiting already. If
+    /// the final save fails, that is logged and the engine goes on.
+    pub fn shut_down(&mut self, options: &[ShutdownOption]) {
+        let has = |option| options.contains(&option);
+        let save = match () {
+            () if has(ShutdownOption::Save) => FinalSave::Always,
+            () if has(ShutdownOption::NoSave) => FinalSave::Never,
+            () => FinalSave::IfConfigured,
+        };
         let shutdown = match &self.stopping {
             Some(stopping) => Shutdown { waits_for_replicas: false, ..stopping.shutdown },
             None => Shutdown {
-                save: FinalSave::IfConfigured,
-                is_forced: false,
-                waits_for_replicas: true,
+                save,
+                is_forced: has(ShutdownOption::Force),
+                waits_for_replicas: !has(ShutdownOption::Now),
             },
         };
         let _ = self.begin_shutdown(shutdown, None);

@@ -4,13 +4,11 @@
 //! jobs to the workers, and sends replies. So hand-offs and wake-ups go in batches.
 
 use std::future::poll_fn;
-use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
 use super::ServerError;
@@ -18,11 +16,12 @@ use super::connection::Connection;
 use super::listener::Listeners;
 use super::primary::Connector;
 use super::resident::ResidentBound;
+use super::signals::Signals;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
 use crate::logging::LogHandle;
-use crate::process::raise_descriptor_limit;
+use crate::process::{OomScore, raise_descriptor_limit};
 use crate::tls::Tls;
 use crate::vm::Workers;
 
@@ -30,21 +29,6 @@ use crate::vm::Workers;
 const RESERVED_DESCRIPTORS: usize = 32;
 /// A backlog of workers' results holds clients up for about this long at a time.
 const RESULTS_TIME: Duration = Duration::from_millis(1);
-
-pub(super) struct Signals([(Signal, &'static str); 2]);
-
-impl Signals {
-    pub fn catch() -> io::Result<Self> {
-        // Once caught, these never end the process: a write past the size limit just fails.
-        for ignored in [SignalKind::from_raw(libc::SIGXFSZ), SignalKind::hangup()] {
-            drop(signal(ignored)?);
-        }
-        Ok(Self([
-            (signal(SignalKind::terminate())?, "SIGTERM"),
-            (signal(SignalKind::interrupt())?, "SIGINT"),
-        ]))
-    }
-}
 
 pub(super) struct EventLoop {
     engine: Engine,
@@ -61,6 +45,7 @@ pub(super) struct EventLoop {
     /// For the engine's deadlines that fall between ticks.
     alarm: Pin<Box<Sleep>>,
     tls_reloaded_at: Instant,
+    oom_score: OomScore,
     resident_bound: ResidentBound,
     signals: Signals,
     log: Option<LogHandle>,
@@ -100,6 +85,7 @@ impl EventLoop {
             ready: Vec::new(),
             touched: Vec::new(),
             tls_reloaded_at: Instant::now(),
+            oom_score: OomScore::default(),
             resident_bound: ResidentBound::new(),
             signals,
             log,
@@ -146,6 +132,7 @@ impl EventLoop {
             self.engine.tick();
             self.sockets.handshakes.borrow_mut().close_overdue();
             self.reload_tls_if_due();
+            self.oom_score.adjust(self.engine.config());
         }
         if let Some((id, stream)) = self.connector.poll(&mut self.engine) {
             self.sockets.attach(id, stream);
@@ -175,11 +162,8 @@ impl EventLoop {
     }
 
     fn take_signals(&mut self, cx: &mut Context<'_>) {
-        for (signal, name) in &mut self.signals.0 {
-            while let Poll::Ready(Some(())) = signal.poll_recv(cx) {
-                tracing::info!("Received {name}.");
-                self.engine.shut_down();
-            }
+        while let Some(options) = self.signals.take(cx, self.engine.config()) {
+            self.engine.shut_down(&options);
         }
     }
 
@@ -273,7 +257,9 @@ impl EventLoop {
 
     fn apply_new_config(&mut self) {
         let Some(config) = self.engine.take_new_config() else { return };
-        self.log.iter().for_each(|log| log.set_level(config.loglevel));
+        if let Some(log) = &self.log {
+            log.configure(config);
+        }
         if tick_period(config) != self.ticker.period() {
             self.ticker = ticker(config);
         }

@@ -7,6 +7,7 @@ mod handshakes;
 mod listener;
 mod primary;
 mod resident;
+mod signals;
 mod socket;
 mod sockets;
 mod wakeups;
@@ -24,8 +25,9 @@ use crate::logging::LogHandle;
 use crate::swapfile::{Device, Geometry, OpenError, SwapFile};
 use crate::tls::{Tls, TlsError};
 use crate::vm::Vm;
-use event_loop::{EventLoop, Signals};
+use event_loop::EventLoop;
 use listener::Listeners;
+use signals::Signals;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Scalar, Shape, Size, Syntax, parse_text, to_word};
+use super::{Number, Scalar, Shape, Size, Syntax, parse_text, to_word};
 use crate::config::Word;
 use crate::config::error::ValueError;
 use crate::config::types::{BufferLimit, OutputBufferLimits, SavePoint};
@@ -202,6 +202,31 @@ impl Syntax for BufferLimits {
 
     fn describe(&self) -> String {
         "list: class hard soft seconds".into()
+    }
+}
+
+/// The three values of `oom-score-adj-values`.
+pub struct ScoreAdjustments;
+
+const SCORES: ListOf<Number<i32>> = ListOf(Number(-2000, 2000));
+
+impl Syntax for ScoreAdjustments {
+    type Value = [i32; 3];
+    const SHAPE: Shape = Shape::List;
+
+    fn read(&self, words: &[Word], value: &mut [i32; 3]) -> Result<(), ValueError> {
+        let mut scores = Vec::new();
+        SCORES.read(words, &mut scores)?;
+        *value = scores.try_into().map_err(|_| ValueError::ArgumentCount)?;
+        Ok(())
+    }
+
+    fn lines(&self, value: &[i32; 3]) -> Vec<Vec<Word>> {
+        SCORES.lines(&value.to_vec())
+    }
+
+    fn describe(&self) -> String {
+        "three numbers, -2000 to 2000".into()
     }
 }
 

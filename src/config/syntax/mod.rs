@@ -6,13 +6,16 @@ mod endpoint;
 mod keywords;
 mod lists;
 mod numbers;
+pub mod substitutes;
 mod text;
 
 use std::str::FromStr;
 
 pub use endpoint::{Endpoint, HostAndPort, parse_host};
 pub use keywords::{EventLetters, OneOf, YesNo, choice};
-pub use lists::{Address, BufferLimits, ListOf, Percentile, Renames, SavePoints, Spaced};
+pub use lists::{
+    Address, BufferLimits, ListOf, Percentile, Renames, SavePoints, ScoreAdjustments, Spaced,
+};
 pub use numbers::{Clamped, FileMode, Number, PageCount, Size};
 pub use text::{Bytes, Directory, FilePath, Label, PathUnless, to_path};
 

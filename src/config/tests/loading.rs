@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Folder, in_project, value};
+use super::{Folder, in_project, set, value};
 use crate::config::{Config, LogLevel};
 
 fn fixture(name: &str) -> Config {
@@ -61,6 +61,9 @@ fn values_mean_what_they_say() {
         ("requirepass \"a\u{a0}#b\"\u{a0}# note", "requirepass", "a\u{a0}#b"),
         ("bind * -::* localhost #10.0.0.1", "bind", "* -::* localhost"),
         ("save 1 2\nsave ''\nsave 3 4 5 6\nsave 7 8", "save", "3 4 5 6 7 8"),
+        ("save \"1 2\"\nsave '3 4'", "save", "1 2 3 4"),
+        ("primaryauth secret", "masterauth", "secret"),
+        ("maxmemory 2GiB", "maxmemory", "2147483648"),
         ("unixsocketperm 0770", "unixsocketperm", "770"),
         ("hz 9999", "hz", "500"),
         ("slave-priority 7", "replica-priority", "7"),
@@ -104,6 +107,40 @@ fn a_mistake_is_reported_with_file_line_and_cause() {
     ] {
         let error = Folder::with(format!("vm-page-size 1gb\r\n\n{line}\nport 1\n")).error();
         assert!(error.starts_with("main.conf, line 3: ") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn all_mistakes_are_reported_at_once_unless_there_is_no_end_to_them() {
+    let folder = Folder::as_dir("prot 1\ninclude other\ninclude absent\nport 1\nsave \"");
+    folder.write("other", "timeout soon");
+    let error = from_options(Some(&folder.path("main.conf")), &["--hz", "x"]).unwrap_err();
+    let places = error.lines().map(|line| line.split(": ").next()?.rsplit('/').next());
+    assert_eq!(
+        places.flatten().collect::<Vec<_>>().join("; "),
+        "main.conf, line 2; other, line 1; main.conf, line 4; main.conf, line 6; command line"
+    );
+    for (text, lines) in [("what\n", 101), ("\0\n", 1)] {
+        let folder = Folder::with(text.repeat(100_000));
+        let error = from_options(Some(&folder.path("main.conf")), &[]).unwrap_err();
+        assert_eq!(error.lines().count(), lines);
+    }
+}
+
+#[test]
+fn what_cannot_be_honoured_loads_with_a_warning_but_cannot_be_set() {
+    for (name, given, shown) in [
+        ("maxmemory-policy", "volatile-LRM", "volatile-lru"),
+        ("maxmemory-samples", "100", "64"),
+        ("notify-keyspace-events", "Exoc", "xE"),
+        ("maxmemory-clients", "5%", "0"),
+        ("aof-timestamp-enabled", "yes", "no"),
+    ] {
+        let config = Folder::with(format!("{name} {given}")).load();
+        assert_eq!(value(&config, name), shown);
+        assert!(config.warnings[name].contains("line 1"), "{name}");
+        assert!(set(&config, &[(name, given)]).unwrap_err().contains("does not support"));
+        assert!(Folder::with(format!("{name} {given}\n{name} {shown}")).load().warnings.is_empty());
     }
 }
 

@@ -35,7 +35,7 @@ fn load_limits(cx: &Context<'_>) -> LoadLimits {
     if cx.store.is_replaying() {
         return REPLAY_LIMITS;
     }
-    LoadLimits { memory: cx.config.lua_max_memory, time: LOAD_TIME }
+    LoadLimits { memory: cx.config.lua_max_memory, time: LOAD_TIME, is_stored: false }
 }
 
 /// Counts a change to the libraries, which has the command propagated.

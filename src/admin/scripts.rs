@@ -7,7 +7,7 @@ use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult};
 use crate::config::Config;
 use crate::resp::{OwnedRequest, Reply};
-use crate::scripting::{Kind, Libraries, Script, ScriptCache};
+use crate::scripting::{CachedBy, Kind, Libraries, Script, ScriptCache};
 use crate::store::Store;
 
 /// A script that has run past `busy-reply-threshold`.
@@ -50,7 +50,7 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
 };
 
 fn load(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let script = cx.cache.load(args.bytes()?)?;
+    let script = cx.cache.load(args.bytes()?, CachedBy::ScriptLoad, cx.config.lua_max_memory)?;
     cx.reply.bulk(&*script.name);
     Ok(())
 }

@@ -170,7 +170,10 @@ impl Engine {
         if !matches!(error, CommandError::Script(ScriptError::Relayed(_))) {
             self.metrics.stats.note_error(&text);
         }
-        self.clients[id].reply.error(text);
+        match error {
+            CommandError::Script(error) => self.clients[id].reply.error_bytes(&error.to_bytes()),
+            _ => self.clients[id].reply.error(text),
+        }
     }
 
     #[inline]

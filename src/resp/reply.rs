@@ -21,6 +21,13 @@ pub struct Reply {
     bytes: Vec<u8>,
     sent: usize,
     pub protocol: Protocol,
+    /// For a reply that must be gathered whole. Once it is longer than this, further strings are left
+    /// out, so whoever sets it must check [`Self::is_past_limit`].
+    pub limit: Option<usize>,
+}
+
+fn without_line_breaks(text: &[u8]) -> impl Iterator<Item = u8> {
+    text.iter().map(|&byte| if byte == b'\r' || byte == b'\n' { b' ' } else { byte })
 }
 
 impl Reply {
@@ -43,6 +50,16 @@ impl Reply {
         self.line(b'-', text);
     }
 
+    /// A script's own status, which may hold any bytes.
+    pub fn status_bytes(&mut self, text: &[u8]) {
+        self.bytes_line(b'+', text);
+    }
+
+    /// A script's own error, which may hold any bytes.
+    pub fn error_bytes(&mut self, text: &[u8]) {
+        self.bytes_line(b'-', text);
+    }
+
     #[inline]
     pub fn integer(&mut self, number: i64) {
         self.number_line(b':', number);
@@ -62,7 +79,18 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        let bytes = bytes.as_ref();
+        if !self.is_past_limit() {
+            self.bulk_regardless_of_limit(bytes.as_ref());
+        }
+    }
+
+    #[inline]
+    pub fn is_past_limit(&self) -> bool {
+        self.limit.is_some_and(|limit| self.bytes.len() > limit)
+    }
+
+    #[inline]
+    fn bulk_regardless_of_limit(&mut self, bytes: &[u8]) {
         self.bytes.reserve(bytes.len() + 32);
         self.length_line(b'$', bytes.len());
         self.raw(bytes);
@@ -72,7 +100,7 @@ impl Reply {
     /// Returns the reply's own copy of `bytes`, which outlives them.
     #[inline]
     pub fn bulk_and_borrow(&mut self, bytes: &[u8]) -> &[u8] {
-        self.bulk(bytes);
+        self.bulk_regardless_of_limit(bytes);
         let end = self.bytes.len() - "\r\n".len();
         &self.bytes[end - bytes.len()..end]
     }
@@ -119,11 +147,11 @@ impl Reply {
         }
     }
 
-    pub fn big_number(&mut self, digits: &str) {
+    pub fn big_number(&mut self, digits: &[u8]) {
         if self.is_resp3() {
-            self.line(b'(', digits);
+            self.bytes_line(b'(', digits);
         } else {
-            self.bulk(digits.replace(['\r', '\n'], " "));
+            self.bulk(without_line_breaks(digits).collect::<Vec<_>>());
         }
     }
 
@@ -230,6 +258,12 @@ impl Reply {
         for byte in self.bytes[start..].iter_mut().filter(|byte| byte.is_ascii_control()) {
             *byte = b' ';
         }
+        self.raw(b"\r\n");
+    }
+
+    fn bytes_line(&mut self, kind: u8, text: &[u8]) {
+        self.bytes.push(kind);
+        self.bytes.extend(without_line_breaks(text));
         self.raw(b"\r\n");
     }
 

@@ -1,199 +1,233 @@
 //! The `redis` table that scripts see.
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::fmt::Display;
 
-use mlua::{Lua, MultiValue, Table, Value};
 use sha1_smol::Sha1;
 
-use super::error::{fail, lossy};
-use super::host::with_host;
-use super::run_state::RunState;
+use super::host::{PROTOCOL, with_host};
+use super::lua::{Frame, Returned, Table, Value, c_int_of, until_zero};
 use super::{ScriptError, from_resp};
 use crate::number::FloatText;
-use crate::resp::{OwnedRequest, Protocol};
+use crate::resp::{OwnedRequest, Protocol, Request};
 use crate::words::Quoted;
 
 /// The version of Redis whose dialect the server speaks.
-const VERSION: [u32; 3] = [7, 2, 4];
-const REPL_AOF: i64 = 1;
-const REPL_REPLICA: i64 = 2;
-const REPL_ALL: i64 = REPL_AOF | REPL_REPLICA;
+const VERSION: [i32; 3] = [7, 2, 4];
+const REPL_AOF: i32 = 1;
+const REPL_REPLICA: i32 = 2;
+const REPL_ALL: i32 = REPL_AOF | REPL_REPLICA;
 const KEPT_REQUEST_BYTES: usize = 64 << 10;
 const LONGEST_LOG_LINE: usize = 1024;
 
+thread_local! {
+    /// The buffer of the last command that a script called, kept to spare the next an allocation.
+    static SPARE_REQUEST: RefCell<OwnedRequest> = RefCell::default();
+}
+
+/// Gives `api` its names among `globals`. `server` is Valkey's.
+pub(super) fn install(lua: &Frame, globals: Table<'_>, api: Table<'_>) {
+    lua.set(globals, "redis", api);
+    lua.set(globals, "server", api);
+}
+
 /// The part that a library's top-level code may use too.
-pub(super) fn table_for_loading(lua: &Lua) -> mlua::Result<Table> {
+pub(super) fn table_for_loading(lua: &Frame) -> Table<'_> {
+    let redis = lua.table();
     let levels = ["LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"];
-    let redis = lua.create_table_from(levels.into_iter().zip(0..))?;
+    for (name, level) in levels.into_iter().zip(0..) {
+        lua.set(redis, name, level);
+    }
     let [major, minor, patch] = VERSION;
-    redis.raw_set("REDIS_VERSION", format!("{major}.{minor}.{patch}"))?;
-    redis.raw_set("REDIS_VERSION_NUM", major << 16 | minor << 8 | patch)?;
-    redis.raw_set("log", lua.create_function(log)?)?;
-    Ok(redis)
+    lua.set(redis, "REDIS_VERSION", &*format!("{major}.{minor}.{patch}"));
+    lua.set(redis, "REDIS_VERSION_NUM", major << 16 | minor << 8 | patch);
+    lua.set(redis, "log", lua.function(log));
+    redis
 }
 
-pub(super) fn table(lua: &Lua, state: &Rc<RunState>) -> mlua::Result<Table> {
-    let redis = table_for_loading(lua)?;
-    for (name, raises) in [("call", true), ("pcall", false)] {
-        let (state, mut words) = (Rc::clone(state), OwnedRequest::default());
-        let call = lua.create_function_mut(move |lua, args: MultiValue| {
-            let outcome = call(lua, &state, &mut words, &args);
-            words.clear(KEPT_REQUEST_BYTES);
-            match outcome? {
-                Ok(reply) => Ok(reply),
-                Err(error) if raises => Err(error.into()),
-                Err(error) => from_resp::error_table(lua, &error),
-            }
-        })?;
-        redis.raw_set(name, call)?;
+pub(super) fn table(lua: &Frame) -> Table<'_> {
+    let redis = table_for_loading(lua);
+    let fields = [
+        ("call", lua.function(|lua| call(lua, OnError::Raise))),
+        ("pcall", lua.function(|lua| call(lua, OnError::Return))),
+        ("setresp", lua.function(set_protocol)),
+        ("acl_check_cmd", lua.function(may_call)),
+        ("sha1hex", lua.function(sha1_hex)),
+        ("error_reply", lua.function(error_reply)),
+        ("status_reply", lua.function(status_reply)),
+        ("set_repl", lua.function(set_replication)),
+        // Old scripts ask for their effects to be replicated, which is now the only way.
+        ("replicate_commands", lua.function(|lua| lua.give(true))),
+        // These do something only under Redis's debugger, and so get left in scripts.
+        ("debug", lua.function(|_| Returned::NOTHING)),
+        ("breakpoint", lua.function(|lua| lua.give(false))),
+        ("REPL_NONE", 0.into()),
+        ("REPL_AOF", REPL_AOF.into()),
+        ("REPL_SLAVE", REPL_REPLICA.into()),
+        ("REPL_REPLICA", REPL_REPLICA.into()),
+        ("REPL_ALL", REPL_ALL.into()),
+    ];
+    for (name, value) in fields {
+        lua.set(redis, name, value);
     }
-    let shared = Rc::clone(state);
-    redis.raw_set("setresp", lua.create_function(move |_, args| set_protocol(&shared, args))?)?;
-    let shared = Rc::clone(state);
-    redis.raw_set("acl_check_cmd", lua.create_function(move |_, args| may_call(&shared, args))?)?;
-    redis.raw_set("sha1hex", lua.create_function(sha1_hex)?)?;
-    redis.raw_set("error_reply", lua.create_function(error_reply)?)?;
-    redis.raw_set("status_reply", lua.create_function(status_reply)?)?;
-    redis.raw_set("set_repl", lua.create_function(set_replication)?)?;
-    // Old scripts ask for their effects to be replicated, which is now the only way.
-    redis.raw_set("replicate_commands", lua.create_function(|_, ()| Ok(true))?)?;
-    // These do something only under Redis's debugger, and so get left in scripts.
-    redis.raw_set("debug", lua.create_function(|_, ()| Ok(()))?)?;
-    redis.raw_set("breakpoint", lua.create_function(|_, ()| Ok(false))?)?;
-    for (name, targets) in [
-        ("REPL_NONE", 0),
-        ("REPL_AOF", REPL_AOF),
-        ("REPL_SLAVE", REPL_REPLICA),
-        ("REPL_REPLICA", REPL_REPLICA),
-        ("REPL_ALL", REPL_ALL),
-    ] {
-        redis.raw_set(name, targets)?;
-    }
-    Ok(redis)
+    redis
 }
 
-/// The inner error is the command's, which `redis.pcall` returns as a value.
-fn call(
-    lua: &Lua,
-    state: &RunState,
-    words: &mut OwnedRequest,
-    args: &MultiValue,
-) -> mlua::Result<Result<Value, ScriptError>> {
-    if let Err(error) = collect_words(state, words, args) {
-        return Ok(Err(error));
-    }
-    with_host(|host| {
-        let reply = host.call(words.borrow(), state.protocol.get());
-        state.building_from(lua, reply.len(), || from_resp::read(lua, reply))
-    })
+/// The functions of the `redis` table raise error tables, where Lua's own raise strings.
+pub(super) fn refuse(lua: &Frame, message: impl Display) -> ! {
+    raise(lua, &ScriptError::with_code(message.to_string()))
 }
 
-fn collect_words(
-    state: &RunState,
-    words: &mut OwnedRequest,
-    args: &MultiValue,
-) -> Result<(), ScriptError> {
-    if args.is_empty() {
+pub(super) fn raise(lua: &Frame, error: &ScriptError) -> ! {
+    lua.raise(from_resp::error_table(lua, error))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnError {
+    Raise,
+    Return,
+}
+
+fn call(lua: &Frame, on_error: OnError) -> Returned {
+    let outcome = with_request(lua, |request| {
+        with_host(lua, |host| match host.call(request, PROTOCOL.get()) {
+            [b'-', error @ .., b'\r', b'\n'] => Err(ScriptError::Relayed(error.into())),
+            mut reply => Ok(lua.give(from_resp::read(lua, &mut reply))),
+        })
+    });
+    match outcome {
+        Ok(returned) => returned,
+        Err(error) if on_error == OnError::Raise => raise(lua, &error),
+        Err(error) => lua.give(from_resp::error_table(lua, &error)),
+    }
+}
+
+/// Calls `run` with the command that the native function's arguments spell.
+#[inline]
+fn with_request<T>(
+    lua: &Frame,
+    run: impl FnOnce(Request<'_>) -> Result<T, ScriptError>,
+) -> Result<T, ScriptError> {
+    if lua.argument_count() == 0 {
         let message = "Please specify at least one argument for this redis lib call";
-        return Err(ScriptError::from_message(message));
+        return Err(ScriptError::with_code(message));
     }
-    for arg in args {
-        match arg {
-            Value::String(text) => words.push(&text.as_bytes()),
-            Value::Integer(number) => words.push(itoa::Buffer::new().format(*number).as_bytes()),
+    let mut words = SPARE_REQUEST.take();
+    for number in 1..=lua.argument_count() {
+        match lua.argument(number) {
+            Value::String(text) => words.push(text),
             // Negating or rounding can give -0, which no command takes for an integer.
             Value::Number(0.0) => words.push(b"0"),
-            Value::Number(number) => words.push(FloatText::new(*number).as_bytes()),
+            Value::Number(number) => words.push(FloatText::new(number).as_bytes()),
             _ => {
                 let message = "Lua redis lib command arguments must be strings or integers";
-                return Err(ScriptError::from_message(message));
+                return Err(ScriptError::with_code(message));
             }
         }
-        state.check_size(words.used_bytes())?;
+        lua.check_size(words.used_bytes());
     }
-    Ok(())
+    let outcome = run(words.borrow());
+    words.clear(KEPT_REQUEST_BYTES);
+    SPARE_REQUEST.set(words);
+    outcome
 }
 
 /// There is one user, who may run every command.
-fn may_call(state: &RunState, args: MultiValue) -> mlua::Result<bool> {
-    let mut words = OwnedRequest::default();
-    collect_words(state, &mut words, &args)?;
-    if !with_host(|host| Ok(host.has_command(words.borrow())))? {
-        return fail("Invalid command passed to redis.acl_check_cmd()");
+fn may_call(lua: &Frame) -> Returned {
+    match with_request(lua, |request| Ok(with_host(lua, |host| host.has_command(request)))) {
+        Ok(true) => lua.give(true),
+        Ok(false) => refuse(lua, "Invalid command passed to redis.acl_check_cmd()"),
+        Err(error) => raise(lua, &error),
     }
-    Ok(true)
 }
 
-fn only(mut args: MultiValue) -> Option<Value> {
-    args.pop_front().filter(|_| args.is_empty())
+/// The only argument of `function`, as C's `int`. What is no number counts as 0.
+fn only_integer(lua: &Frame, function: &str) -> i32 {
+    if lua.argument_count() != 1 {
+        refuse(lua, format_args!("redis.{function}() requires one argument."));
+    }
+    lua.to_number(lua.argument(1)).map_or(0, c_int_of)
 }
 
-fn set_protocol(state: &RunState, args: MultiValue) -> mlua::Result<()> {
-    state.protocol.set(match only(args) {
-        Some(Value::Integer(2)) => Protocol::Resp2,
-        Some(Value::Integer(3)) => Protocol::Resp3,
-        Some(_) => fail("RESP version must be 2 or 3.")?,
-        None => fail("redis.setresp() requires one argument.")?,
+fn set_protocol(lua: &Frame) -> Returned {
+    PROTOCOL.set(match only_integer(lua, "setresp") {
+        2 => Protocol::Resp2,
+        3 => Protocol::Resp3,
+        _ => refuse(lua, "RESP version must be 2 or 3."),
     });
-    Ok(())
+    Returned::NOTHING
 }
 
-fn set_replication(_: &Lua, args: MultiValue) -> mlua::Result<()> {
-    match only(args) {
-        Some(Value::Integer(targets @ 0..=REPL_ALL)) => with_host(|host| {
-            // The file and the replicas share one stream, and neither may miss what is meant for it.
-            host.set_logging(targets != 0);
-            Ok(())
-        }),
-        Some(_) => {
-            fail("Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
-        }
-        None => fail("redis.set_repl() requires one argument."),
+fn set_replication(lua: &Frame) -> Returned {
+    let targets = only_integer(lua, "set_repl");
+    if targets & !REPL_ALL != 0 {
+        refuse(
+            lua,
+            "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
+        );
     }
+    // The AOF and the replicas share one stream, and neither may miss what is meant for it.
+    with_host(lua, |host| host.set_logging(targets != 0));
+    Returned::NOTHING
 }
 
-fn sha1_hex(lua: &Lua, args: MultiValue) -> mlua::Result<String> {
-    let Some(value) = only(args) else { return fail("wrong number of arguments") };
-    let hash = lua.coerce_string(value)?.map_or_else(Sha1::new, |text| Sha1::from(text.as_bytes()));
-    Ok(hash.digest().to_string())
+fn sha1_hex(lua: &Frame) -> Returned {
+    if lua.argument_count() != 1 {
+        refuse(lua, "wrong number of arguments");
+    }
+    let text = lua.to_text(lua.argument(1)).unwrap_or_default();
+    lua.give(&*Sha1::from(text).digest().to_string())
 }
 
-fn error_reply(lua: &Lua, args: MultiValue) -> mlua::Result<Value> {
-    let Some(Value::String(text)) = only(args) else { return misuse(lua) };
-    let text = lossy(&text.as_bytes());
-    let text = text.strip_prefix('-').unwrap_or(&text).trim_end_matches(['\r', '\n']);
-    // A single word is a message, not a code.
-    let error = if text.contains(' ') { text.into() } else { format!("ERR {text}").into() };
-    from_resp::error_table(lua, &ScriptError::Raised(error))
+/// Returns what `build` makes of the only argument, which must be a string.
+fn reply_from_text(lua: &Frame, build: for<'a> fn(&'a Frame, &[u8]) -> Table<'a>) -> Returned {
+    lua.give(match (lua.argument_count(), lua.argument(1)) {
+        (1, Value::String(text)) => build(lua, text),
+        _ => from_resp::error_table(
+            lua,
+            &ScriptError::with_code("wrong number or type of arguments"),
+        ),
+    })
 }
 
-fn status_reply(lua: &Lua, args: MultiValue) -> mlua::Result<Value> {
-    let Some(text @ Value::String(_)) = only(args) else { return misuse(lua) };
-    from_resp::tagged(lua, "ok", text)
+fn error_reply(lua: &Frame) -> Returned {
+    reply_from_text(lua, |lua, text| {
+        let text = until_zero(text);
+        let text = text.strip_prefix(b"-").unwrap_or(text);
+        // A single word is a message, not a code.
+        let (code, mut message) = match memchr::memchr(b' ', text) {
+            Some(space) => (&text[..space], &text[space + 1..]),
+            None => (&b"ERR"[..], text),
+        };
+        while let [b'\r' | b'\n', rest @ ..] | [rest @ .., b'\r' | b'\n'] = message {
+            message = rest;
+        }
+        from_resp::tagged(lua, "err", &[code, b" ", message].concat()[..])
+    })
 }
 
-fn misuse(lua: &Lua) -> mlua::Result<Value> {
-    from_resp::error_table(lua, &ScriptError::from_message("wrong number or type of arguments"))
+fn status_reply(lua: &Frame) -> Returned {
+    reply_from_text(lua, |lua, text| from_resp::tagged(lua, "ok", text))
 }
 
-fn log(lua: &Lua, mut args: MultiValue) -> mlua::Result<()> {
-    let Some(level) = args.pop_front().filter(|_| !args.is_empty()) else {
-        return fail("redis.log() requires two arguments or more.");
-    };
+fn log(lua: &Frame) -> Returned {
+    let count = lua.argument_count();
+    if count < 2 {
+        refuse(lua, "redis.log() requires two arguments or more.");
+    }
     let mut line = Vec::new();
-    for arg in args {
-        let Some(text) = lua.coerce_string(arg)? else { continue };
+    for text in (2..=count).filter_map(|number| lua.to_text(lua.argument(number))) {
         line.extend((!line.is_empty()).then_some(b' '));
-        line.extend(text.as_bytes().iter().take(LONGEST_LOG_LINE.saturating_sub(line.len())));
+        line.extend(text.iter().take(LONGEST_LOG_LINE.saturating_sub(line.len())));
     }
     let line = Quoted(&line);
-    match lua.coerce_number(level)?.map(|level| level as i64) {
+    match lua.to_number(lua.argument(1)).map(c_int_of) {
         Some(0) => tracing::trace!("A script says {line}"),
         Some(1) => tracing::debug!("A script says {line}"),
         Some(2) => tracing::info!("A script says {line}"),
         Some(3) => tracing::warn!("A script says {line}"),
-        Some(_) => fail("Invalid debug level.")?,
-        None => fail("First argument must be a number (log level).")?,
+        Some(_) => refuse(lua, "Invalid debug level."),
+        None => refuse(lua, "First argument must be a number (log level)."),
     }
-    Ok(())
+    Returned::NOTHING
 }

@@ -1,6 +1,7 @@
 //! Why a script or library was refused or failed, worded as Redis 7.2 words it.
 
 use super::Kind;
+use super::lua::{CallSite, Value, until_zero};
 
 const NAME_RULE: &str = "names can only contain letters, numbers, or underscores(_) and must be at \
     least one character long";
@@ -8,11 +9,11 @@ const NAME_RULE: &str = "names can only contain letters, numbers, or underscores
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ScriptError {
     /// The script's own error, or one of Lua's. It starts with its code.
-    #[error("{0}")]
-    Raised(Box<str>),
+    #[error("{}", lossy(.0))]
+    Raised(Box<[u8]>),
     /// The error of a command that the script called.
-    #[error("{0}")]
-    Relayed(Box<str>),
+    #[error("{}", lossy(.0))]
+    Relayed(Box<[u8]>),
     #[error("ERR Script killed by user with {} KILL...", .0.command())]
     Killed(Kind),
     #[error("ERR the script needs more memory than lua-max-memory allows")]
@@ -20,8 +21,8 @@ pub enum ScriptError {
 
     #[error("NOSCRIPT No matching script. Please use EVAL.")]
     NoSuchScript,
-    #[error("ERR Error compiling script (new function): {0}")]
-    ScriptSyntax(Box<str>),
+    #[error("ERR Error compiling script (new function): it takes too long to compile")]
+    CompileTimeout,
     #[error("ERR Invalid script shebang")]
     Shebang,
     #[error("ERR Unexpected engine in script shebang: {0}")]
@@ -33,6 +34,12 @@ pub enum ScriptError {
 
     #[error("ERR Function not found")]
     NoSuchFunction,
+    #[error(
+        "ERR Function not found. The library '{library}' did not load: {cause}. Get its code with \
+         FUNCTION LIST WITHCODE, rewrite that part in Lua 5.1, which lacks Luau's additions such as \
+         continue, += and types, and run FUNCTION LOAD REPLACE."
+    )]
+    BrokenLibrary { library: Box<str>, cause: Box<str> },
     #[error("ERR Library not found")]
     NoSuchLibrary,
     #[error("ERR Missing library metadata")]
@@ -49,10 +56,6 @@ pub enum ScriptError {
     InvalidName,
     #[error("ERR Engine '{0}' not found")]
     NoSuchEngine(Box<str>),
-    #[error("ERR Error compiling function: {0}")]
-    LibrarySyntax(Box<str>),
-    #[error("ERR Error registering functions: {0}")]
-    Registration(Box<str>),
     #[error("ERR FUNCTION LOAD timeout")]
     LoadTimeout,
     #[error("ERR No functions registered")]
@@ -66,52 +69,46 @@ pub enum ScriptError {
     FunctionExists(Box<str>),
 }
 
-impl From<ScriptError> for mlua::Error {
-    fn from(error: ScriptError) -> Self {
-        Self::external(error)
-    }
-}
-
-impl From<mlua::Error> for ScriptError {
-    fn from(error: mlua::Error) -> Self {
-        match error.downcast_ref::<Self>() {
-            Some(ours) => ours.clone(),
-            None => Self::from_message(&message_of(&error)),
-        }
-    }
-}
-
 impl ScriptError {
-    /// For one of Lua's messages, which have no code.
-    pub(super) fn from_message(message: &str) -> Self {
-        if message == "not enough memory" {
-            return Self::OutOfMemory;
+    /// The text of its reply. A script's own errors can hold any bytes, which `Display` would change.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        match self {
+            Self::Raised(text) | Self::Relayed(text) => text.to_vec(),
+            _ => self.to_string().into_bytes(),
         }
-        // Redis's own copy of Lua spells this one with a capital, and callers match on it.
+    }
+
+    /// For a message that has no error code yet, as Lua's do not.
+    pub(super) fn with_code(message: impl AsRef<[u8]>) -> Self {
+        Self::quoting("ERR ", Value::String(message.as_ref()))
+    }
+
+    /// `heading`, followed by one of Lua's messages.
+    pub(super) fn quoting(heading: &str, message: Value<'_>) -> Self {
         let message =
-            message.replace("attempt to modify a readonly", "Attempt to modify a readonly");
-        Self::Raised(format!("ERR {message}").into())
+            if let Value::String(text) = message { until_zero(text) } else { b"unknown error" };
+        Self::Raised([heading.as_bytes(), message].concat().into())
     }
 }
 
-/// An error's text, without the traceback and headings that mlua adds.
-pub(super) fn message_of(error: &mlua::Error) -> String {
-    match error {
-        mlua::Error::CallbackError { cause, .. } => message_of(cause),
-        mlua::Error::RuntimeError(text)
-        | mlua::Error::MemoryError(text)
-        | mlua::Error::SyntaxError { message: text, .. } => {
-            text.split("\nstack traceback:").next().unwrap_or_default().to_owned()
-        }
-        other => other.to_string(),
+/// An error that ended Lua code, and where it was raised.
+pub(super) struct Failure {
+    pub error: ScriptError,
+    pub site: Option<CallSite>,
+}
+
+impl From<ScriptError> for Failure {
+    fn from(error: ScriptError) -> Self {
+        Self { error, site: None }
+    }
+}
+
+impl From<Failure> for ScriptError {
+    fn from(failure: Failure) -> Self {
+        failure.error
     }
 }
 
 pub(super) fn lossy(bytes: &[u8]) -> Box<str> {
     String::from_utf8_lossy(bytes).into()
-}
-
-/// Fails a Lua function with a message.
-pub(super) fn fail<T>(message: impl std::fmt::Display) -> mlua::Result<T> {
-    Err(mlua::Error::runtime(message))
 }

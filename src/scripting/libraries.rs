@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ahash::HashMap;
+use memchr::memmem;
 
+use super::error::lossy;
 use super::sandbox::Sandbox;
-use super::{LoadLimits, Script, ScriptError, header, registration};
+use super::{Kind, LoadLimits, Script, ScriptError, header, registration};
+use crate::words::Quoted;
 
 pub struct Library {
     pub name: Box<str>,
     /// With its `#!` line.
     pub source: Box<[u8]>,
     pub functions: Vec<Rc<Script>>,
+    /// Why a stored library's code failed. Such a library has no functions, but is saved like any other.
+    fault: Option<Box<str>>,
 }
 
 /// What to do when a library of the same name exists.
@@ -44,14 +49,25 @@ impl Libraries {
     }
 
     pub fn lua_bytes(&self) -> usize {
-        self.sandbox.as_deref().map_or(0, Sandbox::object_bytes)
+        self.sandbox.as_deref().map_or(0, Sandbox::used_bytes)
     }
 
     /// `name` may be in any case.
     pub fn function(&self, name: &[u8]) -> Result<Rc<Script>, ScriptError> {
         let found = self.functions.get(name);
         let found = found.or_else(|| self.functions.get(&name.to_ascii_lowercase()));
-        found.cloned().ok_or(ScriptError::NoSuchFunction)
+        found.cloned().ok_or_else(|| self.explain_missing(name))
+    }
+
+    /// A library that did not load may be the one that defines `name`, above all if it mentions it.
+    fn explain_missing(&self, name: &[u8]) -> ScriptError {
+        let broken = self.iter().filter_map(|library| Some((library, library.fault.as_ref()?)));
+        match broken.max_by_key(|(library, _)| memmem::find(&library.source, name).is_some()) {
+            Some((library, cause)) => {
+                ScriptError::BrokenLibrary { library: library.name.clone(), cause: cause.clone() }
+            }
+            None => ScriptError::NoSuchFunction,
+        }
     }
 
     /// Returns the library's name.
@@ -66,11 +82,27 @@ impl Libraries {
         if self.by_name.contains_key(&name) && on_conflict == OnConflict::Refuse {
             return Err(ScriptError::LibraryExists(name));
         }
-        let functions = registration::run(&Sandbox::in_slot(&mut self.sandbox)?, code, limits)?;
-        let library = Rc::new(Library { name: name.clone(), source: source.into(), functions });
+        let sandbox = Sandbox::in_slot(&mut self.sandbox, Kind::Function)?;
+        let (functions, fault) = match registration::run(&sandbox, code, limits) {
+            Ok(functions) => (functions, None),
+            Err(error) if limits.is_stored => {
+                let text = error.to_bytes();
+                let cause = text.strip_prefix(b"ERR ").unwrap_or(&text);
+                tracing::warn!(
+                    "The function library {name} is kept, but cannot be called: {}",
+                    Quoted(cause)
+                );
+                (Vec::new(), Some(lossy(cause)))
+            }
+            Err(error) => return Err(error),
+        };
+        let library =
+            Rc::new(Library { name: name.clone(), source: source.into(), functions, fault });
         let replaced = self.remove(&name);
         self.add(library).or_else(|error| {
-            replaced.into_iter().try_for_each(|old| self.add(old))?;
+            if let Some(old) = replaced {
+                self.add(old)?;
+            }
             Err(error)
         })?;
         Ok(name)
@@ -98,9 +130,7 @@ impl Libraries {
 
     pub fn delete(&mut self, name: &[u8]) -> Result<(), ScriptError> {
         let removed = str::from_utf8(name).ok().and_then(|name| self.remove(name));
-        drop(removed.ok_or(ScriptError::NoSuchLibrary)?);
-        self.sandbox.iter().for_each(|sandbox| sandbox.lua.expire_registry_values());
-        Ok(())
+        removed.map(drop).ok_or(ScriptError::NoSuchLibrary)
     }
 
     fn add(&mut self, library: Rc<Library>) -> Result<(), ScriptError> {
@@ -115,7 +145,9 @@ impl Libraries {
 
     fn remove(&mut self, name: &str) -> Option<Rc<Library>> {
         let library = self.by_name.remove(name)?;
-        library.functions.iter().for_each(|function| _ = self.functions.remove(&function.key()));
+        for function in &library.functions {
+            self.functions.remove(&function.key());
+        }
         Some(library)
     }
 }

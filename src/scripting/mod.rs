@@ -1,4 +1,4 @@
-//! Compiles and runs Lua scripts and function libraries, in a sandbox on the Luau runtime.
+//! Compiles and runs Lua scripts and function libraries, in a sandbox on Lua 5.1.
 //!
 //! It knows nothing of clients or keys. All that a script does to the server goes through [`Host`].
 
@@ -8,21 +8,22 @@ mod error;
 mod from_resp;
 mod header;
 mod host;
-mod incoming;
 mod kind;
 mod libraries;
+mod lua;
 mod modules;
 mod registration;
-mod run_state;
 mod sandbox;
 mod script;
 mod to_resp;
+mod watchdog;
 
-pub use cache::ScriptCache;
+pub use cache::{CachedBy, ScriptCache};
 pub use error::ScriptError;
 pub use header::ScriptFlags;
-pub use host::{Host, Watchdog};
+pub use host::Host;
 pub use kind::Kind;
 pub use libraries::{Libraries, Library, OnConflict};
 pub use registration::LoadLimits;
 pub use script::Script;
+pub use watchdog::Watchdog;

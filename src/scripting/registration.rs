@@ -2,36 +2,35 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use mlua::{Function, MultiValue, Nil, Table, Value};
+use scoped_tls_hkt::scoped_thread_local;
 
-use super::error::{fail, message_of};
-use super::host::{Watchdog, watched_by};
-use super::sandbox::{Sandbox, compile, freeze};
-use super::{Kind, Script, ScriptError, ScriptFlags, api, header};
+use super::api::{self, refuse};
+use super::lua::{Frame, Reference, Returned, Table, Value};
+use super::sandbox::{Sandbox, seal, show_globals, visible_globals};
+use super::{Kind, Script, ScriptError, ScriptFlags, header, watchdog};
+
+const TO: &str = "to redis.register_function";
 
 /// Bounds on a library's top-level code.
 #[derive(Clone, Copy)]
 pub struct LoadLimits {
     pub memory: usize,
     pub time: Duration,
+    /// The library comes from a file or a primary. It is data, so it is kept even if its code fails.
+    pub is_stored: bool,
 }
 
-struct Deadline {
-    started: Instant,
-    limits: LoadLimits,
+/// What the library that is being loaded has registered so far.
+struct Registered {
+    sandbox: Rc<Sandbox>,
+    functions: BTreeMap<Vec<u8>, Rc<Script>>,
+    /// Of names and descriptions, which are copied out of Lua's heap.
+    bytes: usize,
 }
 
-impl Watchdog for Deadline {
-    fn check(&mut self) -> Result<(), ScriptError> {
-        if self.started.elapsed() > self.limits.time {
-            Err(ScriptError::LoadTimeout)
-        } else {
-            Ok(())
-        }
-    }
-}
+scoped_thread_local!(static mut REGISTERED: Registered);
 
 /// Returns the functions that `code` registers.
 pub(super) fn run(
@@ -39,137 +38,142 @@ pub(super) fn run(
     code: &[u8],
     limits: LoadLimits,
 ) -> Result<Vec<Rc<Script>>, ScriptError> {
-    let lua = &sandbox.lua;
-    let chunk = compile(lua, "@user_function", code)
-        .map_err(|error| ScriptError::LibrarySyntax(message_of(&error).into()))?;
-    let mut functions = BTreeMap::new();
-    let outcome = lua.scope(|scope| {
-        let register = scope.create_function_mut(|_, args: MultiValue| {
-            let function = registered(sandbox, args)?;
-            match functions.insert(function.key(), Rc::new(function)) {
-                Some(_) => fail("Function already exists in the library"),
-                None => Ok(()),
-            }
-        })?;
-        let redis = api::table_for_loading(lua)?;
-        redis.raw_set("register_function", closable(sandbox, register)?)?;
-        redis.set_metatable(Some(sandbox.strict.clone()))?;
-        freeze(&redis)?;
-        let mut deadline = Deadline { started: Instant::now(), limits };
-        with_only(sandbox, &redis, || {
-            sandbox
-                .limited(limits.memory, || watched_by(&mut deadline, || sandbox.call(&chunk, ())))
-        })?
+    let mut registered =
+        Registered { sandbox: Rc::clone(sandbox), functions: BTreeMap::new(), bytes: 0 };
+    let usual_globals = sandbox.enter(|lua| Ok(lua.reference(visible_globals(lua))))?;
+    let mut is_compiled = false;
+    let load = || {
+        sandbox.enter(|lua| {
+            show_globals(lua, globals_for_loading(lua).into());
+            lua.heap().limited(limits.memory, || {
+                let chunk = lua.compile(c"@user_function", code).map_err(|message| {
+                    ScriptError::quoting("ERR Error compiling function: ", message)
+                })?;
+                is_compiled = true;
+                sandbox.call(lua, chunk, &[]).map(drop)
+            })
+        })
+    };
+    let outcome = REGISTERED.set(&mut registered, || watchdog::with_deadline(limits.time, load));
+    sandbox.enter(|lua| {
+        show_globals(lua, lua.fetch(&usual_globals));
+        Ok(())
     })?;
-    outcome.map_err(|failure| ScriptError::Registration(failure.error.to_string().into()))?;
-    if functions.is_empty() {
-        return Err(ScriptError::NoFunctions);
-    }
-    Ok(functions.into_values().collect())
-}
-
-/// A library may keep `register` and call it after loading, when its scope has ended.
-fn closable(sandbox: &Sandbox, register: Function) -> mlua::Result<Function> {
-    sandbox.lua.create_function(move |_, args: MultiValue| match register.call::<()>(args) {
-        Err(mlua::Error::CallbackError { cause, .. })
-            if matches!(*cause, mlua::Error::CallbackDestructed) =>
-        {
-            fail("redis.register_function can only be called on FUNCTION LOAD command")
+    match outcome.map_err(ScriptError::from) {
+        Err(error) if is_compiled => {
+            let cause = error.to_bytes();
+            Err(ScriptError::quoting("ERR Error registering functions: ", Value::String(&cause)))
         }
-        outcome => outcome,
-    })
+        Err(error) => Err(error),
+        Ok(()) if registered.functions.is_empty() => Err(ScriptError::NoFunctions),
+        Ok(()) => Ok(registered.functions.into_values().collect()),
+    }
 }
 
-/// Hides every global while `run` runs, but for this `redis`.
-fn with_only<T>(sandbox: &Sandbox, redis: &Table, run: impl FnOnce() -> T) -> mlua::Result<T> {
-    let hidden = sandbox.globals.pairs::<Value, Value>().collect::<mlua::Result<Vec<_>>>()?;
-    sandbox.change_globals(|globals| {
-        hidden.iter().try_for_each(|(name, _)| globals.raw_set(name, Nil))?;
-        globals.raw_set("redis", redis)
-    })?;
-    sandbox.globals.set_safeenv(false);
-    let outcome = run();
-    sandbox.change_globals(|globals| {
-        hidden.iter().try_for_each(|(name, value)| globals.raw_set(name, value))
-    })?;
-    Ok(outcome)
+fn globals_for_loading(lua: &Frame) -> Table<'_> {
+    let redis = api::table_for_loading(lua);
+    lua.set(redis, "register_function", lua.function(register_function));
+    seal(lua, redis);
+    let globals = lua.table();
+    api::install(lua, globals, redis);
+    seal(lua, globals);
+    globals
 }
 
+/// The arguments of `redis.register_function`.
 #[derive(Default)]
 struct Fields {
-    name: Option<mlua::LuaString>,
-    callback: Option<Function>,
+    name: Option<Vec<u8>>,
+    callback: Option<Reference>,
     description: Option<Box<[u8]>>,
     flags: ScriptFlags,
 }
 
-fn registered(sandbox: &Rc<Sandbox>, args: MultiValue) -> mlua::Result<Script> {
-    let fields = match &args.into_vec()[..] {
-        [Value::Table(named)] => named_fields(named)?,
-        [_] => fail(
+fn register_function(lua: &Frame) -> Returned {
+    // A library may keep this function and call it later.
+    if !REGISTERED.is_set() {
+        refuse(lua, "redis.register_function can only be called on FUNCTION LOAD command");
+    }
+    let fields = match (lua.argument_count(), lua.argument(1)) {
+        (1, Value::Table(named)) => named_fields(lua, named),
+        (1, _) => refuse(
+            lua,
             "calling redis.register_function with a single argument is only applicable to Lua \
              table (representing named arguments).",
-        )?,
-        [Value::String(name), Value::Function(callback)] => Fields {
-            name: Some(name.clone()),
-            callback: Some(callback.clone()),
-            ..Fields::default()
-        },
-        [Value::String(_), _] => {
-            fail("second argument to redis.register_function must be a function")?
-        }
-        [_, _] => fail("first argument to redis.register_function must be a string")?,
-        _ => fail("wrong number of arguments to redis.register_function")?,
+        ),
+        (2, _) => positional_fields(lua),
+        _ => refuse(lua, format_args!("wrong number of arguments {TO}")),
     };
     let Some(name) = fields.name else {
-        return fail("redis.register_function must get a function name argument");
+        refuse(lua, "redis.register_function must get a function name argument")
     };
-    let Some(callback) = fields.callback else {
-        return fail("redis.register_function must get a callback argument");
+    let Some(function) = fields.callback else {
+        refuse(lua, "redis.register_function must get a callback argument")
     };
-    Ok(Script {
-        kind: Kind::Function,
-        name: header::valid_name(&name.as_bytes())?,
-        description: fields.description,
-        flags: Some(fields.flags),
-        function: sandbox.lua.create_registry_value(callback)?,
-        sandbox: Rc::clone(sandbox),
-    })
-}
-
-fn named_fields(named: &Table) -> mlua::Result<Fields> {
-    const TO: &str = "to redis.register_function";
-    let mut fields = Fields::default();
-    named.for_each(|key: Value, value: Value| {
-        let Value::String(key) = key else {
-            return fail(format_args!("named argument key given {TO} is not a string"));
+    let name = header::valid_name(&name).unwrap_or_else(|error| api::raise(lua, &error));
+    let is_new = REGISTERED.with(|registered| {
+        registered.bytes += name.len() + fields.description.as_deref().map_or(0, <[u8]>::len);
+        lua.check_size(registered.bytes);
+        let script = Script {
+            kind: Kind::Function,
+            name,
+            description: fields.description,
+            flags: Some(fields.flags),
+            function,
+            sandbox: Rc::clone(&registered.sandbox),
         };
-        match (key.to_string_lossy().to_lowercase().as_str(), value) {
-            ("function_name", Value::String(name)) => fields.name = Some(name),
-            ("description", Value::String(text)) => {
-                fields.description = Some(text.as_bytes()[..].into())
-            }
-            ("callback", Value::Function(callback)) => fields.callback = Some(callback),
-            ("flags", Value::Table(names)) => fields.flags = flags(&names)?,
-            (key @ ("function_name" | "description"), _) => {
-                fail(format_args!("{key} argument given {TO} must be a string"))?
-            }
-            ("callback", _) => {
-                fail(format_args!("callback argument given {TO} must be a function"))?
-            }
-            ("flags", _) => fail(format_args!(
-                "flags argument {TO} must be a table representing function flags"
-            ))?,
-            _ => fail(format_args!("unknown argument given {TO}"))?,
-        }
-        Ok(())
-    })?;
-    Ok(fields)
+        registered.functions.insert(script.key(), Rc::new(script)).is_none()
+    });
+    if !is_new {
+        refuse(lua, "Function already exists in the library");
+    }
+    Returned::NOTHING
 }
 
-fn flags(names: &Table) -> mlua::Result<ScriptFlags> {
-    let flag = |name: Value| ScriptFlags::named(&name.as_string()?.as_bytes().to_ascii_lowercase());
-    let flags =
-        names.sequence_values().map(|name| flag(name?).map_or(fail("unknown flag given"), Ok));
-    flags.collect()
+fn positional_fields(lua: &Frame) -> Fields {
+    let Some(name) = lua.to_text(lua.argument(1)) else {
+        refuse(lua, format_args!("first argument {TO} must be a string"))
+    };
+    let callback @ Value::Function(_) = lua.argument(2) else {
+        refuse(lua, format_args!("second argument {TO} must be a function"))
+    };
+    Fields { name: Some(name.into()), callback: Some(lua.reference(callback)), ..Fields::default() }
+}
+
+fn named_fields(lua: &Frame, named: Table<'_>) -> Fields {
+    let mut fields = Fields::default();
+    lua.for_each(named, |lua, key, value| {
+        let Some(key) = lua.to_text(key) else {
+            refuse(lua, format_args!("named argument key given {TO} is not a string"))
+        };
+        let key = String::from_utf8_lossy(key).to_ascii_lowercase();
+        let text = || {
+            lua.to_text(value).unwrap_or_else(|| {
+                refuse(lua, format_args!("{key} argument given {TO} must be a string"))
+            })
+        };
+        match (key.as_str(), value) {
+            ("function_name", _) => fields.name = Some(text().into()),
+            ("description", _) => fields.description = Some(text().into()),
+            ("callback", Value::Function(_)) => fields.callback = Some(lua.reference(value)),
+            ("callback", _) => {
+                refuse(lua, format_args!("callback argument given {TO} must be a function"))
+            }
+            ("flags", Value::Table(names)) => fields.flags = flags(lua, names),
+            ("flags", _) => refuse(
+                lua,
+                format_args!("flags argument {TO} must be a table representing function flags"),
+            ),
+            _ => refuse(lua, format_args!("unknown argument given {TO}")),
+        }
+    });
+    fields
+}
+
+fn flags(lua: &Frame, names: Table<'_>) -> ScriptFlags {
+    let names = (1..).map(|position| lua.item(names, position));
+    let flag = |name| ScriptFlags::named(&lua.to_text(name)?.to_ascii_lowercase());
+    (names.take_while(|name| !matches!(name, Value::Nil)))
+        .map(|name| flag(name).unwrap_or_else(|| refuse(lua, "unknown flag given")))
+        .collect()
 }

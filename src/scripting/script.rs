@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use mlua::{RegistryKey, Table};
-
+use super::error::Failure;
 use super::host::{Host, hosted_by};
-use super::sandbox::{Failure, Sandbox};
-use super::{Kind, ScriptError, ScriptFlags, incoming, to_resp};
+use super::lua::{Frame, Reference, Table};
+use super::sandbox::Sandbox;
+use super::{Kind, ScriptError, ScriptFlags, to_resp, watchdog};
 use crate::resp::Request;
 
 pub struct Script {
@@ -16,7 +16,7 @@ pub struct Script {
     pub description: Option<Box<[u8]>>,
     /// `None` for a script with no `#!` line, which has not said whether it writes.
     pub flags: Option<ScriptFlags>,
-    pub(super) function: RegistryKey,
+    pub(super) function: Reference,
     pub(super) sandbox: Rc<Sandbox>,
 }
 
@@ -34,38 +34,48 @@ impl Script {
         arguments: Request<'_>,
         memory_limit: usize,
     ) -> Result<(), ScriptError> {
-        self.sandbox.limited(memory_limit, || {
-            let result = hosted_by(host, || self.call(keys, arguments))
-                .map_err(|failure| self.locate(failure))?;
-            to_resp::write(&result, host.reply(), &self.sandbox.state)
-        })?
-    }
-
-    fn call(&self, keys: Request<'_>, arguments: Request<'_>) -> Result<mlua::Value, Failure> {
-        let sandbox = &self.sandbox;
-        let (keys, arguments) = (self.list(keys)?, self.list(arguments)?);
-        if self.kind == Kind::Function {
-            return sandbox.call(&self.function, (keys, arguments));
-        }
-        let [keys_name, arguments_name] = &sandbox.argument_names;
-        sandbox.change_globals(|globals| {
-            globals.raw_set(keys_name, keys)?;
-            globals.raw_set(arguments_name, arguments)
-        })?;
-        sandbox.call(&self.function, ())
-    }
-
-    fn list(&self, words: Request<'_>) -> mlua::Result<Table> {
-        self.sandbox.lua.create_sequence_from(words.iter().map(incoming::word))
+        let outcome = self.sandbox.enter(|lua| {
+            let function = lua.fetch(&self.function);
+            let lists = [list(lua, keys).into(), list(lua, arguments).into()];
+            let passed = match self.kind {
+                Kind::Function => &lists[..],
+                Kind::Script => {
+                    lua.set(lua.globals(), "KEYS", lists[0]);
+                    lua.set(lua.globals(), "ARGV", lists[1]);
+                    &[]
+                }
+            };
+            let run = || {
+                let result = self.sandbox.call(lua, function, passed)?;
+                // A script that was killed inside `pcall` can still return.
+                if !watchdog::is_stopped() {
+                    to_resp::write(lua, result)?;
+                }
+                Ok(())
+            };
+            lua.heap().limited(memory_limit, || hosted_by(host, run))
+        });
+        outcome.map_err(|failure| self.locate(failure))
     }
 
     /// Adds to an error where it was raised.
-    fn locate(&self, Failure { error, blame }: Failure) -> ScriptError {
-        let Some(blame) = blame else { return error };
-        let text = format!("{error} script: {}, on {blame}.", self.name).into();
+    fn locate(&self, Failure { error, site }: Failure) -> ScriptError {
+        let Some(site) = site else { return error };
+        let mut text = error.to_bytes();
+        text.extend(format!(" script: {}, on ", self.name).bytes());
+        text.extend(site.source);
+        text.extend(format!(":{}.", site.line).bytes());
         match error {
-            ScriptError::Relayed(_) => ScriptError::Relayed(text),
-            _ => ScriptError::Raised(text),
+            ScriptError::Relayed(_) => ScriptError::Relayed(text.into()),
+            _ => ScriptError::Raised(text.into()),
         }
     }
+}
+
+fn list<'a>(lua: &'a Frame, words: Request<'_>) -> Table<'a> {
+    let list = lua.array(words.len());
+    for (position, word) in (1..).zip(words.iter()) {
+        lua.set(list, position, word);
+    }
+    list
 }

@@ -100,3 +100,41 @@ fn a_busy_function_is_described_and_can_be_killed() {
     other.expect("FUNCTION KILL", "+OK");
     assert!(caller.receive().to_string().starts_with("-ERR Script killed by user with FUNCTION"));
 }
+
+#[test]
+fn valkeys_name_for_the_api_works_in_a_library() {
+    let server = Server::start(Mode::NoVm, "");
+    let mut client = server.client();
+    let code = "server.register_function('f', function() return server.call('PING') end)";
+    load(&mut client, &format!("#!lua name=l\n{code}"));
+    client.expect("FCALL f 0", "+PONG");
+}
+
+#[test]
+fn a_stored_library_that_is_not_lua_5_1_is_kept_and_says_what_to_change() {
+    const LUAU: &str = "#!lua name=old\nlocal n = 0\nredis.register_function('next', function() n += 1 return n end)";
+    let mut server = Server::unstarted();
+    let mut dump = b"REDIS0010\xf5\x40".to_vec();
+    dump.push(LUAU.len().try_into().unwrap());
+    // A checksum of zeros is not checked.
+    dump.extend([LUAU.as_bytes(), b"\0\x01k\x01v\xff", &[0; 8]].concat());
+    std::fs::write(server.path("dump.rdb"), dump).unwrap();
+    for _ in 0..2 {
+        let mut client = server.restart(Mode::Threaded, "").unwrap();
+        client.expect("GET k", "v");
+        let error = client.run("FCALL next 0").to_string();
+        assert!(
+            error.contains("'old' did not load") && error.contains(":3: '=' expected near '+'")
+        );
+        let listed = client.run("FUNCTION LIST WITHCODE");
+        assert_eq!(listed.items()[0].items()[7].text(), LUAU);
+        client.expect("SAVE", "+OK");
+    }
+    let mut client = server.client();
+    assert!(load(&mut client, LUAU).starts_with("-ERR Error compiling function"));
+    assert_eq!(load(&mut client, &LUAU.replace("n += 1", "n = n + 1")), "old");
+    client.script(
+        "FCALL next 0 => :1
+         FCALL other 0 => -ERR Function not found",
+    );
+}

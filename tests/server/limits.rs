@@ -86,7 +86,6 @@ fn scripts_go_up_to_the_limits() {
         ("Values from one", "cmsgpack.unpack(string.rep('x', n))"),
         ("Values from one", "struct.unpack(string.rep('b', n), string.rep('x', n))"),
         ("Bytes in an integer", "struct.pack('i' .. n, 1)"),
-        ("Source for", "assert(loadstring(string.rep(' ', n)))"),
         (
             "Depth of tables",
             "local t = 1 for i = 1, n do t = {t} end assert(cmsgpack.pack(t):byte(-1) == 1)",

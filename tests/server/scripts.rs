@@ -1,4 +1,4 @@
-//! EVAL: conversions, swapping, the sandbox, its limits and busy scripts.
+//! EVAL: conversions, swapping, flags and busy scripts.
 
 use rustix::process::{Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
@@ -9,7 +9,7 @@ const BUSY: &str =
 
 /// Runs lines of `Lua => reply`. A reply that starts with `!` is any error containing the rest.
 #[track_caller]
-fn expect_of(client: &mut Client, lines: &str) {
+pub fn expect_of(client: &mut Client, lines: &str) {
     for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (code, expected) = line.split_once(" => ").unwrap();
         match (client.call(&[b"EVAL", code.as_bytes(), b"0"]), expected.strip_prefix('!')) {
@@ -19,7 +19,7 @@ fn expect_of(client: &mut Client, lines: &str) {
     }
 }
 
-fn expect_alone(directives: &str, lines: &str) {
+pub fn expect_alone(directives: &str, lines: &str) {
     expect_of(&mut Server::start(Mode::Threaded, directives).client(), lines);
 }
 
@@ -98,7 +98,12 @@ fn idioms_of_lua_5_1_work() {
           return {('a.b.c'):gsub('(%.)', '%-%1%%%%x', 1)} => [a-.%%xb.c :1]
           return (string.gsub('ab', '.', {a = '%-'})) => %-b
           return {math.mod(7, 3), string.gfind('a b', '%a')()} => [:1 a]
-          return select(2, pcall(string.gsub, nil, 'a', 'b')):sub(1, 16) => invalid argument
+          return select(2, pcall(string.gsub, nil, 'a', 'b')):sub(1, 12) => bad argument
+          return 'owner:' .. cjson.decode('123456789012345678') => owner:1.2345678901235e+17
+          return redis.call('INCRBY', 'cents', tostring(19.99 * 100)) => :1999
+          local function count(...) return arg.n end return count(1, nil, 3) => :3
+          math.randomseed(0) return math.random(1000) => :171
+          return server.call('PING') => +PONG
           redis.debug('x') return redis.breakpoint() => nil
           return collectgarbage('setpause', 100) ~= nil => :1",
     );
@@ -134,17 +139,6 @@ fn errors_are_caught_as_text_in_a_coroutine_too() {
     ));
 }
 
-#[test]
-fn no_script_can_stop_the_collector() {
-    let server = Server::start(Mode::NoVm, "");
-    let mut client = server.client();
-    expect_of(&mut client, "collectgarbage('stop') => nil");
-    for extra in 0..100 {
-        client.run(&format!("EVAL \"return #('x'):rep(1e6 + ARGV[1])\" 0 {extra}"));
-    }
-    expect_of(&mut client, "return collectgarbage('count') < 30 * 1024 => :1");
-}
-
 /// The expected replies are Redis 7.2's.
 #[test]
 fn modules_encode_and_decode() {
@@ -169,52 +163,6 @@ fn modules_encode_and_decode() {
            struct.pack('>I2147483648', 1) => !integral size
            return {bit.band(0xff, -2), bit.lshift(1, 31), bit.rshift(-1, 28), bit.tohex(255, -4)} => [:254 :-2147483648 :15 00FF]
            return bit.tohex(65535, -2147483648) => 0000FFFF"#,
-    );
-}
-
-#[test]
-fn a_script_reaches_no_file_and_changes_nothing_for_the_next() {
-    expect_alone(
-        "",
-        r"for _, name in {'io', 'os', 'debug', 'require', 'dofile', 'getfenv', 'setfenv', 'newproxy'} do assert(not rawget(_G, name)) end => nil
-          return missing => !nonexistent global variable 'missing'
-          leak = 1 => !readonly table
-          rawset(_G, 'leak', 1) => !readonly table
-          string.len = nil => !readonly table
-          getmetatable('').__index = {} => !readonly table
-          setmetatable(redis, {}) => !readonly table
-          loadstring('leak = 1')() => !readonly table
-          return loadstring('return 1 + 1')() => :2
-          return {loadstring('\27LuaQ') == nil, loadstring('\6\3\0\0') == nil} => [:1 :1]",
-    );
-}
-
-#[test]
-fn a_script_that_grows_without_end_gets_an_error() {
-    let doubled = "local t = {('x'):rep(1000)} for i = 1, 15 do t = {t, t, t, t} end";
-    expect_alone(
-        "--lua-max-memory 8mb",
-        &format!(
-            r"local t = {{}} while true do t[#t + 1] = {{}} end => !lua-max-memory
-              local s = 'x' while true do s = s .. s end => !lua-max-memory
-              {doubled} return t => !lua-max-memory
-              {doubled} cjson.encode(t) => !lua-max-memory
-              {doubled} cmsgpack.pack(t) => !lua-max-memory
-              redis.call('ECHO', unpack(table.create(100, ('x'):rep(1e6)))) => !lua-max-memory
-              while true do redis.call('RPUSH', 'list', ('x'):rep(1e4)) end => !lua-max-memory
-              local t, s = table.create(1e4), '[' .. ('1,'):rep(5000) .. '1]' for i = 1, 1e4 do t[i] = cjson.decode(s) end => !lua-max-memory
-              local function f() return 1 + f() end f() => !stack overflow
-              local function f() ('x'):gsub('x', f) end f() => !stack overflow
-              local function f() coroutine.wrap(f)() end f() => !stack overflow
-              local t = {{}} t[1] = t cjson.encode_max_depth(1e9) cjson.encode(t) => !excessive nesting
-              cjson.decode_max_depth(1e9) cjson.decode(('['):rep(1e6)) => !too many nested
-              cmsgpack.unpack(('\145'):rep(1e6)) => !nested too deeply
-              return {{unpack({{}}, -2^31, 2^31 - 1)}} => !too many results
-              return loadstring('return ' .. ('('):rep(1e5)) == nil => :1
-              return loadstring('return ' .. ('1+'):rep(1e5) .. '1') == nil => :1
-              local f = loadstring('local function f(' .. ('a,'):rep(190) .. '...) return f() end f()') f() => !ERR
-              return #('x'):rep(4e6) => :4000000"
-        ),
     );
 }
 
@@ -256,6 +204,13 @@ fn any_loop_can_be_killed() {
             "while true do pcall(function() while true do end end) end",
             "local function f() while true do xpcall(f, f) end end f()",
             "('a'):rep(99):match(('a*'):rep(30) .. 'b')",
+            "return pcall(function() while true do end end)",
+            "local function f() return f() end f()",
+            "local t = {1} for i = 1, 40 do t = {t, t} end return t",
+            "local t = {1} for i = 1, 40 do t = {t, t} end cjson.encode(t)",
+            "table.insert({}, -2^31, 1)",
+            "while true do (''):rep(2^31 - 1) end",
+            "local function f(n) if n > 0 then coroutine.wrap(f)(n - 1) coroutine.wrap(f)(n - 1) end end f(99)",
             "table.sort({1, 2}, function() while true do end end)",
             "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
         ] {

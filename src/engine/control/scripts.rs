@@ -8,7 +8,7 @@ use crate::commands::Needs::{Read, Write};
 use crate::commands::{Args, Command, CommandError, CommandResult};
 use crate::engine::scripts::Invocation;
 use crate::engine::{ClientId, Engine};
-use crate::scripting::{Script, ScriptError};
+use crate::scripting::{CachedBy, Script, ScriptError};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Runs a Lua script.
@@ -32,7 +32,7 @@ fn eval(
     is_read_only: bool,
 ) -> CommandResult {
     invoke(engine, id, args, is_read_only, CommandError::NotInteger, |engine, code| {
-        engine.scripts.cache.load(code)
+        engine.scripts.cache.load(code, CachedBy::Eval, engine.config.lua_max_memory)
     })
 }
 

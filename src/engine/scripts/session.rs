@@ -90,12 +90,18 @@ impl Host for Session<'_> {
         let client = &mut self.engine.clients[self.id];
         client.drop_replies();
         client.reply.protocol = protocol;
+        client.reply.limit = Some(self.engine.config.lua_max_memory);
         if self.is_stopped {
             client.reply.error(ScriptError::Killed(self.call.script.kind));
         } else {
             self.dispatch(request);
         }
-        self.engine.clients[self.id].reply.unsent()
+        let client = &mut self.engine.clients[self.id];
+        if client.reply.is_past_limit() {
+            client.drop_replies();
+            client.reply.error(ScriptError::OutOfMemory);
+        }
+        client.reply.unsent()
     }
 
     fn has_command(&self, request: Request<'_>) -> bool {

@@ -27,7 +27,7 @@ use loader::Record;
 /// A library from a file or a primary loaded once, and must not fail now because the machine is
 /// slower or `lua-max-memory` is lower.
 pub const REPLAY_LIMITS: LoadLimits =
-    LoadLimits { memory: usize::MAX, time: Duration::from_secs(10) };
+    LoadLimits { memory: usize::MAX, time: Duration::from_secs(10), is_stored: true };
 
 /// Up to this size, loading is over before a client could make use of `-LOADING`.
 const BRIEF_BYTES: u64 = 2 << 20;

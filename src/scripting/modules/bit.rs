@@ -1,47 +1,55 @@
 //! `bit`: operations on numbers as signed 32-bit integers.
 
-use mlua::{Lua, Table, Variadic};
+use super::table_of;
+use crate::scripting::lua::{Frame, Returned, Table, Value};
 
-type Unary = fn(i32) -> i32;
-type Binary = fn(i32, i32) -> i32;
-
-/// The nearest integer, wrapped.
-fn bits(number: f64) -> i32 {
-    number.round_ties_even().rem_euclid(2_f64.powi(32)) as u32 as i32
+/// An argument, rounded to the nearest integer and wrapped.
+fn bits(lua: &Frame, argument: i32) -> i32 {
+    // Adding this leaves the integer in the low bits of a double. Numbers past 2^51 give other bits,
+    // and scripts that hash with `bit` depend on those being the same as in Redis.
+    const SHIFT_TO_LOW_BITS: f64 = (3_u64 << 51) as f64;
+    (lua.number_argument(argument) + SHIFT_TO_LOW_BITS).to_bits() as i32
 }
 
-pub(super) fn table(lua: &Lua) -> mlua::Result<Table> {
-    let unary: [(_, Unary); _] = [("tobit", |x| x), ("bnot", |x| !x), ("bswap", i32::swap_bytes)];
-    let folds: [(_, Binary); _] =
-        [("band", |x, y| x & y), ("bor", |x, y| x | y), ("bxor", |x, y| x ^ y)];
-    let shifts: [(_, Binary); _] = [
-        ("lshift", |x, by| x << by),
-        ("rshift", |x, by| (x.cast_unsigned() >> by).cast_signed()),
-        ("arshift", |x, by| x >> by),
-        ("rol", |x, by| x.rotate_left(by.cast_unsigned())),
-        ("ror", |x, by| x.rotate_right(by.cast_unsigned())),
-    ];
-    let table = lua.create_table()?;
-    for (name, apply) in unary {
-        table.raw_set(name, lua.create_function(move |_, x| Ok(apply(bits(x))))?)?;
-    }
-    for (name, apply) in folds {
-        let fold = move |_: &Lua, (first, rest): (f64, Variadic<f64>)| {
-            Ok(rest.into_iter().map(bits).fold(bits(first), apply))
-        };
-        table.raw_set(name, lua.create_function(fold)?)?;
-    }
-    for (name, apply) in shifts {
-        let shift = move |_: &Lua, (x, by)| Ok(apply(bits(x), bits(by) & 31));
-        table.raw_set(name, lua.create_function(shift)?)?;
-    }
-    table.raw_set("tohex", lua.create_function(to_hex)?)?;
-    Ok(table)
+pub(super) fn table(lua: &Frame) -> Table<'_> {
+    table_of(
+        lua,
+        &[
+            ("tobit", unary(lua, |x| x)),
+            ("bnot", unary(lua, |x| !x)),
+            ("band", fold(lua, |x, y| x & y)),
+            ("bor", fold(lua, |x, y| x | y)),
+            ("bxor", fold(lua, |x, y| x ^ y)),
+            ("lshift", shift(lua, |x, by| x << by)),
+            ("rshift", shift(lua, |x, by| (x.cast_unsigned() >> by).cast_signed())),
+            ("arshift", shift(lua, |x, by| x >> by)),
+            ("rol", shift(lua, i32::rotate_left)),
+            ("ror", shift(lua, i32::rotate_right)),
+            ("bswap", unary(lua, i32::swap_bytes)),
+            ("tohex", lua.function(to_hex)),
+        ],
+    )
+}
+
+fn unary(lua: &Frame, apply: fn(i32) -> i32) -> Value<'_> {
+    lua.function(move |lua| lua.give(apply(bits(lua, 1))))
+}
+
+fn fold(lua: &Frame, apply: fn(i32, i32) -> i32) -> Value<'_> {
+    lua.function(move |lua| {
+        let others = (2..=lua.argument_count()).rev().map(|argument| bits(lua, argument));
+        lua.give(others.fold(bits(lua, 1), apply))
+    })
+}
+
+fn shift(lua: &Frame, apply: fn(i32, u32) -> i32) -> Value<'_> {
+    lua.function(move |lua| lua.give(apply(bits(lua, 1), bits(lua, 2).cast_unsigned() & 31)))
 }
 
 /// A negative number of digits asks for capitals.
-fn to_hex(_: &Lua, (number, digits): (f64, Option<f64>)) -> mlua::Result<String> {
-    let (number, digits) = (bits(number), digits.map_or(8, bits));
-    let mut all = if digits < 0 { format!("{number:08X}") } else { format!("{number:08x}") };
-    Ok(all.split_off(8 - digits.unsigned_abs().min(8) as usize))
+fn to_hex(lua: &Frame) -> Returned {
+    let number = bits(lua, 1);
+    let digits = if lua.argument_count() < 2 { 8 } else { bits(lua, 2) };
+    let all = if digits < 0 { format!("{number:08X}") } else { format!("{number:08x}") };
+    lua.give(&all[8 - digits.unsigned_abs().min(8) as usize..])
 }

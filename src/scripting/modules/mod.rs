@@ -1,51 +1,43 @@
-//! The modules that Redis adds to Lua: `bit`, `cjson`, `cmsgpack` and `struct`.
+//! What Redis adds to Lua's libraries: `bit`, `cjson`, `cmsgpack`, `struct` and its `math.random`.
 
 mod bit;
 mod json;
 mod json_parser;
+mod json_settings;
 mod msgpack;
+mod random;
 mod structs;
 
-use std::rc::Rc;
-
-use mlua::{Lua, Table, Value};
-
-use super::run_state::RunState;
+use super::lua::{Frame, Table, Value};
 
 /// No decoder or encoder recurses further, whatever a script sets.
-const DEEPEST: usize = 1000;
-/// The most values that one call returns.
+const DEEPEST: i32 = 1000;
+/// The most values that one call returns, as for Lua's `unpack`.
 const MOST_RESULTS: usize = 8000;
 
-pub(super) fn install(lua: &Lua, state: &Rc<RunState>) -> mlua::Result<()> {
+pub(super) fn install(lua: &Frame) {
     let globals = lua.globals();
-    globals.raw_set("bit", bit::table(lua)?)?;
-    globals.raw_set("cjson", json::table(lua, state)?)?;
-    globals.raw_set("cmsgpack", msgpack::table(lua, state)?)?;
-    globals.raw_set("struct", structs::table(lua, state)?)
+    lua.set(globals, "bit", bit::table(lua));
+    lua.set(globals, "cjson", json::table(lua));
+    lua.set(globals, "cmsgpack", msgpack::table(lua));
+    lua.set(globals, "struct", structs::table(lua));
+    if let Value::Table(math) = lua.get(globals, "math") {
+        random::install(lua, math);
+    }
 }
 
-/// Lua has one type of number, which mlua splits in two.
-pub(super) fn number(value: &Value) -> Option<f64> {
-    value.as_number().or_else(|| value.as_integer().map(|integer| integer as f64))
+fn table_of<'a>(lua: &'a Frame, fields: &[(&str, Value<'_>)]) -> Table<'a> {
+    let table = lua.table();
+    for &(name, value) in fields {
+        lua.set(table, name, value);
+    }
+    table
 }
 
-/// What a table's keys look like.
-struct Shape {
-    count: usize,
-    /// The greatest key, if all are positive integers.
-    last_index: Option<usize>,
-}
-
-impl Shape {
-    fn of(table: &Table) -> mlua::Result<Self> {
-        let mut shape = Self { count: 0, last_index: Some(0) };
-        table.for_each(|key: Value, _: bool| {
-            let index = key.as_usize().filter(|&index| index > 0);
-            shape.count += 1;
-            shape.last_index = shape.last_index.zip(index).map(|(last, index)| last.max(index));
-            Ok(())
-        })?;
-        Ok(shape)
+/// `key`, if it could be a position in an array.
+fn position(key: Value<'_>) -> Option<f64> {
+    match key {
+        Value::Number(number) if number >= 1.0 && number.floor() == number => Some(number),
+        _ => None,
     }
 }

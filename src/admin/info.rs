@@ -171,8 +171,8 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("sync_partial_err", stats.refused_partial_syncs);
     out.add("expired_keys", store.stats.expired_keys);
     out.add("evicted_keys", store.stats.evicted_keys);
-    out.add("total_eviction_exceeded_time", store.stats.exceeded_ms + store.exceeded_ms());
-    out.add("current_eviction_exceeded_time", store.exceeded_ms());
+    out.add("total_eviction_exceeded_time", store.total_excess_ms());
+    out.add("current_eviction_exceeded_time", store.current_excess_ms());
     out.add("keyspace_hits", store.stats.hits);
     out.add("keyspace_misses", store.stats.misses);
     out.add("pubsub_channels", server.followers.pubsub.roster(Topic::Channel).iter().len());
@@ -207,8 +207,8 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
     out.add("vm_conf_max_memory", server.config.vm_max_memory);
     out.add("vm_conf_page_size", geometry.page_size);
     out.add("vm_conf_pages", geometry.pages);
-    out.add("vm_stats_used_pages", vm.used_pages());
-    out.add("vm_stats_swapped_objects", vm.swapped_values());
+    out.add("vm_stats_used_pages", vm.space().used_pages());
+    out.add("vm_stats_swapped_objects", vm.space().swapped_values());
     out.add("vm_stats_swappin_count", vm.stats.swap_ins);
     out.add("vm_stats_swappout_count", vm.stats.swap_outs);
     out.add("vm_stats_io_newjobs_len", queues.waiting);
@@ -219,7 +219,7 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
         "vm_stats_blocked_clients",
         count_clients(server, |client| client.state == State::SwappingIn),
     );
-    out.add("vm_state", vm.condition().name());
+    out.add("vm_state", server.store.vm_state());
     out.add("vm_swap_threshold", server.store.swap_threshold());
     out.add("vm_stats_throttled_clients", server.throttled);
     out.add("vm_stats_clean_objects", server.store.keyspace().count(Group::Clean));

@@ -12,7 +12,9 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use background::{free_in_background, pending_frees};
-pub use jemalloc::{AllocatorStats, return_free_memory};
+pub use jemalloc::{
+    AllocatorStats, allow_huge_pages, filling_holes, return_free_memory, return_old_free_memory,
+};
 pub use threads::{spawn, spawn_scoped};
 
 /// Net bytes that threads have published. Wraps, since a thread may free more than it allocated.

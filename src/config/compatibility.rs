@@ -48,7 +48,6 @@ without_effect! {
         "active-defrag-threshold-upper": Number(0, 1000) => "100",
         "active-defrag-max-scan-fields": POSITIVE => "1000",
         "active-defrag-ignore-bytes": SIZE => "104857600",
-        "disable-thp": YesNo => "yes",
         "jemalloc-bg-thread": YesNo => "yes",
         "lazyfree-lazy-eviction": YesNo => "no",
         "lazyfree-lazy-expire": YesNo => "no",

@@ -98,6 +98,8 @@ settings! {
     "lfu-decay-time", Mutable, Number(0, INT_MAX) => lfu_decay_time: u32 = 1;
     /// Make FLUSHDB and FLUSHALL free memory in the background unless told SYNC.
     "lazyfree-lazy-user-flush", Mutable, YesNo => lazyfree_lazy_user_flush: bool = false;
+    /// Never use huge pages. They make lookups faster, and there is no fork for them to slow.
+    "disable-thp", Mutable, YesNo => disable_thp: bool = false;
 
     /// Where to listen. `*` and `::*` are all of IPv4 and IPv6; a leading `-` makes one optional.
     "bind", StartUp, ListOf(Address) =>

@@ -95,6 +95,7 @@ impl Engine {
 
     fn finish_loading(&mut self, loading: Loading) -> Result<(), PersistenceError> {
         let (source, asker) = (loading.source, loading.asker);
+        self.store.finish_restoring().map_err(PersistenceError::SwapFile)?;
         self.with_persistence(|it, cx| it.finish_loading(cx, loading))?;
         if source == Source::Primary {
             for database in 0..self.config.databases {

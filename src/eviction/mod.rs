@@ -3,5 +3,5 @@
 mod pool;
 mod usage;
 
-pub use pool::Evictor;
+pub use pool::{Among, Evictor};
 pub use usage::Usage;

@@ -7,6 +7,16 @@ use crate::config::{Config, EvictionPolicy};
 use crate::keyspace::{Entry, Group, Keyspace, Place, TableId, Tick};
 
 const POOL_SIZE: usize = 16;
+/// After this many samples in a row that the policy may not evict, there is taken to be no victim.
+const MOST_FRUITLESS_SAMPLES: usize = 1 << 10;
+
+/// The keys that are worth evicting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Among {
+    All,
+    /// Those whose values take RAM.
+    Resident,
+}
 
 /// The lowest goes first. It does not change as time passes, except by LFU decay.
 type Worth = (u8, i64);
@@ -47,22 +57,31 @@ impl Evictor {
             EvictionPolicy::VolatileRandom => Some((Group::Volatile, Order::Random)),
             EvictionPolicy::VolatileTtl => Some((Group::Volatile, Order::Expiry)),
         };
-        let (samples, usage) = (config.maxmemory_samples.max(1), Usage::new(config));
-        Self { policy, samples, usage, pool: Vec::new(), sample: Vec::new() }
+        let samples = config.maxmemory_samples.max(1);
+        Self { policy, samples, usage: Usage::new(config), pool: Vec::new(), sample: Vec::new() }
     }
 
     /// `None` if the policy leaves nothing to evict.
     pub fn choose(
         &mut self,
         keyspace: &mut Keyspace,
+        among: Among,
         now: Now,
         random: &mut fastrand::Rng,
     ) -> Option<Place> {
         let (group, order) = self.policy?;
-        loop {
+        let sampled_group = if among == Among::Resident { Group::Swappable } else { group };
+        let is_eligible = |entry: &Entry| {
+            (group == Group::All || entry.expires_at().is_some())
+                && (among == Among::All || !entry.is_swapped())
+        };
+        // A pool of stale candidates can turn a round's samples away, so there are spare rounds.
+        let most_samples = keyspace.count(sampled_group).min(MOST_FRUITLESS_SAMPLES);
+        for _ in 0..most_samples.div_ceil(self.samples) + POOL_SIZE.min(most_samples) {
             self.sample.clear();
-            keyspace.sample(group, self.samples, &mut self.sample);
-            if self.sample.is_empty() || matches!(order, Order::Random) {
+            keyspace.sample(sampled_group, self.samples, &mut self.sample);
+            self.sample.retain(|&place| is_eligible(&keyspace[place]));
+            if matches!(order, Order::Random) && !self.sample.is_empty() {
                 return random.choice(&self.sample).copied();
             }
             for index in 0..self.sample.len() {
@@ -74,13 +93,14 @@ impl Evictor {
                 let is_unchanged = |entry: &Entry| {
                     keyspace.hash(entry.key()) == hash
                         && self.worth(entry, order, now) <= worth
-                        && (group == Group::All || entry.expires_at().is_some())
+                        && is_eligible(entry)
                 };
                 if let Some(place) = keyspace.find(table, hash, is_unchanged) {
                     return Some(place);
                 }
             }
         }
+        None
     }
 
     fn offer(&mut self, keyspace: &Keyspace, place: Place, worth: Worth) {
@@ -97,7 +117,8 @@ impl Evictor {
 
     #[inline]
     fn worth(&self, entry: &Entry, order: Order, now: Now) -> Worth {
-        let (access, tick) = (entry.access(), Tick::at(now.steady_ms()));
+        let access = entry.access();
+        let tick = Tick::at(now.steady_ms());
         let last_used = (now.steady_ms() / Tick::MILLIS * Tick::MILLIS) as i64
             - tick.millis_since(access.last) as i64;
         match order {

@@ -5,8 +5,6 @@ use crate::keyspace::{Access, Tick};
 
 /// A new key starts above zero, so that it has a chance to be used before it is evicted.
 const INITIAL_FREQUENCY: u8 = 5;
-/// Uses closer together than this are steady use.
-const STEADY_MILLIS: u64 = 2000;
 const MINUTE_MILLIS: u64 = 60_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -26,13 +24,11 @@ impl Usage {
     }
 
     pub fn first(now: Tick) -> Access {
-        Access { last: now, frequency: INITIAL_FREQUENCY, is_steady: false }
+        Access { last: now, frequency: INITIAL_FREQUENCY }
     }
 
     #[inline]
     pub fn touch(self, access: Access, now: Tick, random: &mut fastrand::Rng) -> Access {
-        let idle_ms = now.millis_since(access.last);
-        let is_steady = if idle_ms == 0 { access.is_steady } else { idle_ms < STEADY_MILLIS };
         let mut frequency = access.frequency;
         if self.counts_frequency {
             frequency = self.frequency(access, now);
@@ -40,7 +36,7 @@ impl Usage {
                 u64::from(frequency.saturating_sub(INITIAL_FREQUENCY)) * u64::from(self.log_factor);
             frequency = frequency.saturating_add(u8::from(random.u64(..=odds) == 0));
         }
-        Access { last: now, frequency, is_steady }
+        Access { last: now, frequency }
     }
 
     /// The counter, less one for every `lfu-decay-time` minutes since the last use.
@@ -91,7 +87,7 @@ mod tests {
 
     #[test]
     fn the_counter_decays_by_the_minute_unless_told_not_to() {
-        let access = Access { last: Tick(0), frequency: 20, is_steady: false };
+        let access = Access { last: Tick(0), frequency: 20 };
         let after = |minutes: u64| Tick::at(minutes * MINUTE_MILLIS);
         assert_eq!(usage(10, 1).frequency(access, after(7)), 13);
         assert_eq!(usage(10, 2).frequency(access, after(7)), 17);

@@ -7,13 +7,15 @@ use serde::Serialize;
 
 use crate::alloc::used_bytes;
 use crate::keyspace::{Access, Entry, KeyHasher, Table, Ticket};
-use crate::swapfile::{Allocator, Codec, Extent, ExtentId, Geometry, Label, Location, Record, Run};
+use crate::swapfile::{Codec, Extent, ExtentId, Geometry, Label, Location, Record, Run, Runs};
 use crate::values::Value;
 use crate::vm::payload;
 
 const PAGE_SIZES: [u64; 9] = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
 /// A table of twice the keys has twice the segments, so one this big can stand for any bigger.
 const MOST_MODEL_KEYS: u64 = 1 << 17;
+/// A file this big leaves an entry room to note a record of up to 1,023 pages.
+const MODEL_PAGES: u64 = 1 << 30;
 
 /// The needs of all values at one page size.
 #[derive(Clone, Copy, Serialize)]
@@ -30,13 +32,9 @@ impl Paging {
         self.pages * self.page_size
     }
 
-    /// The RAM for noting where those records are, in a vector that doubles.
+    /// The RAM for noting where those records are, in a tree whose nodes are half full.
     pub fn listing_bytes(self) -> u64 {
-        if self.listed == 0 {
-            0
-        } else {
-            self.listed.next_power_of_two() * size_of::<Location>() as u64
-        }
+        2 * self.listed * size_of::<(u64, Location)>() as u64
     }
 }
 
@@ -93,11 +91,11 @@ impl Sizing {
         self.resident_entry_bytes += with_value.saturating_sub(used_bytes()) as u64;
 
         for paging in &mut self.pagings {
-            let geometry = Geometry { page_size: paging.page_size, pages: u64::MAX };
+            let geometry = Geometry { page_size: paging.page_size, pages: MODEL_PAGES };
             let run = Run { first: 0, count: geometry.pages_for(self.record.len()) };
             paging.pages += run.count;
-            paging.listed +=
-                u64::from(Allocator::direct_id(geometry, run, 0, value_bytes).is_none());
+            let location = Location { runs: Runs::One(run), stamp: 0, value_bytes };
+            paging.listed += u64::from(ExtentId::direct(geometry, &location).is_none());
         }
     }
 

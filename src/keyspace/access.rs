@@ -28,6 +28,4 @@ pub struct Access {
     pub last: Tick,
     /// The logarithmic LFU counter, as it was at `last`.
     pub frequency: u8,
-    /// Whether the use before the last one was recent too.
-    pub is_steady: bool,
 }

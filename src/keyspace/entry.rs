@@ -14,9 +14,12 @@ use std::sync::Arc;
 use super::block::{Block, Meta};
 use super::{Access, Tick};
 use crate::swapfile::{Extent, ExtentId};
-use crate::values::{Kind, Resident, Value};
+use crate::values::{Kind, Resident, Value, allocation_size};
 
 const LONGEST_EMBEDDED: usize = 256;
+
+/// The header, and the extent that names a swapped value's pages.
+const SWAPPED_OVERHEAD: usize = 16;
 
 const FLAGS: usize = 5;
 const KIND: u8 = 0b111;
@@ -26,7 +29,6 @@ const STORING: u8 = 1 << 3;
 const CLEAN: u8 = 2 << 3;
 const SWAPPED: u8 = 3 << 3;
 const EXPIRES: u8 = 1 << 5;
-const STEADY: u8 = 1 << 6;
 const EPOCH: u8 = 1 << 7;
 
 const _: () = assert!(size_of::<Held>() == 3 * size_of::<usize>());
@@ -133,7 +135,8 @@ impl Entry {
         expires_at: Option<i64>,
         access: Access,
     ) -> Self {
-        let (meta, backing) = ([0, 0, 0, 0, 0, kind as u8], Backing::Swapped(extent.into_id()));
+        let meta = [0, 0, 0, 0, 0, kind as u8];
+        let backing = Backing::Swapped(extent.into_id());
         let mut entry = Self::assemble(meta, key, None, backing, expires_at);
         entry.set_access(access);
         entry
@@ -146,7 +149,7 @@ impl Entry {
 
     #[inline]
     pub fn kind(&self) -> Kind {
-        Kind::from_byte(self.flags() & KIND).unwrap_or(Kind::String)
+        Kind::from_byte(self.flags() & KIND).expect("an entry has the kind of its value")
     }
 
     /// `None` while it is swapped.
@@ -195,16 +198,14 @@ impl Entry {
 
     #[inline]
     pub fn access(&self) -> Access {
-        let &[t0, t1, t2, t3, frequency, flags] = self.0.meta();
-        let last = Tick(u32::from_ne_bytes([t0, t1, t2, t3]));
-        Access { last, frequency, is_steady: flags & STEADY != 0 }
+        let &[t0, t1, t2, t3, frequency, _] = self.0.meta();
+        Access { last: Tick(u32::from_ne_bytes([t0, t1, t2, t3])), frequency }
     }
 
     #[inline]
     pub fn set_access(&mut self, access: Access) {
         let [t0, t1, t2, t3] = access.last.0.to_ne_bytes();
-        let flags = self.flags() & !STEADY | if access.is_steady { STEADY } else { 0 };
-        *self.0.meta_mut() = [t0, t1, t2, t3, access.frequency, flags];
+        *self.0.meta_mut() = [t0, t1, t2, t3, access.frequency, self.flags()];
     }
 
     /// Tells a snapshot the entries that it has yet to visit from the rest.
@@ -228,7 +229,18 @@ impl Entry {
     /// The RAM that it takes once swapped, if it has no expiry: header, extent and key.
     #[inline]
     pub(super) fn bare_bytes(&self) -> usize {
-        crate::values::allocation_size(16 + self.key().len())
+        allocation_size(SWAPPED_OVERHEAD + self.key().len())
+    }
+
+    /// Whether the value is a string so short that the entry would be no smaller without it.
+    #[inline]
+    pub fn is_tiny(&self) -> bool {
+        let (key, Some(text)) = self.key_and_text() else { return false };
+        let expiry_bytes = self.key_offset() - self.expiry_offset();
+        let swapped_bytes = SWAPPED_OVERHEAD + expiry_bytes + key.len();
+        // In RAM it has no extent, but a byte for the key's length.
+        let resident_bytes = swapped_bytes - size_of::<ExtentId>() + 1 + text.len();
+        resident_bytes <= allocation_size(swapped_bytes)
     }
 
     pub fn total_bytes(&self) -> usize {
@@ -240,18 +252,41 @@ impl Entry {
         self.0.prefetch();
     }
 
-    /// `None` unless the backing is `None`: a change must not leave a stale copy behind.
+    /// Whether the value is a short string inside the entry's own allocation.
     #[inline]
-    pub fn value_mut(&mut self) -> Option<&mut Value> {
-        if self.flags() & STATE != RESIDENT {
-            return None;
-        }
+    pub(super) fn is_embedded(&self) -> bool {
+        self.0.value().is_none() && !self.is_swapped()
+    }
+
+    /// Gives an embedded string an allocation of its own, in which it can grow.
+    pub(super) fn unembed(&mut self) {
         if let (key, Some(text)) = self.key_and_text() {
             let held = Some(Held::Owned(Value::String(text.to_vec())));
-            let expiry = &self.0.tail()[..self.key_offset()];
-            self.0 = Block::new(*self.0.meta(), held, [expiry, key]);
+            let before_key = &self.0.tail()[..self.key_offset()];
+            self.0 = Block::new(*self.0.meta(), held, [before_key, key]);
         }
-        self.0.value_mut().map(Held::get_mut)
+    }
+
+    /// The backing must be `None`, or the change would leave a stale copy in the swap file.
+    #[inline]
+    pub(super) fn value_mut(&mut self) -> &mut Value {
+        assert!(self.flags() & STATE == RESIDENT, "changing a value that is {:?}", self.backing());
+        self.0.value_mut().expect("the string has been unembedded").get_mut()
+    }
+
+    /// Moves the entry to a new allocation, and its value too if that has at most `most_bytes` and
+    /// no other thread is reading it. Returns about how many bytes were copied.
+    pub fn reallocate(&mut self, most_bytes: usize) -> usize {
+        let moves_value = self.value_bytes() <= most_bytes && !self.is_being_read_elsewhere();
+        let held = self.0.value_mut().map(|held| {
+            if moves_value {
+                Held::Owned(held.get().clone())
+            } else {
+                std::mem::replace(held, Held::Owned(placeholder()))
+            }
+        });
+        self.0 = Block::new(*self.0.meta(), held, [self.0.tail()]);
+        if moves_value { self.total_bytes() } else { self.0.allocated_bytes() }
     }
 
     /// Overwrites an unbacked string with one of the same length, if that is what this is.
@@ -300,13 +335,13 @@ impl Entry {
 
     /// From `None` to `Storing`.
     pub fn begin_store(&mut self, ticket: Ticket) {
-        debug_assert_eq!(self.backing(), Backing::None);
+        assert_eq!(self.backing(), Backing::None, "swapping a value out twice");
         self.rebuild(None, Backing::Storing(ticket), self.expires_at());
     }
 
     /// From `Storing` to `Clean`.
     pub fn finish_store(&mut self, extent: Extent) {
-        debug_assert!(matches!(self.backing(), Backing::Storing(_)));
+        assert!(self.flags() & STATE == STORING, "giving pages to a {:?} value", self.backing());
         self.0.tail_mut()[..8].copy_from_slice(&extent.into_id().0.to_ne_bytes());
         self.0.meta_mut()[FLAGS] = self.flags() & !STATE | CLEAN;
     }
@@ -315,7 +350,8 @@ impl Entry {
     #[inline]
     pub fn drop_backing(&mut self) -> Option<Extent> {
         let extent = match self.backing() {
-            Backing::None | Backing::Swapped(_) => return None,
+            Backing::None => return None,
+            Backing::Swapped(_) => panic!("dropping the only copy of a value"),
             Backing::Storing(_) => None,
             Backing::Clean(id) => Some(Extent::from_id(id)),
         };
@@ -325,7 +361,9 @@ impl Entry {
 
     /// From `Clean` to `Swapped`. Returns what was dropped, since that may be slow to free.
     pub fn unload(&mut self) -> Option<Held> {
-        let Backing::Clean(id) = self.backing() else { return None };
+        let Backing::Clean(id) = self.backing() else {
+            panic!("unloading a value that is {:?}", self.backing())
+        };
         let swapped = Self::assemble(
             *self.0.meta(),
             self.key(),
@@ -338,11 +376,13 @@ impl Entry {
 
     /// From `Swapped` to `Clean`.
     pub fn load(&mut self, value: Value) {
-        if let Backing::Swapped(id) = self.backing() {
-            let (meta, content) = (*self.0.meta(), Some(value.into()));
-            *self =
-                Self::assemble(meta, self.key(), content, Backing::Clean(id), self.expires_at());
-        }
+        let Backing::Swapped(id) = self.backing() else {
+            panic!("loading a value that is {:?}", self.backing())
+        };
+        assert_eq!(value.kind(), self.kind(), "loading a value of another type");
+        let meta = *self.0.meta();
+        let content = Some(value.into());
+        *self = Self::assemble(meta, self.key(), content, Backing::Clean(id), self.expires_at());
     }
 
     /// What a removed entry owned.
@@ -419,5 +459,48 @@ impl Entry {
         }
         let (key, text) = rest[1..].split_at(rest[0].into());
         (key, Some(text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(key: &[u8], text: &[u8]) -> Entry {
+        Entry::new(key, text.into(), None, Access::default())
+    }
+
+    fn swap_out(entry: &mut Entry) {
+        entry.begin_store(Ticket(1));
+        entry.finish_store(Extent::from_id(ExtentId(1)));
+        entry.unload();
+    }
+
+    #[test]
+    fn a_string_is_tiny_exactly_when_swapping_it_would_free_nothing() {
+        for (key_length, text_length) in (0..80).flat_map(|key| (0..60).map(move |it| (key, it))) {
+            let mut entry = entry(&vec![b'k'; key_length], &vec![b'1'; text_length]);
+            entry.set_expires_at((key_length % 3 == 0).then_some(1));
+            let is_tiny = entry.is_tiny();
+            let before = allocation_size(entry.total_bytes());
+            swap_out(&mut entry);
+            assert_eq!(is_tiny, allocation_size(entry.total_bytes()) >= before);
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "unloading a value that is Storing")]
+    fn a_value_cannot_leave_ram_before_it_has_pages() {
+        let mut entry = entry(b"key", b"value");
+        entry.begin_store(Ticket(1));
+        entry.unload();
+    }
+
+    #[test]
+    #[should_panic(expected = "changing a value that is Swapped")]
+    fn a_swapped_value_cannot_be_changed() {
+        let mut entry = entry(b"key", b"value");
+        swap_out(&mut entry);
+        entry.value_mut();
     }
 }

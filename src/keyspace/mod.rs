@@ -4,6 +4,7 @@
 
 mod access;
 mod block;
+mod cursor;
 mod entry;
 mod segment;
 mod table;

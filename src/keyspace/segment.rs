@@ -11,8 +11,10 @@ use super::{Backing, Entry};
 /// Entries that can be sampled directly, however rare they are in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
-    /// In RAM and not being written out.
+    /// In RAM, not being written out, and big enough that swapping it frees RAM.
     Swappable,
+    /// The same, but so short that swapping it frees nothing.
+    Tiny,
     /// In RAM with a copy in the swap file.
     Clean,
     /// With an expiry time.
@@ -22,7 +24,7 @@ pub enum Group {
 }
 
 impl Group {
-    pub(super) const MARKED: [Self; 3] = [Self::Swappable, Self::Clean, Self::Volatile];
+    pub(super) const MARKED: [Self; 4] = [Self::Swappable, Self::Tiny, Self::Clean, Self::Volatile];
 }
 
 /// A bit for each group that an entry is in.
@@ -32,9 +34,10 @@ pub(super) struct Membership(u8);
 impl Membership {
     #[inline]
     pub fn of(entry: &Entry) -> Self {
+        let by_size = || 1 << if entry.is_tiny() { Group::Tiny } else { Group::Swappable } as u8;
         let by_backing = match entry.backing() {
-            Backing::None => 1 << Group::Swappable as u8,
-            Backing::Clean(_) => 1 << Group::Swappable as u8 | 1 << Group::Clean as u8,
+            Backing::None => by_size(),
+            Backing::Clean(_) => by_size() | 1 << Group::Clean as u8,
             Backing::Storing(_) | Backing::Swapped(_) => 0,
         };
         Self(by_backing | u8::from(entry.expires_at().is_some()) << Group::Volatile as u8)
@@ -54,8 +57,8 @@ pub(super) struct Segment {
     pub counts: [u16; Group::MARKED.len()],
     /// How many leading bits of their order all its keys share.
     pub depth: u32,
-    /// Changes whenever entries change buckets, which a scan in progress must notice.
-    pub generation: u16,
+    /// Counts the rebuilds at this depth. They move entries, which a scan in progress must notice.
+    pub generation: u32,
     /// No entry expires before this.
     pub earliest_expiry: i64,
 }
@@ -65,7 +68,7 @@ impl Segment {
         Self {
             entries: HashTable::with_capacity(capacity),
             depth,
-            generation: self.generation.wrapping_add(1),
+            generation: if depth == self.depth { self.generation.wrapping_add(1) } else { 0 },
             earliest_expiry: self.earliest_expiry,
             ..Self::default()
         }

@@ -10,10 +10,10 @@ use bitvec::vec::BitVec;
 
 use super::Entry;
 use super::block::prefetch;
+use super::cursor::{Cursor, ORDER_BITS};
 use super::segment::{Group, Membership, Segment};
+use crate::values::Value;
 
-const ORDER_BITS: u32 = 24;
-const BUCKET_BITS: u32 = 13;
 /// Splitting this many takes about a tenth of a millisecond.
 const SEGMENT_BUCKETS: usize = 4096;
 const FULL_CAPACITY: usize = SEGMENT_BUCKETS / 8 * 7;
@@ -90,11 +90,10 @@ pub struct Table {
 
 impl Table {
     pub fn new(hasher: KeyHasher) -> Self {
-        let (directory, segments) = (vec![0], vec![Segment::default()]);
         Self {
-            directory,
+            directory: vec![0],
             depth: 0,
-            segments,
+            segments: vec![Segment::default()],
             len: 0,
             bucket_bytes: 0,
             entry_bytes: 0,
@@ -161,13 +160,22 @@ impl Table {
         entries.get_bucket(position.bucket as usize).expect("a position is used only while valid")
     }
 
-    /// For changes to value, access or epoch. Backing and expiry change through [`Self::update`].
+    /// For changes to access data or epoch. Backing and expiry change through [`Self::update`].
     #[inline]
     pub fn entry_mut(&mut self, position: Position) -> &mut Entry {
         let entries = &mut self.segments[position.segment as usize].entries;
         entries
             .get_bucket_mut(position.bucket as usize)
             .expect("a position is used only while valid")
+    }
+
+    /// The value of an entry of which the swap file has no copy, for changing it.
+    #[inline]
+    pub fn value_mut(&mut self, position: Position) -> &mut Value {
+        if self.entry(position).is_embedded() {
+            self.update(position, Entry::unembed);
+        }
+        self.entry_mut(position).value_mut()
     }
 
     /// Changes or replaces an entry, but not its key.
@@ -229,30 +237,52 @@ impl Table {
 
     /// Visits about `wanted` entries and returns the next cursor, which is 0 at the end.
     ///
-    /// A cursor is `order | generation | bucket`. If its segment has been rebuilt since, the whole
-    /// segment is visited at once: nothing is missed, and the scan is sure to advance.
+    /// If the cursor's segment has been rebuilt since, the whole segment is visited at once:
+    /// nothing is missed, and the scan is sure to advance.
     pub fn scan(&self, cursor: u64, wanted: usize, mut visit: impl FnMut(Position)) -> u64 {
-        let mut order = (cursor >> (BUCKET_BITS + u16::BITS)) as usize;
-        let generation = (cursor >> BUCKET_BITS) as u16;
-        let mut first_bucket = cursor as usize % (1 << BUCKET_BITS);
+        let Some(start) = Cursor::decode(cursor) else { return 0 };
+        let mut order = start.order;
+        let mut first_bucket = start.bucket;
         let mut left = wanted.max(1);
         while order < 1 << ORDER_BITS {
             let index = self.segment_of(order);
             let segment = &self.segments[index];
-            let rebuilt = first_bucket > 0 && segment.generation != generation;
-            let buckets = if rebuilt { 0 } else { first_bucket }..segment.entries.num_buckets();
+            let cursor_at = |bucket| {
+                Cursor { order, depth: segment.depth, generation: segment.generation, bucket }
+                    .encode()
+            };
+            let is_rebuilt = first_bucket > 0 && cursor_at(first_bucket) != cursor;
+            let buckets = if is_rebuilt { 0 } else { first_bucket }..segment.entries.num_buckets();
             for bucket in buckets.filter(|&bucket| segment.entries.get_bucket(bucket).is_some()) {
-                if left == 0 && !rebuilt {
-                    let place = (order as u64) << u16::BITS | u64::from(segment.generation);
-                    return place << BUCKET_BITS | bucket as u64;
+                if left == 0 && !is_rebuilt {
+                    return cursor_at(bucket);
                 }
                 left = left.saturating_sub(1);
                 visit(Position::new(index, bucket));
             }
             let orders = 1 << (ORDER_BITS - segment.depth);
-            (order, first_bucket) = (order - order % orders + orders, 0);
+            order = order - order % orders + orders;
+            first_bucket = 0;
         }
         0
+    }
+
+    /// Every member of `group`, which must not be [`Group::All`].
+    pub fn members(&self, group: Group) -> impl Iterator<Item = &Entry> {
+        self.segments.iter().flat_map(move |segment| {
+            segment.members(group, 0).filter_map(|bucket| segment.entries.get_bucket(bucket))
+        })
+    }
+
+    /// Shrinks the segment that a scan has reached if it is mostly empty. Removal leaves it far
+    /// emptier than this, so that a table that grows and shrinks is not rebuilt all the time.
+    pub fn shrink_segment_at(&mut self, cursor: u64) {
+        let Some(cursor) = Cursor::decode(cursor) else { return };
+        let index = self.segment_of(cursor.order);
+        let segment = &self.segments[index];
+        if segment.entries.len() < segment.entries.num_buckets() / 4 {
+            self.rebuild(index, segment.entries.len() * 3 / 2, segment.depth);
+        }
     }
 
     /// Visits the next `wanted` members of `group`, or all if there are fewer, going round the
@@ -317,7 +347,8 @@ impl Table {
     /// The segment must have room.
     #[inline]
     fn put(&mut self, hash: u64, entry: Entry) -> Position {
-        let (segment, indexed) = (self.segment_of(order_of(hash)), Indexed::of(&entry));
+        let segment = self.segment_of(order_of(hash));
+        let indexed = Indexed::of(&entry);
         let rehash = |entry: &Entry| self.hasher.hash(entry.key());
         let bucket =
             self.segments[segment].entries.insert_unique(hash, entry, rehash).bucket_index();
@@ -341,8 +372,8 @@ impl Table {
         for group in Group::MARKED {
             let is_member = after.groups.has(group);
             if is_member != before.groups.has(group) {
-                let (segment, index) =
-                    (&mut self.segments[number], &mut self.groups[group as usize]);
+                let segment = &mut self.segments[number];
+                let index = &mut self.groups[group as usize];
                 segment.set_member(group, position.bucket as usize, is_member);
                 index.count = if is_member { index.count + 1 } else { index.count - 1 };
                 if segment.counts[group as usize] == u16::from(is_member) {
@@ -354,7 +385,8 @@ impl Table {
 
     fn make_room(&mut self, order: usize) {
         let index = self.segment_of(order);
-        let (len, depth) = (self.segments[index].entries.len(), self.segments[index].depth);
+        let len = self.segments[index].entries.len();
+        let depth = self.segments[index].depth;
         if len <= FULL_CAPACITY / 4 * 3 || depth == ORDER_BITS {
             // Small, or full of tombstones.
             return self.rebuild(index, (len * 2).clamp(1, FULL_CAPACITY.max(len + 1)), depth);

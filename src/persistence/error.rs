@@ -20,6 +20,10 @@ pub enum PersistenceError {
     Folder(#[from] AofFolderError),
     #[error(transparent)]
     File(#[from] FileError),
+    #[error(
+        "the loaded values did not reach the swap file: {0}; free disk space or check the disk"
+    )]
+    SwapFile(std::io::Error),
     #[error("a rewrite must wait until this is over: {0}")]
     AofFailing(String),
     #[error(

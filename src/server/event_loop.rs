@@ -15,7 +15,7 @@ use super::ServerError;
 use super::connection::Connection;
 use super::listener::Listeners;
 use super::primary::Connector;
-use super::resident::ResidentBound;
+use super::resident::ResidentWatch;
 use super::signals::Signals;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
 use crate::config::Config;
@@ -46,7 +46,7 @@ pub(super) struct EventLoop {
     alarm: Pin<Box<Sleep>>,
     tls_reloaded_at: Instant,
     oom_score: OomScore,
-    resident_bound: ResidentBound,
+    resident_watch: ResidentWatch,
     signals: Signals,
     log: Option<LogHandle>,
 }
@@ -60,8 +60,7 @@ impl EventLoop {
         on_ready: Box<dyn FnOnce()>,
     ) -> Result<(), ServerError> {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let threaded = engine.store().vm().filter(|vm| vm.is_threaded());
-        let workers = threaded
+        let workers = (engine.store().vm())
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
         engine.start_persistence(waker.clone())?;
@@ -86,7 +85,7 @@ impl EventLoop {
             touched: Vec::new(),
             tls_reloaded_at: Instant::now(),
             oom_score: OomScore::default(),
-            resident_bound: ResidentBound::new(),
+            resident_watch: ResidentWatch::new(),
             signals,
             log,
         };
@@ -138,7 +137,8 @@ impl EventLoop {
             self.sockets.attach(id, stream);
             self.ready.push(id);
         }
-        self.resident_bound.enforce(self.engine.store_mut());
+        let disable_thp = self.engine.config().disable_thp;
+        self.resident_watch.look(self.engine.store_mut(), disable_thp);
         let has_more_work = self.engine.work();
         self.flush();
         self.ready.sort_unstable();

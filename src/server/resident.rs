@@ -1,49 +1,90 @@
-//! Holds the resident set, and not just the bytes allocated, to the limit.
+//! Watches the resident set, which is what the promise on memory is about.
 //!
-//! Freed memory stays resident for a while, and partly used pages stay for good. The first is
-//! given back early; for the second, as much more is swapped out.
+//! It gives free pages back to the system, and takes the readings by which the store's policy
+//! deals with the waste that is left.
 
 use std::time::{Duration, Instant};
 
-use crate::alloc;
-use crate::store::Store;
+use crate::alloc::{self, AllocatorStats};
+use crate::store::{Heap, Store};
+use crate::vm::tuning::{ALLOWED_WASTE_BYTES, IN_FLIGHT_BYTES};
 
-/// For code, stacks and the allocator's overhead. The rest of the slack is for work in flight.
-const ALLOWED_WASTE_BYTES: usize = 20 << 20;
+/// A check takes tens of microseconds.
 const CHECK_EVERY: Duration = Duration::from_millis(25);
 /// Big values can waste tens of megabytes between two checks, so growth is looked for more often.
 const GLANCE_EVERY: Duration = Duration::from_millis(2);
-const ALARMING_GROWTH_BYTES: usize = 4 << 20;
+/// Two huge pages. Less is noise.
+const NOTABLE_BYTES: usize = IN_FLIGHT_BYTES / 2;
 
-pub(super) struct ResidentBound {
+pub(super) struct ResidentWatch {
     next_check: Instant,
     next_glance: Instant,
-    resident_at_check: usize,
+    at_last_check: Heap,
+    peak_resident: usize,
+    allows_huge_pages: bool,
 }
 
-impl ResidentBound {
+impl ResidentWatch {
     pub fn new() -> Self {
-        Self { next_check: Instant::now(), next_glance: Instant::now(), resident_at_check: 0 }
+        Self {
+            next_check: Instant::now(),
+            next_glance: Instant::now(),
+            at_last_check: Heap::default(),
+            peak_resident: 0,
+            allows_huge_pages: true,
+        }
     }
 
-    pub fn enforce(&mut self, store: &mut Store) {
+    /// Call in each round.
+    pub fn look(&mut self, store: &mut Store, disable_thp: bool) {
         let now = Instant::now();
-        let Some(limit) = store.memory_limit().filter(|_| now >= self.next_glance) else { return };
-        self.next_glance = now + GLANCE_EVERY;
-        let Some(mut resident) = alloc::resident_bytes() else { return };
-        let has_grown = resident > self.resident_at_check + ALARMING_GROWTH_BYTES;
+        if now < self.next_glance {
+            return;
+        }
+        let limit = store.memory_limit();
+        self.next_glance = now + if limit == usize::MAX { CHECK_EVERY } else { GLANCE_EVERY };
+        let Some(resident) = alloc::resident_bytes() else { return };
+        let has_grown = resident > self.at_last_check.resident + NOTABLE_BYTES;
         if !has_grown && now < self.next_check {
             return;
         }
+        self.next_check = now + CHECK_EVERY;
         // Use that stays above the limit must not cause a purge at every check.
         let needed = if has_grown { limit } else { limit.max(alloc::used_bytes()) };
         if resident > needed.saturating_add(ALLOWED_WASTE_BYTES) {
             alloc::return_free_memory();
-            resident = alloc::resident_bytes().unwrap_or(resident);
+        } else {
+            alloc::return_old_free_memory();
         }
-        (self.next_check, self.resident_at_check) = (now + CHECK_EVERY, resident);
-        let is_freeing = alloc::pending_frees() > 0;
-        let waste = if is_freeing { 0 } else { resident.saturating_sub(alloc::used_bytes()) };
-        store.set_wasted_bytes(waste.saturating_sub(ALLOWED_WASTE_BYTES));
+        let Some(heap) = measure() else { return };
+        self.steer_huge_pages(heap, limit, disable_thp);
+        self.at_last_check = heap;
+        // What another thread is freeing is resident, and already out of the count of bytes used.
+        if alloc::pending_frees() == 0 {
+            store.note_heap(heap);
+        }
     }
+
+    /// The kernel makes a huge page by filling the gaps between small ones, so it would take back
+    /// what has been returned to it. It may make them only while the heap has few gaps, or is
+    /// growing into them.
+    fn steer_huge_pages(&mut self, heap: Heap, limit: usize, is_disabled: bool) {
+        self.peak_resident = self.peak_resident.max(heap.resident);
+        let is_whole = heap.resident + NOTABLE_BYTES >= self.peak_resident;
+        let is_growing = heap.used > self.at_last_check.used + NOTABLE_BYTES / 4;
+        let has_room = heap.resident < limit.max(heap.used).saturating_add(ALLOWED_WASTE_BYTES);
+        let is_allowed = !is_disabled && has_room && (is_whole || is_growing);
+        if std::mem::replace(&mut self.allows_huge_pages, is_allowed) != is_allowed {
+            alloc::allow_huge_pages(is_allowed);
+        }
+    }
+}
+
+fn measure() -> Option<Heap> {
+    let stats = AllocatorStats::gather()?;
+    Some(Heap {
+        resident: alloc::resident_bytes()?,
+        used: alloc::used_bytes(),
+        holes: stats.active.saturating_sub(stats.allocated),
+    })
 }

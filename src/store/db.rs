@@ -5,7 +5,7 @@
 
 use super::{Collection, Event, Store};
 use crate::eviction::Usage;
-use crate::keyspace::{Access, Backing, Content, Entry, Place, TableId};
+use crate::keyspace::{Access, Content, Entry, Place, TableId};
 use crate::swapfile::ReadError;
 use crate::values::{Kind, Limits, Resident, Value};
 use crate::vm::Use;
@@ -126,14 +126,14 @@ impl<'a> Db<'a> {
             let last = self.store.tick_now().earlier_by(idle_ms.unwrap_or(0));
             let entry = self.store.keyspace[place.table].entry_mut(place.position);
             let frequency = frequency.unwrap_or(entry.access().frequency);
-            entry.set_access(Access { last, frequency, is_steady: false });
+            entry.set_access(Access { last, frequency });
         }
     }
 
     /// A value of any type.
     #[inline]
     pub fn value(&mut self, key: &[u8]) -> Result<Option<Resident<'_>>, StoreError> {
-        Ok(self.load(key, Use::Read, |_| true)?.and_then(|place| self.store.value_at(place)))
+        Ok(self.load(key, Use::Read, |_| true)?.map(|place| self.store.value_at(place)))
     }
 
     /// Gives a value a place in RAM whether or not it has earned one, as a write does.
@@ -144,13 +144,13 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn string(&mut self, key: &[u8]) -> Result<Option<&[u8]>, StoreError> {
         let place = self.load(key, Use::Read, |kind| kind == Kind::String)?;
-        Ok(place.and_then(|place| self.store.value_at(place)?.as_string()))
+        Ok(place.and_then(|place| self.store.value_at(place).as_string()))
     }
 
     #[inline]
     pub fn read<T: Collection>(&mut self, key: &[u8]) -> Result<Option<&T>, StoreError> {
         let place = self.load(key, Use::Read, |kind| kind == T::KIND)?;
-        Ok(place.and_then(|place| T::of(self.store.value_at(place)?)))
+        Ok(place.and_then(|place| T::of(self.store.value_at(place))))
     }
 
     /// Several values at once, each of a type that is `accepted`.
@@ -164,7 +164,8 @@ impl<'a> Db<'a> {
             self.load(key, Use::Read, |kind| accepted.contains(&kind))?;
         }
         let is_live = |&place: &Place| !self.store.has_expired(&self.store.keyspace[place]);
-        let value = |key| self.store.value_at(self.store.find(self.table, key).filter(is_live)?);
+        let value =
+            |key| Some(self.store.value_at(self.store.find(self.table, key).filter(is_live)?));
         Ok(keys.map(value).collect())
     }
 
@@ -172,7 +173,7 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn write<T: Collection>(&mut self, key: &[u8]) -> Result<Option<&mut T>, StoreError> {
         let place = self.load(key, Use::Write, |kind| kind == T::KIND)?;
-        Ok(place.and_then(|place| T::of_mut(self.store.value_mut(place)?)))
+        Ok(place.and_then(|place| T::of_mut(self.store.value_mut(place))))
     }
 
     /// Creates an empty collection if there is none, which only a stream may then stay.
@@ -223,8 +224,8 @@ impl<'a> Db<'a> {
         let Some(replaced) = replaced else { return };
         let was_swapped = replaced.is_swapped();
         self.store.dispose(replaced);
-        if let Some(vm) = self.store.vm.as_mut().filter(|_| was_swapped) {
-            vm.note_overwrite(&mut self.store.keyspace, place, last_used, self.store.now);
+        if was_swapped {
+            self.store.note_overwrite(place, last_used);
         }
     }
 
@@ -361,11 +362,7 @@ impl<'a> Db<'a> {
         if !accepts(entry.kind()) {
             return Err(StoreError::WrongType);
         }
-        if entry.is_swapped()
-            && let Some(vm) = &mut self.store.vm
-        {
-            vm.load_now(&mut self.store.keyspace, place, usage, self.store.now)?;
-        }
+        self.store.load_at(place, usage)?;
         self.touch_at(place);
         Ok(Some(place))
     }
@@ -386,7 +383,7 @@ impl<'a> Db<'a> {
                 Usage::first(self.store.tick_now()),
             )),
         };
-        self.store.value_mut(place).ok_or(StoreError::WrongType)
+        Ok(self.store.value_mut(place))
     }
 
     #[inline]
@@ -434,25 +431,5 @@ impl Store {
     #[inline]
     pub(super) fn find_live(&mut self, table: TableId, key: &[u8]) -> Option<Place> {
         self.unless_expired(self.find(table, key)?)
-    }
-
-    /// A value that has been loaded.
-    #[inline]
-    fn value_at(&self, place: Place) -> Option<Resident<'_>> {
-        let entry = &self.keyspace[place];
-        entry.value().or_else(|| Some(self.vm.as_ref()?.passing(entry)?.into()))
-    }
-
-    /// A resident value, cut loose from whatever the swap file has of it.
-    #[inline]
-    fn value_mut(&mut self, place: Place) -> Option<&mut Value> {
-        self.capture(place);
-        if self.keyspace[place].backing() != Backing::None
-            && let (Some(extent), Some(vm)) =
-                (self.keyspace.update(place, Entry::drop_backing), &mut self.vm)
-        {
-            vm.free(extent, false);
-        }
-        self.keyspace[place.table].entry_mut(place.position).value_mut()
     }
 }

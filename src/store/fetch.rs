@@ -1,8 +1,10 @@
-//! Gets a command's values into RAM before it runs, so that only its client waits for the disk.
+//! Gets a command's values into RAM: before it runs, so that only its client waits for the disk,
+//! or else on the spot.
 
 use super::Store;
-use crate::keyspace::Place;
-use crate::values::Kind;
+use crate::keyspace::{Backing, Entry, Place};
+use crate::swapfile::ReadError;
+use crate::values::{Kind, Resident, Value};
 use crate::vm::{SwapOutError, Use, Vm, Waiter};
 
 /// What a command will do with a value.
@@ -13,6 +15,7 @@ pub struct Need {
     pub usage: Use,
 }
 
+/// Before a command runs.
 impl Store {
     /// Makes lookups of these keys soon after this quicker. Their databases need not exist.
     #[inline]
@@ -26,33 +29,42 @@ impl Store {
     /// Whether any command could have to wait for a value.
     #[inline]
     pub fn may_have_to_wait(&self) -> bool {
-        self.vm.as_ref().is_some_and(Vm::may_have_to_wait)
+        self.vm.as_ref().is_some_and(|vm| vm.space().swapped_values() > 0)
     }
 
     /// Whether a command can use this key without waiting, perhaps by loading it from the page cache.
     #[inline]
     pub fn make_ready(&mut self, database: usize, key: &[u8], need: Need) -> bool {
-        match (self.find_needed(database, key, need), &mut self.vm) {
-            (Some(place), Some(vm)) => vm.make_ready(&self.keyspace, place, need.usage),
-            _ => true,
-        }
+        self.find_needed(database, key, need).is_none_or(|place| self.make_ready_at(place))
+    }
+
+    #[inline]
+    pub fn make_ready_at(&mut self, place: Place) -> bool {
+        let may_read = !self.is_main_thread_busy;
+        self.vm.as_mut().is_none_or(|vm| vm.make_ready(&self.keyspace, place, may_read))
     }
 
     /// Keeps the key's value in RAM for `waiter`, which sleeps until it is there.
     pub fn hold(&mut self, waiter: Waiter, database: usize, key: &[u8], need: Need) {
-        if let (Some(place), Some(vm)) = (self.find_needed(database, key, need), &mut self.vm) {
-            vm.hold(&self.keyspace, place, waiter, need.usage);
+        if let Some(place) = self.find_needed(database, key, need) {
+            self.hold_at(waiter, place);
+        }
+    }
+
+    pub fn hold_at(&mut self, waiter: Waiter, place: Place) {
+        if let Some(vm) = &mut self.vm {
+            vm.hold(&self.keyspace, place, waiter);
         }
     }
 
     /// Whether `waiter` must sleep for what it holds. Blocking mode reads that now instead.
     pub fn must_sleep(&mut self, waiter: Waiter) -> bool {
-        self.vm.as_mut().is_some_and(|vm| vm.must_sleep(&mut self.keyspace, waiter, self.now))
+        self.vm.as_mut().is_some_and(|vm| vm.must_sleep(waiter))
     }
 
-    /// While it is, even values in the page cache are left to the workers.
+    /// While it is, even values in the page cache are left to batches.
     pub fn set_main_thread_busy(&mut self, is_busy: bool) {
-        self.vm.iter_mut().for_each(|vm| vm.set_main_thread_busy(is_busy));
+        self.is_main_thread_busy = is_busy;
     }
 
     pub fn is_swapped(&self, database: usize, key: &[u8], need: Need) -> bool {
@@ -60,23 +72,80 @@ impl Store {
     }
 
     pub fn has_woken(&self) -> bool {
-        self.vm.as_ref().is_some_and(Vm::has_woken)
+        self.vm.as_ref().is_some_and(|vm| vm.waits().has_woken())
     }
 
     pub fn has_room_to_load(&self) -> bool {
-        self.vm.as_ref().is_none_or(Vm::has_room_to_load)
+        self.vm.as_ref().is_none_or(|vm| vm.waits().has_room())
     }
 
     pub fn may_look_ahead(&self, waiter: Waiter) -> bool {
-        self.vm.as_ref().is_some_and(|vm| vm.may_look_ahead(waiter))
+        self.vm.as_ref().is_some_and(|vm| vm.waits().may_look_ahead(waiter))
     }
 
     pub fn take_woken(&mut self) -> Vec<Waiter> {
         self.vm.as_mut().map(Vm::take_woken).unwrap_or_default()
     }
 
+    /// Lets go of all that is held for `waiter`. To hold it again before the next
+    /// [`Self::admit`] costs no second read.
     pub fn release(&mut self, waiter: Waiter) {
-        self.vm.iter_mut().for_each(|vm| vm.release(&mut self.keyspace, waiter));
+        if let Some(vm) = &mut self.vm {
+            vm.release(waiter);
+        }
+    }
+
+    #[inline]
+    fn find_needed(&self, database: usize, key: &[u8], need: Need) -> Option<Place> {
+        self.find(self.keyspace.table_of(database), key).filter(|&place| {
+            let entry = &self.keyspace[place];
+            need.kinds.contains(&entry.kind()) && !self.has_expired(entry)
+        })
+    }
+}
+
+/// While a command runs.
+impl Store {
+    /// Reads those of these values that are swapped, on this thread and in one batch, so that
+    /// [`Self::load_at`] need not wait for them. It is that which reports a fault.
+    pub fn read_now(&mut self, places: &[Place]) {
+        if let Some(vm) = &mut self.vm {
+            vm.read_now(&self.keyspace, places);
+        }
+    }
+
+    /// Makes a value usable, reading it on the spot if nobody has yet. One that is only read may
+    /// not stay in RAM: it is usable until the next [`Self::admit`] or [`Self::swap_out_excess_now`].
+    /// Call this before counting the use, since the time of the previous one decides.
+    #[inline]
+    pub(super) fn load_at(&mut self, place: Place, usage: Use) -> Result<(), ReadError> {
+        let entry = &self.keyspace[place];
+        if !entry.is_swapped() {
+            return Ok(());
+        }
+        let stays = usage == Use::Write || self.has_earned_ram(entry.access().last);
+        let vm = self.vm.as_mut().expect("only VM swaps values");
+        vm.swap_in(&mut self.keyspace, place, stays)
+    }
+
+    /// A value that [`Self::load_at`] has made usable.
+    #[inline]
+    pub(super) fn value_at(&self, place: Place) -> Resident<'_> {
+        let entry = &self.keyspace[place];
+        let passing = || Some(self.vm.as_ref()?.passing(entry)?.into());
+        entry.value().or_else(passing).expect("a value is loaded before it is used")
+    }
+
+    /// A value that has been loaded for writing, cut loose from whatever the swap file has of it.
+    #[inline]
+    pub(super) fn value_mut(&mut self, place: Place) -> &mut Value {
+        self.capture(place);
+        if self.keyspace[place].backing() != Backing::None
+            && let Some(extent) = self.keyspace.update(place, Entry::drop_backing)
+        {
+            self.vm.as_mut().expect("only VM gives values pages").free(extent, false);
+        }
+        self.keyspace[place.table].value_mut(place.position)
     }
 
     /// Swaps a value out before returning. `None` without VM or without the key.
@@ -86,14 +155,6 @@ impl Store {
         key: &[u8],
     ) -> Option<Result<(), SwapOutError>> {
         let place = self.find_live(self.keyspace.table_of(database), key)?;
-        Some(self.vm.as_mut()?.swap_out_now(&mut self.keyspace, place, self.now))
-    }
-
-    #[inline]
-    fn find_needed(&self, database: usize, key: &[u8], need: Need) -> Option<Place> {
-        self.find(self.keyspace.table_of(database), key).filter(|&place| {
-            let entry = &self.keyspace[place];
-            need.kinds.contains(&entry.kind()) && !self.has_expired(entry)
-        })
+        Some(self.vm.as_mut()?.force_out(&mut self.keyspace, place, self.now))
     }
 }

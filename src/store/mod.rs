@@ -2,21 +2,22 @@
 
 mod changes;
 mod collection;
+mod compaction;
 mod db;
 mod expiry;
 mod fetch;
+mod flushed;
 mod memory;
+mod policy;
 mod restoring;
 mod restraints;
 mod snapshot;
-
-use std::collections::VecDeque;
 
 pub use changes::{Change, Changes, Event};
 pub use collection::Collection;
 pub use db::{Db, Expiry, StoreError};
 pub use fetch::Need;
-pub use memory::Admission;
+pub use policy::{Admission, Heap};
 pub use restoring::RestoreFault;
 pub use restraints::Restraints;
 pub use snapshot::{Batch, DatabaseSize, SavedKey};
@@ -37,11 +38,7 @@ pub struct Stats {
     pub misses: u64,
     pub expired_keys: u64,
     pub evicted_keys: u64,
-    /// Time spent above `maxmemory`, not counting the current spell.
-    pub exceeded_ms: u64,
 }
-
-type Segments = Box<dyn Iterator<Item = Vec<Entry>>>;
 
 pub struct Store {
     keyspace: Keyspace,
@@ -58,12 +55,13 @@ pub struct Store {
     limits: Limits,
     usage: Usage,
     evictor: Evictor,
-    budget: memory::Budget,
+    policy: policy::Policy,
+    gauges: memory::Gauges,
+    compactor: compaction::Compactor,
+    is_main_thread_busy: bool,
     expirer: expiry::Expirer,
     snapshot: snapshot::Snapshot,
-    /// Flushed tables whose entries have yet to be freed.
-    flushed: VecDeque<Segments>,
-    flushed_keys: usize,
+    flushed: flushed::Flushed,
     random: fastrand::Rng,
 }
 
@@ -83,11 +81,13 @@ impl Store {
             limits: Limits::default(),
             usage: Usage::new(config),
             evictor: Evictor::new(config),
-            budget: memory::Budget::default(),
+            policy: policy::Policy::default(),
+            gauges: memory::Gauges::default(),
+            compactor: compaction::Compactor::default(),
+            is_main_thread_busy: false,
             expirer: expiry::Expirer::default(),
             snapshot: snapshot::Snapshot::default(),
-            flushed: VecDeque::new(),
-            flushed_keys: 0,
+            flushed: flushed::Flushed::default(),
             random,
         };
         store.configure(config);
@@ -107,14 +107,15 @@ impl Store {
             stream_max_entries: config.stream_node_max_entries,
             stream_max_bytes: config.stream_node_max_bytes,
         };
-        (self.usage, self.evictor) = (Usage::new(config), Evictor::new(config));
-        self.budget.configure(config);
+        self.usage = Usage::new(config);
+        self.evictor = Evictor::new(config);
+        self.policy.configure(config);
         if let Some(vm) = &mut self.vm {
-            vm.codec = match config.vm_compression {
+            vm.set_codec(match config.vm_compression {
                 Compression::None => Codec::None,
                 Compression::Lz4 => Codec::Lz4,
                 Compression::Deflate => Codec::Deflate,
-            };
+            });
         }
     }
 
@@ -138,7 +139,10 @@ impl Store {
 
     pub fn reset_stats(&mut self) {
         self.stats = Stats::default();
-        self.vm.iter_mut().for_each(|vm| vm.stats = vm::Stats::default());
+        self.policy.reset_stats();
+        if let Some(vm) = &mut self.vm {
+            vm.stats = vm::Stats::default();
+        }
     }
 
     pub fn swap_databases(&mut self, first: usize, second: usize) {
@@ -151,10 +155,10 @@ impl Store {
         let id = self.keyspace.table_of(database);
         let table = self.keyspace.take_table(id);
         self.changes.count += table.len() as u64;
-        self.flushed_keys += table.len();
+        self.flushed.note_flushed(table.len());
         self.local_expiries.retain(|&(table, _)| table != id);
         if let Some(table) = self.keep_for_snapshot(id, table).filter(|table| !table.is_empty()) {
-            self.flushed.push_back(Box::new(table.into_segments().map(Iterator::collect)));
+            self.flushed.push(table);
         }
     }
 
@@ -165,15 +169,18 @@ impl Store {
 
     /// Keys that have been flushed and not yet freed.
     pub fn flushed_keys(&self) -> usize {
-        self.flushed_keys
+        self.flushed.keys()
     }
 
     pub fn take_jobs(&mut self) -> impl Iterator<Item = Job> {
-        self.vm.as_mut().map(Vm::take_jobs).into_iter().flatten()
+        std::iter::from_fn(|| self.vm.as_mut()?.take_job())
     }
 
     pub fn complete(&mut self, done: Done) {
         if let Some(vm) = &mut self.vm {
+            if matches!(done, Done::WrittenBack(_)) {
+                self.policy.request_check();
+            }
             vm.complete(done, &mut self.keyspace, self.now);
         }
     }
@@ -181,7 +188,7 @@ impl Store {
     /// Upkeep, `hz` times a second.
     pub fn tick(&mut self) {
         self.expirer.grant_budget();
-        self.budget.force_check();
+        self.policy.request_check();
         if let Some(vm) = &mut self.vm {
             vm.tick(&mut self.keyspace, self.now);
         }
@@ -196,14 +203,10 @@ impl Store {
     }
 
     fn free_some_flushed(&mut self) -> bool {
-        let Some(segments) = self.flushed.front_mut() else { return false };
-        match segments.next() {
-            Some(entries) => {
-                self.flushed_keys -= entries.len();
-                entries.iter().for_each(Entry::prefetch);
-                entries.into_iter().for_each(|entry| self.dispose(entry));
-            }
-            None => drop(self.flushed.pop_front()),
+        let Some(entries) = self.flushed.next_segment() else { return false };
+        entries.iter().for_each(Entry::prefetch);
+        for entry in entries {
+            self.dispose(entry);
         }
         true
     }
@@ -236,8 +239,8 @@ impl Store {
             let bytes = value.get().heap_bytes();
             free_in_background(value, bytes);
         }
-        if let (Some(extent), Some(vm)) = (extent, &mut self.vm) {
-            vm.free(extent, was_swapped);
+        if let Some(extent) = extent {
+            self.vm.as_mut().expect("only VM gives values pages").free(extent, was_swapped);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Takes in the keys of a dump. Once RAM is full their values go straight to the swap file, which
 //! spares the search for victims.
 
+use std::io;
+
 use super::Store;
-use crate::alloc;
 use crate::eviction::Usage;
 use crate::keyspace::{Access, Entry, Place};
 use crate::rdb::{KeyMetadata, LzfString};
@@ -39,30 +40,30 @@ impl Store {
     ) -> Result<(), RestoreFault> {
         let entry = Entry::new(key, value.into(), metadata.expires_at_ms, self.access_of(metadata));
         let place = self.insert_restored(database, entry)?;
-        if self.is_nearly_full()
-            && let Some(vm) = &mut self.vm
-        {
-            vm.swap_out_new(&mut self.keyspace, place, self.now);
+        if self.is_nearly_full() {
+            self.swap_out_new(place);
         }
         Ok(())
     }
 
     /// Whether strings are better given to [`Self::restore_lzf_strings`] than expanded first.
     pub fn takes_lzf_strings(&self) -> bool {
-        self.is_nearly_full() && self.vm.as_ref().is_some_and(Vm::may_adopt)
+        self.is_nearly_full() && self.vm.as_ref().is_some_and(|vm| vm.takes_lzf_strings(self.now))
     }
 
     pub fn restore_lzf_strings<'a>(
         &mut self,
         strings: &[LzfString<&'a [u8]>],
     ) -> Result<(), (LzfString<&'a [u8]>, RestoreFault)> {
-        let vm = self.vm.as_mut().filter(|vm| vm.may_adopt());
-        let mut extents = vm.map(|vm| vm.adopt(strings, self.now)).unwrap_or_default().into_iter();
+        let vm = self.vm.as_mut().filter(|vm| vm.takes_lzf_strings(self.now));
+        let mut extents =
+            vm.map(|vm| vm.write_lzf_strings(strings, self.now)).unwrap_or_default().into_iter();
         for group in strings.chunks(PREFETCHED_AT_ONCE) {
             self.prefetch(group.iter().map(|string| (string.db, string.key)));
             for &string @ LzfString { db, key, lzf, length, metadata, .. } in group {
                 let outcome = if let Some(extent) = extents.next() {
-                    let (expires_at, access) = (metadata.expires_at_ms, self.access_of(metadata));
+                    let expires_at = metadata.expires_at_ms;
+                    let access = self.access_of(metadata);
                     let entry = Entry::swapped(key, Kind::String, extent, expires_at, access);
                     self.insert_restored(db as usize, entry).map(drop)
                 } else {
@@ -73,6 +74,13 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Call when a dump has been read. After an error some values may be missing from the swap
+    /// file, so the data must be neither served nor saved.
+    pub fn finish_restoring(&mut self) -> io::Result<()> {
+        self.expected_key_bytes = 0;
+        self.vm.as_mut().map_or(Ok(()), Vm::confirm_restored)
     }
 
     fn insert_restored(&mut self, database: usize, entry: Entry) -> Result<Place, RestoreFault> {
@@ -90,10 +98,10 @@ impl Store {
     }
 
     fn is_nearly_full(&self) -> bool {
-        let (threshold, storing) =
-            (self.swap_threshold(), self.vm.as_ref().map_or(0, Vm::storing_bytes));
+        let threshold = self.swap_threshold();
+        let in_flight = self.vm.as_ref().map_or(0, Vm::in_flight_bytes);
         let used =
-            alloc::used_bytes().saturating_sub(storing).saturating_add(self.expected_key_bytes);
+            self.used_bytes().saturating_sub(in_flight).saturating_add(self.expected_key_bytes);
         used > threshold - (threshold / 8).min(LOADER_BYTES)
     }
 }

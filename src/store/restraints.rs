@@ -27,7 +27,8 @@ impl Store {
     pub fn restrain(&mut self, restraint: Restraints, applies: bool) {
         if self.restraints.contains(restraint) != applies {
             self.restraints.toggle(restraint);
-            self.restart_budget();
+            self.policy.end_excess(self.now);
+            self.policy.request_check();
             if !self.is_replica() {
                 self.local_expiries.clear();
             }

@@ -10,19 +10,16 @@
 //! The first three never write part of a block that holds other data, which would cost a read.
 //! The last means that a record fits whenever enough pages are free, however they lie.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use slab::Slab;
-
 use super::bitmap::{Bitmap, Wanted};
-use super::extent::{NEGLIGIBLE_BYTES, Unpacked, stamp_of};
+use super::extent::{Unpacked, stamp_of};
 use super::transfer::LINK_BYTES;
 use super::{Extent, ExtentId, Geometry, Location, Run, Runs};
 
 /// How far one search for a good place looks before a worse one will do.
 const SEARCH_PAGES: u64 = 16 << 10;
-/// A value up to this many times the size of its pages needs no note of its size.
-const USUAL_EXPANSION: usize = 2;
 
 /// Where one record is to be written.
 #[derive(Debug)]
@@ -44,7 +41,8 @@ impl Placement {
 pub struct Allocator {
     geometry: Geometry,
     bitmap: Bitmap,
-    listed: Slab<Location>,
+    /// The locations that do not fit in an [`ExtentId`], by their first page.
+    listed: BTreeMap<u64, Location>,
     used: u64,
     frontier: u64,
     /// The page after the previous record.
@@ -61,16 +59,14 @@ impl Allocator {
         let mut bitmap = Bitmap::new(geometry.pages)?;
         let first = geometry.header_pages().min(geometry.pages);
         bitmap.fill(Run { first: 0, count: first }, true);
-        let listed = Slab::new();
-        let (frontier, cursor, hand) = (first, first, first);
         Some(Self {
             geometry,
             bitmap,
-            listed,
+            listed: BTreeMap::new(),
             used: 0,
-            frontier,
-            cursor,
-            hand,
+            frontier: first,
+            cursor: first,
+            hand: first,
             avoid_growth: false,
         })
     }
@@ -127,26 +123,23 @@ impl Allocator {
         Some(Placement { extent: Extent::from_id(self.name(location)), runs, padding_before })
     }
 
+    #[inline]
     pub fn locate(&self, id: ExtentId) -> Location {
-        match id.unpack() {
-            Unpacked::Direct { run, stamp } => Location {
-                runs: Runs::One(run),
-                stamp,
-                value_bytes: Self::usual_value_bytes(self.geometry, run),
-            },
-            Unpacked::Listed(index) => self.listed[index].clone(),
+        match id.unpack(self.geometry) {
+            Unpacked::Direct(location) => location,
+            Unpacked::Listed { first_page } => self.listed[&first_page].clone(),
         }
     }
 
     pub fn free(&mut self, extent: Extent) {
-        match extent.into_id().unpack() {
-            Unpacked::Direct { run, .. } => self.release(run),
-            Unpacked::Listed(index) => {
-                self.listed.remove(index).runs.as_slice().iter().for_each(|&run| self.release(run));
+        let location = match extent.into_id().unpack(self.geometry) {
+            Unpacked::Direct(location) => location,
+            Unpacked::Listed { first_page } => {
+                self.listed.remove(&first_page).expect("an extent is freed only once")
             }
-        }
-        if self.used == 0 {
-            self.listed = Slab::new();
+        };
+        for &run in location.runs.as_slice() {
+            self.release(run);
         }
     }
 
@@ -182,29 +175,12 @@ impl Allocator {
             .then(|| self.claim(Run { first, count: end - first }))
     }
 
-    /// `None` if one word cannot say it all, so that a [`Location`] must be kept in RAM too.
-    pub fn direct_id(
-        geometry: Geometry,
-        run: Run,
-        stamp: u32,
-        value_bytes: usize,
-    ) -> Option<ExtentId> {
-        let is_usual = value_bytes <= Self::usual_value_bytes(geometry, run).max(NEGLIGIBLE_BYTES);
-        ExtentId::direct(run, stamp).filter(|_| is_usual)
-    }
-
-    fn usual_value_bytes(geometry: Geometry, run: Run) -> usize {
-        (run.count * geometry.page_size) as usize * USUAL_EXPANSION
-    }
-
     fn name(&mut self, location: Location) -> ExtentId {
-        if let Runs::One(run) = location.runs
-            && let Some(id) =
-                Self::direct_id(self.geometry, run, location.stamp, location.value_bytes)
-        {
-            return id;
-        }
-        ExtentId::listed(self.listed.insert(location))
+        ExtentId::direct(self.geometry, &location).unwrap_or_else(|| {
+            let first_page = location.runs.first_page();
+            self.listed.insert(first_page, location);
+            ExtentId::listed(self.geometry, first_page)
+        })
     }
 
     fn find_run(&mut self, count: u64, starts_batch: bool) -> Option<u64> {
@@ -231,7 +207,8 @@ impl Allocator {
     fn claim_scattered(&mut self, record_bytes: usize) -> Option<Vec<Run>> {
         let smallest = self.geometry.pages_for(2 * LINK_BYTES);
         let mut at_least = self.geometry.pages_for(record_bytes) / 4;
-        let (mut runs, mut left) = (Vec::new(), record_bytes);
+        let mut runs = Vec::new();
+        let mut left = record_bytes;
         while left > 0 {
             let at_most = self.geometry.pages_for(left + LINK_BYTES).min(u64::from(u32::MAX));
             let last_resort = at_least <= smallest;
@@ -322,6 +299,31 @@ mod tests {
         all.into_iter().step_by(2).for_each(|placement| pages.free(placement.extent));
         let placement = pages.place(100_000, 0, 0, true).unwrap();
         assert_eq!(placement.runs.page_count(), 100_000_u64.div_ceil(256 - LINK_BYTES as u64));
+    }
+
+    #[test]
+    fn a_value_that_compresses_well_takes_no_ram_here_and_its_size_is_known() {
+        for pages in [1000, 100 << 20] {
+            let mut pages = allocator(32, pages);
+            let empty = pages.heap_bytes();
+            for (order, value_bytes) in [100, 5000, 70_000, 4 << 20].into_iter().enumerate() {
+                let placement = pages.place(150, value_bytes, order as u64, true).unwrap();
+                let location = pages.locate(placement.extent.id());
+                assert!((value_bytes..2 * value_bytes).contains(&location.value_bytes));
+                assert_eq!(location.runs.as_slice(), placement.runs.as_slice());
+                assert_eq!(location.stamp, order as u32);
+            }
+            assert_eq!(pages.heap_bytes(), empty);
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "is freed twice")]
+    fn a_double_free_is_not_survived() {
+        let mut pages = allocator(32, 1000);
+        let id = pages.place(100, 100, 0, true).unwrap().extent.into_id();
+        pages.free(Extent::from_id(id));
+        pages.free(Extent::from_id(id));
     }
 
     #[test]

@@ -31,9 +31,9 @@ impl Bitmap {
     }
 
     pub fn fill(&mut self, run: Run, used: bool) {
-        let bits = &mut self.0[run.first as usize..run.end() as usize];
-        debug_assert!(if used { bits.not_any() } else { bits.all() }, "{run:?} has two owners");
-        bits.fill(used);
+        let is_sound = self.next(used, run.first..run.end()) == run.end();
+        assert!(is_sound, "{run:?} is {} twice", if used { "allocated" } else { "freed" });
+        self.0[run.first as usize..run.end() as usize].fill(used);
     }
 
     pub fn is_free(&self, pages: Range<u64>) -> bool {

@@ -17,7 +17,7 @@ pub trait Device: Send + Sync {
 
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 
-    /// Like `read`, but fails with `WouldBlock` sooner than wait for the disk.
+    /// Like `read`, but does not wait for the disk: it starts it, and fails with `WouldBlock`.
     fn read_if_cached(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 
     /// Whether `read_if_cached` is likely to succeed.
@@ -33,13 +33,18 @@ pub trait Device: Send + Sync {
     /// Starts the disk on a range that is about to be read.
     fn announce(&self, offset: u64, length: u64);
 
+    /// Success means only that the kernel has the bytes. The disk may still refuse them.
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+
+    /// Waits until the disk has taken all earlier writes. A refusal is reported only once, to
+    /// whoever calls this next, and does not say which write it was.
+    fn write_back(&self) -> io::Result<()>;
 
     /// Gives a range's disk blocks back to the file system.
     fn punch(&self, offset: u64, length: u64) -> io::Result<()>;
 }
 
-/// Asking the page cache for what it lacks starts the disk too, so the rest are then on their way.
+/// Visits the spans that the page cache has, and leaves the disk started on the others.
 pub(super) fn read_cached_ones(
     device: &(impl Device + ?Sized),
     spans: &[Span],

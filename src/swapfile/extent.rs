@@ -6,8 +6,7 @@
 
 use std::sync::Arc;
 
-/// A value up to this size needs no note of its size, however few pages it takes.
-pub(super) const NEGLIGIBLE_BYTES: usize = 4 << 10;
+use super::Geometry;
 
 /// Consecutive pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,15 +52,8 @@ pub struct Location {
     /// The low bits of the record's write order. A write can fail after it reported success and
     /// leave an older record with a sound checksum; this tells the two apart.
     pub stamp: u32,
-    /// About how much RAM the value takes once loaded.
+    /// The RAM that the value takes once loaded, or up to twice that.
     pub value_bytes: usize,
-}
-
-impl Location {
-    /// An upper bound, since `value_bytes` is only a guess for a small value that compressed well.
-    pub fn most_value_bytes(&self) -> usize {
-        self.value_bytes.max(NEGLIGIBLE_BYTES)
-    }
 }
 
 /// Ownership of a record's pages. Not `Clone`: freeing consumes it, so it cannot be freed twice.
@@ -88,42 +80,68 @@ impl Extent {
 /// Names an extent without owning it. Each swapped key stores one, so it is a single word:
 ///
 /// ```text
-/// 0 | first page: 34 | page count: 10 | stamp: 19
-/// 1 | index into the allocator's table of locations that do not fit the above
+/// first page | stamp: 19 | expansion: 4 | page count
 /// ```
+///
+/// The value takes at most its pages' size, shifted left by the expansion. First page and page
+/// count share 41 bits, according to the size of the file. If a record's place does not fit, the
+/// count is 0 and the rest is its first page, under which the allocator lists its [`Location`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ExtentId(pub u64);
 
 const STAMP_BITS: u32 = 19;
-const COUNT_BITS: u32 = 10;
-const PAGE_BITS: u32 = 34;
-const LISTED: u64 = 1 << 63;
+const EXPANSION_BITS: u32 = 4;
+const PLACE_BITS: u32 = u64::BITS - STAMP_BITS - EXPANSION_BITS;
+/// However big or small the file, the page count gets between this many bits.
+const COUNT_BITS: std::ops::RangeInclusive<u32> = 7..=16;
 
 pub(super) fn stamp_of(order: u64) -> u32 {
     (order % (1 << STAMP_BITS)) as u32
 }
 
 pub(super) enum Unpacked {
-    Direct { run: Run, stamp: u32 },
-    Listed(usize),
+    Direct(Location),
+    Listed { first_page: u64 },
+}
+
+#[inline]
+fn count_bits(geometry: Geometry) -> u32 {
+    let page_bits = u64::BITS - geometry.pages.leading_zeros();
+    PLACE_BITS.saturating_sub(page_bits).clamp(*COUNT_BITS.start(), *COUNT_BITS.end())
 }
 
 impl ExtentId {
-    pub(super) fn direct(run: Run, stamp: u32) -> Option<Self> {
-        (run.first >> PAGE_BITS == 0 && run.count >> COUNT_BITS == 0)
-            .then(|| Self((run.first << COUNT_BITS | run.count) << STAMP_BITS | u64::from(stamp)))
+    /// `None` if one word cannot say it all, so that the location must be listed.
+    pub fn direct(geometry: Geometry, location: &Location) -> Option<Self> {
+        let Runs::One(run) = location.runs else { return None };
+        let count_bits = count_bits(geometry);
+        let ratio = (location.value_bytes as u64).div_ceil(run.count * geometry.page_size);
+        let expansion = u64::from(ratio.next_power_of_two().ilog2());
+        let fits = run.first >> (PLACE_BITS - count_bits) == 0
+            && run.count >> count_bits == 0
+            && expansion >> EXPANSION_BITS == 0;
+        let stamped = run.first << STAMP_BITS | u64::from(location.stamp);
+        fits.then_some(Self((stamped << EXPANSION_BITS | expansion) << count_bits | run.count))
     }
 
-    pub(super) fn listed(index: usize) -> Self {
-        Self(LISTED | index as u64)
+    pub(super) fn listed(geometry: Geometry, first_page: u64) -> Self {
+        Self(first_page << count_bits(geometry))
     }
 
-    pub(super) fn unpack(self) -> Unpacked {
-        if self.0 & LISTED != 0 {
-            return Unpacked::Listed((self.0 ^ LISTED) as usize);
+    #[inline]
+    pub(super) fn unpack(self, geometry: Geometry) -> Unpacked {
+        let count_bits = count_bits(geometry);
+        let count = self.0 % (1 << count_bits);
+        let rest = self.0 >> count_bits;
+        if count == 0 {
+            return Unpacked::Listed { first_page: rest };
         }
-        let run = self.0 >> STAMP_BITS;
-        let run = Run { first: run >> COUNT_BITS, count: run % (1 << COUNT_BITS) };
-        Unpacked::Direct { run, stamp: stamp_of(self.0) }
+        let expansion = rest % (1 << EXPANSION_BITS);
+        let stamped = rest >> EXPANSION_BITS;
+        Unpacked::Direct(Location {
+            runs: Runs::One(Run { first: stamped >> STAMP_BITS, count }),
+            stamp: stamp_of(stamped),
+            value_bytes: ((count * geometry.page_size) << expansion) as usize,
+        })
     }
 }

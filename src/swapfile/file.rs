@@ -7,12 +7,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Advice, AtFlags, FallocateFlags, Mode, OFlags, StatxFlags};
+use rustix::fs::{Advice, AtFlags, FallocateFlags, FlockOperation, Mode, OFlags, StatxFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
 use super::device::read_cached_ones;
 use super::ring::{self, Direct};
 use super::warmth::Warmth;
+use super::write_back::WriteBack;
 use super::{Device, Geometry, Span};
 
 const OWNER_ONLY: u32 = 0o600;
@@ -47,6 +48,9 @@ pub enum OpenError {
 pub struct SwapFile {
     file: File,
     direct: Option<Direct>,
+    /// Whether the file system takes reads that must not wait. overlayfs does not.
+    can_probe_cache: bool,
+    write_back: WriteBack,
     warmth: Warmth,
     path: PathBuf,
 }
@@ -58,11 +62,21 @@ impl SwapFile {
         if geometry.pages <= geometry.header_pages() {
             return Err(OpenError::TooSmall);
         }
-        let (file, path) = (open_unfollowed(path)?, std::path::absolute(path)?);
-        let mut swap = Self { file, direct: None, warmth: Warmth::default(), path };
+        let file = open_unfollowed(path)?;
+        let mut swap = Self {
+            write_back: WriteBack::for_file(&file),
+            file,
+            direct: None,
+            can_probe_cache: false,
+            warmth: Warmth::default(),
+            path: std::path::absolute(path)?,
+        };
         swap.claim()?;
         swap.format(geometry).inspect_err(|_| swap.remove())?;
         swap.direct = swap.reopen_direct();
+        swap.can_probe_cache =
+            matches!(swap.read_without_waiting(&mut [0], 0), Ok(_) | Err(Errno::AGAIN));
+        tracing::info!("The swap file is read {}.", swap.describe_reads());
         Ok(swap)
     }
 
@@ -85,10 +99,42 @@ impl SwapFile {
         let facts =
             rustix::fs::statx(&self.file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN).ok()?;
         let alignment = facts.stx_dio_offset_align.max(facts.stx_dio_mem_align) as usize;
+        if alignment == 0 {
+            // Closing a second descriptor would give up the `fcntl` lock, so none is opened.
+            return None;
+        }
         let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::NOATIME | OFlags::CLOEXEC;
         let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
         let file = rustix::fs::open(path, flags, Mode::empty()).ok()?.into();
-        (alignment > 0).then_some(Direct { file, alignment })
+        Some(Direct { file, alignment })
+    }
+
+    fn describe_reads(&self) -> String {
+        if !self.can_probe_cache {
+            return "with read-ahead hints and plain reads, since its file system lacks RWF_NOWAIT. \
+                    In a container, a volume is faster"
+                .into();
+        }
+        match (ring::refusal(), &self.direct) {
+            (Some(cause), _) => format!("with plain reads, since io_uring is refused: {cause}"),
+            (None, Some(_)) => "in io_uring batches, past the page cache while that is cold".into(),
+            (None, None) => "in io_uring batches, through the page cache".into(),
+        }
+    }
+
+    fn read_without_waiting(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+        let buffers = &mut [IoSliceMut::new(buffer)];
+        rustix::io::preadv2(&self.file, buffers, offset, ReadWriteFlags::NOWAIT)
+    }
+
+    /// Some mounts, such as SMB shares and a container's view of its host, give every file the
+    /// same owner, whoever makes it.
+    fn is_owner_of_our_files(&self, owner: u32) -> bool {
+        let owner_of_new_file = || {
+            let new_file = tempfile::tempfile_in(self.path.parent()?).ok()?;
+            Some(new_file.metadata().ok()?.uid())
+        };
+        owner == rustix::process::geteuid().as_raw() || Some(owner) == owner_of_new_file()
     }
 
     fn is_at_path(&self) -> bool {
@@ -102,7 +148,7 @@ impl SwapFile {
         if !metadata.is_file() {
             return Err(OpenError::NotAFile);
         }
-        if metadata.uid() != rustix::process::geteuid().as_raw() {
+        if !self.is_owner_of_our_files(metadata.uid()) {
             return Err(OpenError::OtherOwner);
         }
         match self.file.try_lock() {
@@ -120,11 +166,18 @@ impl SwapFile {
         if length > 0 && !Geometry::is_header(&header) {
             return Err(OpenError::Foreign);
         }
+        // Redis 2.4 looks only for this kind of lock before it overwrites a swap file. On NFS the
+        // two kinds are one, so this fails and the lock above keeps Redis out.
+        let _ = rustix::fs::fcntl_lock(&self.file, FlockOperation::NonBlockingLockExclusive);
         Ok(())
     }
 
     fn format(&self, geometry: Geometry) -> Result<(), OpenError> {
-        self.file.set_permissions(fs::Permissions::from_mode(OWNER_ONLY))?;
+        // Only the owner may set these. On a mount with one owner, the mount's options decide.
+        if self.file.metadata()?.uid() == rustix::process::geteuid().as_raw() {
+            self.file.set_permissions(fs::Permissions::from_mode(OWNER_ONLY))?;
+            rustix::fs::fcntl_setfl(&self.file, OFlags::NOATIME).map_err(io::Error::from)?;
+        }
         // Old records go, and the header is durable before the file grows: whatever a crash
         // leaves is empty or recognisably ours.
         self.file.set_len(0)?;
@@ -132,7 +185,6 @@ impl SwapFile {
         self.file.sync_data()?;
         let bytes = geometry.file_bytes();
         self.file.set_len(bytes).map_err(|cause| OpenError::Resize { bytes, cause })?;
-        rustix::fs::fcntl_setfl(&self.file, OFlags::NOATIME).map_err(io::Error::from)?;
         // Neighbouring pages hold unrelated values, so reading ahead only wastes the disk's time.
         Ok(rustix::fs::fadvise(&self.file, 0, None, Advice::Random).map_err(io::Error::from)?)
     }
@@ -158,28 +210,35 @@ impl Device for SwapFile {
     }
 
     fn read_if_cached(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let wanted = buffer.len();
-        let buffers = &mut [IoSliceMut::new(buffer)];
-        let length = rustix::io::preadv2(&self.file, buffers, offset, ReadWriteFlags::NOWAIT);
-        let is_cached = length == Ok(wanted);
+        if !self.can_probe_cache {
+            self.announce(offset, buffer.len() as u64);
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let is_cached = self.read_without_waiting(buffer, offset) == Ok(buffer.len());
         self.warmth.note(is_cached.into(), (!is_cached).into());
         // A real fault will show again in the read that waits.
         if is_cached { Ok(()) } else { Err(io::ErrorKind::WouldBlock.into()) }
     }
 
     fn is_warm(&self) -> bool {
-        self.warmth.is_warm()
+        self.can_probe_cache && self.warmth.is_warm()
     }
 
     fn read_many(&self, spans: &[Span], visit: &mut dyn FnMut(usize, &[u8])) {
-        for (number, batch) in spans.chunks(ring::MOST_AT_ONCE).enumerate() {
+        for (number, spans) in spans.chunks(ring::MOST_AT_ONCE).enumerate() {
             let mut visit = |index, bytes: &[u8]| visit(number * ring::MOST_AT_ONCE + index, bytes);
             let direct = self.direct.as_ref().filter(|_| self.warmth.is_cold());
-            let read_at_once = || ring::read(&self.file, direct, batch, &self.warmth);
-            match (batch.len() >= SMALLEST_BATCH).then(read_at_once).flatten() {
-                Some(harvest) => (harvest.spans().enumerate())
-                    .for_each(|(index, bytes)| bytes.into_iter().for_each(|it| visit(index, it))),
-                None => read_cached_ones(self, batch, &mut visit),
+            // Without RWF_NOWAIT, io_uring hands each read to a kernel thread, which is slower.
+            let uses_ring = self.can_probe_cache && spans.len() >= SMALLEST_BATCH;
+            let read_at_once = || ring::read(&self.file, direct, spans, &self.warmth);
+            let Some(batch) = uses_ring.then(read_at_once).flatten() else {
+                read_cached_ones(self, spans, &mut visit);
+                continue;
+            };
+            for (index, bytes) in batch.spans().enumerate() {
+                if let Some(bytes) = bytes {
+                    visit(index, bytes);
+                }
             }
         }
     }
@@ -191,6 +250,10 @@ impl Device for SwapFile {
 
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         self.file.write_all_at(bytes, offset)
+    }
+
+    fn write_back(&self) -> io::Result<()> {
+        self.write_back.run(&self.file)
     }
 
     fn punch(&self, offset: u64, length: u64) -> io::Result<()> {

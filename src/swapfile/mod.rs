@@ -13,6 +13,7 @@ mod record;
 mod ring;
 mod transfer;
 mod warmth;
+mod write_back;
 
 pub use allocator::{Allocator, Placement};
 pub use codec::Codec;

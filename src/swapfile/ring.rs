@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use io_uring::{IoUring, opcode, types};
 
@@ -19,6 +20,9 @@ use super::warmth::Warmth;
 pub(super) const MOST_AT_ONCE: usize = 128;
 /// One read in this many goes through a cold cache, so that it can warm up and be seen to.
 const CACHED_READ_EVERY: usize = 16;
+/// A kernel that is short of resources is asked again after this long, for up to a second.
+const RETRY_AFTER: Duration = Duration::from_millis(1);
+const MOST_RETRIES: usize = 1000;
 
 thread_local! {
     /// `None` where the kernel refuses: before Linux 6.1, and in most containers.
@@ -33,13 +37,13 @@ pub(super) struct Direct {
     pub alignment: usize,
 }
 
-/// What [`read`] brought.
-pub(super) struct Harvest {
+/// The reads of one call to [`read`], and the buffer that they fill.
+pub(super) struct Batch {
     buffer: Vec<u8>,
     reads: Vec<Read>,
 }
 
-impl Harvest {
+impl Batch {
     /// The bytes of each span in order, or `None` where its read failed.
     pub fn spans(&self) -> impl Iterator<Item = Option<&[u8]>> {
         self.reads.iter().map(|read| read.is_whole.then(|| &self.buffer[read.wanted.clone()]))
@@ -60,6 +64,11 @@ struct Ring {
     reads_made: usize,
 }
 
+/// Why this kernel does not let the process use a ring, if it does not.
+pub(super) fn refusal() -> Option<io::Error> {
+    Ring::new().err()
+}
+
 /// Reads up to [`MOST_AT_ONCE`] spans, most of them from `direct` if there is one.
 /// `None` if this thread has no ring.
 pub(super) fn read(
@@ -67,19 +76,19 @@ pub(super) fn read(
     direct: Option<&Direct>,
     spans: &[Span],
     warmth: &Warmth,
-) -> Option<Harvest> {
+) -> Option<Batch> {
     RING.with_borrow_mut(|slot| {
         let ring = slot.as_mut()?;
-        let mut harvest = ring.plan(spans, direct);
+        let mut batch = ring.plan(spans, direct);
         let direct = direct.map_or(file, |direct| &direct.file);
-        if let Err(error) = ring.run(&mut harvest, [file, direct], warmth) {
+        if let Err(error) = ring.run(&mut batch, [file, direct], warmth) {
             tracing::warn!("io_uring has failed, so this thread goes on without it: {error}");
             // The kernel may yet write to the buffer.
-            std::mem::forget(harvest);
+            std::mem::forget(batch);
             *slot = None;
             return None;
         }
-        Some(harvest)
+        Some(batch)
     })
 }
 
@@ -92,7 +101,7 @@ impl Ring {
         Ok(Self { uring, reads_made: 0 })
     }
 
-    fn plan(&mut self, spans: &[Span], direct: Option<&Direct>) -> Harvest {
+    fn plan(&mut self, spans: &[Span], direct: Option<&Direct>) -> Batch {
         let alignment = direct.map_or(1, |direct| direct.alignment);
         let lead = |span: &Span| (span.offset % alignment as u64) as usize;
         let room = |span: &Span| (lead(span) + span.length).next_multiple_of(alignment);
@@ -110,14 +119,16 @@ impl Ring {
                 is_whole: false,
             }
         });
-        Harvest { reads: reads.collect(), buffer }
+        Batch { reads: reads.collect(), buffer }
     }
 
     /// `files` are the plain one and the direct one. After an error, reads may be in flight.
-    fn run(&mut self, harvest: &mut Harvest, files: [&File; 2], warmth: &Warmth) -> io::Result<()> {
-        let (buffer, reads) = (harvest.buffer.as_mut_ptr(), &mut harvest.reads);
+    fn run(&mut self, batch: &mut Batch, files: [&File; 2], warmth: &Warmth) -> io::Result<()> {
+        let buffer = batch.buffer.as_mut_ptr();
+        let reads = &mut batch.reads;
         let cached_reads = reads.iter().filter(|read| !read.is_direct).count();
-        let (mut unsent, mut pending): (Vec<_>, _) = ((0..reads.len()).collect(), reads.len());
+        let mut unsent: Vec<_> = (0..reads.len()).collect();
+        let mut pending = reads.len();
         let mut is_first_turn = true;
         while pending > 0 {
             let mut queue = self.uring.submission();
@@ -128,14 +139,13 @@ impl Ring {
                 unsafe { queue.push(&entry) }.map_err(io::Error::other)?;
             }
             drop(queue);
-            match self.uring.submit_and_wait(if is_first_turn { 0 } else { pending }) {
-                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
-                Ok(_) | Err(_) => {}
-            }
+            let wanted = if is_first_turn { 0 } else { pending };
+            retry_transient(|| self.uring.submit_and_wait(wanted))?;
             let mut hits = 0;
             for completion in self.uring.completion() {
                 let index = completion.user_data() as usize;
-                let (read, length) = (&mut reads[index], usize::try_from(completion.result()));
+                let read = &mut reads[index];
+                let length = usize::try_from(completion.result());
                 read.is_whole = length.is_ok_and(|it| read.room.start + it >= read.wanted.end);
                 hits += usize::from(!read.is_direct);
                 if !read.is_whole && std::mem::take(&mut read.is_direct) {
@@ -153,6 +163,20 @@ impl Ring {
     }
 }
 
+/// Repeats a call of `io_uring_enter` while it fails with `EINTR`, `EAGAIN` or `EBUSY`.
+fn retry_transient(mut enter: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+    for _ in 0..MOST_RETRIES {
+        match enter() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EBUSY)) => {
+                std::thread::sleep(RETRY_AFTER);
+            }
+            outcome => return outcome,
+        }
+    }
+    enter()
+}
+
 impl Read {
     fn entry(&self, buffer: *mut u8, files: [&File; 2]) -> io_uring::squeue::Entry {
         let file = types::Fd(files[usize::from(self.is_direct)].as_raw_fd());
@@ -162,5 +186,20 @@ impl Read {
             .offset(self.offset)
             .rw_flags(flags)
             .build()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_transient_errors_are_retried() {
+        let after = |codes: &[i32]| {
+            let mut errors = codes.iter().map(|&code| io::Error::from_raw_os_error(code));
+            retry_transient(|| errors.next().map_or(Ok(1), Err)).map_err(|it| it.raw_os_error())
+        };
+        assert_eq!(after(&[libc::EINTR, libc::EAGAIN, libc::EBUSY]), Ok(1));
+        assert_eq!(after(&[libc::EAGAIN, libc::EBADF]), Err(Some(libc::EBADF)));
     }
 }

@@ -61,7 +61,8 @@ impl Link {
     }
 
     fn to_bytes(self) -> [u8; LINK_BYTES] {
-        let (first, [t0, t1]) = (u8::from(self.is_first), self.tag);
+        let first = u8::from(self.is_first);
+        let [t0, t1] = self.tag;
         let [p0, p1, p2, p3] = self.pages.to_le_bytes();
         let [n0, n1, n2, n3, n4, n5, ..] = self.next_page.to_le_bytes();
         let others = u64::from_le_bytes([first, p0, p1, p2, p3, t0, t1, 0]);
@@ -107,8 +108,8 @@ pub fn read_records(
     locations: &[&Location],
     mut visit: impl FnMut(usize, Result<Record<'_>, ReadError>),
 ) {
-    let (mut spans, mut indexes) =
-        (Vec::with_capacity(locations.len()), Vec::with_capacity(locations.len()));
+    let mut spans = Vec::with_capacity(locations.len());
+    let mut indexes = Vec::with_capacity(locations.len());
     for (index, location) in locations.iter().enumerate() {
         for (offset, length) in location.runs.parts(geometry) {
             if matches!(location.runs, Runs::One(_)) && length <= LONGEST_BATCHED {
@@ -178,7 +179,8 @@ pub fn announce_partial_blocks(
         let mut blocks: Vec<_> =
             edges.filter(|edge| edge % BLOCK_BYTES != 0).map(|edge| edge / BLOCK_BYTES).collect();
         blocks.dedup();
-        // The last is the least likely to be cached just because the previous batch was near it.
+        // If the last block is cached, the others are taken to be. The first would be a poor test,
+        // since the previous batch has often just written beside it.
         if blocks
             .pop()
             .is_some_and(|last| device.read_if_cached(&mut [0], last * BLOCK_BYTES).is_ok())
@@ -205,7 +207,8 @@ impl<'a> PageWriter<'a> {
     }
 
     pub fn write(&mut self, mut record: &[u8], runs: &Runs) -> io::Result<()> {
-        let (all, tag) = (runs.as_slice(), record.first_chunk().copied().unwrap_or_default());
+        let all = runs.as_slice();
+        let tag = record.first_chunk().copied().unwrap_or_default();
         for (index, run) in all.iter().enumerate() {
             self.seek(*run)?;
             let run_end = run.end() * self.page_size;

@@ -3,12 +3,12 @@
 use std::io;
 
 use super::job::Claim;
+use super::tuning::{PATIENCE_MILLIS, RETRY_MILLIS};
 use crate::clock::Now;
 use crate::keyspace::{Backing, Entry, Keyspace};
 use crate::swapfile::{Allocator, ReadError};
 use crate::words::Quoted;
 
-const RETRY_MILLIS: u64 = 250;
 /// How long after a failed write the file is kept from growing, where holes can serve.
 const AVOID_GROWTH_MILLIS: u64 = 10_000;
 /// A state that comes and goes is logged again only after it has stayed away this long.
@@ -16,38 +16,25 @@ const QUIET_MILLIS: u64 = 60_000;
 const MOST_LOGGED_KEYS: usize = 100;
 const LONGEST_LOGGED_KEY: usize = 200;
 
-/// Why memory may stay above the limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FileState {
+    #[default]
     Sound,
-    KeysExceedLimit,
     Full,
+    /// Writes have just begun to fail, and the fault may pass.
+    Retrying,
+    /// Writes have failed for longer than writers can be asked to wait.
     Failing,
 }
 
-impl Condition {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sound => "ok",
-            Self::KeysExceedLimit => "keys_exceed_limit",
-            Self::Full => "full",
-            Self::Failing => "failing",
-        }
-    }
-
-    pub fn stops_writes(self) -> bool {
-        matches!(self, Self::Full | Self::Failing)
-    }
-}
-
-/// Says yes the first time, and again after a quiet spell.
+/// Says whether to log a state: the first time, and again after a quiet spell.
 #[derive(Default)]
-struct Notice {
+pub struct Notice {
     last_seen_ms: Option<u64>,
 }
 
 impl Notice {
-    fn is_news(&mut self, now: Now) -> bool {
+    pub fn is_news(&mut self, now: Now) -> bool {
         let previous = self.last_seen_ms.replace(now.steady_ms());
         previous.is_none_or(|seen| now.steady_ms() - seen > QUIET_MILLIS)
     }
@@ -55,90 +42,93 @@ impl Notice {
 
 struct Full {
     /// The smallest value that found no room. None as big is tried while it is still there.
-    refused: Option<Claim>,
-    /// Set when no smaller one was found either, until the next tick.
+    smallest_refused: Option<Claim>,
+    /// Set when no smaller victim was found either, until the next tick.
     nothing_fits: bool,
     resume_at_free_pages: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Health {
+pub struct Health {
     full: Option<Full>,
-    failing: bool,
-    last_failure_ms: u64,
-    keys_exceed_limit: bool,
+    /// When the present run of failed writes began.
+    failing_since_ms: Option<u64>,
+    last_failure_ms: Option<u64>,
     full_notice: Notice,
     failing_notice: Notice,
-    keys_notice: Notice,
     announce_recovery: bool,
     logged_keys: Vec<(usize, Vec<u8>)>,
 }
 
 impl Health {
-    pub fn condition(&self) -> Condition {
-        match (self.failing, &self.full, self.keys_exceed_limit) {
-            (true, ..) => Condition::Failing,
-            (_, Some(_), _) => Condition::Full,
-            (.., true) => Condition::KeysExceedLimit,
-            _ => Condition::Sound,
+    pub fn state(&self, now: Now) -> FileState {
+        match (self.failing_since_ms, &self.full) {
+            (Some(since), _) if now.steady_ms() < since + PATIENCE_MILLIS => FileState::Retrying,
+            (Some(_), _) => FileState::Failing,
+            (None, Some(_)) => FileState::Full,
+            (None, None) => FileState::Sound,
         }
     }
 
-    pub fn is_room_enough(&self, free_pages: u64) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
+        self.failing_since_ms.is_some()
+    }
+
+    pub(super) fn has_failed_lately(&self, now: Now) -> bool {
+        self.has_failed_within(AVOID_GROWTH_MILLIS, now)
+    }
+
+    /// Whether the file is full, and would not be with this many free pages.
+    pub(super) fn is_room_enough(&self, free_pages: u64) -> bool {
         self.full.as_ref().is_some_and(|full| free_pages >= full.resume_at_free_pages)
     }
 
-    pub fn may_write(&mut self, pages: &Allocator, now: Now) -> bool {
-        if self.is_room_enough(pages.free_pages()) {
+    pub(super) fn may_write(&mut self, free_pages: u64, now: Now) -> bool {
+        if self.is_room_enough(free_pages) {
             self.full = None;
         }
-        let backing_off = self.failing && now.steady_ms() < self.last_failure_ms + RETRY_MILLIS;
-        !backing_off && self.full.as_ref().is_none_or(|full| !full.nothing_fits)
+        let is_backing_off = self.has_failed() && self.has_failed_within(RETRY_MILLIS, now);
+        !is_backing_off && self.full.as_ref().is_none_or(|full| !full.nothing_fits)
     }
 
     #[inline]
-    pub fn may_fit(&self, value_bytes: usize) -> bool {
-        let refused = self.full.as_ref().and_then(|full| full.refused);
+    pub(super) fn may_fit(&self, value_bytes: usize) -> bool {
+        let refused = self.full.as_ref().and_then(|full| full.smallest_refused);
         refused.is_none_or(|refused| value_bytes < refused.value_bytes)
     }
 
-    pub fn within_limit(&mut self, is_storing: bool) {
-        self.keys_exceed_limit = false;
-        // With nothing left to write, no write will show that the fault has gone.
-        self.failing &= is_storing;
-        self.full.take_if(|full| full.refused.is_none());
+    /// With nothing left to write, no write will show that a fault has gone, so it is forgotten.
+    pub(super) fn note_no_demand(&mut self, is_writing: bool) {
+        self.failing_since_ms.take_if(|_| !is_writing);
+        self.full.take_if(|full| full.smallest_refused.is_none());
     }
 
-    pub fn found_no_victim(
-        &mut self,
-        resident_values: usize,
-        is_storing: bool,
-        limit: usize,
-        now: Now,
-    ) {
-        self.full.take_if(|full| full.refused.is_none() && resident_values == 0 && !is_storing);
+    /// `is_all_out` says that no value is left to write, which is as good as no demand.
+    pub(super) fn note_no_victim(&mut self, is_all_out: bool) {
+        if is_all_out {
+            self.note_no_demand(false);
+        }
         if let Some(full) = &mut self.full {
             full.nothing_fits = true;
-        } else if resident_values == 0 && limit > 0 {
-            self.keys_exceed_limit = true;
-            if self.keys_notice.is_news(now) {
-                tracing::warn!(
-                    "Keys, page bitmap and client buffers alone take more than the swap threshold \
-                     of {limit} bytes, so every value is swapped. Raise vm-max-memory to keep hot \
-                     values in RAM."
-                );
-            }
         }
     }
 
-    pub fn refused(&mut self, claim: Claim, record_bytes: usize, pages: &Allocator, now: Now) {
+    pub(super) fn found_no_room(
+        &mut self,
+        claim: Claim,
+        record_bytes: usize,
+        pages: &Allocator,
+        now: Now,
+    ) {
         let geometry = pages.geometry();
         if self.may_fit(claim.value_bytes) {
             // Waiting for a thousandth of the file keeps searches of a full bitmap rare.
             let wanted = geometry.pages_for(record_bytes).max(pages.free_pages() + 1);
-            let resume_at_free_pages = wanted + geometry.pages / 1024;
-            self.full =
-                Some(Full { refused: Some(claim), nothing_fits: false, resume_at_free_pages });
+            self.full = Some(Full {
+                smallest_refused: Some(claim),
+                nothing_fits: false,
+                resume_at_free_pages: wanted + geometry.pages / 1024,
+            });
         }
         if self.full_notice.is_news(now) {
             tracing::warn!(
@@ -151,8 +141,9 @@ impl Health {
         }
     }
 
-    pub fn write_failed(&mut self, error: &io::Error, pages: &mut Allocator, now: Now) {
-        (self.failing, self.last_failure_ms, pages.avoid_growth) = (true, now.steady_ms(), true);
+    pub(super) fn write_failed(&mut self, error: &io::Error, now: Now) {
+        self.failing_since_ms.get_or_insert(now.steady_ms());
+        self.last_failure_ms = Some(now.steady_ms());
         if self.failing_notice.is_news(now) {
             self.announce_recovery = true;
             tracing::warn!(
@@ -162,13 +153,13 @@ impl Health {
         }
     }
 
-    pub fn write_succeeded(&mut self) {
-        if std::mem::take(&mut self.failing) && std::mem::take(&mut self.announce_recovery) {
+    pub(super) fn write_succeeded(&mut self) {
+        if self.failing_since_ms.take().is_some() && std::mem::take(&mut self.announce_recovery) {
             tracing::info!("Writing to the swap file works again.");
         }
     }
 
-    pub fn read_failed(&mut self, key: &[u8], database: usize, error: &ReadError) {
+    pub(super) fn read_failed(&mut self, key: &[u8], database: usize, error: &ReadError) {
         let named = (database, key[..key.len().min(LONGEST_LOGGED_KEY)].to_vec());
         if self.logged_keys.len() < MOST_LOGGED_KEYS && !self.logged_keys.contains(&named) {
             tracing::warn!(
@@ -180,19 +171,43 @@ impl Health {
         }
     }
 
-    pub fn tick(&mut self, keyspace: &Keyspace, pages: &mut Allocator, now: Now) {
-        pages.avoid_growth &= now.steady_ms() < self.last_failure_ms + AVOID_GROWTH_MILLIS;
-        if self.is_room_enough(pages.free_pages()) {
+    /// Lets a full file be tried again: with smaller values, or any if the refused one is gone.
+    pub(super) fn tick(&mut self, keyspace: &Keyspace, free_pages: u64) {
+        if self.is_room_enough(free_pages) {
             self.full = None;
         }
         if let Some(full) = &mut self.full {
             full.nothing_fits = false;
-            full.refused.take_if(|refused| {
+            full.smallest_refused.take_if(|refused| {
                 let is_unchanged = |entry: &Entry| {
                     entry.backing() == Backing::None && entry.value_bytes() >= refused.value_bytes
                 };
                 keyspace.find(refused.table, refused.hash, is_unchanged).is_none()
             });
         }
+    }
+
+    fn has_failed_within(&self, millis: u64, now: Now) -> bool {
+        self.last_failure_ms.is_some_and(|failure| now.steady_ms() < failure + millis)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::at;
+    use super::*;
+
+    #[test]
+    fn a_file_is_failing_only_after_several_retries_and_until_one_succeeds() {
+        let mut health = Health::default();
+        for millis in (0..PATIENCE_MILLIS).step_by(RETRY_MILLIS as usize) {
+            assert!(health.may_write(1, at(millis)));
+            health.write_failed(&io::ErrorKind::StorageFull.into(), at(millis));
+            assert!(!health.may_write(1, at(millis + 1)));
+            assert_eq!(health.state(at(millis)), FileState::Retrying);
+        }
+        assert_eq!(health.state(at(PATIENCE_MILLIS)), FileState::Failing);
+        health.write_succeeded();
+        assert_eq!(health.state(at(PATIENCE_MILLIS)), FileState::Sound);
     }
 }

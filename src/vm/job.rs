@@ -5,59 +5,83 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::payload;
-use crate::alloc::free_in_background;
-use crate::keyspace::{TableId, Tick, Ticket};
+use super::disk::Refusals;
+use super::{Disk, payload};
+use crate::keyspace::{Backing, Entry, Keyspace, Place, TableId, Tick, Ticket};
 use crate::swapfile::{
-    self, Codec, Device, ExtentId, Geometry, Label, Location, PageWriter, Placement, ReadError,
-    Record, Run, Wait,
+    self, Codec, ExtentId, Label, Location, PageWriter, Placement, ReadError, Record, Run,
 };
 use crate::values::{Resident, Value};
 
-#[derive(Clone)]
-pub struct Disk {
-    pub device: Arc<dyn Device>,
-    pub geometry: Geometry,
-}
-
-impl Disk {
-    pub(super) fn read_value(
-        &self,
-        location: &Location,
-        wait: Wait,
-        buffer: &mut Vec<u8>,
-    ) -> Result<Value, ReadError> {
-        let record = swapfile::read_record(&*self.device, self.geometry, location, wait, buffer)?;
-        payload::decode(&record)
-    }
-}
-
 pub enum Job {
-    /// With the time when they were asked for.
-    Load(Vec<Load>, Instant),
+    Read(Reads),
     Encode(Victims, Codec),
     Write(Write),
+    WriteBack(WriteBack),
     Punch(Vec<Run>),
 }
 
 pub enum Done {
-    Loaded(Vec<Loaded>, Instant),
+    Read(ReadResults),
     Encoded(Encoded),
-    Written(Write, io::Result<()>),
+    Written(Written),
+    WrittenBack(WrittenBack),
     Punched(Vec<Run>),
 }
 
-/// A read owns no pages. If they are freed and reused meanwhile, its result is thrown away.
-pub struct Load {
-    pub(super) id: ExtentId,
-    pub(super) ticket: Ticket,
-    pub(super) location: Location,
+impl Job {
+    pub fn run(self, disk: &Disk) -> Done {
+        match self {
+            Self::Read(reads) => Done::Read(reads.run(disk)),
+            Self::Encode(victims, codec) => Done::Encoded(victims.encode(codec, disk)),
+            Self::Write(write) => Done::Written(write.run(disk)),
+            Self::WriteBack(write_back) => Done::WrittenBack(write_back.run(disk)),
+            Self::Punch(runs) => {
+                punch(&runs, disk);
+                Done::Punched(runs)
+            }
+        }
+    }
+
+    /// The pages that this job owns, for audits.
+    pub fn owned_runs(&self) -> Vec<Run> {
+        match self {
+            Self::Read(_) | Self::Encode(..) => Vec::new(),
+            Self::Write(write) => write.batch.runs().collect(),
+            Self::WriteBack(write_back) => write_back.runs().collect(),
+            Self::Punch(runs) => runs.clone(),
+        }
+    }
 }
 
-pub struct Loaded {
-    pub(super) id: ExtentId,
-    pub(super) ticket: Ticket,
-    pub(super) value: Result<Value, ReadError>,
+/// A read owns no pages. If they are freed and reused meanwhile, its result is thrown away.
+pub(super) struct Read {
+    pub id: ExtentId,
+    pub ticket: Ticket,
+    pub location: Location,
+}
+
+pub struct Reads {
+    pub(super) list: Vec<Read>,
+    /// For statistics only, so the real clock will do.
+    pub(super) asked: Instant,
+}
+
+pub struct ReadResults {
+    pub(super) list: Vec<(ExtentId, Ticket, Result<Value, ReadError>)>,
+    pub(super) asked: Instant,
+}
+
+impl Reads {
+    pub(super) fn run(self, disk: &Disk) -> ReadResults {
+        let mut list = Vec::with_capacity(self.list.len());
+        let locations: Vec<_> = self.list.iter().map(|read| &read.location).collect();
+        swapfile::read_records(&*disk.device, disk.geometry, &locations, |index, record| {
+            let Read { id, ticket, .. } = self.list[index];
+            list.push((id, ticket, record.and_then(|record| payload::decode(&record))));
+        });
+        ReadResults { list, asked: self.asked }
+    }
 }
 
 /// Enough to find the entry of a value that is being written out.
@@ -66,8 +90,23 @@ pub(super) struct Claim {
     pub table: TableId,
     pub hash: u64,
     pub ticket: Ticket,
-    pub last_access: Tick,
+    pub last_used: Tick,
     pub value_bytes: usize,
+}
+
+impl Claim {
+    /// `None` if the key has been changed, renamed or deleted since.
+    pub fn find(self, keyspace: &Keyspace) -> Option<Place> {
+        keyspace
+            .find(self.table, self.hash, |entry| entry.backing() == Backing::Storing(self.ticket))
+    }
+
+    /// The value stays in RAM, and can be chosen again.
+    pub fn abandon(self, keyspace: &mut Keyspace) {
+        if let Some(place) = self.find(keyspace) {
+            keyspace.update(place, Entry::drop_backing);
+        }
+    }
 }
 
 pub(super) struct Victim {
@@ -92,91 +131,105 @@ pub struct Victims {
 }
 
 pub struct Encoded {
+    /// With each record's place in `records`.
     pub(super) list: Vec<(Claim, Range<usize>)>,
     pub(super) records: Vec<u8>,
     pub(super) bytes: usize,
 }
 
-pub struct Write {
-    pub(super) list: Vec<(Claim, Range<usize>, Placement)>,
-    pub(super) records: Vec<u8>,
-    pub(super) bytes: usize,
+impl Victims {
+    fn encode(self, codec: Codec, disk: &Disk) -> Encoded {
+        let Self { list, copied, bytes } = self;
+        let mut records = Vec::with_capacity(bytes + bytes / 8);
+        let mut scratch = Vec::new();
+        let append = |Victim { claim, database, key, value }| {
+            let value = match &value {
+                Source::Copied(text) => Resident::String(&copied[text.clone()]),
+                Source::Shared(value) => Resident::from(&**value),
+            };
+            let (kind, payload) = payload::encode(value, &mut scratch);
+            let label = Label { database, key: &copied[key], kind, order: claim.ticket.0 };
+            let start = records.len();
+            Record::append(&mut records, label, payload, codec, disk.geometry.page_size as usize);
+            (claim, start..records.len())
+        };
+        Encoded { list: list.into_iter().map(append).collect(), records, bytes }
+    }
 }
 
-impl Job {
-    pub fn run(self, disk: &Disk) -> Done {
-        match self {
-            Self::Load(loads, asked) => Done::Loaded(load(&loads, disk), asked),
-            Self::Encode(victims, codec) => Done::Encoded(encode(victims, codec, disk.geometry)),
-            Self::Write(batch) => {
-                let outcome = write(&batch.records, batch.placements(), disk);
-                Done::Written(batch, outcome)
-            }
-            Self::Punch(runs) => {
-                punch(&runs, disk);
-                Done::Punched(runs)
-            }
-        }
-    }
+/// Records that have pages.
+pub(super) struct Placed {
+    pub list: Vec<(Claim, Range<usize>, Placement)>,
+    /// The RAM that their values take.
+    pub bytes: usize,
+}
 
-    /// The pages that this job owns, for audits.
-    pub fn owned_runs(&self) -> Vec<Run> {
-        match self {
-            Self::Load(..) | Self::Encode(..) => Vec::new(),
-            Self::Write(write) => write.placements().flat_map(|(_, it)| it.all_runs()).collect(),
-            Self::Punch(runs) => runs.clone(),
-        }
+impl Placed {
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        self.list.iter().flat_map(|(_, _, placement)| placement.all_runs())
     }
+}
+
+pub struct Write {
+    pub(super) batch: Placed,
+    pub(super) records: Vec<u8>,
+}
+
+pub struct Written {
+    pub(super) batch: Placed,
+    /// The size of the buffer of records, which the job has freed.
+    pub(super) buffer_bytes: usize,
+    pub(super) outcome: io::Result<Refusals>,
 }
 
 impl Write {
-    pub(super) fn placements(&self) -> impl Iterator<Item = (&Range<usize>, &Placement)> + Clone {
-        self.list.iter().map(|(_, record, placement)| (record, placement))
+    fn run(self, disk: &Disk) -> Written {
+        let placements = self.batch.list.iter().map(|(_, record, placement)| (record, placement));
+        let outcome = write(&self.records, placements, disk);
+        Written { batch: self.batch, buffer_bytes: self.records.capacity(), outcome }
     }
 }
 
-fn load(loads: &[Load], disk: &Disk) -> Vec<Loaded> {
-    let mut loaded = Vec::with_capacity(loads.len());
-    let locations: Vec<_> = loads.iter().map(|load| &load.location).collect();
-    swapfile::read_records(&*disk.device, disk.geometry, &locations, |index, record| {
-        let Load { id, ticket, .. } = loads[index];
-        loaded.push(Loaded { id, ticket, value: record.and_then(|it| payload::decode(&it)) });
-    });
-    loaded
-}
-
-fn encode(victims: Victims, codec: Codec, geometry: Geometry) -> Encoded {
-    let Victims { list, copied, bytes } = victims;
-    let (mut records, mut scratch) = (Vec::with_capacity(bytes + bytes / 8), Vec::new());
-    let append = |Victim { claim, database, key, value }| {
-        let (kind, payload) = match &value {
-            Source::Copied(text) => {
-                payload::encode(Resident::String(&copied[text.clone()]), &mut scratch)
-            }
-            Source::Shared(value) => payload::encode((&**value).into(), &mut scratch),
-        };
-        let label = Label { database, key: &copied[key], kind, order: claim.ticket.0 };
-        let start = records.len();
-        Record::append(&mut records, label, payload, codec, geometry.page_size as usize);
-        (claim, start..records.len())
-    };
-    Encoded { list: list.into_iter().map(append).collect(), records, bytes }
-}
-
+/// Returns the refusals that there had been before it began.
 pub(super) fn write<'a>(
     records: &[u8],
     placements: impl Iterator<Item = (&'a Range<usize>, &'a Placement)> + Clone,
     disk: &Disk,
-) -> io::Result<()> {
+) -> io::Result<Refusals> {
+    let refusals = disk.refusals();
     let runs = placements.clone().flat_map(|(_, placement)| placement.all_runs());
     swapfile::announce_partial_blocks(&*disk.device, disk.geometry, runs);
     let mut writer =
         PageWriter::new(&*disk.device, disk.geometry, records.len() + records.len() / 4);
     for (record, placement) in placements {
-        placement.padding_before.map_or(Ok(()), |padding| writer.pad(padding))?;
+        if let Some(padding) = placement.padding_before {
+            writer.pad(padding)?;
+        }
         writer.write(&records[record.clone()], &placement.runs)?;
     }
-    writer.flush()
+    writer.flush()?;
+    Ok(refusals)
+}
+
+/// Batches that the kernel has taken, and the disk may yet refuse.
+#[derive(Default)]
+pub struct WriteBack {
+    pub(super) batches: Vec<(Placed, Refusals)>,
+}
+
+pub struct WrittenBack {
+    pub(super) batches: Vec<(Placed, Refusals)>,
+    pub(super) outcome: io::Result<Refusals>,
+}
+
+impl WriteBack {
+    pub(super) fn run(self, disk: &Disk) -> WrittenBack {
+        WrittenBack { batches: self.batches, outcome: disk.write_back() }
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = Run> {
+        self.batches.iter().flat_map(|(batch, _)| batch.runs())
+    }
 }
 
 fn punch(runs: &[Run], disk: &Disk) {
@@ -185,11 +238,4 @@ fn punch(runs: &[Run], disk: &Disk) {
     if let Err(error) = runs.iter().try_for_each(punch) {
         tracing::debug!("Could not give swap file blocks back to the file system: {error}");
     }
-}
-
-/// Drops a value, without making clients wait if it is big.
-#[inline]
-pub(super) fn discard(value: Value) {
-    let bytes = value.heap_bytes();
-    free_in_background(value, bytes);
 }

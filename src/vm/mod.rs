@@ -1,45 +1,54 @@
-//! Virtual memory: which values leave RAM, and how they go and come back.
+//! Virtual memory: how values leave RAM and come back. The store's policy says when and how much.
 //!
 //! ```text
-//!             chosen            written           dropped
-//! Resident ----------> Storing ---------> Clean -----------> Swapped
-//!    ^                    |                |  ^                 |
-//!    +------ changed -----+----------------+  +----- read ------+
+//!             chosen           on the disk         dropped
+//! Resident ----------> Storing -----------> Clean -----------> Swapped
+//!    ^                    |                  |  ^                 |
+//!    +------ changed -----+------------------+  +----- read ------+
 //! ```
 //!
 //! This is a state machine that waits for nothing. Slow work leaves it as a [`Job`] and returns as
-//! a [`Done`], in any order. Threaded mode gives the jobs to [`Workers`]; blocking mode runs them
-//! on the spot. A result is applied only if its entry still expects it, so a job never needs to be
-//! recalled when its key is changed, renamed or deleted.
+//! a [`Done`], in any order. Threaded mode gives every job to [`Workers`]. Blocking mode reads and
+//! writes on the spot, and hands out only the wait for write-back. A result is applied only if its
+//! entry still expects it, so no job is recalled when its key is changed, renamed or deleted.
+//!
+//! [`Vm`] composes three parts: `swap_in`, `swap_out`, and the `space` in the file that both use.
 
-mod adopting;
-mod churn;
+mod disk;
 mod health;
 mod job;
-mod lending;
-mod loading;
 pub mod payload;
-mod storing;
+mod space;
+mod swap_in;
+mod swap_out;
+#[cfg(test)]
+mod testing;
 mod trimming;
+pub mod tuning;
 mod victims;
 mod waits;
 mod workers;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use churn::Churn;
-pub use health::Condition;
-pub use job::{Disk, Done, Job};
-pub use loading::Use;
-pub use storing::SwapOutError;
-pub use victims::{Relief, Urgency};
-pub use waits::Waiter;
+pub use disk::Disk;
+pub use health::{FileState, Notice};
+pub use job::{Done, Job};
+pub use space::Space;
+pub use waits::{Waiter, Waits};
 pub use workers::{QueueLengths, Workers};
 
 use crate::clock::Now;
-use crate::keyspace::Keyspace;
-use crate::swapfile::{Allocator, Codec, Device, Extent, ExtentId, Geometry, Location};
+use crate::keyspace::{Backing, Entry, Group, Keyspace, Place, Tick};
+use crate::rdb::LzfString;
+use crate::swapfile::{Codec, Device, Extent, ExtentId, Geometry, Location, ReadError, Run};
+use crate::values::Value;
+use swap_in::SwapIns;
+use swap_out::SwapOuts;
+use tuning::ENTRIES_PER_SLICE;
+use victims::VictimSearch;
 
 /// Counters since start-up or CONFIG RESETSTAT.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,160 +71,440 @@ pub struct Stats {
     pub write_errors: u64,
 }
 
+/// What a command does with a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Write,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SwapOutError {
+    #[error("This key is not in memory")]
+    NotResident,
+    #[error("The swap file is full")]
+    Full,
+    #[error("The swap file cannot be written; see the log")]
+    Failing,
+}
+
+/// The RAM to be freed by [`Vm::swap_out`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    pub bytes: usize,
+    /// Whether even values that free no RAM are to go.
+    pub includes_tiny: bool,
+}
+
+/// How far [`Vm::swap_out`] came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Enough has been freed or is on its way out.
+    Enough,
+    /// More must go, and can at the next call.
+    Unfinished,
+    /// More must go, and can when jobs have completed.
+    Saturated,
+    /// More must go, but nothing can.
+    Exhausted,
+}
+
 pub struct Vm {
-    disk: Disk,
-    pages: Allocator,
+    space: Space,
+    swap_ins: SwapIns,
+    swap_outs: SwapOuts,
     /// 0 in blocking mode.
     threads: usize,
-    pub codec: Codec,
-    pub churn: Churn,
+    /// When the latest victim had last been used.
+    victim_last_used: Tick,
     pub stats: Stats,
-    swapped_values: usize,
-    jobs: Vec<Job>,
-    loads: loading::Loads,
-    stores: storing::Stores,
-    loans: lending::Loans,
-    waits: waits::Waits,
-    health: health::Health,
-    trimmer: trimming::Trimmer,
 }
 
 impl Vm {
     /// `None` if there is no RAM for the page bitmap.
     pub fn new(device: Arc<dyn Device>, geometry: Geometry, threads: usize) -> Option<Self> {
         Some(Self {
-            disk: Disk { device, geometry },
-            pages: Allocator::new(geometry)?,
+            space: Space::new(Disk::new(device, geometry))?,
+            swap_ins: SwapIns::default(),
+            swap_outs: SwapOuts::default(),
             threads,
-            codec: Codec::Lz4,
+            victim_last_used: Tick::default(),
             stats: Stats::default(),
-            swapped_values: 0,
-            jobs: Vec::new(),
-            loads: loading::Loads::default(),
-            churn: Churn::new(churn::FEWEST_USES),
-            stores: storing::Stores::default(),
-            loans: lending::Loans::default(),
-            waits: waits::Waits::default(),
-            health: health::Health::default(),
-            trimmer: trimming::Trimmer::default(),
         })
     }
 
+    pub fn set_codec(&mut self, codec: Codec) {
+        self.swap_outs.set_codec(codec);
+    }
+
+    pub fn space(&self) -> &Space {
+        &self.space
+    }
+
+    /// For a snapshot, which retains the pages that it has yet to read.
+    pub fn space_mut(&mut self) -> &mut Space {
+        &mut self.space
+    }
+
     pub fn disk(&self) -> &Disk {
-        &self.disk
+        self.space.disk()
+    }
+
+    pub fn locate(&self, id: ExtentId) -> Location {
+        self.space.locate(id)
     }
 
     pub fn is_threaded(&self) -> bool {
         self.threads > 0
     }
 
-    pub fn pages(&self) -> &Allocator {
-        &self.pages
-    }
-
-    /// Pages that hold records, or are about to.
-    pub fn used_pages(&self) -> u64 {
-        self.pages.used_pages() - self.trimmer.claimed_pages()
-    }
-
-    /// Whether another client may start loading. One always may when none is waiting.
-    pub fn has_room_to_load(&self) -> bool {
-        self.waits.has_room()
-    }
-
-    pub fn may_look_ahead(&self, waiter: Waiter) -> bool {
-        self.waits.may_look_ahead(waiter)
-    }
-
-    pub fn has_woken(&self) -> bool {
-        self.waits.has_woken()
-    }
-
-    /// Waiters whose jobs have all completed. They must check their keys again.
-    pub fn take_woken(&mut self) -> Vec<Waiter> {
-        self.waits.take_woken()
-    }
-
-    pub fn swapped_values(&self) -> usize {
-        self.swapped_values
-    }
-
-    pub fn condition(&self) -> Condition {
-        self.health.condition()
-    }
-
-    pub fn locate(&self, id: ExtentId) -> Location {
-        self.pages.locate(id)
-    }
-
-    /// Whether the file was full, and enough pages have been freed since for swapping to go on.
-    pub fn has_room_again(&self) -> bool {
-        self.health.is_room_enough(self.pages.free_pages())
-    }
-
-    /// The RAM of values that are kept only until parked clients have run.
-    pub fn pinned_bytes(&self) -> usize {
-        self.waits.pinned_bytes()
-    }
-
-    /// The RAM that will be free once the writes in progress have completed.
-    pub fn storing_bytes(&self) -> usize {
-        self.stores.bytes_in_flight()
-    }
-
-    pub fn is_storing(&self) -> bool {
-        self.stores.bytes_in_flight() > 0
-    }
-
-    #[inline]
-    pub fn may_have_to_wait(&self) -> bool {
-        self.swapped_values > 0 || self.is_threaded() && self.is_storing()
-    }
-
-    pub fn has_jobs(&self) -> bool {
-        !self.jobs.is_empty()
-    }
-
-    /// The jobs that have come up since the last call. Always none in blocking mode.
-    pub fn take_jobs(&mut self) -> impl Iterator<Item = Job> {
-        self.seal_loads();
-        self.jobs.drain(..)
-    }
-
-    pub fn complete(&mut self, done: Done, keyspace: &mut Keyspace, now: Now) {
-        match done {
-            Done::Loaded(loaded, asked) => self.finish_loads(loaded, asked),
-            Done::Encoded(encoded) => self.place_records(encoded, keyspace, now),
-            Done::Written(write, outcome) => self.finish_write(write, outcome, keyspace, now),
-            Done::Punched(runs) => self.finish_trim(runs),
-        }
-    }
-
     /// Frees the pages of a value that was changed or deleted.
     #[inline]
     pub fn free(&mut self, extent: Extent, was_swapped: bool) {
-        self.swapped_values -= usize::from(was_swapped);
-        self.cancel_load(extent.id());
-        if let Some(extent) = self.loans.keep_if_lent(extent, &self.pages) {
-            self.pages.free(extent);
+        if was_swapped {
+            self.swap_ins.cancel(extent.id());
+            self.space.note_unswapped();
+        }
+        self.space.free(extent);
+    }
+
+    /// Periodic upkeep. An idle server does no I/O here unless much has been freed.
+    pub fn tick(&mut self, keyspace: &mut Keyspace, now: Now) {
+        self.space.tick(keyspace, now);
+        self.swap_outs.hurry();
+        self.run_jobs_if_blocking(keyspace, now);
+    }
+}
+
+/// Jobs.
+impl Vm {
+    pub fn has_jobs(&self) -> bool {
+        self.swap_outs.is_write_back_due()
+            || self.is_threaded() && (self.swap_outs.has_jobs() || self.space.has_job())
+    }
+
+    /// The next job for another thread, reads first.
+    pub fn take_job(&mut self) -> Option<Job> {
+        let transfer = self.is_threaded().then(|| self.take_transfer()).flatten();
+        transfer.or_else(|| self.swap_outs.take_write_back())
+    }
+
+    pub fn complete(&mut self, done: Done, keyspace: &mut Keyspace, now: Now) {
+        let Self { space, swap_ins, swap_outs, stats, .. } = self;
+        match done {
+            Done::Read(results) => _ = swap_ins.finish(results, stats),
+            Done::Encoded(encoded) => swap_outs.place(encoded, space, keyspace, now),
+            Done::Written(written) => swap_outs.finish_write(written, space, keyspace, stats, now),
+            Done::WrittenBack(written_back) => {
+                swap_outs.note_write_back_ended();
+                self.finish_write_back(written_back, keyspace, now);
+            }
+            Done::Punched(runs) => space.finish_trim(runs, !swap_outs.is_busy()),
         }
     }
 
-    /// Periodic upkeep. Does no I/O unless much has been freed.
-    pub fn tick(&mut self, keyspace: &mut Keyspace, now: Now) {
-        self.health.tick(keyspace, &mut self.pages, now);
-        self.consider_trimming();
-        self.run_jobs_if_blocking(keyspace, now);
+    fn take_transfer(&mut self) -> Option<Job> {
+        let read = self.swap_ins.take_job();
+        read.or_else(|| self.swap_outs.take_job()).or_else(|| self.space.take_job())
     }
 
     fn run_jobs_if_blocking(&mut self, keyspace: &mut Keyspace, now: Now) {
         if !self.is_threaded() {
-            self.seal_loads();
-            while !self.jobs.is_empty() {
-                for job in std::mem::take(&mut self.jobs) {
-                    self.complete(job.run(&self.disk), keyspace, now);
-                }
+            self.swap_ins.read_queued_now(&self.space, &mut self.stats);
+            self.write_queued_now(keyspace, now);
+            if let Some(job) = self.space.take_job() {
+                self.complete(job.run(self.disk()), keyspace, now);
             }
         }
+    }
+
+    fn write_queued_now(&mut self, keyspace: &mut Keyspace, now: Now) {
+        while let Some(job) = self.swap_outs.take_job() {
+            self.complete(job.run(self.disk()), keyspace, now);
+        }
+    }
+
+    fn finish_write_back(&mut self, done: job::WrittenBack, keyspace: &mut Keyspace, now: Now) {
+        let Self { space, swap_ins, swap_outs, stats, .. } = self;
+        let is_pinned = |hash| swap_ins.waits().is_pinned(hash);
+        swap_outs.finish_write_back(done, is_pinned, space, keyspace, stats, now);
+    }
+}
+
+/// Swapping in.
+impl Vm {
+    pub fn waits(&self) -> &Waits {
+        self.swap_ins.waits()
+    }
+
+    /// Waiters whose reads have all completed. They must check their keys again.
+    pub fn take_woken(&mut self) -> Vec<Waiter> {
+        self.swap_ins.take_woken()
+    }
+
+    /// Whether a command can use this value without waiting. If `may_read`, a value that the page
+    /// cache is likely to have is read from there.
+    #[inline]
+    pub fn make_ready(&mut self, keyspace: &Keyspace, place: Place, may_read: bool) -> bool {
+        let Backing::Swapped(id) = keyspace[place].backing() else { return true };
+        if self.swap_ins.is_asked_for(id) {
+            return self.swap_ins.has_arrived(id);
+        }
+        // Even a miss starts the disk, which saves a lone read the time that its worker takes to
+        // wake. But with other reads waiting, it would block while the disk's queue is full.
+        let is_lone = self.is_threaded() && self.waits().is_empty();
+        may_read
+            && (is_lone || self.disk().device.is_warm())
+            && self.swap_ins.read_if_cached(keyspace, place, &self.space, &mut self.stats)
+    }
+
+    /// Keeps a value at hand until `waiter` is released. The waiter sleeps until it has been read.
+    pub fn hold(&mut self, keyspace: &Keyspace, place: Place, waiter: Waiter) {
+        self.swap_ins.hold(keyspace, place, waiter, &self.space);
+    }
+
+    /// Whether `waiter` must sleep for what it holds. Blocking mode reads that now instead.
+    pub fn must_sleep(&mut self, waiter: Waiter) -> bool {
+        if !self.is_threaded() {
+            self.swap_ins.read_queued_now(&self.space, &mut self.stats);
+        }
+        self.waits().is_asleep(waiter)
+    }
+
+    /// Lets go of all that is held for `waiter`, which has had its turn or is gone.
+    #[inline]
+    pub fn release(&mut self, waiter: Waiter) {
+        self.swap_ins.release(waiter);
+    }
+
+    /// Reads those of these values that are swapped, on this thread and in one batch.
+    pub fn read_now(&mut self, keyspace: &Keyspace, places: &[Place]) {
+        self.swap_ins.read_now(keyspace, places, &self.space, &mut self.stats);
+    }
+
+    /// Makes a swapped value usable, however long that takes. It moves into its entry if it
+    /// `stays`. Otherwise [`Self::passing`] has it until the next [`Self::drop_unheld`].
+    pub fn swap_in(
+        &mut self,
+        keyspace: &mut Keyspace,
+        place: Place,
+        stays: bool,
+    ) -> Result<(), ReadError> {
+        let outcome =
+            self.swap_ins.deliver(keyspace, place, stays, &mut self.space, &mut self.stats);
+        outcome.inspect_err(|error| {
+            self.stats.read_errors += 1;
+            let database = keyspace.database_of(place.table);
+            self.space.health_mut().read_failed(keyspace[place].key(), database, error);
+        })
+    }
+
+    /// The value of a swapped entry that has been read, and has not moved into it.
+    #[inline]
+    pub fn passing(&self, entry: &Entry) -> Option<&Value> {
+        let Backing::Swapped(id) = entry.backing() else { return None };
+        self.swap_ins.value(id)
+    }
+
+    /// Disposes of the values that were read and that nobody holds. Call between commands.
+    #[inline]
+    pub fn drop_unheld(&mut self, keyspace: &mut Keyspace) {
+        self.swap_ins.drop_unheld(keyspace, &mut self.space, &mut self.stats);
+    }
+}
+
+/// Swapping out.
+impl Vm {
+    /// The RAM that will be free once the swap-outs in progress have completed.
+    pub fn in_flight_bytes(&self) -> usize {
+        self.swap_outs.in_flight_bytes()
+    }
+
+    pub fn is_storing(&self) -> bool {
+        self.swap_outs.is_busy()
+    }
+
+    /// The RAM that swapping out has ever freed.
+    pub fn freed_bytes(&self) -> u64 {
+        self.swap_outs.freed_bytes()
+    }
+
+    pub fn victim_last_used(&self) -> Tick {
+        self.victim_last_used
+    }
+
+    /// Has write-back confirmed as soon as this much awaits it. Each tick confirms the rest.
+    pub fn confirm_after(&mut self, bytes: usize) {
+        self.swap_outs.confirm_after(bytes);
+    }
+
+    /// Starts the best victims on their way out, and drops those that have a copy in the file.
+    pub fn swap_out(&mut self, keyspace: &mut Keyspace, demand: Demand, now: Now) -> Progress {
+        let progress = self.take_victims(keyspace, demand, 0, now);
+        self.swap_outs.seal();
+        self.run_jobs_if_blocking(keyspace, now);
+        progress
+    }
+
+    /// The same, but they have left RAM when it returns, or have failed to. It does not wait for
+    /// swap-outs that other threads have in hand. Call it again while it says that more can go.
+    pub fn swap_out_now(&mut self, keyspace: &mut Keyspace, demand: Demand, now: Now) -> Progress {
+        let progress = self.take_victims(keyspace, demand, self.in_flight_bytes(), now);
+        self.finish_swap_outs_now(keyspace, now);
+        progress
+    }
+
+    /// Swaps one value out on this thread, whatever its age and the memory in use.
+    pub fn force_out(
+        &mut self,
+        keyspace: &mut Keyspace,
+        place: Place,
+        now: Now,
+    ) -> Result<(), SwapOutError> {
+        match keyspace[place].backing() {
+            Backing::Swapped(_) => return Err(SwapOutError::NotResident),
+            // Another thread may have this write in hand, so it is voided and made again here.
+            Backing::Storing(_) => drop(keyspace.update(place, Entry::drop_backing)),
+            Backing::None | Backing::Clean(_) => {}
+        }
+        if keyspace[place].backing() == Backing::None {
+            self.swap_outs.begin(keyspace, place);
+            self.finish_swap_outs_now(keyspace, now);
+        }
+        match (keyspace[place].backing(), self.space.health().state(now)) {
+            (Backing::Clean(_), _) => self.take_victim(keyspace, place),
+            (Backing::Swapped(_), _) => {}
+            (_, FileState::Retrying | FileState::Failing) => return Err(SwapOutError::Failing),
+            (_, _) => return Err(SwapOutError::Full),
+        }
+        Ok(())
+    }
+
+    /// Starts writing a value that has just been created, if the file can take it. Its batch goes
+    /// when it is full, or at the next [`Self::swap_out`].
+    pub fn swap_out_new(&mut self, keyspace: &mut Keyspace, place: Place, now: Now) {
+        if self.space.health().may_fit(keyspace[place].value_bytes())
+            && self.in_flight_bytes() < self.space.in_flight_limit()
+            && self.space.may_write(now)
+        {
+            self.swap_outs.begin(keyspace, place);
+            if self.swap_outs.has_jobs() {
+                self.run_jobs_if_blocking(keyspace, now);
+            }
+        }
+    }
+
+    /// Whether a dump's LZF strings may go to the file as they are. LZF is as small and as quick
+    /// to read as LZ4, so compressing them again would gain nothing.
+    pub fn takes_lzf_strings(&self, now: Now) -> bool {
+        self.swap_outs.codec() == Codec::Lz4 && self.space.health().state(now) == FileState::Sound
+    }
+
+    /// Writes strings from a dump on this thread, so that they never take RAM. Returns the extents
+    /// of the first so many, for swapped entries. Call [`Self::confirm_restored`] at the end.
+    pub fn write_lzf_strings(&mut self, strings: &[LzfString<&[u8]>], now: Now) -> Vec<Extent> {
+        self.swap_outs.write_restored(strings, &mut self.space, &mut self.stats, now)
+    }
+
+    /// Waits until the disk has all that [`Self::write_lzf_strings`] wrote. After an error, the
+    /// dump has the only sound copy of some values.
+    pub fn confirm_restored(&mut self) -> io::Result<()> {
+        self.swap_outs.confirm_restored(self.space.disk())
+    }
+
+    fn finish_swap_outs_now(&mut self, keyspace: &mut Keyspace, now: Now) {
+        self.swap_outs.seal();
+        self.write_queued_now(keyspace, now);
+        if let Some(write_back) = self.swap_outs.take_unconfirmed() {
+            self.finish_write_back(write_back.run(self.disk()), keyspace, now);
+        }
+    }
+
+    /// `ignored_bytes` of those in flight do not count against the limit on them.
+    fn take_victims(
+        &mut self,
+        keyspace: &mut Keyspace,
+        demand: Demand,
+        ignored_bytes: usize,
+        now: Now,
+    ) -> Progress {
+        if demand.bytes == 0 {
+            self.space.health_mut().note_no_demand(self.swap_outs.is_busy());
+            return Progress::Enough;
+        }
+        let may_write = self.space.may_write(now);
+        let mut search = VictimSearch::new(demand.bytes, now);
+        let mut take_from = |vm: &mut Self, keyspace: &mut Keyspace, group| {
+            vm.take_victims_from(keyspace, group, &mut search, ignored_bytes)
+        };
+        let mut progress = Progress::Exhausted;
+        if may_write {
+            progress = take_from(self, keyspace, Group::Swappable);
+            if progress == Progress::Exhausted && demand.includes_tiny {
+                progress = take_from(self, keyspace, Group::Tiny);
+            }
+            if progress == Progress::Exhausted {
+                let is_all_out = keyspace.count(Group::Swappable) == 0 && !self.is_storing();
+                self.space.health_mut().note_no_victim(is_all_out);
+            }
+        }
+        // While nothing can be written, the few values that need no write are sampled directly.
+        if progress == Progress::Exhausted && self.space.health().state(now) != FileState::Sound {
+            progress = take_from(self, keyspace, Group::Clean);
+        }
+        progress
+    }
+
+    fn take_victims_from(
+        &mut self,
+        keyspace: &mut Keyspace,
+        group: Group,
+        search: &mut VictimSearch,
+        ignored_bytes: usize,
+    ) -> Progress {
+        // Dropping a clean value puts nothing in flight.
+        let in_flight_limit = match group {
+            Group::Clean => usize::MAX,
+            _ => self.space.in_flight_limit() + ignored_bytes,
+        };
+        search.restart();
+        while !search.is_satisfied() {
+            if search.has_run_dry(keyspace.count(group)) {
+                return Progress::Exhausted;
+            }
+            if self.in_flight_bytes() >= in_flight_limit {
+                return Progress::Saturated;
+            }
+            if search.samples() >= ENTRIES_PER_SLICE {
+                return Progress::Unfinished;
+            }
+            let (health, waits) = (self.space.health(), self.waits());
+            search.sample(keyspace, group, |keyspace, entry| {
+                (entry.backing() != Backing::None || health.may_fit(entry.value_bytes()))
+                    && (waits.is_empty() || !waits.is_pinned(keyspace.hash(entry.key())))
+            });
+            while self.in_flight_bytes() < in_flight_limit
+                && let Some(place) = search.next_victim()
+            {
+                self.victim_last_used = keyspace[place].access().last;
+                self.take_victim(keyspace, place);
+            }
+        }
+        Progress::Enough
+    }
+
+    /// Drops a clean value at once, or starts writing a changed one.
+    fn take_victim(&mut self, keyspace: &mut Keyspace, place: Place) {
+        if keyspace[place].backing() == Backing::None {
+            self.swap_outs.begin(keyspace, place);
+        } else {
+            self.stats.clean_swap_outs += 1;
+            self.swap_outs.unload(keyspace, place, &mut self.space, &mut self.stats);
+        }
+    }
+
+    /// The runs of pages that belong to swap-outs which no job has in hand, for audits.
+    pub fn queued_runs(&self) -> Vec<Run> {
+        [self.swap_outs.owned_runs(), self.space.queued_runs()].concat()
     }
 }

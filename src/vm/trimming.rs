@@ -1,12 +1,13 @@
 //! Gives the file's free blocks back to the file system after mass deletion.
 //!
-//! Steady churn reuses its blocks and never starts a pass. A job owns the pages that it punches,
-//! so nothing can be written there until it completes.
+//! Steady overwriting reuses its blocks and never starts a pass. A job owns the pages that it
+//! punches, so nothing can be written there until it completes.
 
-use super::{Job, Vm};
+use std::ops::Range;
+
+use super::tuning::BATCH_BYTES;
 use crate::swapfile::{Allocator, Run};
 
-const WORTHWHILE_BYTES: u64 = 256 << 10;
 /// Punching locks the file against writes, so each job is kept short.
 const BYTES_PER_JOB: u64 = 32 << 20;
 const RUNS_PER_JOB: usize = 256;
@@ -18,8 +19,8 @@ pub(super) struct Trimmer {
     /// No page from here on has been written since the last pass began.
     reach: u64,
     used_at_last_tick: u64,
-    /// What is left of the pass in progress.
-    pass: std::ops::Range<u64>,
+    /// The pages that the pass in progress has yet to look at.
+    pass: Range<u64>,
     claimed: u64,
 }
 
@@ -32,49 +33,62 @@ impl Trimmer {
         self.peak = self.peak.max(pages.used_pages() - self.claimed);
         self.reach = self.reach.max(pages.frontier());
     }
-}
 
-impl Vm {
-    pub(super) fn consider_trimming(&mut self) {
-        let (used, geometry) = (self.used_pages(), self.pages.geometry());
-        let trimmer = &mut self.trimmer;
-        let has_settled = std::mem::replace(&mut trimmer.used_at_last_tick, used) <= used;
-        let freed = trimmer.peak.saturating_sub(used);
+    /// Begins a pass once a quarter of the data has been deleted, and the deleting has stopped.
+    pub fn tick(&mut self, pages: &Allocator) {
+        let used = pages.used_pages() - self.claimed;
+        let has_settled = std::mem::replace(&mut self.used_at_last_tick, used) <= used;
+        let freed = self.peak.saturating_sub(used);
         let is_worthwhile =
-            freed > trimmer.peak / 4 && freed * geometry.page_size >= WORTHWHILE_BYTES;
-        if trimmer.pass.is_empty() && has_settled && is_worthwhile {
-            trimmer.pass = 0..std::mem::replace(&mut trimmer.reach, self.pages.frontier());
-            trimmer.peak = used;
-        }
-        self.continue_trimming();
-    }
-
-    pub(super) fn finish_trim(&mut self, runs: Vec<Run>) {
-        runs.into_iter().for_each(|run| self.pages.release(run));
-        self.trimmer.claimed = 0;
-        if self.is_threaded() && self.stores.bytes_in_flight() == 0 {
-            self.continue_trimming();
+            freed > self.peak / 4 && freed * pages.geometry().page_size >= BATCH_BYTES as u64;
+        if self.pass.is_empty() && has_settled && is_worthwhile {
+            self.pass = 0..std::mem::replace(&mut self.reach, pages.frontier());
+            self.peak = used;
         }
     }
 
-    fn continue_trimming(&mut self) {
-        let trimmer = &mut self.trimmer;
-        if trimmer.claimed > 0 || trimmer.pass.is_empty() {
-            return;
+    /// The next free blocks to punch, unless the last are still claimed.
+    pub fn claim_next(&mut self, pages: &mut Allocator) -> Option<Vec<Run>> {
+        if self.claimed > 0 {
+            return None;
         }
         // Never so much that the file would seem full meanwhile.
-        let step =
-            (BYTES_PER_JOB / self.pages.geometry().page_size).min(self.pages.free_pages() / 2);
-        let end = trimmer.pass.end.min(trimmer.pass.start + step.max(1));
+        let step = (BYTES_PER_JOB / pages.geometry().page_size).min(pages.free_pages() / 2);
+        let end = self.pass.end.min(self.pass.start + step.max(1));
         let mut runs = Vec::new();
-        while trimmer.pass.start < end && runs.len() < RUNS_PER_JOB {
-            let run = self.pages.claim_free_blocks(trimmer.pass.start..end);
-            trimmer.pass.start = run.map_or(end, Run::end);
+        while self.pass.start < end && runs.len() < RUNS_PER_JOB {
+            let run = pages.claim_free_blocks(self.pass.start..end);
+            self.pass.start = run.map_or(end, Run::end);
             runs.extend(run);
         }
-        if !runs.is_empty() {
-            trimmer.claimed = runs.iter().map(|run| run.count).sum();
-            self.jobs.push(Job::Punch(runs));
+        self.claimed = runs.iter().map(|run| run.count).sum();
+        (!runs.is_empty()).then_some(runs)
+    }
+
+    pub fn release(&mut self, runs: Vec<Run>, pages: &mut Allocator) {
+        for run in runs {
+            pages.release(run);
         }
+        self.claimed = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::swapfile::Geometry;
+
+    #[test]
+    fn blocks_are_punched_only_when_a_mass_deletion_has_ended() {
+        let mut pages = Allocator::new(Geometry { page_size: 4096, pages: 4000 }).unwrap();
+        let mut trimmer = Trimmer::default();
+        let placed: Vec<_> = (0..1000).map(|it| pages.place(4096, 0, it, true).unwrap()).collect();
+        trimmer.note_use(&pages);
+        trimmer.tick(&pages);
+        placed.into_iter().take(900).for_each(|placement| pages.free(placement.extent));
+        trimmer.tick(&pages);
+        assert_eq!(trimmer.claim_next(&mut pages), None);
+        trimmer.tick(&pages);
+        assert_eq!(trimmer.claim_next(&mut pages), Some(vec![Run { first: 1, count: 900 }]));
     }
 }

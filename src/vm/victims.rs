@@ -3,41 +3,14 @@
 //! It takes a window of resident values and swaps out the best fifth, so each victim costs five
 //! samples however few values are resident.
 
-use super::Vm;
+use super::tuning::{ENTRIES_PER_SLICE, SAMPLES_PER_VICTIM};
 use crate::clock::Now;
-use crate::keyspace::{Backing, Entry, Group, Keyspace, Place, Tick};
+use crate::keyspace::{Entry, Group, Keyspace, Place, Tick};
 
-const SAMPLES_PER_VICTIM: usize = 5;
-const WINDOW: usize = 160;
-/// One call stops after this many samples, about a millisecond, and lets clients run.
-const MOST_SAMPLES: usize = 8 << 10;
-/// After this many samples with no victim among them, there is taken to be none.
-const MOST_BARREN_SAMPLES: usize = 1 << 10;
-
-/// From this size, a value in steady use is not swapped back and forth.
-const BIG_BYTES: usize = 128 << 10;
-/// A big value stays as long after its last use as swapping it would take.
-const SWAPPED_BYTES_PER_MILLI: usize = 50 << 10;
-/// Up to this much in all, big values stay for a full second.
-const LONG_GRACE_BYTES: usize = 12 << 20;
-const LONG_GRACE_MILLIS: u64 = 1000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Relief {
-    /// Enough has been freed or is on its way out.
-    Done,
-    /// More must go, and will when jobs have completed or at the next call.
-    Behind,
-    /// More must go, but nothing can.
-    Exhausted,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Urgency {
-    Normal,
-    /// The alternative is to evict keys, so even big values in steady use go.
-    LastResort,
-}
+/// Values sampled together, so that their cache misses overlap.
+const WINDOW: usize = 32 * SAMPLES_PER_VICTIM;
+/// After this many samples in a row of which none can go, there is taken to be no victim.
+const MOST_FRUITLESS_SAMPLES: usize = ENTRIES_PER_SLICE / 8;
 
 struct Candidate {
     swappability: f32,
@@ -45,144 +18,116 @@ struct Candidate {
     place: Place,
 }
 
-/// The state of one call to [`Vm::relieve`].
-struct Hunt {
-    excess: usize,
-    urgency: Urgency,
+/// One search for victims that together free so many bytes.
+pub(super) struct VictimSearch {
+    wanted_bytes: usize,
     now: Tick,
     samples: usize,
-    graced_bytes: usize,
-    sample: Vec<Place>,
-    candidates: Vec<Candidate>,
+    fruitless_samples: usize,
+    window: Vec<Place>,
+    /// The best of the latest window. The very best is last.
+    chosen: Vec<Candidate>,
 }
 
-impl Hunt {
-    fn spares(&mut self, entry: &Entry, bytes: usize, idle_ms: u64) -> bool {
-        if bytes < BIG_BYTES || !entry.access().is_steady || self.urgency == Urgency::LastResort {
-            return false;
+impl VictimSearch {
+    pub fn new(wanted_bytes: usize, now: Now) -> Self {
+        Self {
+            wanted_bytes,
+            now: Tick::at(now.steady_ms()),
+            samples: 0,
+            fruitless_samples: 0,
+            window: Vec::new(),
+            chosen: Vec::new(),
         }
-        if idle_ms < LONG_GRACE_MILLIS && self.graced_bytes + bytes <= LONG_GRACE_BYTES {
-            self.graced_bytes += bytes;
-            return true;
-        }
-        idle_ms <= (bytes / SWAPPED_BYTES_PER_MILLI) as u64
     }
-}
 
-impl Vm {
-    /// Swaps values out until `used` bytes would be `limit` or a little less.
-    pub fn relieve(
+    /// Call before going on in another group.
+    pub fn restart(&mut self) {
+        self.fruitless_samples = 0;
+    }
+
+    pub fn is_satisfied(&self) -> bool {
+        self.wanted_bytes == 0
+    }
+
+    /// Whether a group of this size seems to have no value left that can go.
+    pub fn has_run_dry(&self, population: usize) -> bool {
+        self.fruitless_samples >= population.min(MOST_FRUITLESS_SAMPLES)
+    }
+
+    pub fn samples(&self) -> usize {
+        self.samples
+    }
+
+    /// Chooses the next victims from a new window, among the values that `may_go`.
+    pub fn sample(
         &mut self,
         keyspace: &mut Keyspace,
-        used: usize,
-        limit: usize,
-        urgency: Urgency,
-        now: Now,
-    ) -> Relief {
-        let tick = Tick::at(now.steady_ms());
-        self.churn.note_memory(used, limit, tick);
-        let excess = used.saturating_sub(self.stores.bytes_in_flight()).saturating_sub(limit);
-        if excess == 0 {
-            self.health.within_limit(self.is_storing());
-            self.seal_stores();
-            self.run_jobs_if_blocking(keyspace, now);
-            return Relief::Done;
-        }
-        let mut hunt = Hunt {
-            // Going a little under the limit makes the next victims a batch.
-            excess: excess + (limit / 64).min(256 << 10),
-            urgency,
-            now: tick,
-            samples: 0,
-            graced_bytes: 0,
-            sample: Vec::new(),
-            candidates: Vec::new(),
-        };
-        let mut relief = Relief::Exhausted;
-        if self.health.may_write(&self.pages, now) {
-            relief = self.hunt(keyspace, Group::Swappable, &mut hunt);
-            if relief == Relief::Exhausted {
-                self.health.found_no_victim(
-                    keyspace.count(Group::Swappable),
-                    self.is_storing(),
-                    limit,
-                    now,
-                );
-            }
-        }
-        if relief == Relief::Exhausted && self.condition().stops_writes() {
-            relief = self.hunt(keyspace, Group::Clean, &mut hunt);
-        }
-        self.seal_stores();
-        self.run_jobs_if_blocking(keyspace, now);
-        relief
-    }
-
-    fn hunt(&mut self, keyspace: &mut Keyspace, group: Group, hunt: &mut Hunt) -> Relief {
-        let mut barren_samples = 0;
-        while hunt.excess > 0 {
-            let population = keyspace.count(group);
-            if barren_samples >= population.min(MOST_BARREN_SAMPLES) {
-                return Relief::Exhausted;
-            }
-            if self.is_saturated() || hunt.samples >= MOST_SAMPLES {
-                return Relief::Behind;
-            }
-            self.gather_candidates(keyspace, group, hunt);
-            barren_samples =
-                if hunt.candidates.is_empty() { barren_samples + hunt.sample.len() } else { 0 };
-            self.swap_out_best(keyspace, population, hunt);
-        }
-        Relief::Done
-    }
-
-    fn gather_candidates(&self, keyspace: &mut Keyspace, group: Group, hunt: &mut Hunt) {
-        hunt.sample.clear();
-        hunt.candidates.clear();
-        keyspace.sample(group, WINDOW, &mut hunt.sample);
-        hunt.samples += hunt.sample.len();
-        if hunt.sample.len() < WINDOW {
-            // The window holds every value, so those that were spared come round again.
-            hunt.graced_bytes = 0;
-        }
-        for index in 0..hunt.sample.len() {
-            let place = hunt.sample[index];
+        group: Group,
+        may_go: impl Fn(&Keyspace, &Entry) -> bool,
+    ) {
+        self.window.clear();
+        self.chosen.clear();
+        keyspace.sample(group, WINDOW, &mut self.window);
+        self.samples += self.window.len();
+        for &place in &self.window {
             let entry = &keyspace[place];
-            let (bytes, idle_ms) =
-                (entry.value_bytes(), hunt.now.millis_since(entry.access().last));
-            let fits = entry.backing() != Backing::None || self.health.may_fit(bytes);
-            if fits && !hunt.spares(entry, bytes, idle_ms) && !self.is_pinned(keyspace, entry) {
+            if may_go(keyspace, entry) {
+                let bytes = entry.value_bytes();
                 // Half a tick on every age, so that size decides among the very newest.
-                let swappability = (idle_ms + Tick::MILLIS / 2) as f32 * (bytes as f32 + 1.0).ln();
-                hunt.candidates.push(Candidate { swappability, bytes, place });
+                let age = self.now.millis_since(entry.access().last) + Tick::MILLIS / 2;
+                let swappability = age as f32 * (bytes as f32 + 1.0).ln();
+                self.chosen.push(Candidate { swappability, bytes, place });
             }
+        }
+        if self.chosen.is_empty() {
+            self.fruitless_samples += self.window.len();
+        } else {
+            self.fruitless_samples = 0;
+            self.keep_best(keyspace.count(group));
         }
     }
 
-    #[inline]
-    fn is_pinned(&self, keyspace: &Keyspace, entry: &Entry) -> bool {
-        !self.waits.is_empty() && self.waits.is_pinned(keyspace.hash(entry.key()))
+    /// `None` when enough has been taken, or another window is needed.
+    pub fn next_victim(&mut self) -> Option<Place> {
+        let victim = self.chosen.pop().filter(|_| !self.is_satisfied())?;
+        self.wanted_bytes = self.wanted_bytes.saturating_sub(victim.bytes);
+        Some(victim.place)
     }
 
-    fn swap_out_best(&mut self, keyspace: &mut Keyspace, population: usize, hunt: &mut Hunt) {
-        let candidates = &mut hunt.candidates;
-        let sampled_bytes: usize = candidates.iter().map(|candidate| candidate.bytes).sum();
-        let resident_bytes = (sampled_bytes / candidates.len().max(1)).saturating_mul(population);
-        let all_must_go = resident_bytes < hunt.excess / 2;
+    fn keep_best(&mut self, population: usize) {
+        let chosen = &mut self.chosen;
+        let mean_bytes = chosen.iter().map(|it| it.bytes).sum::<usize>() / chosen.len();
+        // If even twice the estimate of all their bytes would not be enough, there is no choosing.
+        let all_must_go = mean_bytes.saturating_mul(population) < self.wanted_bytes / 2;
+        let count = chosen.len().div_ceil(SAMPLES_PER_VICTIM);
         let best_first = |a: &Candidate, b: &Candidate| b.swappability.total_cmp(&a.swappability);
-        let taken = candidates.len().div_ceil(SAMPLES_PER_VICTIM);
-        if !all_must_go && taken < candidates.len() {
-            candidates.select_nth_unstable_by(taken, best_first);
-            candidates.truncate(taken);
+        if !all_must_go && count < chosen.len() {
+            chosen.select_nth_unstable_by(count, best_first);
+            chosen.truncate(count);
         }
-        candidates.sort_unstable_by(best_first);
-        for candidate in candidates {
-            if hunt.excess == 0 || self.is_saturated() {
-                break;
-            }
-            hunt.excess = hunt.excess.saturating_sub(candidate.bytes);
-            self.churn.note_victim(keyspace[candidate.place].access().last, population);
-            self.swap_out(keyspace, candidate.place);
+        chosen.sort_unstable_by(|a, b| best_first(b, a));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{Rig, at};
+    use super::*;
+    use crate::keyspace::Access;
+
+    #[test]
+    fn the_oldest_values_that_may_go_are_taken_until_there_are_enough() {
+        let mut rig = Rig::new();
+        for tick in 0..100 {
+            let place = rig.add(&tick.to_string());
+            let access = Access { last: Tick(tick), frequency: 0 };
+            rig.keyspace.update(place, |entry| entry.set_access(access));
         }
+        let mut search = VictimSearch::new(2500, at(5000));
+        search.sample(&mut rig.keyspace, Group::Swappable, |_, entry| entry.key() != b"1");
+        let victims = std::iter::from_fn(|| search.next_victim());
+        let keys: Vec<_> = victims.map(|place| rig.keyspace[place].key()).collect();
+        assert_eq!(keys, [b"0", b"2", b"3"]);
     }
 }

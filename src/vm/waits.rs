@@ -1,4 +1,4 @@
-//! Parked clients: how many jobs each waits for, and the values kept in RAM for it meanwhile.
+//! Parked clients: how many reads each waits for, and the values kept in RAM for it meanwhile.
 //!
 //! Without pins, a command that needs two values could lose the first while it waits for the
 //! second, for ever. A pin names a key by its hash; a collision only keeps a value a little longer.
@@ -7,54 +7,55 @@ use std::collections::hash_map::Entry;
 
 use ahash::HashMap;
 
+use super::tuning::{HELD_BYTES, LOOK_AHEAD_BYTES};
 use crate::swapfile::ExtentId;
 
-/// New waiters are admitted while those already waiting hold less than this.
-const BUDGET_BYTES: usize = 8 << 20;
-/// One huge value must not keep every small one from loading.
-const LARGEST_CHARGE: usize = BUDGET_BYTES / 4 * 3;
-/// A waiter looks ahead in its pipeline until it holds this much.
-const LOOK_AHEAD_BYTES: usize = BUDGET_BYTES / 8;
+/// The most that one waiter counts for, so that a huge value leaves room to read small ones.
+const LARGEST_CHARGE: usize = HELD_BYTES - 2 * LOOK_AHEAD_BYTES;
+/// A typical pipeline's depth.
 const USUAL_PINS: usize = 16;
 
 /// Whoever waits for values. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Waiter(pub u64);
 
-/// A key's hash, and the extent that its value is fetched from, if it was swapped.
+/// A key's hash, and the extent that its value is read from, if it was swapped.
 type Pin = (u64, Option<ExtentId>);
 
 #[derive(Default)]
 struct Wait {
-    outstanding: usize,
+    outstanding_reads: usize,
     pins: Vec<Pin>,
     bytes: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Waits {
+pub struct Waits {
     waits: HashMap<Waiter, Wait>,
+    /// How often each hash is pinned.
     pins: HashMap<u64, usize>,
     pinned_bytes: usize,
+    /// The same, with no waiter counting for more than [`LARGEST_CHARGE`].
     charged_bytes: usize,
-    /// Writers of values that another thread is reading.
-    writers: Vec<Waiter>,
     woken: Vec<Waiter>,
 }
 
 impl Waits {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.waits.is_empty()
     }
 
+    /// Whether another client may have values read. One always may when none is waiting.
     pub fn has_room(&self) -> bool {
-        self.charged_bytes < BUDGET_BYTES
+        self.charged_bytes < HELD_BYTES
     }
 
     pub fn may_look_ahead(&self, waiter: Waiter) -> bool {
         self.has_room() && self.waits.get(&waiter).is_none_or(|wait| wait.bytes < LOOK_AHEAD_BYTES)
     }
 
+    /// The RAM of values that are kept only until parked clients have run.
     pub fn pinned_bytes(&self) -> usize {
         self.pinned_bytes
     }
@@ -64,51 +65,41 @@ impl Waits {
         self.pins.contains_key(&hash)
     }
 
-    /// If `awaits_job`, the waiter sleeps until a matching [`Self::satisfy`].
-    pub fn pin(&mut self, waiter: Waiter, pin @ (hash, _): Pin, bytes: usize, awaits_job: bool) {
-        let new = || Wait { pins: Vec::with_capacity(USUAL_PINS), ..Wait::default() };
-        let wait = self.waits.entry(waiter).or_insert_with(new);
-        wait.pins.push(pin);
-        wait.outstanding += usize::from(awaits_job);
-        self.charged_bytes += bytes.min(LARGEST_CHARGE.saturating_sub(wait.bytes));
-        wait.bytes += bytes;
-        self.pinned_bytes += bytes;
-        *self.pins.entry(hash).or_default() += 1;
-    }
-
     pub fn is_asleep(&self, waiter: Waiter) -> bool {
-        self.waits.get(&waiter).is_some_and(|wait| wait.outstanding > 0)
-    }
-
-    pub fn satisfy(&mut self, waiter: Waiter) {
-        if let Some(wait) = self.waits.get_mut(&waiter) {
-            wait.outstanding -= 1;
-            if wait.outstanding == 0 {
-                self.woken.push(waiter);
-            }
-        }
-    }
-
-    pub fn add_writer(&mut self, waiter: Waiter) {
-        self.writers.push(waiter);
-    }
-
-    /// They check again whether their value is still being read.
-    pub fn satisfy_writers(&mut self) {
-        std::mem::take(&mut self.writers).into_iter().for_each(|waiter| self.satisfy(waiter));
+        self.waits.get(&waiter).is_some_and(|wait| wait.outstanding_reads > 0)
     }
 
     pub fn has_woken(&self) -> bool {
         !self.woken.is_empty()
     }
 
-    pub fn take_woken(&mut self) -> Vec<Waiter> {
+    /// If it `awaits_read`, the waiter sleeps until a matching [`Self::satisfy`].
+    pub(super) fn pin(&mut self, waiter: Waiter, pin: Pin, bytes: usize, awaits_read: bool) {
+        let new = || Wait { pins: Vec::with_capacity(USUAL_PINS), ..Wait::default() };
+        let wait = self.waits.entry(waiter).or_insert_with(new);
+        wait.pins.push(pin);
+        wait.outstanding_reads += usize::from(awaits_read);
+        self.charged_bytes += bytes.min(LARGEST_CHARGE.saturating_sub(wait.bytes));
+        wait.bytes += bytes;
+        self.pinned_bytes += bytes;
+        *self.pins.entry(pin.0).or_default() += 1;
+    }
+
+    pub(super) fn satisfy(&mut self, waiter: Waiter) {
+        let wait = self.waits.get_mut(&waiter).expect("a read's holders are waiting");
+        wait.outstanding_reads -= 1;
+        if wait.outstanding_reads == 0 {
+            self.woken.push(waiter);
+        }
+    }
+
+    pub(super) fn take_woken(&mut self) -> Vec<Waiter> {
         std::mem::take(&mut self.woken)
     }
 
-    /// Returns the extents that it was holding fetches of.
+    /// Returns the extents whose values the waiter was holding.
     #[inline]
-    pub fn release(&mut self, waiter: Waiter) -> impl Iterator<Item = ExtentId> + use<> {
+    pub(super) fn release(&mut self, waiter: Waiter) -> impl Iterator<Item = ExtentId> + use<> {
         let wait = self.waits.remove(&waiter).unwrap_or_default();
         self.pinned_bytes -= wait.bytes;
         self.charged_bytes -= wait.bytes.min(LARGEST_CHARGE);
@@ -121,5 +112,33 @@ impl Waits {
             }
         }
         wait.pins.into_iter().filter_map(|(_, extent)| extent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiter_wakes_after_its_last_read_and_a_pin_lasts_until_its_last_waiter_goes() {
+        let mut waits = Waits::default();
+        waits.pin(Waiter(1), (7, None), 100, true);
+        waits.pin(Waiter(1), (8, None), 100, true);
+        waits.pin(Waiter(2), (7, None), 100, false);
+        waits.satisfy(Waiter(1));
+        assert!(waits.is_asleep(Waiter(1)) && !waits.has_woken());
+        waits.satisfy(Waiter(1));
+        assert_eq!(waits.take_woken(), [Waiter(1)]);
+        drop(waits.release(Waiter(1)));
+        assert!(waits.is_pinned(7) && !waits.is_pinned(8));
+    }
+
+    #[test]
+    fn one_huge_value_leaves_room_for_others_and_two_do_not() {
+        let mut waits = Waits::default();
+        waits.pin(Waiter(1), (1, None), 100 * HELD_BYTES, true);
+        assert!(waits.has_room() && !waits.may_look_ahead(Waiter(1)));
+        waits.pin(Waiter(2), (2, None), 100 * HELD_BYTES, true);
+        assert!(!waits.has_room());
     }
 }

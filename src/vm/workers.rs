@@ -1,4 +1,6 @@
-//! The threads that run jobs in threaded mode. They share only channels with the main thread.
+//! The threads that run jobs. They share only channels with the main thread.
+//!
+//! Write-back has a thread of its own in both modes, so that no read ever waits behind it.
 
 use std::io;
 use std::task::Waker;
@@ -19,9 +21,10 @@ pub struct QueueLengths {
 
 /// The threads end when this is dropped.
 pub struct Workers {
-    /// Clients wait for loads, so these go before all other jobs.
-    loads: Sender<Job>,
+    /// Clients wait for reads, so these go before all other jobs.
+    reads: Sender<Job>,
     others: Sender<Job>,
+    write_backs: Sender<Job>,
     finished: Receiver<(Done, Receipt)>,
     outstanding: usize,
     threads: usize,
@@ -30,25 +33,29 @@ pub struct Workers {
 impl Workers {
     /// `waker` is woken whenever a job has finished.
     pub fn start(threads: usize, disk: &Disk, waker: &Waker) -> io::Result<Self> {
-        let ((loads, load_queue), (others, other_queue)) = (unbounded(), unbounded());
+        let (reads, read_queue) = unbounded();
+        let (others, other_queue) = unbounded();
+        let (write_backs, write_back_queue) = unbounded();
         let (results, finished) = unbounded();
+        let worker = Worker { results, disk: disk.clone(), waker: waker.clone() };
         for number in 0..threads {
-            let worker = Worker {
-                loads: load_queue.clone(),
-                others: other_queue.clone(),
-                results: results.clone(),
-                disk: disk.clone(),
-                waker: waker.clone(),
-            };
-            alloc::spawn(&format!("swap-{number}"), || worker.run())?;
+            let worker = worker.clone();
+            let queues = [read_queue.clone(), other_queue.clone()];
+            alloc::spawn(&format!("swap-{number}"), || worker.serve(queues))?;
         }
-        Ok(Self { loads, others, finished, outstanding: 0, threads })
+        let write_back = move || write_back_queue.iter().try_for_each(|job| worker.run(job));
+        alloc::spawn("swap-write-back", write_back)?;
+        Ok(Self { reads, others, write_backs, finished, outstanding: 0, threads })
     }
 
     pub fn submit(&mut self, job: Job) {
-        let queue = if matches!(job, Job::Load(..)) { &self.loads } else { &self.others };
-        // The threads outlive the senders.
-        self.outstanding += usize::from(queue.send(job).is_ok());
+        let queue = match job {
+            Job::Read(_) => &self.reads,
+            Job::WriteBack(_) => &self.write_backs,
+            Job::Encode(..) | Job::Write(_) | Job::Punch(_) => &self.others,
+        };
+        assert!(queue.send(job).is_ok(), "no thread is there to run a swap job");
+        self.outstanding += 1;
     }
 
     pub fn next_finished(&mut self) -> Option<Done> {
@@ -59,22 +66,23 @@ impl Workers {
     }
 
     pub fn queue_lengths(&self) -> QueueLengths {
-        let (waiting, finished) = (self.loads.len() + self.others.len(), self.finished.len());
+        let waiting = self.reads.len() + self.others.len() + self.write_backs.len();
+        let finished = self.finished.len();
         let running = self.outstanding.saturating_sub(waiting + finished);
         QueueLengths { waiting, running, finished, threads: self.threads }
     }
 }
 
+#[derive(Clone)]
 struct Worker {
-    loads: Receiver<Job>,
-    others: Receiver<Job>,
     results: Sender<(Done, Receipt)>,
     disk: Disk,
     waker: Waker,
 }
 
 impl Worker {
-    fn run(self) {
+    /// Returns when [`Workers`] has been dropped.
+    fn serve(self, [reads, others]: [Receiver<Job>; 2]) -> Option<()> {
         let mut was_warm = false;
         loop {
             // Short of cores, work from the page cache must not stall the main thread that feeds it,
@@ -83,14 +91,16 @@ impl Worker {
             if std::mem::replace(&mut was_warm, is_warm) != is_warm {
                 set_thread_patient(is_warm);
             }
-            let job =
-                select_biased! { recv(self.loads) -> job => job, recv(self.others) -> job => job };
-            let Ok(job) = job else { return };
-            let done = job.run(&self.disk);
-            if self.results.send((done, Receipt::take())).is_err() {
-                return;
-            }
-            self.waker.wake_by_ref();
+            let job = select_biased! { recv(reads) -> job => job, recv(others) -> job => job };
+            self.run(job.ok()?)?;
         }
+    }
+
+    /// `None` if nobody is left to take the result.
+    fn run(&self, job: Job) -> Option<()> {
+        let done = job.run(&self.disk);
+        self.results.send((done, Receipt::take())).ok()?;
+        self.waker.wake_by_ref();
+        Some(())
     }
 }

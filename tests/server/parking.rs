@@ -40,6 +40,10 @@ impl Device for Gate {
         self.file.write(bytes, offset)
     }
 
+    fn write_back(&self) -> io::Result<()> {
+        self.file.write_back()
+    }
+
     fn punch(&self, offset: u64, length: u64) -> io::Result<()> {
         self.file.punch(offset, length)
     }

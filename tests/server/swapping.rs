@@ -153,7 +153,7 @@ fn writers_go_on_when_keys_alone_exceed_the_limit() {
         client.fill(0..60_000, 40, 0);
         client.await_info("vm_state", "keys_exceed_limit");
         client.check(59_000..60_000, 40, 0);
-        assert_eq!(server.log().matches("alone take more than the swap threshold").count(), 1);
+        assert_eq!(server.log().matches("Keys and the page bitmap take").count(), 1);
     });
 }
 

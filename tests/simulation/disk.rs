@@ -64,6 +64,10 @@ impl Device for MemoryDisk {
         outcome
     }
 
+    fn write_back(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     fn punch(&self, offset: u64, length: u64) -> io::Result<()> {
         self.platter().bytes[offset as usize..][..length as usize].fill(0);
         Ok(())

@@ -11,7 +11,7 @@ use pagedis::config::{Compression, Config};
 use pagedis::engine::{ClientId, Engine, Peer};
 use pagedis::keyspace::Backing;
 use pagedis::swapfile::{Geometry, Run};
-use pagedis::vm::{Churn, Done, Job, Stats, Vm};
+use pagedis::vm::{Done, Job, Stats, Vm};
 
 use crate::disk::{Behaviour, MemoryDisk};
 use crate::reference::{Command, DATABASES, Reference};
@@ -80,10 +80,7 @@ impl World {
         };
         let (clock, disk) =
             (ManualClock::default(), Arc::new(MemoryDisk::new(geometry.file_bytes() as usize)));
-        let mut vm = Vm::new(disk.clone(), geometry, threads).unwrap();
-        if random.bool() {
-            vm.churn = Churn::new(0);
-        }
+        let vm = Vm::new(disk.clone(), geometry, threads).unwrap();
         let engine = Engine::new(config, Some(vm), Box::new(clock.clone()), seed).unwrap();
         let (reference, connections, saver, queued, finished) = Default::default();
         let mut world = Self {
@@ -126,7 +123,10 @@ impl World {
             self.drain();
         }
         let vm = self.engine.store().vm().unwrap();
-        assert_eq!((vm.used_pages(), vm.swapped_values(), vm.pinned_bytes()), (0, 0, 0));
+        assert_eq!(
+            (vm.space().used_pages(), vm.space().swapped_values(), vm.waits().pinned_bytes()),
+            (0, 0, 0)
+        );
         vm.stats
     }
 
@@ -267,7 +267,8 @@ impl World {
         let vm = store.vm().unwrap();
         let mut runs: Vec<Run> = self.queued.iter().flat_map(Job::owned_runs).collect();
         runs.extend(self.finished.iter().flat_map(|(_, owned)| owned));
-        for extent in vm.snapshot_extents() {
+        runs.extend(vm.queued_runs());
+        for extent in vm.space().orphaned_extents() {
             runs.extend(vm.locate(extent).runs.as_slice());
         }
         let mut swapped = 0;
@@ -279,7 +280,7 @@ impl World {
         }
         runs.sort_by_key(|run| run.first);
         let owned = runs.iter().flat_map(|run| run.first..run.end());
-        assert!(owned.eq(vm.pages().marked_pages()), "a used page has no owner, or two");
-        assert_eq!(swapped, vm.swapped_values());
+        assert!(owned.eq(vm.space().pages().marked_pages()), "a used page has no owner, or two");
+        assert_eq!(swapped, vm.space().swapped_values());
     }
 }

@@ -75,7 +75,7 @@ impl Batch {
                 Source::Encoded(self.copy(|copied| ValueRef::from(value).encode_for_file(copied)))
             }
             (_, None, Backing::Swapped(id), Some(vm)) => {
-                let location = vm.lend(id);
+                let location = vm.space_mut().retain(id);
                 self.lent.push(id);
                 self.weight += location.value_bytes;
                 Source::Swapped(location)
@@ -114,7 +114,7 @@ impl Batch {
                 }
             }
         }
-        let Some(Disk { device, geometry }) = disk else {
+        let Some(Disk { device, geometry, .. }) = disk else {
             return swapped.into_iter().try_for_each(|it| visit(it, Err(ReadError::Missing)));
         };
         let mut outcome = Ok(());

@@ -156,7 +156,7 @@ impl Store {
         self.snapshot.queued_resident_bytes -= batch.resident_bytes;
         self.snapshot.has_advanced = true;
         if let Some(vm) = &mut self.vm {
-            vm.end_loans(batch.lent);
+            vm.space_mut().end_retention(batch.lent);
         }
     }
 
@@ -172,7 +172,7 @@ impl Store {
         (snapshot.queued_weight, snapshot.queued_resident_bytes) = (0, 0);
         (snapshot.is_wanted, snapshot.has_advanced) = (false, true);
         if let Some(vm) = &mut self.vm {
-            vm.end_all_loans();
+            vm.space_mut().end_all_retention();
         }
     }
 
@@ -295,7 +295,7 @@ impl Store {
                 let metadata = self.metadata_of(&entry);
                 self.snapshot.capture(table, &mut entry, metadata, self.vm.as_mut());
             }
-            self.flushed_keys -= 1;
+            self.flushed.note_freed(1);
             self.dispose(entry);
             if !self.snapshot.sealed.is_empty() {
                 return;

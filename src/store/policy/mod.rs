@@ -1,0 +1,378 @@
+//! The memory policy: what to swap, keep, slow down, evict or refuse.
+//!
+//! It does no I/O and reads no global. It is given [`Readings`] and the time, and the store carries
+//! out its answers. Each kind of RAM has its own remedy:
+//!
+//! | Too much of | Remedy |
+//! |---|---|
+//! | Values, or buffers | Swap values out |
+//! | Values on their way out | Make writers wait |
+//! | Holes in the heap | Compact it; see [`waste`] |
+//! | Keys, or values that the file cannot take | Above `maxmemory`, evict or refuse |
+//!
+//! Its constants are in [`crate::vm::tuning`].
+
+#[cfg(test)]
+mod tests;
+mod waste;
+
+pub use waste::Heap;
+
+use crate::clock::Now;
+use crate::config::Config;
+use crate::eviction::Among;
+use crate::keyspace::Tick;
+use crate::vm::tuning::{
+    BATCH_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, PROBATION_FACTOR, SPARE_SHARE,
+    WRITE_BACK_BYTES,
+};
+use crate::vm::{Demand, FileState, Notice, Progress};
+use waste::Waste;
+
+/// Below `maxmemory`, swapping leaves an eighth of it, or at most this, for values on their way out.
+const HEADROOM_BYTES: usize = IN_FLIGHT_BYTES + IN_FLIGHT_BYTES / 2;
+/// A slice of eviction takes this many keys, and more only to make up for growth since the last.
+const EVICTIONS_PER_SLICE: usize = ENTRIES_PER_SLICE / 32;
+const MOST_EVICTIONS_PER_SLICE: usize = 2 * ENTRIES_PER_SLICE;
+
+/// Whether a command that takes more memory may run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Granted,
+    /// Not until swapping has caught up.
+    Later,
+    /// Memory is above `maxmemory`, and nothing can be swapped or evicted.
+    Refused,
+}
+
+/// The RAM in use, in bytes, and the state of what can free it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Readings {
+    /// All of it. The other sizes are parts of this.
+    pub used: usize,
+    /// What would be left of the data with every value swapped: keys, tables and the page bitmap.
+    pub keys: usize,
+    /// Clients' requests and replies.
+    pub clients: usize,
+    /// Writes on their way to the AOF and to replicas. Evicting keys would only add to them.
+    pub propagation: usize,
+    /// Copies that a snapshot has yet to save.
+    pub snapshot: usize,
+    /// Values that are kept only until parked clients have run.
+    pub pinned: usize,
+    /// Values on their way out.
+    pub in_flight: usize,
+    /// What swapping out has ever freed.
+    pub ever_freed: u64,
+    /// `None` without VM.
+    pub file: Option<FileState>,
+    /// Whether the file was full, and has room again.
+    pub has_room_again: bool,
+    /// Whether a snapshot is about to free flushed keys, or pages of a full file.
+    pub awaits_snapshot: bool,
+}
+
+/// Why memory stays above the swap threshold: INFO's `vm_state`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Keys,
+    Buffers,
+    Waste,
+}
+
+/// The next step at `maxmemory`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    Evict(Among),
+    Stop(Admission),
+}
+
+/// A spell during which swapping is behind.
+#[derive(Clone, Copy)]
+struct Backlog {
+    used_at_start: usize,
+    freed_at_start: u64,
+}
+
+/// A spell above `maxmemory`.
+#[derive(Clone, Copy)]
+struct Excess {
+    since_ms: u64,
+    /// Where the last slice of eviction left memory.
+    level: usize,
+}
+
+#[derive(Default)]
+pub struct Policy {
+    /// These two are `usize::MAX` when there is no such limit.
+    maxmemory: usize,
+    swap_limit: usize,
+    waste: Waste,
+    /// Up to this much memory, nothing needs checking.
+    calm_up_to: usize,
+    /// The memory in use when the last check ended.
+    used_after_check: usize,
+    wants_another_check: bool,
+    backlog: Option<Backlog>,
+    excess: Option<Excess>,
+    /// The time spent in spells above `maxmemory` that have ended.
+    exceeded_ms: u64,
+    shortage: Option<Shortage>,
+    shortage_notice: Notice,
+}
+
+impl Policy {
+    pub fn configure(&mut self, config: &Config) {
+        self.maxmemory = if config.maxmemory == 0 { usize::MAX } else { config.maxmemory };
+        let below_maxmemory = self.maxmemory - (self.maxmemory / 8).min(HEADROOM_BYTES);
+        let before = self.swap_limit;
+        self.swap_limit =
+            if config.vm_enabled { config.vm_max_memory.min(below_maxmemory) } else { usize::MAX };
+        if self.swap_limit < config.vm_max_memory && self.swap_limit != before {
+            tracing::info!(
+                "maxmemory lowers the swap threshold from vm-max-memory to {} bytes, so that values \
+                 are swapped before any key is evicted.",
+                self.swap_limit
+            );
+        }
+        self.request_check();
+    }
+
+    /// The lower of the two limits as configured, or `usize::MAX`.
+    pub fn limit(&self) -> usize {
+        self.swap_limit.min(self.maxmemory)
+    }
+
+    /// The memory above which values are swapped.
+    #[inline]
+    pub fn threshold(&self) -> usize {
+        self.swap_limit.saturating_sub(self.waste.reserved_bytes())
+    }
+
+    /// `vm-max-memory 0` means every value, even one whose swapping frees nothing.
+    pub fn swaps_everything(&self) -> bool {
+        self.swap_limit == 0
+    }
+
+    /// Whether a swapped value that is used again stays in RAM: if there is room, or if it had
+    /// been idle for far less time than the values that are leaving. A value that is read once
+    /// therefore costs no victim, and a scan of any size or speed leaves the hot values alone.
+    #[inline]
+    pub fn keeps(&self, used: usize, last_used: Tick, victim_last_used: Tick, now: Tick) -> bool {
+        let threshold = self.threshold();
+        used < threshold - threshold / SPARE_SHARE
+            || now.millis_since(last_used) * PROBATION_FACTOR <= now.millis_since(victim_last_used)
+    }
+
+    pub fn note_heap(&mut self, heap: Heap) {
+        let was_overrun = self.waste.is_overrun();
+        self.waste.note(heap, self.limit());
+        if self.waste.is_overrun() != was_overrun || heap.used > self.threshold() {
+            self.request_check();
+        }
+    }
+
+    pub fn wants_compaction(&self) -> bool {
+        self.waste.wants_compaction()
+    }
+
+    pub fn note_compacted(&mut self, used: usize) {
+        self.waste.note_compacted(used);
+        self.request_check();
+    }
+}
+
+/// A check of memory: [`Self::begin_check`], then [`Self::demand`] and [`Self::after_swapping`],
+/// and if that gives no answer, [`Self::eviction`] until it does.
+impl Policy {
+    /// Whether commands may run without a check.
+    #[inline]
+    pub fn is_calm(&self, used: usize) -> bool {
+        used <= self.calm_up_to
+    }
+
+    /// Whether a check would get further right away.
+    pub fn wants_another_check(&self) -> bool {
+        self.wants_another_check
+    }
+
+    pub fn request_check(&mut self) {
+        self.wants_another_check = true;
+        self.calm_up_to = 0;
+    }
+
+    pub fn begin_check(&mut self) {
+        self.wants_another_check = false;
+        self.calm_up_to = 0;
+    }
+
+    pub fn demand(&self, readings: &Readings) -> Demand {
+        let threshold = self.threshold();
+        let excess = readings.used.saturating_sub(readings.in_flight).saturating_sub(threshold);
+        // Going a little under the threshold makes the next victims a batch.
+        let extra = (threshold / (4 * SPARE_SHARE)).min(BATCH_BYTES);
+        let bytes = if excess == 0 { 0 } else { excess + extra };
+        Demand { bytes, includes_tiny: self.swaps_everything() }
+    }
+
+    /// `None` if swapping has done all that it needs to, or all that it can.
+    pub fn after_swapping(
+        &mut self,
+        before: &Readings,
+        after: &Readings,
+        progress: Progress,
+        now: Now,
+    ) -> Option<Admission> {
+        self.used_after_check = after.used;
+        self.note_shortage(after, progress, now);
+        let is_above_maxmemory = self.counted(after) > self.maxmemory;
+        let is_behind = match progress {
+            Progress::Unfinished | Progress::Saturated => true,
+            Progress::Enough => is_above_maxmemory,
+            Progress::Exhausted => match after.file {
+                Some(FileState::Retrying) => true,
+                // What is in flight may make eviction needless.
+                Some(FileState::Full | FileState::Failing) => {
+                    is_above_maxmemory && after.in_flight > 0
+                }
+                Some(FileState::Sound) | None => false,
+            },
+        };
+        // A failing disk's retries must not hold writers up: they can use RAM up to `maxmemory`.
+        if !is_behind || after.file == Some(FileState::Failing) && !is_above_maxmemory {
+            self.backlog = None;
+            return self.waste.is_overrun().then_some(Admission::Later);
+        }
+        // Otherwise a job's result or a tick brings the next check.
+        self.wants_another_check = progress == Progress::Unfinished
+            || progress != Progress::Exhausted && after.in_flight == 0;
+        let start = Backlog { used_at_start: before.used, freed_at_start: before.ever_freed };
+        let backlog = *self.backlog.get_or_insert(start);
+        // Writers may use half of what swapping frees, so they go on while memory only falls.
+        let kept_back = (after.ever_freed - backlog.freed_at_start) as usize / 2;
+        let has_room = after.used < backlog.used_at_start.saturating_sub(kept_back);
+        Some(if has_room && !self.waste.is_overrun() {
+            Admission::Granted
+        } else {
+            Admission::Later
+        })
+    }
+
+    /// How much may be written before the disk is asked to confirm it. To wait for more saves CPU,
+    /// but keeps those values in RAM, so it is not done while anyone waits for that RAM.
+    pub fn confirm_after_bytes(&self, readings: &Readings) -> usize {
+        if self.backlog.is_some() || self.counted(readings) > self.maxmemory {
+            return 0;
+        }
+        (self.threshold() / SPARE_SHARE).min(WRITE_BACK_BYTES)
+    }
+
+    /// `evicted` keys have gone in this check so far.
+    pub fn eviction(&mut self, readings: &Readings, evicted: usize, now: Now) -> Eviction {
+        let level = self.unswappable(readings);
+        if level <= self.maxmemory || evicted > 0 && readings.has_room_again {
+            self.end_excess(now);
+            self.wants_another_check |= level > self.maxmemory;
+            self.end_check(readings);
+            return Eviction::Stop(Admission::Granted);
+        }
+        let excess =
+            self.excess.get_or_insert(Excess { since_ms: now.steady_ms(), level: usize::MAX });
+        let is_slice_over = evicted >= EVICTIONS_PER_SLICE && level < excess.level
+            || evicted >= MOST_EVICTIONS_PER_SLICE;
+        if readings.awaits_snapshot || is_slice_over {
+            excess.level = level;
+            self.wants_another_check |= is_slice_over;
+            // To evict until the snapshot had freed what it holds would take most keys.
+            let waits = readings.awaits_snapshot;
+            return Eviction::Stop(if waits { Admission::Later } else { Admission::Granted });
+        }
+        // Evicting a swapped key frees pages, and next to no RAM. Pages help only a full file.
+        let needs_ram =
+            readings.file == Some(FileState::Failing) && readings.keys <= self.maxmemory;
+        Eviction::Evict(if needs_ram { Among::Resident } else { Among::All })
+    }
+
+    /// Ends a check that leaves nothing to do until memory has grown by another batch.
+    pub fn end_check(&mut self, readings: &Readings) {
+        let next = self.threshold().min(self.maxmemory).max(readings.used + BATCH_BYTES);
+        self.calm_up_to = next.min(self.maxmemory.saturating_add(readings.propagation));
+    }
+
+    /// Whether a command that is still running should stop to swap. That waits for the disk, so it
+    /// is done only for as much as one write-back usually covers.
+    #[inline]
+    pub fn is_overrun_by_command(&self, used: usize) -> bool {
+        used.saturating_sub(WRITE_BACK_BYTES) > self.threshold().max(self.used_after_check)
+    }
+
+    pub fn note_swapped_for_command(&mut self, used: usize) {
+        self.used_after_check = used;
+    }
+
+    /// What `maxmemory` is compared with.
+    fn counted(&self, readings: &Readings) -> usize {
+        let clients = if readings.file.is_some() { readings.clients } else { 0 };
+        readings.used.saturating_sub(readings.propagation + readings.snapshot + clients)
+    }
+
+    /// What eviction goes by. Evicting a swapped key frees only about 50 bytes, so while the file
+    /// takes values, keys are never evicted to make room for anything but other keys.
+    fn unswappable(&self, readings: &Readings) -> usize {
+        match readings.file {
+            Some(FileState::Sound | FileState::Retrying) => {
+                self.counted(readings).min(readings.keys)
+            }
+            _ => self.counted(readings).saturating_sub(readings.pinned),
+        }
+    }
+}
+
+/// What INFO and the log say.
+impl Policy {
+    pub fn shortage(&self) -> Option<Shortage> {
+        self.shortage
+    }
+
+    /// How long memory has now been above `maxmemory`.
+    pub fn current_excess_ms(&self, now: Now) -> u64 {
+        self.excess.map_or(0, |excess| now.steady_ms().saturating_sub(excess.since_ms))
+    }
+
+    pub fn total_excess_ms(&self, now: Now) -> u64 {
+        self.exceeded_ms + self.current_excess_ms(now)
+    }
+
+    pub fn reset_stats(&mut self) {
+        self.exceeded_ms = 0;
+    }
+
+    pub fn end_excess(&mut self, now: Now) {
+        self.exceeded_ms = self.total_excess_ms(now);
+        self.excess = None;
+    }
+
+    fn note_shortage(&mut self, readings: &Readings, progress: Progress, now: Now) {
+        let threshold = self.threshold();
+        let staying = readings.used.saturating_sub(readings.in_flight + readings.pinned);
+        if staying <= threshold || self.swaps_everything() {
+            self.shortage = None;
+        } else if progress == Progress::Exhausted && readings.file == Some(FileState::Sound) {
+            let sizes = [
+                (self.waste.reserved_bytes(), Shortage::Waste, "Holes in the allocator's pages"),
+                (staying.saturating_sub(readings.keys), Shortage::Buffers, "Buffers and scripts"),
+                (readings.keys, Shortage::Keys, "Keys and the page bitmap"),
+            ];
+            let (bytes, shortage, what) =
+                sizes.into_iter().max_by_key(|size| size.0).expect("there are three");
+            self.shortage = Some(shortage);
+            if self.shortage_notice.is_news(now) {
+                tracing::warn!(
+                    "Memory stays above the swap threshold of {threshold} bytes with every value \
+                     swapped. {what} take {bytes} bytes. Raise vm-max-memory to keep hot values in \
+                     RAM."
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+use super::*;
+
+const MB: usize = 1 << 20;
+
+fn policy(vm_max_memory: usize, maxmemory: usize) -> Policy {
+    let mut policy = Policy::default();
+    policy.configure(&Config { vm_enabled: true, vm_max_memory, maxmemory, ..Config::default() });
+    policy
+}
+
+fn readings(used: usize, file: FileState) -> Readings {
+    Readings { used, keys: 5 * MB, file: Some(file), ..Readings::default() }
+}
+
+#[test]
+fn only_what_is_above_the_threshold_and_not_yet_leaving_is_demanded() {
+    let policy = policy(100 * MB, 0);
+    let above = readings(104 * MB, FileState::Sound);
+    assert_eq!(policy.demand(&above).bytes, 4 * MB + BATCH_BYTES);
+    assert_eq!(policy.demand(&Readings { in_flight: 4 * MB, ..above }).bytes, 0);
+    assert!(!policy.demand(&above).includes_tiny);
+}
+
+#[test]
+fn writers_get_half_of_what_swapping_frees_while_it_is_behind() {
+    let mut policy = policy(100 * MB, 0);
+    let start = Readings { in_flight: 8 * MB, ..readings(200 * MB, FileState::Sound) };
+    let mut admission_at = |used, freed: usize| {
+        let after = Readings { used, ever_freed: freed as u64, ..start };
+        policy.after_swapping(&start, &after, Progress::Saturated, Now::default())
+    };
+    assert_eq!(admission_at(200 * MB, 0), Some(Admission::Later));
+    assert_eq!(admission_at(194 * MB, 10 * MB), Some(Admission::Granted));
+    assert_eq!(admission_at(196 * MB, 10 * MB), Some(Admission::Later));
+}
+
+#[test]
+fn a_failing_disk_first_slows_writers_and_then_costs_only_resident_keys() {
+    let mut policy = policy(50 * MB, 100 * MB);
+    let retrying = readings(101 * MB, FileState::Retrying);
+    let answer = policy.after_swapping(&retrying, &retrying, Progress::Exhausted, Now::default());
+    assert_eq!(answer, Some(Admission::Later));
+    let failing = readings(101 * MB, FileState::Failing);
+    assert_eq!(
+        policy.after_swapping(&failing, &failing, Progress::Exhausted, Now::default()),
+        None
+    );
+    assert_eq!(policy.eviction(&failing, 0, Now::default()), Eviction::Evict(Among::Resident));
+    let full = readings(101 * MB, FileState::Full);
+    assert_eq!(policy.eviction(&full, 0, Now::default()), Eviction::Evict(Among::All));
+}
+
+#[test]
+fn while_the_file_takes_values_only_keys_cause_eviction() {
+    let mut policy = policy(50 * MB, 100 * MB);
+    let big_request = readings(500 * MB, FileState::Sound);
+    assert_eq!(
+        policy.eviction(&big_request, 0, Now::default()),
+        Eviction::Stop(Admission::Granted)
+    );
+    let many_keys = Readings { keys: 101 * MB, ..big_request };
+    assert_eq!(policy.eviction(&many_keys, 0, Now::default()), Eviction::Evict(Among::All));
+}
+
+#[test]
+fn a_value_stays_if_there_is_room_or_it_is_in_frequent_use() {
+    let policy = policy(100 * MB, 0);
+    let keeps = |used, last_used| policy.keeps(used, Tick(last_used), Tick(0), Tick(1000));
+    assert!(keeps(90 * MB, 0) && keeps(99 * MB, 990));
+    assert!(!keeps(99 * MB, 500));
+}
+
+#[test]
+fn the_biggest_cause_of_a_shortage_is_named() {
+    let cause = |keys, heap| {
+        let mut policy = policy(100 * MB, 0);
+        policy.note_heap(heap);
+        let readings = Readings { keys, ..readings(110 * MB, FileState::Sound) };
+        policy.after_swapping(&readings, &readings, Progress::Exhausted, Now::default());
+        policy.shortage()
+    };
+    assert_eq!(cause(105 * MB, Heap::default()), Some(Shortage::Keys));
+    assert_eq!(cause(5 * MB, Heap::default()), Some(Shortage::Buffers));
+    let wasteful = Heap { resident: 400 * MB, used: 110 * MB, holes: 0 };
+    assert_eq!(cause(60 * MB, wasteful), Some(Shortage::Waste));
+}
+
+#[test]
+fn swapping_that_only_makes_holes_does_not_run_away() {
+    let mut policy = policy(1000 * MB, 0);
+    let resident = 1025 * MB;
+    for _ in 0..1000 {
+        let used = policy.threshold();
+        policy.note_heap(Heap { resident, used, holes: resident - used - 10 * MB });
+        assert!(policy.threshold() >= 930 * MB);
+    }
+    assert!(policy.wants_compaction());
+}
+
+#[test]
+fn holes_that_compaction_leaves_are_made_up_for_and_not_compacted_again() {
+    let mut policy = policy(100 * MB, 0);
+    let heap = Heap { resident: 160 * MB, used: 100 * MB, holes: 50 * MB };
+    policy.note_heap(heap);
+    assert!(policy.wants_compaction() && policy.threshold() > 90 * MB);
+    policy.note_compacted(heap.used);
+    policy.note_heap(heap);
+    assert_eq!((policy.wants_compaction(), policy.threshold()), (false, 60 * MB));
+}
+
+#[test]
+fn writers_wait_for_a_compaction_only_while_rss_outgrows_it() {
+    let mut policy = policy(100 * MB, 0);
+    let calm = readings(90 * MB, FileState::Sound);
+    let mut admission_at = |resident| {
+        policy.note_heap(Heap { resident, used: 90 * MB, holes: resident - 100 * MB });
+        policy.after_swapping(&calm, &calm, Progress::Enough, Now::default())
+    };
+    assert_eq!(admission_at(125 * MB), None);
+    assert_eq!(admission_at(140 * MB), Some(Admission::Later));
+    assert_eq!(admission_at(125 * MB), None);
+}

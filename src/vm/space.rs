@@ -1,0 +1,263 @@
+//! The room in the swap file: who has pages, and whether more can be written.
+//!
+//! Invariant: pages that a snapshot has retained are not reused. If their key lets go of them, they
+//! are freed only when the snapshot has read them.
+
+use std::io;
+
+use ahash::HashMap;
+
+use super::health::Health;
+use super::job::Claim;
+use super::trimming::Trimmer;
+use super::tuning::{BATCH_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES};
+use super::{Disk, Job, Stats};
+use crate::clock::Now;
+use crate::keyspace::{Entry, Group, Keyspace};
+use crate::swapfile::{Allocator, BLOCK_BYTES, Extent, ExtentId, Location, Placement, Run};
+
+/// Clean copies are given up this many at a time, so that their cache misses overlap.
+const CLEAN_COPIES_AT_ONCE: usize = 64;
+
+pub struct Space {
+    disk: Disk,
+    pages: Allocator,
+    health: Health,
+    trimmer: Trimmer,
+    /// Free blocks to give back to the file system, which no job has in hand yet.
+    to_punch: Option<Vec<Run>>,
+    /// The extents that a snapshot has yet to read, each with its ownership once its key has let go.
+    retained: HashMap<ExtentId, Option<Extent>>,
+    /// The pages of the retained extents that no key has any more.
+    orphaned_pages: u64,
+    swapped_values: usize,
+}
+
+impl Space {
+    /// `None` if there is no RAM for the page bitmap.
+    pub(super) fn new(disk: Disk) -> Option<Self> {
+        Some(Self {
+            pages: Allocator::new(disk.geometry)?,
+            disk,
+            health: Health::default(),
+            trimmer: Trimmer::default(),
+            to_punch: None,
+            retained: HashMap::default(),
+            orphaned_pages: 0,
+            swapped_values: 0,
+        })
+    }
+
+    pub fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
+    pub fn pages(&self) -> &Allocator {
+        &self.pages
+    }
+
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    pub(super) fn health_mut(&mut self) -> &mut Health {
+        &mut self.health
+    }
+
+    #[inline]
+    pub fn locate(&self, id: ExtentId) -> Location {
+        self.pages.locate(id)
+    }
+
+    /// Pages that hold records, or are about to.
+    pub fn used_pages(&self) -> u64 {
+        self.pages.used_pages() - self.trimmer.claimed_pages()
+    }
+
+    /// Values that are only in the file.
+    #[inline]
+    pub fn swapped_values(&self) -> usize {
+        self.swapped_values
+    }
+
+    pub(super) fn note_swapped(&mut self, values: usize) {
+        self.swapped_values += values;
+    }
+
+    pub(super) fn note_unswapped(&mut self) {
+        self.swapped_values = self.swapped_values.checked_sub(1).expect("a value was swapped");
+    }
+
+    /// Whether the file was full, and enough pages have been freed since for swapping to go on.
+    pub fn has_room_again(&self) -> bool {
+        self.health.is_room_enough(self.pages.free_pages())
+    }
+
+    /// Whether the file is full, but will have room once a snapshot has saved some removed keys.
+    pub fn awaits_snapshot(&self) -> bool {
+        !self.has_room_again()
+            && self.health.is_room_enough(self.pages.free_pages() + self.orphaned_pages)
+    }
+
+    pub(super) fn may_write(&mut self, now: Now) -> bool {
+        self.health.may_write(self.pages.free_pages(), now)
+    }
+
+    /// How much may be on its way out. To encode more than the file can take is work thrown away.
+    pub(super) fn in_flight_limit(&self) -> usize {
+        let most = if self.health.has_failed() { BATCH_BYTES } else { IN_FLIGHT_BYTES };
+        let free_bytes = self.pages.free_pages() * self.disk.geometry.page_size;
+        free_bytes.clamp(4 * BLOCK_BYTES, most as u64) as usize
+    }
+
+    /// Finds pages for the record written as number `order`.
+    pub(super) fn place(
+        &mut self,
+        record_bytes: usize,
+        value_bytes: usize,
+        order: u64,
+        starts_batch: bool,
+    ) -> Option<Placement> {
+        let placement = self.pages.place(record_bytes, value_bytes, order, starts_batch);
+        self.trimmer.note_use(&self.pages);
+        placement
+    }
+
+    /// The same, at the cost of clean copies if need be. If there is still no room, the file is full.
+    pub(super) fn place_victim(
+        &mut self,
+        claim: Claim,
+        record_bytes: usize,
+        starts_batch: bool,
+        keyspace: &mut Keyspace,
+        now: Now,
+    ) -> Option<Placement> {
+        let place = |this: &mut Self| {
+            this.place(record_bytes, claim.value_bytes, claim.ticket.0, starts_batch)
+        };
+        let placement = place(self).or_else(|| {
+            self.give_up_clean_copies(keyspace, self.disk.geometry.pages_for(record_bytes));
+            place(self)
+        });
+        if placement.is_none() {
+            self.health.found_no_room(claim, record_bytes, &self.pages, now);
+        }
+        placement
+    }
+
+    /// Call once the record has been written.
+    pub(super) fn release_padding(&mut self, placement: &mut Placement) {
+        if let Some(padding) = placement.padding_before.take() {
+            self.pages.release(padding);
+        }
+    }
+
+    #[inline]
+    pub(super) fn free(&mut self, extent: Extent) {
+        let Some(owner) = self.retained.get_mut(&extent.id()) else {
+            return self.pages.free(extent);
+        };
+        self.orphaned_pages += self.pages.locate(extent.id()).runs.page_count();
+        assert!(owner.replace(extent).is_none(), "a retained extent is freed twice");
+    }
+
+    pub(super) fn note_failed_write(&mut self, error: &io::Error, stats: &mut Stats, now: Now) {
+        stats.write_errors += 1;
+        self.health.write_failed(error, now);
+        self.pages.avoid_growth = true;
+    }
+
+    /// Keeps an extent's record readable for a snapshot, whatever becomes of its key.
+    pub fn retain(&mut self, id: ExtentId) -> Location {
+        self.retained.entry(id).or_default();
+        self.pages.locate(id)
+    }
+
+    /// Call when the snapshot has read these extents.
+    pub fn end_retention(&mut self, ids: impl IntoIterator<Item = ExtentId>) {
+        for orphan in ids.into_iter().filter_map(|id| self.retained.remove(&id)?) {
+            self.orphaned_pages -= self.pages.locate(orphan.id()).runs.page_count();
+            self.pages.free(orphan);
+        }
+    }
+
+    pub fn end_all_retention(&mut self) {
+        self.end_retention(self.retained.keys().copied().collect::<Vec<_>>());
+        self.retained.shrink_to_fit();
+    }
+
+    /// The extents that only a snapshot owns, for audits.
+    pub fn orphaned_extents(&self) -> impl Iterator<Item = ExtentId> {
+        self.retained.values().flatten().map(Extent::id)
+    }
+
+    pub(super) fn tick(&mut self, keyspace: &Keyspace, now: Now) {
+        self.pages.avoid_growth = self.health.has_failed_lately(now);
+        self.health.tick(keyspace, self.pages.free_pages());
+        self.trimmer.tick(&self.pages);
+        self.continue_trimming();
+    }
+
+    pub(super) fn has_job(&self) -> bool {
+        self.to_punch.is_some()
+    }
+
+    pub(super) fn take_job(&mut self) -> Option<Job> {
+        self.to_punch.take().map(Job::Punch)
+    }
+
+    pub(super) fn queued_runs(&self) -> Vec<Run> {
+        self.to_punch.clone().unwrap_or_default()
+    }
+
+    /// Punching locks the file against writes, so unless `is_idle` the rest waits for a tick.
+    pub(super) fn finish_trim(&mut self, runs: Vec<Run>, is_idle: bool) {
+        self.trimmer.release(runs, &mut self.pages);
+        if is_idle {
+            self.continue_trimming();
+        }
+    }
+
+    fn continue_trimming(&mut self) {
+        if let Some(runs) = self.trimmer.claim_next(&mut self.pages) {
+            self.to_punch = Some(runs);
+        }
+    }
+
+    /// A clean copy only saves a later write, so it makes way for a value that has none.
+    fn give_up_clean_copies(&mut self, keyspace: &mut Keyspace, wanted_pages: u64) {
+        let mut sample = Vec::new();
+        for _ in 0..ENTRIES_PER_SLICE / CLEAN_COPIES_AT_ONCE {
+            keyspace.sample(Group::Clean, CLEAN_COPIES_AT_ONCE, &mut sample);
+            if sample.is_empty() {
+                return;
+            }
+            for place in sample.drain(..) {
+                let extent = keyspace.update(place, Entry::drop_backing);
+                self.free(extent.expect("a clean value has pages"));
+            }
+            // With some to spare, for the links that a scattered record needs.
+            if self.pages.free_pages() > 2 * wanted_pages {
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::Rig;
+
+    #[test]
+    fn retained_pages_outlive_their_key_until_the_snapshot_has_read_them() {
+        let mut rig = Rig::new();
+        let space = rig.vm.space_mut();
+        let extent = space.place(1000, 1000, 1, true).unwrap().extent;
+        let id = extent.id();
+        let pages = space.retain(id).runs.page_count();
+        space.free(extent);
+        assert_eq!(space.used_pages(), pages);
+        space.end_retention([id]);
+        assert_eq!(space.used_pages(), 0);
+    }
+}

@@ -1,0 +1,52 @@
+//! Every constant that decides what swaps, when, and how much at a time, with its reason.
+//!
+//! RSS is promised to stay within the limit and 48 MB. That slack is spent so:
+//!
+//! | For | MB |
+//! |---|--:|
+//! | Code, stacks and the allocator's waste: [`ALLOWED_WASTE_BYTES`] | 20 |
+//! | Values on their way out: [`IN_FLIGHT_BYTES`] | 8 |
+//! | Values read for waiting clients: [`HELD_BYTES`] | 8 |
+//! | Growth of the waste while the heap is being compacted: [`COMPACTION_SLACK_BYTES`] | 8 |
+//! | A snapshot's queue | 4 |
+
+/// An idle server has about half of this resident.
+pub const ALLOWED_WASTE_BYTES: usize = 20 << 20;
+/// Enough to keep a disk that writes 1 GB a second busy for 8 ms.
+pub const IN_FLIGHT_BYTES: usize = 8 << 20;
+/// Thousands of typical values, which is a deeper queue than any disk needs.
+pub const HELD_BYTES: usize = 8 << 20;
+pub const COMPACTION_SLACK_BYTES: usize = 8 << 20;
+
+/// The unit of swapping out: big enough for one write to be efficient, and small enough to be
+/// encoded in under a millisecond. Memory is checked each time that it has grown by this much.
+pub const BATCH_BYTES: usize = IN_FLIGHT_BYTES / 32;
+/// Write-back is confirmed once this much awaits it, so that the next writes overlap with it.
+pub const WRITE_BACK_BYTES: usize = IN_FLIGHT_BYTES / 4;
+/// What one waiting client may have read ahead, and one job may read. So eight clients are served
+/// at once whatever their values' sizes.
+pub const LOOK_AHEAD_BYTES: usize = HELD_BYTES / 8;
+/// As many as one io_uring batch takes. A job's clients wake only when all of it is done.
+pub const READS_PER_JOB: usize = 128;
+/// The main thread reads a cached value of up to this size itself. Decoding that takes about as
+/// long as a hand-over to a worker and back.
+pub const QUICK_READ_BYTES: usize = 64 << 10;
+
+/// As in Redis 2.4.
+pub const SAMPLES_PER_VICTIM: usize = 5;
+/// Entries that the main thread looks at before it lets clients run: about a millisecond's worth.
+pub const ENTRIES_PER_SLICE: usize = 8 << 10;
+
+/// The share of the limit that may go unused: as room for buffers that come and go, or to make up
+/// for holes in the heap. At a sixteenth, the two together usually leave 90% in use.
+pub const SPARE_SHARE: usize = 16;
+/// A swapped value earns a place in RAM if it had been idle for this many times less than the
+/// latest victim. Under uniform reads of ten times the RAM that admits one read in eight, and a
+/// new working set as big as RAM is in after this many passes over it.
+pub const PROBATION_FACTOR: u64 = 4;
+
+/// After a failed write, the next is tried this much later: once a tick at the default `hz`.
+pub const RETRY_MILLIS: u64 = 100;
+/// Writers wait through five retries, which is well within any client's timeout. Only then does
+/// a failing disk cost keys.
+pub const PATIENCE_MILLIS: u64 = 5 * RETRY_MILLIS;

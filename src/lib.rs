@@ -18,6 +18,7 @@ mod propagation;
 mod replication;
 
 // Features.
+pub mod acl;
 pub mod commands;
 pub mod pubsub;
 pub mod scripting;

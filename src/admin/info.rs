@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::REDIS_VERSION;
 use super::memory::Breakdown;
+use crate::acl::Acl;
 use crate::alloc::{self, AllocatorStats};
 use crate::clients::{Client, Clients, Followers, State};
 use crate::clock::Now;
@@ -24,6 +25,7 @@ pub struct Overview<'a> {
     pub now: Now,
     pub surroundings: &'a Surroundings,
     pub commands: &'a CommandTable,
+    pub acl: &'a Acl,
     pub stats: &'a Stats,
     pub store: &'a Store,
     pub clients: &'a Clients,
@@ -121,6 +123,7 @@ fn clients(server: &Overview<'_>, out: &mut Fields) {
     out.add("client_recent_max_output_buffer", most(|client| client.reply.heap_bytes()));
     out.add("blocked_clients", count_clients(server, Client::is_blocked));
     out.add("pubsub_clients", server.followers.pubsub.subscriber_count());
+    out.add("tracking_clients", server.followers.tracking.client_count());
     out.add("clients_in_timeout_table", server.followers.blocked.timed_count());
     out.add("total_blocking_keys", server.followers.blocked.key_count());
     out.add("total_blocking_keys_on_nokey", server.followers.blocked.needed_key_count());
@@ -178,6 +181,15 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("pubsub_channels", server.followers.pubsub.roster(Topic::Channel).iter().len());
     out.add("pubsub_patterns", server.followers.pubsub.roster(Topic::Pattern).iter().len());
     out.add("pubsubshard_channels", server.followers.pubsub.roster(Topic::Shard).iter().len());
+    let tracking = &server.followers.tracking;
+    out.add("tracking_total_keys", tracking.readers().key_count());
+    out.add("tracking_total_items", tracking.readers().pair_count());
+    out.add("tracking_total_prefixes", tracking.prefix_count());
+    let denied = server.acl.log.counts();
+    out.add("acl_access_denied_auth", denied.passwords);
+    out.add("acl_access_denied_cmd", denied.commands);
+    out.add("acl_access_denied_key", denied.keys);
+    out.add("acl_access_denied_channel", denied.channels);
     out.add("total_error_replies", stats.errors.values().sum::<u64>());
     out.add("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);
     out.add("client_output_buffer_limit_disconnections", server.clients.overflows);

@@ -2,6 +2,7 @@
 //!
 //! Each family has a `Context` of its own, which names all that its handlers can reach.
 
+pub mod acl;
 pub mod client;
 pub mod command;
 pub mod connection;

@@ -1,9 +1,10 @@
 //! One connection's state.
 
 use super::transaction::Transaction;
+use crate::acl::Login;
 use crate::clock::Now;
 use crate::commands::{Flags, Row, Spec};
-use crate::config::{Config, OutputBufferLimits};
+use crate::config::OutputBufferLimits;
 use crate::resp::{Inbox, Mark, Reply};
 
 /// Past this much in unsent replies, a client whose replies outweigh its requests is paused.
@@ -64,6 +65,8 @@ bitflags::bitflags! {
         /// The two ends of a replication link.
         const PRIMARY = 1 << 7;
         const REPLICA = 1 << 8;
+        /// CLIENT TRACKING has named it, so pushes may come during its own commands.
+        const GETS_INVALIDATIONS = 1 << 9;
     }
 }
 
@@ -92,7 +95,7 @@ pub struct Client {
     pub(super) is_touched: bool,
     /// Its buffers' part in the total of all clients.
     pub(super) counted_bytes: usize,
-    pub(crate) is_authenticated: bool,
+    pub(crate) login: Login,
     pub(crate) database: usize,
     pub(crate) modes: Modes,
     pub(crate) transaction: Option<Transaction>,
@@ -102,6 +105,8 @@ pub struct Client {
     borrowed_input: Option<InputSize>,
     /// Pushes that came during its own command, and must not land inside the reply.
     held_pushes: Option<Reply>,
+    /// At most this much of what is unsent is pushes.
+    pushed_bytes: usize,
     over_soft_limit_since_ms: Option<u64>,
     pub(crate) connected_ms: u64,
     pub(crate) last_active_ms: u64,
@@ -113,7 +118,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(peer: Peer, is_authenticated: bool, now: Now) -> Self {
+    pub(crate) fn new(peer: Peer, login: Login, now: Now) -> Self {
         Self {
             inbox: Inbox::default(),
             reply: Reply::default(),
@@ -123,7 +128,7 @@ impl Client {
             input_has_ended: false,
             is_touched: false,
             counted_bytes: 0,
-            is_authenticated,
+            login,
             database: 0,
             modes: Modes::empty(),
             transaction: None,
@@ -131,6 +136,7 @@ impl Client {
             last_command: None,
             borrowed_input: None,
             held_pushes: None,
+            pushed_bytes: 0,
             over_soft_limit_since_ms: None,
             connected_ms: now.steady_ms(),
             last_active_ms: now.steady_ms(),
@@ -143,7 +149,7 @@ impl Client {
     /// A client with no connection, for a script's commands or the AOF's. MONITOR shows `name`.
     pub(super) fn internal(name: &str) -> Self {
         let peer = Peer { address: name.into(), is_local: true, ..Peer::default() };
-        Self::new(peer, true, Now::default())
+        Self::new(peer, Login::TRUSTED, Now::default())
     }
 
     pub(crate) fn drop_replies(&mut self) {
@@ -163,12 +169,6 @@ impl Client {
     #[inline]
     pub fn is_finished(&self) -> bool {
         self.state == State::Closing && self.reply.unsent().is_empty()
-    }
-
-    /// Whether it may run commands that need the password.
-    #[inline]
-    pub(crate) fn is_authorized(&self, config: &Config) -> bool {
-        self.is_authenticated || config.requirepass.is_none()
     }
 
     /// The commands that `row` would run, if it is EXEC.
@@ -265,12 +265,14 @@ impl Client {
         self.modes |= if will_end_reply { Modes::SKIP_NEXT_REPLY } else { Modes::SKIP_REPLY };
     }
 
-    /// Where to write what it did not ask for.
-    pub(super) fn pushes(&mut self) -> &mut Reply {
+    /// Has `write` add something that it did not ask for.
+    pub(super) fn push(&mut self, write: impl FnOnce(&mut Reply)) {
         let protocol = self.reply.protocol;
         let out = self.held_pushes.as_mut().unwrap_or(&mut self.reply);
         out.protocol = protocol;
-        out
+        let before = out.unsent().len();
+        write(out);
+        self.pushed_bytes += out.unsent().len() - before;
     }
 
     pub(super) fn exceeds_output_limit(&mut self, limits: &OutputBufferLimits, now: Now) -> bool {
@@ -281,6 +283,10 @@ impl Client {
             // can bound their output.
             unsent if self.modes.intersects(Modes::SUBSCRIBER | Modes::MONITOR) => {
                 (limits.pubsub, unsent)
+            }
+            // The same goes for invalidations, but not for the replies among them.
+            unsent if (1..=self.pushed_bytes.min(unsent)).contains(&limits.pubsub.hard) => {
+                return true;
             }
             unsent => (limits.normal, unsent),
         };
@@ -318,6 +324,7 @@ impl Client {
     /// Returns whether it was paused and can now go on.
     pub(crate) fn note_sent(&mut self, count: usize, now: Now) -> bool {
         self.reply.mark_sent(count);
+        self.pushed_bytes = self.pushed_bytes.min(self.reply.unsent().len());
         self.last_active_ms = now.steady_ms();
         let can_go_on =
             self.state == State::Unread && self.reply.unsent().len() <= UNSENT_BUDGET / 2;

@@ -1,10 +1,10 @@
-//! The clients that must hear what happens to keys: watchers, blocked clients and subscribers.
+//! The clients that must hear what happens to keys: watchers, blocked clients, subscribers,
+//! and those that cache values.
 
 use super::blocked::Blocked;
 use super::id::ClientId;
-use super::registry::Clients;
+use super::tracking::{Outlet, Tracking};
 use super::watches::Watches;
-use crate::clock::Now;
 use crate::config::Config;
 use crate::pubsub::PubSub;
 use crate::store::{Change, Event, Store};
@@ -14,6 +14,7 @@ pub(crate) struct Followers {
     pub watches: Watches,
     pub blocked: Blocked,
     pub pubsub: PubSub<ClientId>,
+    pub tracking: Tracking,
 }
 
 impl Followers {
@@ -21,13 +22,16 @@ impl Followers {
     pub fn follow_keys(&self, config: &Config) -> bool {
         !self.watches.is_empty()
             || !self.blocked.is_empty()
+            || self.tracking.is_on()
             || self.pubsub.follows_keys(config.notify_keyspace_events)
     }
 
+    /// `author` is the client whose command is running, if any is.
     #[inline]
-    pub fn tell(&mut self, change: Change<'_>, clients: &mut Clients, config: &Config, now: Now) {
+    pub fn tell(&mut self, change: Change<'_>, author: Option<ClientId>, outlet: &mut Outlet<'_>) {
+        let Outlet { clients, config, now } = outlet;
         self.pubsub.notify(config.notify_keyspace_events, change, |id, message| {
-            clients.push(id, config, now, |out| message.write(out));
+            clients.push(id, config, *now, |out| message.write(out));
         });
         if change.event == Event::NEW || change.event == Event::MISS {
             return;
@@ -37,6 +41,10 @@ impl Followers {
         }
         if !self.blocked.is_empty() {
             self.blocked.note_change(change.database, change.key);
+        }
+        if self.tracking.is_on() {
+            let was_asked_for = ![Event::EXPIRED, Event::EVICTED].contains(&change.event);
+            self.tracking.note_change(change.key, author.filter(|_| was_asked_for), outlet);
         }
     }
 
@@ -54,5 +62,6 @@ impl Followers {
         self.watches.forget(id);
         self.blocked.remove(id);
         self.pubsub.forget(id);
+        self.tracking.stop(id);
     }
 }

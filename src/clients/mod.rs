@@ -5,7 +5,9 @@ mod client;
 mod followers;
 mod id;
 mod pause;
+mod readers;
 mod registry;
+mod tracking;
 mod transaction;
 mod watches;
 
@@ -16,4 +18,5 @@ pub(crate) use followers::Followers;
 pub use id::ClientId;
 pub(crate) use pause::Scope;
 pub(crate) use registry::Clients;
+pub(crate) use tracking::{Interest, Outlet, Tracker, Tracking};
 pub(crate) use transaction::Transaction;

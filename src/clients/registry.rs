@@ -68,6 +68,11 @@ impl Clients {
         all.filter(|(id, _)| !id.is_internal())
     }
 
+    /// The client that CLIENT ID gave this number.
+    pub fn with_serial(&self, serial: i64) -> Option<ClientId> {
+        self.iter().map(|(id, _)| id).find(|id| id.serial() as i64 == serial)
+    }
+
     /// The RAM of all clients' buffers, as of each one's last [`Self::recount`].
     #[inline]
     pub fn buffer_bytes(&self) -> usize {
@@ -112,7 +117,7 @@ impl Clients {
         write: impl FnOnce(&mut Reply),
     ) {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
-            write(client.pushes());
+            client.push(write);
             self.enforce_output_limit(id, config, now);
             self.touch(id);
         }
@@ -134,6 +139,16 @@ impl Clients {
     pub fn hang_up(&mut self, id: ClientId) {
         self[id].kill();
         self.touch(id);
+    }
+
+    /// Closes `victim` for the command that `caller` is running. If they are the same client, it
+    /// gets its reply first.
+    pub fn close_on_behalf_of(&mut self, caller: ClientId, victim: ClientId) {
+        if victim == caller {
+            self[victim].state = State::Closing;
+        } else {
+            self.hang_up(victim);
+        }
     }
 
     /// Closes the clients with new replies, since those may acknowledge writes that the AOF lacks.

@@ -9,7 +9,7 @@ use crate::{command_table, rdb};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Copies a value and its expiry to another key.
-    "copy" "source destination [DB index] [REPLACE]", AtLeast(3), WRITE | DENYOOM, [Read.at(1).reads(), Key.at(2).overwrites()] => copy;
+    "copy" "source destination [DB index] [REPLACE]", AtLeast(3), WRITE | DENYOOM, [Read.at(1).reads(), Key.at(2).overwrites()], databases(|request| (4..request.len()).filter(|&index| request.is_value_of("db", 1, index)).collect()) => copy;
     /// Returns a value in the form that RESTORE takes.
     "dump" "key", Exactly(2), READONLY, [Read.at(1)] => dump;
     /// Creates a key from what DUMP returned.

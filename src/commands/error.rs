@@ -1,5 +1,6 @@
 //! Every error that a command can reply with, worded as Redis 7.2 words it.
 
+use super::TrackingError;
 use crate::config::{RewriteError, SetError};
 use crate::rdb::RestoreError;
 use crate::resp::ProtocolError;
@@ -423,6 +424,8 @@ pub enum CommandError {
     InvalidClientId,
     #[error("ERR client-id should be greater than 0")]
     ClientIdNotPositive,
+    #[error("ERR maxage should be greater than 0")]
+    MaxAgeNotPositive,
     #[error("ERR No such client")]
     NoSuchClient,
     #[error("ERR No such user '{0}'")]
@@ -435,10 +438,36 @@ pub enum CommandError {
     PauseMode,
     #[error("ERR timeout is {0}")]
     InvalidMillis(&'static str),
-    #[error("ERR CLIENT TRACKING is not supported: turn off client-side caching in the client")]
-    TrackingUnsupported,
+    #[error("ERR {0}")]
+    Tracking(Box<TrackingError>),
     #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try {1} HELP.")]
     SubcommandMisused(&'static str, Box<str>),
+
+    // ACL.
+    #[error("NOPERM {0}")]
+    NoPermission(Box<str>),
+    #[error("ERR ACL failure in script: {0}")]
+    NoPermissionInScript(Box<str>),
+    #[error(
+        "NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC \
+         call. This command is no longer allowed for the following reason: {0}"
+    )]
+    NoPermissionAnyMore(Box<str>),
+    #[error("ERR {0} option of SORT denied due to insufficient ACL permissions.")]
+    SortDenied(Box<str>),
+    #[error("ERR {0}")]
+    Acl(Box<str>),
+    #[error("ERR The 'default' user cannot be removed")]
+    DefaultUserStays,
+    #[error("ERR Unknown category '{0}'")]
+    UnknownCategory(Box<str>),
+    #[error("ERR {0} '{1}' not found")]
+    NotFound(&'static str, Box<str>),
+    #[error(
+        "ERR ACL GENPASS argument must be the number of bits for the output password, a positive \
+         number up to {0}"
+    )]
+    PasswordBits(i64),
 
     // Replication.
     #[error("READONLY You can't write against a read only replica.")]
@@ -481,6 +510,8 @@ pub enum CommandError {
     NoLatencySamples(Box<str>),
     #[error("ERR This instance has cluster support disabled")]
     ClusterDisabled,
+    #[error("ERR pagedis does not support modules")]
+    NoModules,
     #[error("ERR Virtual Memory is disabled")]
     VmDisabled,
     #[error("ERR {0}")]

@@ -23,7 +23,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Renames a key, unless the new name is taken.
     "renamenx" "key newkey", Exactly(3), WRITE | FAST, [Key.at(1), Key.at(2).overwrites()] => renamenx;
     /// Moves a key to another database, unless it exists there.
-    "move" "key db", Exactly(3), WRITE | FAST, [Key.at(1)] => move_key;
+    "move" "key db", Exactly(3), WRITE | FAST, [Key.at(1)], databases(|_| vec![2]) => move_key;
     /// Returns every key that matches a pattern.
     "keys" "pattern", Exactly(2), READONLY, [] @DANGEROUS => keys;
     /// Returns some keys, and a cursor to the rest.

@@ -36,6 +36,7 @@ mod spec;
 mod streams;
 mod strings;
 mod table;
+mod tracking_error;
 pub mod usage;
 
 pub use access::{Access, Channels};
@@ -45,6 +46,7 @@ pub use context::{Block, Context, Effects};
 pub use error::{CommandError, CommandResult};
 pub use spec::{Arity, Command, Family, Flags, KeySpec, Needs, Positions, Spec};
 pub use table::{CommandTable, RenameError, Row};
+pub use tracking_error::TrackingError;
 
 pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 

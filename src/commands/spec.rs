@@ -32,9 +32,15 @@ pub struct Spec {
     pub channels: Channels,
     /// Finds an argument that stands for keys which cannot be known until the command runs.
     pub key_pattern: fn(Request<'_>) -> Option<usize>,
+    /// Finds the indexes of the arguments that are numbers of databases.
+    pub databases: fn(Request<'_>) -> Vec<usize>,
 }
 
 impl Spec {
+    pub const fn databases(self, databases: fn(Request<'_>) -> Vec<usize>) -> Self {
+        Self { databases, ..self }
+    }
+
     pub const fn channels(self, channels: Channels) -> Self {
         Self { channels, ..self }
     }
@@ -76,6 +82,7 @@ macro_rules! command_table {
                 categories: $crate::commands::Categories::empty()$(.union($crate::commands::Categories::$category))*,
                 channels: $crate::commands::Channels::None,
                 key_pattern: |_| None,
+                databases: |_| Vec::new(),
             }$(.$method($argument))*,
             run: $run,
         }),+]
@@ -143,6 +150,9 @@ bitflags::bitflags! {
         const HEALTH_CHECK = 1 << 22;
         /// Deletes all the keys of a database.
         const FLUSHES = 1 << 23;
+        /// Says how to track the next command, so it does not count as that command itself.
+        const SETS_CACHING = 1 << 24;
+        const ALL_DATABASES = 1 << 25;
     }
 }
 
@@ -258,6 +268,15 @@ impl KeySpec {
     /// Yields nothing where the request is malformed; its handler will say why.
     #[inline]
     pub fn keys<'a>(&self, request: Request<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.indexed_keys(request).map(|(_, key)| key)
+    }
+
+    /// Each key with its index in the request.
+    #[inline]
+    pub fn indexed_keys<'a>(
+        &self,
+        request: Request<'a>,
+    ) -> impl Iterator<Item = (usize, &'a [u8])> + use<'a> {
         let (indexes, step) = match self.positions {
             Positions::Range { first, last, step } => {
                 let end = usize::try_from(last)
@@ -275,7 +294,7 @@ impl KeySpec {
             Positions::Found(find) => (find(request), 1),
             Positions::AfterStreams(_) => (stream_keys(request), 1),
         };
-        indexes.step_by(step).map_while(move |index| request.get(index))
+        indexes.step_by(step).map_while(move |index| Some((index, request.get(index)?)))
     }
 }
 

@@ -143,13 +143,6 @@ without_effect! {
         "replica-ignore-maxmemory" | "slave-ignore-maxmemory": YesNo => "yes",
         "replica-lazy-flush" | "slave-lazy-flush": YesNo => "no",
     }
-    "Tunes client-side caching" {
-        "tracking-table-max-keys": COUNT => "1000000",
-    }
-    "Tunes ACL users" {
-        "acl-pubsub-default": OneOf(&["allchannels", "resetchannels"]) => "resetchannels",
-        "acllog-max-len": COUNT => "128",
-    }
     "Tunes TLS ciphers that pagedis lacks" {
         "tls-dh-params-file": Bytes => "",
     }
@@ -220,8 +213,6 @@ only_off! { WITH_WARNING:
 }
 
 only_off! { REFUSED:
-    "aclfile": [""], "ACL users" => None;
-    "user": ["", "default on nopass sanitize-payload ~* &* +@all"], "ACL users" => None;
     "cluster-enabled": ["no"], "cluster mode" => None;
     "loadmodule": [""], "modules" => None;
     "preload-file": [""], "starting from a backup's files" => None;
@@ -229,11 +220,13 @@ only_off! { REFUSED:
 
 /// Commands of Redis and Valkey that pagedis may lack. A file can rename or remove them anyway.
 const OTHER_SERVERS_COMMANDS: &str = "\
-    acl arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
+    arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
     armset arnext arop arring arscan arseek arset asking backup clusterscan commandlog delex \
-    delifeq digest failover himport host: hotkeys increx lolwut module msetex pfdebug pfselftest \
-    post restore-asking sflush stralgo trimslots vadd vcard vdim vemb vgetattr vinfo vismember \
-    vlinks vrandmember vrange vrem vsetattr vsim waitaof xcfgset xidmprecord xnack";
+    delifeq digest failover hexpire hexpireat hexpiretime hgetdel hgetex himport host: hotkeys \
+    hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl increx lolwut msetex pfdebug \
+    pfselftest post restore-asking sflush stralgo trimslots vadd vcard vdim vemb vgetattr vinfo \
+    vismember vlinks vrandmember vrange vrem vsetattr vsim waitaof xackdel xcfgset xdelex \
+    xidmprecord xnack";
 
 pub fn is_other_servers_command(name: &[u8]) -> bool {
     OTHER_SERVERS_COMMANDS.split(' ').any(|known| name.eq_ignore_ascii_case(known.as_bytes()))

@@ -34,7 +34,7 @@ impl<C> Directive<C> {
         if words.is_empty() {
             return Err(ValueError::ArgumentCount);
         }
-        if is_first && self.slot.shape() == Shape::Growing {
+        if is_first && self.slot.shape().grows() {
             self.slot.write(config, &[Word::new()])?;
         }
         self.slot.write(config, words)

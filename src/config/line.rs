@@ -33,10 +33,14 @@ impl<'a> Line<'a> {
 
         // A `#` starts a comment only once the directive has what it needs, so that
         // `requirepass #abc` is the password it is in Redis.
-        let takes_pair = find_directive(&name).is_some_and(|it| it.slot.shape() == Shape::Pairs);
-        let needed = if takes_pair { 2 } else { 1 };
+        let shape = find_directive(&name).map(|it| it.slot.shape());
+        let needed = if shape == Some(Shape::Pairs) { 2 } else { 1 };
+        let is_comment = |text: &[u8]| match text {
+            [b'#', next, ..] if shape == Some(Shape::Rules) => !next.is_ascii_alphanumeric(),
+            _ => text.starts_with(b"#"),
+        };
         let mut arguments = Vec::new();
-        while arguments.len() < needed || !words.unread().starts_with(b"#") {
+        while arguments.len() < needed || !is_comment(words.unread()) {
             if TYPOGRAPHIC_QUOTES.iter().any(|quote| words.unread().starts_with(quote.as_bytes())) {
                 return Err(Cause::TypographicQuotes);
             }

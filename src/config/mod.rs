@@ -21,13 +21,16 @@ mod types;
 
 pub use compatibility::is_other_servers_command;
 pub use error::{LoadError, RewriteError, SetError};
+pub use line::split_lines;
+pub use load::read_file;
 pub use manual::reference;
+pub use rewrite::replace_file;
 pub use settings::Config;
 pub use syntax::{Endpoint, parse_host};
 pub use types::{
-    AppendFsync, BufferLimit, CertificateField, ClientCertificates, Compression, EvictionPolicy,
-    KeyspaceEvents, LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, SavePoint,
-    ShutdownOption, Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
+    AppendFsync, BufferLimit, CertificateField, ChannelDefault, ClientCertificates, Compression,
+    EvictionPolicy, KeyspaceEvents, LogFormat, LogLevel, OomAdjustment, OutputBufferLimits,
+    Permission, SavePoint, ShutdownOption, Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
 };
 
 type Directive = directive::Directive<Config>;

@@ -70,7 +70,7 @@ impl<'a> Draft<'a> {
     fn set(&mut self, directive: &Directive, mut lines: Vec<Vec<Word>>) {
         let start_afresh = vec![Word::new()];
         if self.last_include.is_some()
-            && directive.slot.shape() == Shape::Growing
+            && directive.slot.shape().grows()
             && !lines.contains(&start_afresh)
         {
             lines.insert(0, start_afresh);
@@ -117,7 +117,7 @@ impl<'a> Draft<'a> {
 }
 
 /// After a crash, `path` holds either all of its old contents or all of the new.
-fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     // Created with mode 0600, so a password is never more exposed than in the old file.
     let mut file = tempfile::NamedTempFile::new_in(directory)?;

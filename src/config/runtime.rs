@@ -8,7 +8,7 @@ use super::{Config, directives, find_directive};
 use crate::glob;
 
 fn is_visible(directive: &&Directive) -> bool {
-    directive.slot.shape() != Shape::Pairs
+    !matches!(directive.slot.shape(), Shape::Pairs | Shape::Rules)
 }
 
 impl Config {

@@ -8,12 +8,12 @@ use super::directive::{Access, Directive, Field};
 use super::syntax::{
     Address, BufferLimits, Bytes, Clamped, Directory, Endpoint, FileMode, FilePath, HostAndPort,
     Label, ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints,
-    ScoreAdjustments, Size, Spaced, YesNo, choice, substitutes,
+    ScoreAdjustments, Size, Spaced, UserRules, YesNo, choice, substitutes,
 };
 use super::types::{
-    AppendFsync, CertificateField, ClientCertificates, Compression, EvictionPolicy, KeyspaceEvents,
-    LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, SavePoint, ShutdownOption,
-    Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
+    AppendFsync, CertificateField, ChannelDefault, ClientCertificates, Compression, EvictionPolicy,
+    KeyspaceEvents, LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, SavePoint,
+    ShutdownOption, Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
 };
 
 /// Redis's bounds, which are those of C's `int` and `long`.
@@ -137,11 +137,23 @@ settings! {
     /// Close a client whose unsent replies reach `hard`, or `soft` for `seconds`. 0 is no limit.
     "client-output-buffer-limit", Mutable, BufferLimits =>
         client_output_buffer_limit: OutputBufferLimits = OutputBufferLimits::default();
+    /// The most keys that CLIENT TRACKING remembers, or 0 for no limit. Past it, some are invalidated.
+    "tracking-table-max-keys", Mutable, Number(0, LONG_MAX) =>
+        tracking_table_max_keys: usize = 1_000_000;
 
-    /// While there is no password, serve only loopback and Unix socket clients.
+    /// While the default user needs no password, serve only loopback and Unix socket clients.
     "protected-mode", Mutable, YesNo => protected_mode: bool = true;
-    /// The password that clients must give with AUTH or HELLO.
+    /// The password of the default user, which clients give with AUTH or HELLO.
     "requirepass", Mutable, Bytes => requirepass: Option<Vec<u8>> = None;
+    /// Defines an [ACL user](security.md), on a line of its own. CONFIG GET does not show these.
+    "user", StartUp, UserRules => users: Vec<Vec<Vec<u8>>> = Vec::new();
+    /// A file of users, in place of `user` lines. ACL LOAD reads it again, and ACL SAVE writes it.
+    "aclfile", StartUp, PathUnless(&[""]) => aclfile: Option<PathBuf> = None;
+    /// Whether a new user starts with all channels or with none.
+    "acl-pubsub-default", Mutable, choice() =>
+        acl_pubsub_default: ChannelDefault = ChannelDefault::ResetChannels;
+    /// The most entries in ACL LOG.
+    "acllog-max-len", Mutable, Number(0, LONG_MAX) => acllog_max_len: usize = 128;
     /// Give a command another name, or remove it with `""`. CONFIG neither shows nor rewrites this.
     "rename-command", StartUp, Renames => rename_command: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
     /// Who may use DEBUG. Its OBJECT, SWAPIN and SWAPOUT are always allowed.

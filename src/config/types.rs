@@ -47,6 +47,11 @@ impl Permission {
 }
 
 keywords! {
+    /// Which channels a new ACL user or selector may use.
+    ChannelDefault { AllChannels: "allchannels", ResetChannels: "resetchannels", }
+}
+
+keywords! {
     /// Whom to tell that the server is ready.
     Supervisor { No: "no", Systemd: "systemd", Auto: "auto", }
 }

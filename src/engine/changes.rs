@@ -1,8 +1,8 @@
 //! Passes on what a command has done: to the clients that follow keys, and to the stream of writes.
 
 use super::Engine;
-use crate::clients::ClientId;
-use crate::commands::{Flags, Row};
+use crate::clients::{ClientId, Outlet};
+use crate::commands::{Family, Flags, Row};
 use crate::resp::Request;
 use crate::store::Event;
 
@@ -13,16 +13,41 @@ impl Engine {
             self.propagation.has_readers() || self.followers.follow_keys(&self.config);
     }
 
+    /// For changes that no command asked for: expiry and eviction.
     #[inline]
     pub(super) fn publish_changes(&mut self) {
+        self.publish_changes_by(None);
+    }
+
+    #[inline]
+    pub(super) fn publish_changes_by(&mut self, author: Option<ClientId>) {
         if !self.store.changes.is_empty() {
-            self.publish_recorded_changes();
+            self.publish_recorded_changes(author);
         }
     }
 
-    fn publish_recorded_changes(&mut self) {
+    /// Call after a command that only reads, while any client has tracking on.
+    #[inline(never)]
+    pub(super) fn track_reads(&mut self, id: ClientId, row: Row, request: Request<'_>) {
+        // A script's own commands say what it has read.
+        if row.family != Family::Scripting {
+            let keys = row.spec.keys.iter().flat_map(|keys| keys.keys(request));
+            self.followers.tracking.note_reads(self.scripts.caller_behind(id), keys);
+            self.limit_tracking();
+        }
+    }
+
+    pub(super) fn limit_tracking(&mut self) {
+        let memory_limit = self.store.memory_limit();
+        self.with_tracking(|it, outlet| it.keep_to_limits(memory_limit, outlet));
+    }
+
+    fn publish_recorded_changes(&mut self, author: Option<ClientId>) {
+        let author = author.map(|id| self.scripts.caller_behind(id));
+        let outlet =
+            &mut Outlet { clients: &mut self.clients, config: &self.config, now: self.now };
         self.store.changes.drain(|change| {
-            self.followers.tell(change, &mut self.clients, &self.config, self.now);
+            self.followers.tell(change, author, outlet);
             if self.propagation.has_readers()
                 && [Event::EXPIRED, Event::EVICTED].contains(&change.event)
             {

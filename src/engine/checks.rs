@@ -2,6 +2,8 @@
 
 use super::Engine;
 use super::origin::Origin;
+use crate::acl::Setting;
+use crate::admin::acl::log_denial;
 use crate::alloc;
 use crate::clients::{ClientId, Modes};
 use crate::commands::{CommandError, CommandResult, Family, Flags, Row};
@@ -22,9 +24,9 @@ impl Engine {
                 self.check_from_client(id, row, request)?;
                 self.check_during_script(id, row)
             }
-            // These were checked when their client sent them.
-            Origin::Unblocked | Origin::Exec => Ok(()),
-            Origin::Script => self.check_from_script(row, request),
+            // These were checked when their client sent them, but its user may have changed since.
+            Origin::Unblocked | Origin::Exec => self.check_permissions(id, origin, row, request),
+            Origin::Script => self.check_from_script(id, row, request),
             Origin::Primary | Origin::Aof => self.check_replayed(id, origin, row, request),
         }
     }
@@ -34,10 +36,8 @@ impl Engine {
         let client = &mut self.clients[id];
         client.last_command = Some(row.spec);
         row.check_arity(request)?;
-        if !client.is_authorized(&self.config) && !row.has(Flags::NO_AUTH) {
-            return Err(CommandError::NotAuthenticated);
-        }
         let is_plain = client.is_plain();
+        self.check_permissions(id, Origin::Client, row, request)?;
         if self.store.is_replica() || self.config.min_replicas_to_write > 0 {
             self.check_against_role(id, row)?;
         }
@@ -45,6 +45,53 @@ impl Engine {
             self.check_against_files(id, row, request)?;
         }
         if is_plain { Ok(()) } else { self.check_against_modes(id, row) }
+    }
+
+    #[inline(always)]
+    fn check_permissions(
+        &mut self,
+        id: ClientId,
+        origin: Origin,
+        row: Row,
+        request: Request<'_>,
+    ) -> CommandResult {
+        if self.clients[id].login.may_do_anything() {
+            return Ok(());
+        }
+        self.check_restricted(id, origin, row, request)
+    }
+
+    #[inline(never)]
+    fn check_restricted(
+        &mut self,
+        id: ClientId,
+        origin: Origin,
+        row: Row,
+        request: Request<'_>,
+    ) -> CommandResult {
+        let client = &self.clients[id];
+        if client.login.needs_password() && !row.has(Flags::NO_AUTH) {
+            return Err(CommandError::NotAuthenticated);
+        }
+        // A queued SELECT may yet change the database. EXEC checks each command again.
+        let is_queued = client.transaction.is_some() && !row.has(Flags::NOT_QUEUED);
+        let database = (!is_queued).then_some(client.database);
+        let Err(denial) = client.login.check(database, row, request) else { return Ok(()) };
+        let setting = match origin {
+            Origin::Script => Setting::Script,
+            _ if origin == Origin::Exec || client.transaction.is_some() => Setting::Multi,
+            _ => Setting::TopLevel,
+        };
+        let cx = &mut self.acl_context(self.scripts.caller_behind(id), setting);
+        Err(match (origin, log_denial(cx, denial, row, request)) {
+            (Origin::Script, CommandError::NoPermission(why)) => {
+                CommandError::NoPermissionInScript(why)
+            }
+            (Origin::Exec, CommandError::NoPermission(why)) => {
+                CommandError::NoPermissionAnyMore(why)
+            }
+            (_, error) => error,
+        })
     }
 
     /// Only commands that neither read nor change data run, so that the script stays atomic.
@@ -56,7 +103,7 @@ impl Engine {
         }
     }
 
-    fn check_from_script(&mut self, row: Row, request: Request<'_>) -> CommandResult {
+    fn check_from_script(&mut self, id: ClientId, row: Row, request: Request<'_>) -> CommandResult {
         if !row.spec.arity.allows(request.len()) {
             return Err(CommandError::WrongArityInScript);
         }
@@ -66,6 +113,7 @@ impl Engine {
         if !self.store.is_replaying() && self.is_too_stale_for(row) {
             return Err(CommandError::StaleInScript);
         }
+        self.check_permissions(id, Origin::Script, row, request)?;
         let writes_allowed =
             if row.has(Flags::WRITE) { self.check_writes_are_allowed() } else { Ok(()) };
         self.scripts.rules.admit(row.spec.flags, alloc::used_bytes(), writes_allowed)

@@ -1,7 +1,10 @@
-//! Builds the contexts through which persistence, replication and INFO reach the rest of the server.
+//! Builds the contexts through which the parts reach the rest of the server.
 
 use super::Engine;
+use crate::acl::{Environment, Setting};
+use crate::admin::acl;
 use crate::admin::info::Overview;
+use crate::clients::{ClientId, Outlet, Tracking};
 use crate::persistence::{self, Persistence};
 use crate::replication::{self, Replication};
 
@@ -39,12 +42,32 @@ impl Engine {
         replication::View { config, now: *now, clients, store, stream }
     }
 
+    pub(super) fn with_tracking(&mut self, act: impl FnOnce(&mut Tracking, &mut Outlet<'_>)) {
+        let outlet =
+            &mut Outlet { clients: &mut self.clients, config: &self.config, now: self.now };
+        act(&mut self.followers.tracking, outlet);
+    }
+
+    pub(super) fn acl_context(&mut self, id: ClientId, setting: Setting) -> acl::Context<'_> {
+        acl::Context {
+            id,
+            acl: &mut self.acl,
+            clients: &mut self.clients,
+            followers: &self.followers,
+            environment: Environment { commands: &self.commands, config: &self.config },
+            now: self.now,
+            is_replica: self.store.is_replica(),
+            setting,
+        }
+    }
+
     pub(super) fn overview(&self) -> Overview<'_> {
         Overview {
             config: &self.config,
             now: self.now,
             surroundings: &self.surroundings,
             commands: &self.commands,
+            acl: &self.acl,
             stats: &self.metrics.stats,
             store: &self.store,
             clients: &self.clients,

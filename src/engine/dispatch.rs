@@ -128,7 +128,10 @@ impl Engine {
             self.clients[id].reply.rewind(reply_start);
         }
         self.now.advance(&*self.clock);
-        self.publish_changes();
+        self.publish_changes_by(Some(id));
+        if self.followers.tracking.is_on() && row.has(Flags::READONLY) {
+            self.track_reads(id, row, request);
+        }
         if self.propagation.is_on() {
             self.propagate(id, row, request, self.store.changes.count != changes_before);
         }

@@ -2,8 +2,10 @@
 //! of its family.
 
 use super::{Engine, control};
+use crate::acl::Setting;
 use crate::admin::{
-    client, command, connection, debug, diagnostics, extents, functions, memory, pubsub, scripts,
+    acl, client, command, connection, debug, diagnostics, extents, functions, memory, pubsub,
+    scripts,
 };
 use crate::clients::{ClientId, Modes};
 use crate::commands::{
@@ -21,6 +23,7 @@ pub(super) enum Handler {
 
 #[derive(Clone, Copy)]
 pub(super) enum Admin {
+    Acl(acl::Handler),
     Client(client::Handler),
     Command(command::Handler),
     Connection(connection::Handler),
@@ -46,8 +49,15 @@ pub(super) fn handlers() -> Box<[Handler]> {
 fn all_rows() -> Rows {
     let admin = [
         rows(
-            &[(Family::Connection, connection::COMMANDS), (Family::Server, connection::TIME)],
+            &[
+                (Family::Connection, connection::COMMANDS),
+                (Family::Server, connection::ABOUT_SERVER),
+            ],
             Admin::Connection,
+        ),
+        rows(
+            &[(Family::Connection, acl::LOGIN_COMMANDS), (Family::Server, acl::COMMANDS)],
+            Admin::Acl,
         ),
         rows(&[(Family::Connection, client::COMMANDS)], Admin::Client),
         rows(&[(Family::PubSub, pubsub::COMMANDS)], Admin::PubSub),
@@ -121,14 +131,25 @@ impl Engine {
         let (config, commands, now, may_block) =
             (&self.config, &self.commands, self.now, effects.may_block);
         match handler {
-            Admin::Client(run) => run(&mut client::Context { id, clients, followers, now }, args),
+            Admin::Acl(run) => {
+                let is_in_exec = self.propagation.is_in_group() && self.scripts.busy.is_none();
+                let setting = if is_in_exec { Setting::Multi } else { Setting::TopLevel };
+                run(&mut self.acl_context(id, setting), args)
+            }
+            Admin::Client(run) => {
+                let users = &self.acl.users;
+                let outcome =
+                    run(&mut client::Context { id, clients, followers, users, now }, args);
+                self.update_observation();
+                outcome
+            }
             Admin::Command(run) => {
                 run(&mut command::Context { commands, reply: &mut clients[id].reply }, args)
             }
-            Admin::Connection(run) => {
-                let (client, now, is_replica) = (&mut clients[id], store.now, store.is_replica());
-                run(&mut connection::Context { id, client, config, now, is_replica }, args)
-            }
+            Admin::Connection(run) => run(
+                &mut connection::Context { client: &mut clients[id], config, now: store.now },
+                args,
+            ),
             Admin::Debug(run) => {
                 run(&mut debug::Context { client: &mut clients[id], store, effects, config }, args)
             }

@@ -5,7 +5,7 @@
 use std::task::Waker;
 
 use super::Engine;
-use crate::clients::{ClientId, State};
+use crate::clients::{ClientId, State, Tracking};
 use crate::commands::CommandResult;
 use crate::persistence::{
     self, LoadFailure, Loading, Persistence, PersistenceError, Slice, Source, Step,
@@ -57,6 +57,7 @@ impl Engine {
             self.followers.note_replacing(&mut self.store, database, None);
             self.store.flush(database);
         }
+        self.with_tracking(Tracking::invalidate_all);
         self.scripts.libraries = Libraries::default();
     }
 

@@ -35,13 +35,13 @@ pub use handlers::command_table;
 pub use scripts::SocketPoller;
 
 pub use crate::clients::{Client, ClientId, Peer};
-pub use crate::commands::RenameError;
 pub use crate::metrics::Surroundings;
 pub use crate::persistence::PersistenceError;
 
-use crate::clients::{Clients, Followers};
+use crate::acl::{Acl, Environment, Log, Login, Users, UsersError};
+use crate::clients::{Clients, Followers, Tracking};
 use crate::clock::{Clock, Now};
-use crate::commands::{CommandTable, Effects};
+use crate::commands::{CommandTable, Effects, RenameError};
 use crate::config::{AppendFsync, Config};
 use crate::metrics::Metrics;
 use crate::persistence::Persistence;
@@ -52,6 +52,15 @@ use crate::vm::{Done, Job, Vm};
 use handlers::Handler;
 use scripts::Scripts;
 use stopping::Stopping;
+
+/// A mistake in the configuration that shows only against the command table.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Rename(#[from] RenameError),
+    #[error(transparent)]
+    Users(#[from] UsersError),
+}
 
 /// Why a new connection is turned away. The text is its error reply.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -76,6 +85,7 @@ pub struct Engine {
     commands: CommandTable,
     handlers: Box<[Handler]>,
     store: Store,
+    acl: Acl,
     clients: Clients,
     /// Clients that wait for memory, oldest first.
     throttled: VecDeque<ClientId>,
@@ -103,9 +113,10 @@ impl Engine {
         vm: Option<Vm>,
         clock: Box<dyn Clock>,
         seed: u64,
-    ) -> Result<Self, RenameError> {
+    ) -> Result<Self, StartError> {
         let now = Now::read(&*clock);
         let commands = command_table(&config.rename_command)?;
+        let users = Users::configured(Environment { commands: &commands, config: &config })?;
         let mut clients = Clients::default();
         let mut random = fastrand::Rng::with_seed(seed);
         let mut engine = Self {
@@ -122,6 +133,7 @@ impl Engine {
             scripts: Scripts::new(clients.add_internal("lua")),
             aof_client: clients.add_internal("aof"),
             clients,
+            acl: Acl { users, log: Log::default() },
             is_out_of_memory: false,
             throttled: VecDeque::new(),
             followers: Followers::default(),
@@ -155,14 +167,19 @@ impl Engine {
     }
 
     pub fn connect(&mut self, peer: Peer) -> Result<ClientId, Refusal> {
-        let has_password = self.config.requirepass.is_some();
+        let users = &self.acl.users;
         let refusal = if self.clients.len() >= self.surroundings.most_clients {
             Refusal::TooManyClients
-        } else if self.config.protected_mode && !has_password && !peer.is_local {
+        } else if self.config.protected_mode && users.default_user().is_open() && !peer.is_local {
             Refusal::Protected
         } else {
             self.metrics.stats.connections += 1;
-            return Ok(self.clients.add(Client::new(peer, !has_password, self.now)));
+            let mut certified = peer.certified_users.iter().filter_map(|name| users.get(name));
+            let login = match certified.find(|user| user.is_enabled()) {
+                Some(user) => Login::authenticated(user),
+                None => Login::by_default(users.default_user()),
+            };
+            return Ok(self.clients.add(Client::new(peer, login, self.now)));
         };
         self.metrics.stats.rejected_connections += 1;
         Err(refusal)
@@ -224,6 +241,9 @@ impl Engine {
         // Evicting keys would only make these bigger.
         let buffers = self.propagation.heap_bytes() + self.replication.backlog_bytes();
         self.store.set_uncounted_bytes(buffers + self.persistence.unwritten_bytes());
+        if self.followers.tracking.has_unannounced() {
+            self.with_tracking(Tracking::announce);
+        }
         self.clients.take_touched(ids);
     }
 

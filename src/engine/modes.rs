@@ -67,6 +67,7 @@ impl Engine {
         self.followers.forget(id);
         self.metrics.monitors.remove(id);
         self.end_transaction(id);
-        self.clients[id].modes = Modes::empty();
+        // Another client's tracking may still be redirected to it.
+        self.clients[id].modes &= Modes::GETS_INVALIDATIONS;
     }
 }

@@ -69,9 +69,13 @@ impl Engine {
         let executed = self.clients[id].transaction.take_if(|_| row.has(Flags::RUNS_QUEUE));
         let Some(transaction) = executed else { return self.admit(id, row, request, later) };
         let will_run = !transaction.is_doomed() && !self.followers.watches.is_tripped(id);
+        let login = self.clients[id].login.clone();
         let needs = || {
             let commands = transaction.by_database(selected, databases).take_while(|_| will_run);
-            commands.flat_map(|(database, row, request)| needed_keys(database, row, request))
+            let allowed = commands.filter(|&(database, row, request)| {
+                login.check(Some(database), row, request).is_ok()
+            });
+            allowed.flat_map(|(database, row, request)| needed_keys(database, row, request))
         };
         let must_wait = (transaction.by_database(selected, databases))
             .any(|(database, row, request)| self.must_wait_for_snapshot(database, row, request));
@@ -154,10 +158,16 @@ impl Engine {
     fn look_ahead<'r>(&mut self, id: ClientId, later: impl Iterator<Item = Request<'r>>) {
         let database = self.clients[id].database;
         for request in later {
-            let Some(row) = self.commands.find(request).ok().filter(|row| !row.has(Flags::SELECTS))
+            // These may change the database or the user of the commands that follow.
+            let ends_look_ahead = Flags::SELECTS | Flags::NO_AUTH | Flags::ADMIN;
+            let Some(row) =
+                self.commands.find(request).ok().filter(|row| !row.has(ends_look_ahead))
             else {
                 return;
             };
+            if self.clients[id].login.check(Some(database), row, request).is_err() {
+                continue;
+            }
             for (_, key, need) in needed_keys(database, row, request) {
                 if !self.store.may_look_ahead(id.into()) {
                     return;

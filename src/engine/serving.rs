@@ -143,17 +143,21 @@ impl Engine {
         }
         let mut start = self.clients[id].begin_reply();
         let dispatched = self.dispatch(id, Origin::Client, request, later);
-        let has_succeeded = dispatched.is_ok();
+        let succeeded = self.clients[id].last_command.filter(|_| dispatched.is_ok());
+        let flags = succeeded.map_or(Flags::empty(), |spec| spec.flags);
         let outcome = self.answer(id, dispatched);
         let client = &mut self.clients[id];
-        let has_pushed = has_succeeded
-            && client.transaction.is_none()
-            && client.last_command.is_some_and(|spec| spec.flags.contains(Flags::PUSHES));
-        if has_pushed {
+        if flags.contains(Flags::PUSHES) && client.transaction.is_none() {
             // CLIENT REPLY does not silence pushes, so they do not count as the reply.
             start = client.reply.mark();
         }
         client.end_reply((outcome == Outcome::Answered).then_some(start));
+        let keeps_caching = outcome == Outcome::Parked
+            || client.transaction.is_some()
+            || flags.contains(Flags::SETS_CACHING);
+        if !keeps_caching && client.modes.contains(Modes::GETS_INVALIDATIONS) {
+            self.followers.tracking.set_caching(id, false);
+        }
         outcome
     }
 
@@ -177,7 +181,7 @@ impl Engine {
 fn request_limits(client: &Client, config: &Config) -> RequestLimits {
     RequestLimits {
         longest_argument: if client.is_primary() { usize::MAX } else { config.proto_max_bulk_len },
-        authenticated: client.is_authorized(config),
+        authenticated: !client.login.needs_password(),
     }
 }
 

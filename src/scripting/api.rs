@@ -132,11 +132,10 @@ fn with_request<T>(
     outcome
 }
 
-/// There is one user, who may run every command.
 fn may_call(lua: &Frame) -> Returned {
-    match with_request(lua, |request| Ok(with_host(lua, |host| host.has_command(request)))) {
-        Ok(true) => lua.give(true),
-        Ok(false) => refuse(lua, "Invalid command passed to redis.acl_check_cmd()"),
+    match with_request(lua, |request| Ok(with_host(lua, |host| host.may_call(request)))) {
+        Ok(Some(is_allowed)) => lua.give(is_allowed),
+        Ok(None) => refuse(lua, "Invalid command passed to redis.acl_check_cmd()"),
         Err(error) => raise(lua, &error),
     }
 }

@@ -11,8 +11,8 @@ use crate::resp::{Protocol, Reply, Request};
 pub trait Host: Watchdog {
     /// Runs a command, and returns its reply as `protocol` encodes it.
     fn call(&mut self, request: Request<'_>, protocol: Protocol) -> &[u8];
-    /// Whether `request` names a command.
-    fn has_command(&self, request: Request<'_>) -> bool;
+    /// Whether `request` is allowed for the script's user. `None` if it names no command.
+    fn may_call(&self, request: Request<'_>) -> Option<bool>;
     /// Whether the writes that follow are to reach the append-only file and the replicas.
     fn set_logging(&mut self, is_logged: bool);
     /// Where the script's result goes.

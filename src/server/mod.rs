@@ -20,7 +20,7 @@ use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 
 use crate::clock::SystemClock;
 use crate::config::Config;
-use crate::engine::{Engine, PersistenceError, RenameError};
+use crate::engine::{Engine, PersistenceError, StartError};
 use crate::logging::LogHandle;
 use crate::swapfile::{Device, Geometry, OpenError, SwapFile};
 use crate::tls::{Tls, TlsError};
@@ -42,7 +42,7 @@ pub enum ServerError {
     #[error("there is not enough RAM for one bit per page; lower vm-pages or raise vm-page-size")]
     Bitmap,
     #[error(transparent)]
-    Rename(#[from] RenameError),
+    Start(#[from] StartError),
     #[error(transparent)]
     Persistence(#[from] PersistenceError),
     #[error("cannot start: {0}")]

@@ -14,7 +14,7 @@ fn a_client_labels_itself_until_reset() {
              CLIENT SETINFO colour red => -ERR Unrecognized option 'colour'
              CLIENT NO-TOUCH on => +OK
              CLIENT NO-EVICT on => +OK
-             CLIENT TRACKING on => -ERR CLIENT TRACKING is not supported: turn off client-side caching in the client
+             CLIENT GETREDIR => :-1
              READONLY => -ERR This instance has cluster support disabled
              ROLE => [master :0 []]
              SELECT 2 => +OK",

@@ -5,6 +5,7 @@
 
 mod support;
 
+mod acl;
 mod append_only;
 mod bad_day;
 mod bits;
@@ -50,4 +51,5 @@ mod swap_faults;
 mod swap_tool;
 mod swapping;
 mod tls;
+mod tracking;
 mod transactions;

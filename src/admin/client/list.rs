@@ -1,9 +1,13 @@
 //! CLIENT INFO, LIST and KILL: describing connections, and picking them out.
 
+use std::mem::discriminant;
+
 use ahash::HashSet;
 
 use super::Context;
-use crate::clients::{Client, ClientId, Modes, State, Transaction};
+use super::tracking::redirection;
+use crate::clients::{Client, ClientId, Clients, Followers, Interest, Modes, State, Transaction};
+use crate::clock::Now;
 use crate::commands::{Args, CommandError, CommandResult, Keyword};
 use crate::number::parse_integer;
 use crate::pubsub::Topic;
@@ -16,6 +20,9 @@ enum Filter<'a> {
     Type(Modes),
     Address(&'a [u8]),
     LocalAddress(&'a [u8]),
+    User(&'a [u8]),
+    /// In milliseconds on the steady clock.
+    ConnectedBy(i64),
 }
 
 impl Filter<'_> {
@@ -35,6 +42,8 @@ impl Filter<'_> {
             Self::Type(wanted) => client.modes & TYPES == *wanted,
             Self::Address(address) => client.peer.address.as_bytes() == *address,
             Self::LocalAddress(address) => client.peer.local_address.as_bytes() == *address,
+            Self::User(name) => client.login.user().is_some_and(|user| user.name() == *name),
+            Self::ConnectedBy(latest) => client.connected_ms as i64 <= *latest,
         }
     }
 }
@@ -50,7 +59,7 @@ fn select(cx: &Context<'_>, filters: &[Filter<'_>]) -> Vec<ClientId> {
 }
 
 pub(super) fn info(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
-    let line = describe(cx, cx.id);
+    let line = describe(cx.clients, cx.followers, cx.id, cx.now);
     cx.clients[cx.id].reply.verbatim(&line);
     Ok(())
 }
@@ -65,8 +74,10 @@ pub(super) fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         }
         _ => return Err(CommandError::Syntax),
     };
-    let lines: String =
-        select(cx, filter.as_slice()).into_iter().map(|id| describe(cx, id)).collect();
+    let lines: String = select(cx, filter.as_slice())
+        .into_iter()
+        .map(|id| describe(cx.clients, cx.followers, id, cx.now))
+        .collect();
     cx.clients[cx.id].reply.verbatim(&lines);
     Ok(())
 }
@@ -76,18 +87,12 @@ pub(super) fn kill(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (filters, spares_caller) = if is_old_form {
         (vec![Filter::Address(args.bytes()?)], false)
     } else {
-        kill_filters(args)?
+        kill_filters(cx, args)?
     };
     let mut victims = select(cx, &filters);
     victims.retain(|&victim| victim != cx.id || !spares_caller);
     for &victim in &victims {
-        let client = &mut cx.clients[victim];
-        if victim == cx.id {
-            client.state = State::Closing
-        } else {
-            client.kill()
-        }
-        cx.clients.touch(victim);
+        cx.clients.close_on_behalf_of(cx.id, victim);
     }
     match (is_old_form, victims.len()) {
         (true, 0) => return Err(CommandError::NoSuchClient),
@@ -98,34 +103,44 @@ pub(super) fn kill(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 /// Also says whether the caller is spared.
-fn kill_filters<'a>(args: &mut Args<'a>) -> Result<(Vec<Filter<'a>>, bool), CommandError> {
-    // As in Redis, an option that is repeated counts as last given.
-    let (mut serial, mut kind, mut address, mut local_address) = (None, None, None, None);
+fn kill_filters<'a>(
+    cx: &Context<'_>,
+    args: &mut Args<'a>,
+) -> Result<(Vec<Filter<'a>>, bool), CommandError> {
+    let mut filters = Vec::new();
     let mut spares_caller = true;
     while let Some(option) = args.keyword() {
         let value = args.bytes()?;
-        match (option.as_bytes(), Keyword::new(value).as_bytes()) {
-            (b"id", _) => {
-                let number = parse_integer(value).filter(|&number| number > 0);
-                serial = Some(Filter::Serials(HashSet::from_iter([
-                    number.ok_or(CommandError::ClientIdNotPositive)?
-                ])));
-            }
-            (b"type", _) => kind = Some(Filter::of_type(value)?),
-            (b"addr", _) => address = Some(Filter::Address(value)),
-            (b"laddr", _) => local_address = Some(Filter::LocalAddress(value)),
-            (b"user", _) if value == b"default" => {}
+        let positive = parse_integer(value).filter(|&number| number > 0);
+        let filter = match (option.as_bytes(), Keyword::new(value).as_bytes()) {
+            (b"id", _) => Filter::Serials(HashSet::from_iter([
+                positive.ok_or(CommandError::ClientIdNotPositive)?
+            ])),
+            (b"type", _) => Filter::of_type(value)?,
+            (b"addr", _) => Filter::Address(value),
+            (b"laddr", _) => Filter::LocalAddress(value),
+            (b"user", _) if cx.users.get(value).is_some() => Filter::User(value),
             (b"user", _) => return Err(CommandError::NoSuchUser(CommandError::quote(value))),
-            (b"skipme", answer @ (b"yes" | b"no")) => spares_caller = answer == b"yes",
+            (b"maxage", _) => {
+                let seconds = positive.ok_or(CommandError::MaxAgeNotPositive)?;
+                Filter::ConnectedBy(cx.now.steady_ms() as i64 - seconds.saturating_mul(1000))
+            }
+            (b"skipme", answer @ (b"yes" | b"no")) => {
+                spares_caller = answer == b"yes";
+                continue;
+            }
             _ => return Err(CommandError::Syntax),
-        }
+        };
+        // As in Redis, an option that is repeated counts as last given.
+        filters.retain(|other| discriminant(other) != discriminant(&filter));
+        filters.push(filter);
     }
-    Ok(([serial, kind, address, local_address].into_iter().flatten().collect(), spares_caller))
+    Ok((filters, spares_caller))
 }
 
 /// Redis 7.2's letters, and the `i` that Redis 2.4 gave a client waiting on swap.
-fn flags(cx: &Context<'_>, id: ClientId) -> String {
-    let client = &cx.clients[id];
+fn flags(client: &Client, followers: &Followers, id: ClientId) -> String {
+    let tracker = followers.tracking.tracker(id);
     let letters = [
         ('O', client.modes.contains(Modes::MONITOR)),
         ('S', client.modes.contains(Modes::REPLICA)),
@@ -134,7 +149,10 @@ fn flags(cx: &Context<'_>, id: ClientId) -> String {
         ('x', client.transaction.is_some()),
         ('b', client.is_blocked()),
         ('i', client.is_parked()),
-        ('d', cx.followers.watches.is_tripped(id)),
+        ('t', tracker.is_some()),
+        ('R', tracker.is_some_and(|it| it.is_redirect_broken)),
+        ('B', tracker.is_some_and(|it| it.interest == Interest::Broadcast)),
+        ('d', followers.watches.is_tripped(id)),
         ('c', client.state == State::Closing),
         ('U', client.peer.is_unix),
         ('e', client.modes.contains(Modes::NO_EVICT)),
@@ -147,17 +165,16 @@ fn flags(cx: &Context<'_>, id: ClientId) -> String {
 
 /// Redis's fields and no others, since some libraries refuse one that they do not know. Arguments
 /// are parsed in place and replies are one buffer, so `argv-mem` and `oll` are 0.
-fn describe(cx: &Context<'_>, id: ClientId) -> String {
-    let client = &cx.clients[id];
+pub fn describe(clients: &Clients, followers: &Followers, id: ClientId, now: Now) -> String {
+    let client = &clients[id];
     let (peer, labels, input) = (&client.peer, &client.labels, client.input_size());
-    let [sub, psub, ssub] =
-        Topic::ALL.map(|topic| cx.followers.pubsub.subscription_count(id, topic));
+    let [sub, psub, ssub] = Topic::ALL.map(|topic| followers.pubsub.subscription_count(id, topic));
     let (unsent, reply_room) = (client.reply.unsent().len(), client.reply.heap_bytes());
     format!(
         "id={serial} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={flags} db={database} \
          sub={sub} psub={psub} ssub={ssub} multi={queued} qbuf={} qbuf-free={input_room} argv-mem=0 \
          multi-mem={queued_bytes} rbs={reply_room} rbp={reply_room} obl={unsent} oll=0 omem={unsent} \
-         tot-mem={total} events={reads}{writes} cmd={command} user=default redir=-1 resp={protocol} \
+         tot-mem={total} events={reads}{writes} cmd={command} user={user} redir={redirect} resp={protocol} \
          lib-name={} lib-ver={}\n",
         peer.address,
         peer.local_address,
@@ -167,9 +184,9 @@ fn describe(cx: &Context<'_>, id: ClientId) -> String {
         labels.library,
         labels.library_version,
         serial = id.serial(),
-        age = cx.now.steady_ms().saturating_sub(client.connected_ms) / 1000,
-        idle = client.idle_ms(cx.now) / 1000,
-        flags = flags(cx, id),
+        age = now.steady_ms().saturating_sub(client.connected_ms) / 1000,
+        idle = client.idle_ms(now) / 1000,
+        flags = flags(client, followers, id),
         database = client.database,
         queued = client.transaction.as_ref().map_or(-1, |queue| queue.len() as i64),
         input_room = input.allocated.saturating_sub(input.pending),
@@ -178,6 +195,11 @@ fn describe(cx: &Context<'_>, id: ClientId) -> String {
         reads = if client.wants_input() { "r" } else { "" },
         writes = if unsent > 0 { "w" } else { "" },
         command = client.last_command.map_or("NULL", |spec| spec.name),
+        user = client
+            .login
+            .user()
+            .map_or("(superuser)".into(), |user| user.name().escape_ascii().to_string()),
+        redirect = redirection(followers.tracking.tracker(id)),
         protocol = client.reply.protocol as u8,
     )
 }

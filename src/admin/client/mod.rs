@@ -1,10 +1,13 @@
 //! CLIENT: a connection's own settings, and control over the others.
 
 mod list;
+mod tracking;
 
+pub(super) use list::describe;
 use list::{info, kill, list};
 
 use super::connection::checked_name;
+use crate::acl::Users;
 use crate::clients::{ClientId, Clients, Followers, Modes, Scope};
 use crate::clock::Now;
 use crate::command_table;
@@ -13,7 +16,8 @@ use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
 pub struct Context<'a> {
     pub id: ClientId,
     pub clients: &'a mut Clients,
-    pub followers: &'a Followers,
+    pub followers: &'a mut Followers,
+    pub users: &'a Users,
     pub now: Now,
 }
 
@@ -27,7 +31,7 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Describes connections. Those parked on swap have the flag i.
     "client|list" "[TYPE NORMAL | MASTER | REPLICA | PUBSUB] [ID id [id ...]]", AtLeast(2), ADMIN | NOSCRIPT | LOADING, [] => list;
     /// Closes the connections that pass every filter.
-    "client|kill" "ip:port | [ID id] [TYPE type] [USER name] [ADDR ip:port] [LADDR ip:port] [SKIPME YES | NO]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => kill;
+    "client|kill" "ip:port | [ID id] [TYPE type] [USER name] [ADDR ip:port] [LADDR ip:port] [SKIPME YES | NO] [MAXAGE seconds]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => kill;
     /// Names the connection.
     "client|setname" "name", Exactly(3), NOSCRIPT | LOADING, [] => setname;
     /// Returns the connection's name.
@@ -44,8 +48,14 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     "client|no-evict" "ON | OFF", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => |cx, args| switch(cx, args, Modes::NO_EVICT);
     /// Keeps the connection's commands from counting as uses of keys.
     "client|no-touch" "ON | OFF", Exactly(3), NOSCRIPT | LOADING, [] => |cx, args| switch(cx, args, Modes::NO_TOUCH);
-    /// Accepts only OFF: client-side caching is not supported.
-    "client|tracking" "OFF", AtLeast(3), NOSCRIPT | LOADING, [] => tracking;
+    /// Has the server say when keys that the connection may have cached change.
+    "client|tracking" "<ON | OFF> [REDIRECT id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]", AtLeast(3), NOSCRIPT | LOADING, [] => tracking::tracking;
+    /// With OPTIN or OPTOUT, says whether to track the keys of the next command.
+    "client|caching" "YES | NO", Exactly(3), NOSCRIPT | LOADING | SETS_CACHING, [] => tracking::caching;
+    /// Returns the number of the connection that gets this one's invalidations.
+    "client|getredir" "", Exactly(2), NOSCRIPT | LOADING, [] => tracking::getredir;
+    /// Describes the connection's tracking.
+    "client|trackinginfo" "", Exactly(2), NOSCRIPT | LOADING, [] => tracking::trackinginfo;
 };
 
 fn client_id(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
@@ -126,13 +136,5 @@ fn switch(cx: &mut Context<'_>, args: &mut Args<'_>, mode: Modes) -> CommandResu
     let client = &mut cx.clients[cx.id];
     client.modes.set(mode, is_on(args)?);
     client.reply.ok();
-    Ok(())
-}
-
-fn tracking(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    if is_on(args)? {
-        return Err(CommandError::TrackingUnsupported);
-    }
-    cx.clients[cx.id].reply.ok();
     Ok(())
 }

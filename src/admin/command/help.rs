@@ -19,11 +19,13 @@ pub const HELP: &[(Family, &[Command<Handler>])] = &[
     (
         Family::Server,
         help_rows!(
+            "acl|help",
             "command|help" @CONNECTION,
             "config|help",
             "debug|help" @ADMIN @DANGEROUS,
             "latency|help",
             "memory|help",
+            "module|help",
             "slowlog|help"
         ),
     ),

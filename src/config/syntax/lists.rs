@@ -230,6 +230,30 @@ impl Syntax for ScoreAdjustments {
     }
 }
 
+/// A name and its ACL rules on each line. They are checked once the command table is known.
+pub struct UserRules;
+
+impl Syntax for UserRules {
+    type Value = Vec<Vec<Word>>;
+    const SHAPE: Shape = Shape::Rules;
+
+    fn read(&self, words: &[Word], value: &mut Self::Value) -> Result<(), ValueError> {
+        match words {
+            [only] if only.is_empty() => value.clear(),
+            _ => value.push(words.to_vec()),
+        }
+        Ok(())
+    }
+
+    fn lines(&self, value: &Self::Value) -> Vec<Vec<Word>> {
+        value.clone()
+    }
+
+    fn describe(&self) -> String {
+        "name [rule ...]".into()
+    }
+}
+
 pub struct Renames;
 
 impl Syntax for Renames {

@@ -15,6 +15,7 @@ pub use endpoint::{Endpoint, HostAndPort, parse_host};
 pub use keywords::{EventLetters, OneOf, YesNo, choice};
 pub use lists::{
     Address, BufferLimits, ListOf, Percentile, Renames, SavePoints, ScoreAdjustments, Spaced,
+    UserRules,
 };
 pub use numbers::{Clamped, FileMode, Number, PageCount, Size};
 pub use text::{Bytes, Directory, FilePath, Label, PathUnless, to_path};
@@ -33,9 +34,16 @@ pub enum Shape {
     Growing,
     /// Two words; each line adds a pair. May hold secrets, so CONFIG knows nothing of it.
     Pairs,
+    /// As `Growing`, but it holds passwords, so CONFIG GET and SET know nothing of it. A word that
+    /// starts with `#` is a password's hash.
+    Rules,
 }
 
 impl Shape {
+    pub fn grows(self) -> bool {
+        matches!(self, Self::Growing | Self::Rules)
+    }
+
     /// The arguments meant by a value given in one piece, as CONFIG SET gives it.
     pub fn words_of(self, value: &[u8]) -> Vec<Word> {
         if self == Self::Word || value.trim_ascii().is_empty() {

@@ -100,7 +100,6 @@ fn a_mistake_is_reported_with_file_line_and_cause() {
         ("include /no/such/file", "cannot read \"/no/such/file\""),
         ("dbfilename ../dump.rdb", "can't be a path"),
         ("activerehashing maybe", "must be 'yes' or 'no'"),
-        ("user alice on >secret", "does not support ACL users"),
         ("cluster-enabled yes", "does not support cluster mode"),
         ("loadmodule search.so", "does not support modules"),
         ("slaveof 127.0.0.1 65536", "Invalid master port"),

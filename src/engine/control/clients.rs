@@ -1,6 +1,7 @@
 //! Commands that end what a client follows or waits for.
 
 use super::Handler;
+use crate::acl::Login;
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
 use crate::engine::{ClientId, Engine};
@@ -16,8 +17,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 fn reset(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     engine.leave_modes(id);
     let client = &mut engine.clients[id];
-    (client.database, client.reply.protocol) = (0, Protocol::Resp2);
-    client.is_authenticated = engine.config.requirepass.is_none();
+    client.database = 0;
+    client.reply.protocol = Protocol::Resp2;
+    client.login = Login::by_default(engine.acl.users.default_user());
     client.labels.name.clear();
     client.reply.status("RESET");
     Ok(())
@@ -33,9 +35,7 @@ fn unblock(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRes
         Some(b"error") => Some(CommandError::Unblocked),
         Some(_) => return Err(CommandError::UnblockReason),
     };
-    let serial = serial?;
-    let target =
-        engine.clients.iter().map(|(other, _)| other).find(|other| other.serial() as i64 == serial);
+    let target = engine.clients.with_serial(serial?);
     let was_blocked = target.is_some_and(|target| engine.give_up_waiting(target, error));
     engine.clients[id].reply.flag(was_blocked);
     Ok(())

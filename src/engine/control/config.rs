@@ -1,7 +1,8 @@
 //! CONFIG and INFO, which concern every part.
 
 use super::Handler;
-use crate::admin::info;
+use crate::acl::{Environment, Setting};
+use crate::admin::{acl, info};
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult};
 use crate::engine::{ClientId, Engine};
@@ -65,7 +66,13 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
         engine.surroundings.tls = tls;
     }
     engine.store.configure(&changed);
-    (engine.config, engine.is_reconfigured) = (changed, true);
+    if changed.requirepass != engine.config.requirepass {
+        engine.acl.users.set_default_password(changed.requirepass.as_deref());
+        acl::renew_logins(&mut engine.acl_context(id, Setting::TopLevel));
+    }
+    engine.config = changed;
+    engine.is_reconfigured = true;
+    engine.limit_tracking();
     engine.metrics.timings.configure(&engine.config);
     engine.update_observation();
     engine.clients[id].reply.ok();
@@ -73,6 +80,8 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
 }
 
 fn rewrite(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
+    let environment = Environment { commands: &engine.commands, config: &engine.config };
+    engine.config.users = engine.acl.users.directives(environment);
     engine.config.rewrite().map_err(|error| CommandError::ConfigRewrite(error.into()))?;
     engine.clients[id].reply.ok();
     Ok(())
@@ -81,6 +90,7 @@ fn rewrite(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult
 fn resetstat(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     engine.metrics.stats = Stats::new(engine.commands.rows().len(), engine.now);
     engine.clients.overflows = 0;
+    engine.acl.log.reset_counts();
     engine.store.reset_stats();
     engine.clients[id].reply.ok();
     Ok(())

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Handler;
+use crate::clients::Tracking;
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult};
 use crate::engine::{ClientId, Engine};
@@ -12,9 +13,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Deletes every key in the database.
     "flushdb" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] @KEYSPACE @DANGEROUS => flushdb;
     /// Deletes every key in every database.
-    "flushall" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES, [] @KEYSPACE @DANGEROUS => flushall;
+    "flushall" "[ASYNC | SYNC]", AtLeast(1), WRITE | FLUSHES | ALL_DATABASES, [] @KEYSPACE @DANGEROUS => flushall;
     /// Exchanges the contents of two databases.
-    "swapdb" "index1 index2", Exactly(3), WRITE | FAST, [] @KEYSPACE @DANGEROUS => swapdb;
+    "swapdb" "index1 index2", Exactly(3), WRITE | FAST, [] @KEYSPACE @DANGEROUS, databases(|_| vec![1, 2]) => swapdb;
 };
 
 fn flushdb(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
@@ -41,6 +42,7 @@ fn flush(
         engine.followers.note_replacing(&mut engine.store, database, None);
         engine.store.flush(database);
     }
+    engine.with_tracking(Tracking::invalidate_all);
     if !in_background {
         engine.store.finish_flushing();
     }
@@ -57,6 +59,7 @@ fn swapdb(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResu
     if first != second {
         engine.followers.note_replacing(&mut engine.store, first, Some(second));
         engine.followers.note_replacing(&mut engine.store, second, Some(first));
+        engine.with_tracking(Tracking::invalidate_all);
     }
     engine.store.swap_databases(first, second);
     engine.clients[id].reply.ok();

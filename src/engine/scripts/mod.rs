@@ -29,6 +29,8 @@ pub(super) struct Scripts {
     pub rules: Rules,
     /// The client that scripts' commands run on.
     client: ClientId,
+    /// The client whose script is running, or ran last.
+    caller: ClientId,
     poll_sockets: Option<SocketPoller>,
 }
 
@@ -40,8 +42,14 @@ impl Scripts {
             busy: None,
             rules: Rules::default(),
             client,
+            caller: client,
             poll_sockets: None,
         }
+    }
+
+    /// The connection on whose behalf the client `id` runs a command.
+    pub fn caller_behind(&self, id: ClientId) -> ClientId {
+        if id == self.client { self.caller } else { id }
     }
 }
 
@@ -68,6 +76,8 @@ impl Engine {
         self.check_declared_flags(call)?;
         let is_in_transaction = !self.effects.may_block;
         let id = self.scripts.client;
+        self.scripts.caller = caller;
+        self.clients[id].login = self.clients[caller].login.clone();
         self.clients[id].database = self.clients[caller].database;
         self.clients[id].modes = self.clients[caller].modes & Modes::NO_TOUCH;
         let memory_limit = self.config.lua_max_memory;

@@ -104,8 +104,10 @@ impl Host for Session<'_> {
         client.reply.unsent()
     }
 
-    fn has_command(&self, request: Request<'_>) -> bool {
-        self.engine.commands.find(request).is_ok()
+    fn may_call(&self, request: Request<'_>) -> Option<bool> {
+        let row = self.engine.commands.find(request).ok()?;
+        let client = &self.engine.clients[self.id];
+        Some(client.login.check(Some(client.database), row, request).is_ok())
     }
 
     fn set_logging(&mut self, is_logged: bool) {

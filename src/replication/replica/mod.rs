@@ -14,6 +14,7 @@ pub use handshake::Answer;
 pub use link::{Link, LinkState};
 
 use super::{Context, Position, Replication};
+use crate::acl::Login;
 use crate::clients::{Client, ClientId, Clients, Modes, Peer, State};
 use crate::commands::CommandError;
 use crate::resp::Request;
@@ -78,7 +79,7 @@ impl Replication {
         peer: Peer,
         stream_start: &[u8],
     ) -> ClientId {
-        let mut client = Client::new(peer, true, cx.now);
+        let mut client = Client::new(peer, Login::TRUSTED, cx.now);
         client.inbox.room().extend_from_slice(stream_start);
         (client.modes, client.state) = (Modes::PRIMARY, State::Suspended);
         let id = cx.clients.add(client);

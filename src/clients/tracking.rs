@@ -133,11 +133,11 @@ impl Tracking {
     }
 
     /// Invalidates unchanged keys until the table is within its limits.
-    pub fn keep_to_limits(&mut self, memory_limit: Option<usize>, outlet: &mut Outlet<'_>) {
-        let most_bytes = memory_limit.map(|limit| (limit / SHARE_OF_MEMORY).max(LEAST_TABLE_BYTES));
+    pub fn keep_to_limits(&mut self, memory_limit: usize, outlet: &mut Outlet<'_>) {
+        let most_bytes = (memory_limit / SHARE_OF_MEMORY).max(LEAST_TABLE_BYTES);
         let most_keys = Some(outlet.config.tracking_table_max_keys).filter(|&most| most > 0);
         while (most_keys.is_some_and(|most| self.readers.key_count() > most)
-            || most_bytes.is_some_and(|most| self.readers.heap_bytes() > most))
+            || self.readers.heap_bytes() > most_bytes)
             && let Some(key) = self.readers.next_victim()
         {
             self.tell_readers(&key, None, outlet);

@@ -1,12 +1,13 @@
 //! Any file is read to its end or to an error, and every value in it can be written again.
 #![no_main]
 
-use pagedis::rdb::{Item, LzfStrings, Reader, decode_value, encode_value};
+use pagedis::rdb::{Item, LzfStrings, Omissions, Reader, decode_value, encode_value};
 use pagedis::values::Limits;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let limits = Limits::default();
-    let Ok(mut reader) = Reader::new(file, file.len() as u64, &limits) else { return };
+    let Ok(reader) = Reader::new(file, file.len() as u64, &limits) else { return };
+    let mut reader = reader.omitting(Some(Omissions::keeping(1)));
     let mut aside = (file.len() % 2 == 0).then(LzfStrings::default);
     while let Ok(Some(item)) = reader.next_or_set_aside(aside.as_mut()) {
         if let Item::Key { value, .. } = item {

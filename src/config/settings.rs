@@ -287,6 +287,8 @@ settings! {
     "rdbchecksum", StartUp, YesNo => rdbchecksum: bool = true;
     /// Refuse writes while the latest background snapshot has failed.
     "stop-writes-on-bgsave-error", Mutable, YesNo => stop_writes_on_bgsave_error: bool = true;
+    /// Load a dump, an AOF or a primary's data without what pagedis cannot hold, such as modules' keys.
+    "skip-unsupported-data", Mutable, YesNo => skip_unsupported_data: bool = false;
     /// Log every write to the append-only file (AOF).
     "appendonly", Mutable, YesNo => appendonly: bool = false;
     /// What the names of the AOF's files start with.

@@ -11,3 +11,11 @@ pub(super) fn translate(request: Request<'_>) -> Option<OwnedRequest> {
     let key = request.get(1).filter(|_| is_hset)?;
     Some([b"HSET", key].into_iter().chain(request.skip(5).iter()).collect())
 }
+
+/// Whether a command writes to a type that pagedis lacks: an array, a vector set or a module's.
+/// By convention the name of a module's command has a dot in it.
+pub(super) fn is_for_unsupported_type(request: Request<'_>) -> bool {
+    const WRITES: &str = "ardel ardelrange arinsert armset arring arseek arset vadd vrem vsetattr";
+    let name = request.get(0).unwrap_or_default();
+    name.contains(&b'.') || WRITES.split(' ').any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+}

@@ -1,8 +1,8 @@
 //! Replays writes that were accepted once already: a primary's, and the AOF's.
 //!
 //! They wait for values and for memory like any client's, and look ahead in the same way. They
-//! are never refused, they see keys whose time has passed, and their replies are dropped. None is
-//! skipped: one that fails stops replication, or the load.
+//! are never refused, they see keys whose time has passed, and their replies are dropped. One that
+//! fails stops replication, or the load. Only `skip-unsupported-data` lets any be skipped.
 
 use super::dispatch::{Dispatched, Outcome, Pipeline};
 use super::origin::Origin;
@@ -78,6 +78,9 @@ impl Engine {
         request: Request<'_>,
         later: &impl Pipeline<'r>,
     ) -> Dispatched {
+        if self.config.skip_unsupported_data && dialects::is_for_unsupported_type(request) {
+            return Ok(Outcome::Answered);
+        }
         let translated = dialects::translate(request);
         let request = translated.as_ref().map_or(request, OwnedRequest::borrow);
         let reply_start = self.clients[id].reply.mark();

@@ -214,7 +214,8 @@ impl Persistence {
         asker: Option<ClientId>,
     ) -> Result<&mut Loading, LoadFailure> {
         parts.iter().for_each(|part| tracing::info!("Loading {:?}.", part.path));
-        let loader = Loader::start(parts, cx.store.limits(), self.waker())?;
+        let loader =
+            Loader::start(parts, cx.store.limits(), cx.config.skip_unsupported_data, self.waker())?;
         cx.store.restrain(Restraints::LOADING, true);
         Ok(self.loading.insert(Loading::new(loader, source, asker, *cx.now)))
     }

@@ -7,6 +7,7 @@ use super::error::RdbError;
 use super::format::{list_node, text_score, value_type as types};
 use super::source::Source;
 use super::stream::{Layout, read_stream};
+use super::templates::Templates;
 use crate::values::{Hash, Limits, List, Set, SortedSet, Value};
 
 /// Reads a type byte and body from any server, which must be all of `encoded`.
@@ -77,8 +78,14 @@ pub fn read_value(
         types::HASH_LISTPACK => (hash(), Listpack),
         types::ZSET_ZIPLIST => (zset(), Ziplist),
         types::ZSET_LISTPACK => (zset(), Listpack),
-        types::MODULE | types::MODULE_PRERELEASE => return Err(module_error(source.number()?)),
+        types::MODULE | types::MODULE_PRERELEASE => {
+            return Err(RdbError::Unsupported("a module's value"));
+        }
         types::ARRAY => return Err(RdbError::Unsupported("arrays")),
+        types::RATE_LIMITER => return Err(RdbError::Unsupported("GCRA rate limiters")),
+        types::HASH_NAMES_AND_LISTPACK | types::HASH_NAMES_AND_VALUES => {
+            return Templates::default().read_hash(value_type, source, limits);
+        }
         _ if types::HASHES_WITH_FIELD_EXPIRY.contains(&value_type) => {
             return Err(RdbError::Unsupported("hash-field expiry"));
         }
@@ -132,11 +139,4 @@ fn read_rows(value_type: u8, source: &mut impl Source, limits: &Limits) -> Resul
         }
     }
     builder.finish()
-}
-
-/// Names a module's type from its id: nine characters of six bits, then ten bits of version.
-pub fn module_error(id: u64) -> RdbError {
-    const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    let character = |place| char::from(ALPHABET[(id >> (10 + 6 * place)) as usize & 63]);
-    RdbError::Module((0..9).rev().map(character).collect())
 }

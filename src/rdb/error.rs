@@ -4,6 +4,9 @@ use std::io;
 
 use thiserror::Error;
 
+use crate::logging::UserData;
+use crate::values::Value;
+
 /// How much of a key an error message shows.
 const SHOWN_KEY_BYTES: usize = 200;
 
@@ -13,7 +16,7 @@ pub enum RdbError {
     Io(#[from] io::Error),
     #[error("this is not an RDB file")]
     NotRdb,
-    #[error("RDB version {0} is not one we can read (1 to 14, and Valkey's 80)")]
+    #[error("RDB version {0} is not one we can read (1 to 15, and Valkey's 80)")]
     UnknownVersion(u16),
     #[error("the data ends too soon")]
     Truncated,
@@ -33,10 +36,45 @@ pub enum RdbError {
     NanScore,
     #[error("a collection is empty")]
     EmptyCollection,
-    #[error("pagedis cannot hold data of the module type '{0}'")]
-    Module(String),
+    #[error(
+        "pagedis cannot hold {0}. `pagedis-swap advise` lists all such data, and \
+         `skip-unsupported-data yes` goes on without it"
+    )]
+    Skippable(Unsupported),
+    /// The value has been read to its end. `rest` is what pagedis can hold of it.
+    #[error("pagedis cannot hold all of this value")]
+    PartlyUnsupported { lacking: Vec<Unsupported>, rest: Box<Value> },
     #[error("pagedis cannot hold {0}")]
     Unsupported(&'static str),
+}
+
+/// Data that pagedis cannot hold, but can read past.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Error)]
+pub enum Unsupported {
+    #[error("values of the module type {0}")]
+    ModuleValue(String),
+    #[error("arrays")]
+    Array,
+    #[error("the state of the module type {0}")]
+    ModuleState(String),
+    #[error("metadata that a module has attached to keys")]
+    KeyMetadata,
+    #[error("streams' idempotent producers (XADD IDMP)")]
+    IdempotentProducers,
+    #[error("streams' pending entries with no consumer (XNACK)")]
+    ReleasedEntries,
+}
+
+impl Unsupported {
+    /// What becomes of such data under `skip-unsupported-data`.
+    pub fn fate(&self) -> &'static str {
+        match self {
+            Self::ModuleValue(_) | Self::Array => "the keys are left out",
+            Self::ModuleState(_) => "it is left out",
+            Self::KeyMetadata | Self::IdempotentProducers => "the keys are loaded without that",
+            Self::ReleasedEntries => "the entries go to a consumer named released",
+        }
+    }
 }
 
 /// An [`RdbError`] and where in the file it arose.
@@ -53,7 +91,7 @@ pub struct LoadError {
 fn in_key(key: Option<&[u8]>) -> String {
     key.map_or_else(String::new, |key| {
         let (shown, rest) = key.split_at(key.len().min(SHOWN_KEY_BYTES));
-        format!(", in key \"{}{}\"", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
+        format!(", in key {}{}", UserData(shown), if rest.is_empty() { "" } else { "..." })
     })
 }
 

@@ -8,11 +8,13 @@ use crc_fast::CrcAlgorithm;
 /// Valkey load.
 pub const WRITTEN_VERSION: u16 = 10;
 pub const WRITTEN_MAGIC: &[u8; 9] = b"REDIS0010";
-/// Redis 2.0 to 8.8.
-pub const REDIS_VERSIONS: RangeInclusive<u16> = 1..=14;
+/// Redis 2.0 to 8.10.
+pub const REDIS_VERSIONS: RangeInclusive<u16> = 1..=15;
 /// Valkey 9. Earlier releases write Redis's version 11.
 pub const VALKEY_VERSION: u16 = 80;
 pub const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
+/// Redis 8.10 sends its replicas DUMP payloads with zero in place of the checksum.
+pub const VERSION_WITH_UNCHECKED_PAYLOADS: u16 = 15;
 pub const CHECKSUM: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 
 /// The first byte of a length. Below `BITS_14` it is the length itself.
@@ -55,6 +57,43 @@ pub mod value_type {
     /// Valkey uses only the first.
     pub const HASHES_WITH_FIELD_EXPIRY: [u8; 4] = [22, 23, 24, 25];
     pub const ARRAY: u8 = 28;
+    /// Hashes that share their field names. The first two forms have the names with them.
+    pub const HASH_NAMES_AND_LISTPACK: u8 = 29;
+    pub const HASH_NAMES_AND_VALUES: u8 = 31;
+    pub const HASH_TEMPLATE_LISTPACK: u8 = 30;
+    pub const HASH_TEMPLATE_VALUES: u8 = 32;
+    pub const TEMPLATED_HASHES: [u8; 4] = [
+        HASH_NAMES_AND_LISTPACK,
+        HASH_NAMES_AND_VALUES,
+        HASH_TEMPLATE_LISTPACK,
+        HASH_TEMPLATE_VALUES,
+    ];
+    /// Only in a Redis that was built to have it.
+    pub const RATE_LIMITER: u8 = 33;
+}
+
+/// How the field names of a hash that has them with it are stored.
+pub mod template_names {
+    pub const LISTPACK: u64 = 0;
+    pub const STRINGS: u64 = 1;
+}
+
+/// The tag of each field of a module's data.
+pub mod module_field {
+    pub const END: u64 = 0;
+    pub const SIGNED: u64 = 1;
+    pub const UNSIGNED: u64 = 2;
+    pub const FLOAT: u64 = 3;
+    pub const DOUBLE: u64 = 4;
+    pub const STRING: u64 = 5;
+}
+
+/// The tag of each element of an `ARRAY`.
+pub mod array_element {
+    pub const STRING: u64 = 0;
+    pub const INTEGER: u64 = 1;
+    pub const FLOAT: u64 = 2;
+    pub const SHORT_STRING: u64 = 3;
 }
 
 /// What a node of `LIST_OF_NODES` holds.
@@ -72,6 +111,7 @@ pub mod text_score {
 
 /// The bytes that open a record other than a key.
 pub mod opcode {
+    pub const HASH_TEMPLATE: u8 = 242;
     /// In Redis, a module's metadata for the next key; in Valkey, a slot import under way.
     pub const KEY_METADATA_OR_SLOT_IMPORT: u8 = 243;
     pub const SLOT_SIZES: u8 = 244;

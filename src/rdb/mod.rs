@@ -1,6 +1,6 @@
 //! Redis's RDB format: the one value codec of the swap file, snapshots, DUMP and replication.
 //!
-//! We write version 10 and read 1 to 14 and Valkey's 80. Input from outside is checked in full, and
+//! We write version 10 and read 1 to 15 and Valkey's 80. Input from outside is checked in full, and
 //! no declared length sizes an allocation until the bytes behind it are known to exist.
 
 mod build;
@@ -15,16 +15,19 @@ mod lzf_strings;
 mod payload;
 mod reader;
 mod sink;
+mod skipping;
 mod source;
 mod stream;
+mod templates;
 mod writer;
 
 pub use decode::{decode_value, decode_value_as, make_portable};
 pub use encode::{ValueRef, encode_value};
-pub use error::{LoadError, RdbError, RestoreError};
+pub use error::{LoadError, RdbError, RestoreError, Unsupported};
 pub use lzf_strings::{LzfString, LzfStrings};
 pub use payload::{dump_libraries, dump_payload, restore_libraries, restore_payload};
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
+pub use skipping::Omissions;
 pub use writer::{Writer, WriterOptions};
 
 #[cfg(test)]

@@ -3,7 +3,10 @@
 use super::decode::decode_value;
 use super::encode::ValueRef;
 use super::error::RestoreError;
-use super::format::{CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, WRITTEN_VERSION, opcode};
+use super::format::{
+    CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, VERSION_WITH_UNCHECKED_PAYLOADS, WRITTEN_VERSION,
+    opcode,
+};
 use super::sink::Sink;
 use super::source::Source;
 use crate::values::{Limits, Value};
@@ -53,6 +56,8 @@ fn verified(payload: &[u8]) -> Option<&[u8]> {
     let (encoded, version) = covered.split_last_chunk()?;
     let version = u16::from_le_bytes(*version);
     let known = version <= *REDIS_VERSIONS.end() || version == VALKEY_VERSION;
-    (known && crc_fast::checksum(CHECKSUM, covered) == u64::from_le_bytes(*checksum))
+    let checksum = u64::from_le_bytes(*checksum);
+    let is_unchecked = checksum == 0 && version == VERSION_WITH_UNCHECKED_PAYLOADS;
+    (known && (is_unchecked || crc_fast::checksum(CHECKSUM, covered) == checksum))
         .then_some(encoded)
 }

@@ -1,19 +1,21 @@
 //! Reads an RDB file one item at a time, holding no more than one value in memory.
 //!
-//! Nothing is skipped but cluster slot size hints: what we cannot hold is an error that names it.
+//! What we cannot hold is an error that names it, unless [`Reader::omitting`] allows leaving it out.
 //! The checksum comes last, so the items can be trusted only once the reader has run to its end.
 
 use std::io::{self, Cursor, Read};
 
-use super::decode::{module_error, read_value};
-use super::error::{LoadError, RdbError};
+use super::decode::read_value;
+use super::error::{LoadError, RdbError, Unsupported};
 use super::file_source::FileSource;
 use super::format::{
     FIRST_VERSION_WITH_CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, length, opcode, value_type,
 };
 use super::lzf_strings::{LzfString, LzfStrings};
+use super::skipping::{Omissions, skip_key_metadata, skip_module_state, skip_value};
 use super::source::Source;
 use super::stream::{ACTIVE_TIMES, restore_active_times};
+use super::templates::Templates;
 use crate::values::{Limits, Value};
 
 /// A type byte, an empty name and an empty string.
@@ -62,6 +64,8 @@ pub struct Reader<R> {
     key: Option<Vec<u8>>,
     /// For checking LZF strings that are set aside.
     expanded: Vec<u8>,
+    templates: Templates,
+    omissions: Option<Omissions>,
     ended: bool,
 }
 
@@ -79,8 +83,19 @@ impl<R: Read> Reader<R> {
             db: 0,
             key: None,
             expanded: Vec::new(),
+            templates: Templates::default(),
+            omissions: None,
             ended: false,
         })
+    }
+
+    /// With a list, data that pagedis cannot hold is noted in it and left out.
+    pub fn omitting(self, omissions: Option<Omissions>) -> Self {
+        Self { omissions, ..self }
+    }
+
+    pub fn take_omissions(&mut self) -> Omissions {
+        self.omissions.take().unwrap_or_default()
     }
 
     /// How many bytes have been parsed.
@@ -108,9 +123,11 @@ impl<R: Read> Reader<R> {
 
     fn read_item(&mut self, aside: Option<&mut LzfStrings>) -> Result<Option<Item>, RdbError> {
         let offset = self.offset();
-        let source = &mut self.source;
-        let (mut metadata, mut active_times) = (KeyMetadata::default(), Vec::new());
+        let mut metadata = KeyMetadata::default();
+        let mut active_times = Vec::new();
+        let mut has_module_metadata = false;
         let item = loop {
+            let source = &mut self.source;
             match source.byte()? {
                 opcode::EXPIRY_MS => {
                     metadata.expires_at_ms = Some(i64::from_le_bytes(source.array()?));
@@ -139,18 +156,35 @@ impl<R: Read> Reader<R> {
                     break Some(Item::FunctionLibrary(source.owned_string()?));
                 }
                 opcode::END => break self.verify_checksum().map(|()| None)?,
-                opcode::MODULE_AUX => return Err(module_error(source.number()?)),
+                opcode::HASH_TEMPLATE if self.version != VALKEY_VERSION => {
+                    self.templates.define(source)?;
+                }
+                opcode::MODULE_AUX => {
+                    if let Some(state) = skip_module_state(source)? {
+                        Omissions::note(&mut self.omissions, state, None)?;
+                    }
+                }
                 opcode::FUNCTION_PRERELEASE => {
                     return Err(RdbError::Unsupported("functions from a Redis 7.0 pre-release"));
                 }
+                opcode::KEY_METADATA_OR_SLOT_IMPORT if self.version == VALKEY_VERSION => {
+                    return Err(RdbError::Unsupported("an unfinished import of cluster slots"));
+                }
                 opcode::KEY_METADATA_OR_SLOT_IMPORT => {
-                    return Err(RdbError::Unsupported(match self.version {
-                        VALKEY_VERSION => "an unfinished import of cluster slots",
-                        _ => "key metadata of a module",
-                    }));
+                    skip_key_metadata(source)?;
+                    has_module_metadata = true;
                 }
                 value_type => {
-                    let mut item = self.read_key(value_type, (offset, metadata), aside)?;
+                    let key = source.owned_string()?;
+                    let metadata = std::mem::take(&mut metadata);
+                    if std::mem::take(&mut has_module_metadata) {
+                        self.omit(Unsupported::KeyMetadata, &key)?;
+                    }
+                    if let Some(kind) = skip_value(value_type, &mut self.source)? {
+                        self.omit(kind, &key)?;
+                        continue;
+                    }
+                    let mut item = self.read_key(value_type, key, (offset, metadata), aside)?;
                     if let Item::Key { value: Value::Stream(stream), .. } = &mut item {
                         restore_active_times(stream, &active_times);
                     }
@@ -164,14 +198,23 @@ impl<R: Read> Reader<R> {
         Ok(item)
     }
 
+    fn omit(&mut self, kind: Unsupported, key: &[u8]) -> Result<(), RdbError> {
+        Omissions::note(&mut self.omissions, kind, Some((self.db, key)))
+            .inspect_err(|_| self.key = Some(key.to_vec()))
+    }
+
     fn read_key(
         &mut self,
         value_type: u8,
+        key: Vec<u8>,
         (offset, metadata): (u64, KeyMetadata),
         aside: Option<&mut LzfStrings>,
     ) -> Result<Item, RdbError> {
-        let (db, key) = (self.db, self.source.owned_string()?);
+        let db = self.db;
         let value = match aside.filter(|_| value_type == value_type::STRING) {
+            None if value_type::TEMPLATED_HASHES.contains(&value_type) => {
+                self.templates.read_hash(value_type, &mut self.source, &self.limits)
+            }
             None => read_value(value_type, &mut self.source, &self.limits),
             Some(aside) => match self.read_string_unless_lzf() {
                 Ok(StoredString::Lzf { lzf, length }) => {
@@ -184,6 +227,10 @@ impl<R: Read> Reader<R> {
         };
         match value {
             Ok(value) => Ok(Item::Key { db, key, value, metadata }),
+            Err(RdbError::PartlyUnsupported { lacking, rest }) => {
+                lacking.into_iter().try_for_each(|kind| self.omit(kind, &key))?;
+                Ok(Item::Key { db, key, value: *rest, metadata })
+            }
             Err(RdbError::EmptyCollection) => Ok(Item::EmptyKey { db, key }),
             Err(error) => {
                 self.key = Some(key);

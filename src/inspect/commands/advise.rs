@@ -10,9 +10,9 @@ use crate::clock::{Now, SystemClock};
 use crate::config::Config;
 use crate::inspect::error::{Error, InputError, Result};
 use crate::inspect::image::open_regular;
-use crate::inspect::output::{self, count, facts, percent, progress, size, table};
+use crate::inspect::output::{self, Key, count, facts, percent, progress, size, table};
 use crate::inspect::sizing::{Paging, Sizing};
-use crate::rdb;
+use crate::rdb::{self, Omissions};
 use crate::swapfile::Codec;
 use crate::values::Limits;
 
@@ -75,6 +75,38 @@ struct Advice {
     vm_page_size: u64,
     vm_pages: u64,
     vm_compression: Compression,
+    unsupported: Vec<Obstacle>,
+}
+
+/// One kind of data in the dump that pagedis cannot hold.
+#[derive(Serialize)]
+struct Obstacle {
+    kind: String,
+    if_skipped: &'static str,
+    keys: Vec<(u64, Key)>,
+}
+
+impl Obstacle {
+    fn all_in(omissions: &Omissions) -> Vec<Self> {
+        let obstacles = omissions.iter().map(|(kind, omitted)| Self {
+            kind: kind.to_string(),
+            if_skipped: kind.fate(),
+            keys: omitted.keys.iter().map(|(db, key)| (*db, Key(key[..].into()))).collect(),
+        });
+        obstacles.collect()
+    }
+
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{}", style(format!("pagedis cannot hold {}.", self.kind)).red().bold())?;
+        for (db, key) in &self.keys {
+            writeln!(out, "  db {db}  {key}")?;
+        }
+        writeln!(
+            out,
+            "It refuses this dump. With skip-unsupported-data yes, {}.\n",
+            self.if_skipped
+        )
+    }
 }
 
 pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
@@ -84,18 +116,21 @@ pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
         Compression::None => Codec::None,
     };
     let mut sizing = Sizing::new(codec);
-    let expired_keys = measure(&options.dump, &mut sizing)
+    let (expired_keys, omissions) = measure(&options.dump, &mut sizing)
         .map_err(|cause| Error::Input { path: options.dump.clone(), cause })?;
-    let advice = Advice::new(&sizing, expired_keys, options);
+    let advice = Advice::new(&sizing, expired_keys, &omissions, options);
     Ok(if json { output::json(out, &advice) } else { advice.print(out) }?)
 }
 
-/// Returns how many keys were left out, as a server would, for having expired.
-fn measure(path: &Path, sizing: &mut Sizing) -> std::result::Result<u64, InputError> {
+/// Returns how many keys were left out, as a server would, for having expired, and what pagedis
+/// cannot hold.
+fn measure(path: &Path, sizing: &mut Sizing) -> std::result::Result<(u64, Omissions), InputError> {
     let (file, metadata) = open_regular(path)?;
     let (bar, now) = (progress("Measuring", metadata.len()), Now::read(&SystemClock::default()));
     let mut expired = 0;
-    for item in rdb::Reader::new(bar.wrap_read(file), metadata.len(), &Limits::default())? {
+    let mut reader = rdb::Reader::new(bar.wrap_read(file), metadata.len(), &Limits::default())?
+        .omitting(Some(Omissions::keeping(usize::MAX)));
+    for item in &mut reader {
         if let rdb::Item::Key { db, key, value, metadata } = item? {
             match metadata.expires_at_ms {
                 Some(deadline) if deadline < now.unix_ms() => expired += 1,
@@ -103,7 +138,7 @@ fn measure(path: &Path, sizing: &mut Sizing) -> std::result::Result<u64, InputEr
             }
         }
     }
-    Ok(expired)
+    Ok((expired, reader.take_omissions()))
 }
 
 fn file_pages(paging: Paging) -> u64 {
@@ -116,7 +151,7 @@ fn bitmap_bytes(paging: Paging) -> u64 {
 }
 
 impl Advice {
-    fn new(sizing: &Sizing, expired_keys: u64, options: &Options) -> Self {
+    fn new(sizing: &Sizing, expired_keys: u64, omissions: &Omissions, options: &Options) -> Self {
         // Bigger pages make a smaller bitmap, and are worth up to a tenth more disk.
         let [tightest, ..] = sizing.pagings;
         let is_thrifty =
@@ -149,10 +184,14 @@ impl Advice {
             vm_page_size: paging.page_size,
             vm_pages: file_pages(paging),
             vm_compression: options.compression,
+            unsupported: Obstacle::all_in(omissions),
         }
     }
 
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        for obstacle in &self.unsupported {
+            obstacle.print(out)?;
+        }
         if let Verdict::Empty = self.verdict {
             return writeln!(out, "The dump has no unexpired keys, so there is nothing to size.");
         }

@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 use crate::alloc;
 use crate::persistence::aof::{CommandFault, CommandReader};
 use crate::persistence::files;
-use crate::rdb::{self, Item, KeyMetadata, LzfStrings};
+use crate::rdb::{self, Item, KeyMetadata, LzfStrings, Omissions};
 use crate::resp::OwnedRequest;
 use crate::values::{Limits, Value};
 use crate::words::Quoted;
@@ -107,7 +107,12 @@ pub struct Loader {
 
 impl Loader {
     /// The thread ends when this is dropped.
-    pub fn start(parts: Vec<Part>, limits: Limits, waker: &Waker) -> Result<Self, LoadFailure> {
+    pub fn start(
+        parts: Vec<Part>,
+        limits: Limits,
+        skips_unsupported: bool,
+        waker: &Waker,
+    ) -> Result<Self, LoadFailure> {
         let failure =
             |path: &Path, error: io::Error| LoadFailure { path: path.into(), fault: error.into() };
         let length = |part: &Part| {
@@ -123,6 +128,7 @@ impl Loader {
             waker,
             keeps_lzf: Arc::clone(&keeps_lzf),
             limits,
+            skips_unsupported,
             ahead: 0,
             earlier_bytes: 0,
         };
@@ -155,6 +161,7 @@ struct Reader {
     waker: Waker,
     keeps_lzf: Arc<AtomicBool>,
     limits: Limits,
+    skips_unsupported: bool,
     ahead: usize,
     earlier_bytes: u64,
 }
@@ -179,8 +186,10 @@ impl Reader {
         let is_base = path.as_os_str().as_encoded_bytes().ends_with(b".base.rdb");
         let is_rdb = role == Role::Dump || is_base || rdb::has_magic(&start);
         let (offset, rest): (_, Box<dyn Read>) = if is_rdb {
-            let mut items = rdb::Reader::new(file, length, &self.limits)?;
+            let mut items = rdb::Reader::new(file, length, &self.limits)?
+                .omitting(self.skips_unsupported.then(Omissions::default));
             self.read_keys(&mut items, &mut chunk)?;
+            items.take_omissions().warn(path);
             (items.offset(), Box::new(items.into_rest()))
         } else {
             (0, Box::new(file))

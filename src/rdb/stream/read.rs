@@ -1,16 +1,22 @@
 //! Reads a stream's body, and checks that its parts agree with one another.
 
 use super::{Layout, node};
-use crate::rdb::RdbError::{self, Malformed, Unsupported};
+use crate::rdb::RdbError::{self, Malformed};
+use crate::rdb::Unsupported;
 use crate::rdb::source::Source;
 use crate::values::Value;
 use crate::values::stream::{Chunk, Delivery, Group, Id, Log, Stream};
 
+/// Who gets the pending entries that Redis 8.8 keeps with no consumer.
+const HOLDER_OF_RELEASED: &[u8] = b"released";
+
 pub fn read_stream(layout: Layout, source: &mut impl Source) -> Result<Value, RdbError> {
     let mut stream = Box::<Stream>::default();
     stream.log = read_log(layout, source)?;
+    let mut lacking = Vec::new();
     for _ in 0..source.count()? {
-        let (name, group) = (source.owned_string()?, read_group(layout, source, &stream.log)?);
+        let name = source.owned_string()?;
+        let group = read_group(layout, source, &stream.log, &mut lacking)?;
         if !stream.add_group(&name, group) {
             return Err(Malformed("stream: two groups have one name"));
         }
@@ -18,12 +24,27 @@ pub fn read_stream(layout: Layout, source: &mut impl Source) -> Result<Value, Rd
     if layout >= Layout::Redis86 {
         // Every stream has these settings and counters, which mean nothing without producers.
         let (_duration, _most_ids) = (source.number()?, source.number()?);
-        if source.number()? > 0 {
-            return Err(Unsupported("a stream's idempotent producers (XADD IDMP)"));
+        for _ in 0..source.count()? {
+            lacking.push(Unsupported::IdempotentProducers);
+            skip_producer(source)?;
         }
         let (_ids_added, _duplicates) = (source.number()?, source.number()?);
     }
-    Ok(Value::Stream(stream))
+    if lacking.is_empty() {
+        return Ok(Value::Stream(stream));
+    }
+    lacking.dedup();
+    Err(RdbError::PartlyUnsupported { lacking, rest: Box::new(Value::Stream(stream)) })
+}
+
+/// `name, count, (the producer's own id for an entry, that entry's ID)…`
+fn skip_producer(source: &mut impl Source) -> Result<(), RdbError> {
+    source.owned_string()?;
+    for _ in 0..source.count()? {
+        source.owned_string()?;
+        read_id(source)?;
+    }
+    Ok(())
 }
 
 fn read_log(layout: Layout, source: &mut impl Source) -> Result<Log, RdbError> {
@@ -53,7 +74,12 @@ fn read_log(layout: Layout, source: &mut impl Source) -> Result<Log, RdbError> {
     Ok(log)
 }
 
-fn read_group(layout: Layout, source: &mut impl Source, log: &Log) -> Result<Group, RdbError> {
+fn read_group(
+    layout: Layout,
+    source: &mut impl Source,
+    log: &Log,
+    lacking: &mut Vec<Unsupported>,
+) -> Result<Group, RdbError> {
     let last_id = read_id(source)?;
     let entries_read = match layout {
         Layout::Redis5 => log.entries_added_by(last_id),
@@ -68,6 +94,13 @@ fn read_group(layout: Layout, source: &mut impl Source, log: &Log) -> Result<Gro
     }
     unowned.sort_unstable_by_key(|&(id, _)| id);
     let mut owned = Vec::with_capacity(unowned.len());
+    let mut give = |id: Id, owner| {
+        let found = unowned.binary_search_by_key(&id, |&(id, _)| id).ok();
+        let (time, count) = (found.and_then(|index| unowned[index].1.take()))
+            .ok_or(Malformed("stream: a consumer owns an entry that is not pending for it"))?;
+        owned.push((id, Delivery { owner, time, count }));
+        Ok::<_, RdbError>(())
+    };
     for _ in 0..source.count()? {
         let (name, seen_time) = (source.owned_string()?, read_time(source)?);
         let (owner, true) = group.enrol(&name, seen_time) else {
@@ -76,15 +109,14 @@ fn read_group(layout: Layout, source: &mut impl Source, log: &Log) -> Result<Gro
         let active_time = if layout >= Layout::Redis72 { read_time(source)? } else { seen_time };
         group.consumer_mut(owner).active_time = Some(active_time).filter(|&time| time >= 0);
         for _ in 0..source.count()? {
-            let id = from_raw(source.array()?);
-            let found = unowned.binary_search_by_key(&id, |&(id, _)| id).ok();
-            let (time, count) = (found.and_then(|index| unowned[index].1.take()))
-                .ok_or(Malformed("stream: a consumer owns an entry that is not pending for it"))?;
-            owned.push((id, Delivery { owner, time, count }));
+            give(from_raw(source.array()?), owner)?;
         }
     }
-    if layout >= Layout::Redis88 && source.number()? > 0 {
-        return Err(Unsupported("a stream's released pending entries (XNACK)"));
+    if layout >= Layout::Redis88 {
+        for _ in 0..source.count()? {
+            lacking.push(Unsupported::ReleasedEntries);
+            give(from_raw(source.array()?), group.enrol(HOLDER_OF_RELEASED, 0).0)?;
+        }
     }
     if owned.len() < unowned.len() {
         return Err(Malformed("stream: a pending entry has no consumer"));

@@ -136,10 +136,10 @@ fn a_payload_needs_a_known_version_and_its_checksum() {
         payload.extend((crc_fast::checksum(CHECKSUM, &payload) ^ flip).to_le_bytes());
         restore_payload(&payload, &Limits::default())
     };
-    for version in [6, 14, 80] {
+    for version in [6, 15, 80] {
         assert_eq!(Model::of(&restore(version, 0).unwrap()), Model::String(b"a".into()));
     }
-    for refused in [restore(15, 0), restore(10, 1), restore_payload(b"short", &Limits::default())] {
+    for refused in [restore(16, 0), restore(10, 1), restore_payload(b"short", &Limits::default())] {
         assert!(matches!(refused, Err(RestoreError::VersionOrChecksum)));
     }
 }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod fixtures;
+mod foreign;
 mod round_trip;
 mod samples;
 mod streams;

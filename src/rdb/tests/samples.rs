@@ -64,20 +64,10 @@ fn libraries_and_empty_keys_are_reported_and_slot_sizes_passed_over() {
 
 #[test]
 fn what_we_cannot_hold_is_named() {
-    let json_module = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";
-    let cases: [(&str, &[&[u8]], &str); 9] = [
-        (
-            "REDIS0014",
-            &[b"\x1c\x02s\n"],
-            "at offset 13, in key \"s\\n\": pagedis cannot hold arrays",
-        ),
+    let cases: [(&str, &[&[u8]], &str); 4] = [
         ("REDIS0012", &[b"\x18\x01h"], "key \"h\": pagedis cannot hold hash-field expiry"),
         ("VALKEY080", &[b"\x16\x01h"], "key \"h\": pagedis cannot hold hash-field expiry"),
-        ("REDIS0009", &[b"\x07\x01j", json_module], "module type 'ReJSON-RL'"),
-        ("REDIS0009", &[b"\xf7", json_module], "module type 'ReJSON-RL'"),
-        ("REDIS0013", &[b"\xf3"], "key metadata"),
-        ("VALKEY080", &[b"\xf3"], "import of cluster slots"),
-        ("REDIS0015", &[], "version 15"),
+        ("REDIS0016", &[], "version 16"),
         ("*2\r\n$6\r\nS", &[], "not an RDB file"),
     ];
     for (magic, records, expected) in cases {

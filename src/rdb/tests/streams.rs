@@ -54,17 +54,3 @@ fn a_damaged_stream_is_refused_or_sound() {
         }
     }
 }
-
-#[test]
-fn what_only_redis_8_can_hold_is_named() {
-    // An empty stream, up to its count of groups.
-    let body = |value_type, rest: &[u8]| [&[value_type][..], &[0; 9], rest].concat();
-    assert!(decode_value(&body(26, b"\0\x3c\x3c\0\0\0"), &Limits::NONE).is_ok());
-    for (encoded, name) in [
-        (body(26, b"\0\x3c\x3c\x01"), "idempotent producers"),
-        (body(27, b"\x01\x01g\0\0\0\0\0\x01"), "XNACK"),
-    ] {
-        let message = decode_value(&encoded, &Limits::NONE).unwrap_err().to_string();
-        assert!(message.contains(name), "{message}");
-    }
-}

@@ -167,9 +167,9 @@ impl Replication {
             }
             cx.clients.touch(*id);
         }
-        let ttl_ms = cx.config.repl_backlog_ttl * 1000;
+        let ttl_ms = cx.config.repl_backlog_ttl.saturating_mul(1000);
         if self.replicas.is_empty() {
-            let has_lapsed = ttl_ms > 0 && now_ms > self.last_replica_ms + ttl_ms;
+            let has_lapsed = ttl_ms > 0 && now_ms > self.last_replica_ms.saturating_add(ttl_ms);
             if has_lapsed && self.is_recording_writes() {
                 self.forget_history(cx);
             }

@@ -55,6 +55,7 @@ pub struct SyncAttempt {
     pub keeps_dump: bool,
     pub databases: usize,
     pub limits: Limits,
+    pub skips_unsupported: bool,
     /// Gone once nobody waits for the answer.
     pub progress: Weak<Progress>,
 }

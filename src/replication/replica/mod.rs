@@ -48,6 +48,7 @@ impl Replication {
             keeps_dump: !config.save.is_empty(),
             databases: config.databases,
             limits: cx.store.limits(),
+            skips_unsupported: config.skip_unsupported_data,
             dump_path: dump_path(),
             progress,
         })

@@ -56,7 +56,8 @@ fn check(
     wire: &mut impl Write,
 ) -> Result<(), SyncError> {
     let file = dump.file.reopen().map_err(SyncError::Storage)?;
-    let mut items = rdb::Reader::new(file, length, &attempt.limits).map_err(LoadFault::from)?;
+    let items = rdb::Reader::new(file, length, &attempt.limits).map_err(LoadFault::from)?;
+    let mut items = items.omitting(attempt.skips_unsupported.then(rdb::Omissions::default));
     // A chance collision costs one more attempt, which has other seeds.
     let (hasher, mut hashes) = (ahash::RandomState::new(), Vec::new());
     let (mut next_look, mut last_sign) = (0, Instant::now());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, encode};
 pub use reply::Reply;
-pub use server::{Mode, Server, free_port, in_both_modes};
+pub use server::{Mode, Server, current_peers, free_port, in_both_modes};
 
 /// Far longer than anything takes; it only keeps a broken test from hanging.
 pub const PATIENCE: Duration = Duration::from_secs(120);

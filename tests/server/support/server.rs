@@ -46,6 +46,12 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+/// The programs in `PAGEDIS_CURRENT_PEERS`: a Redis 8, and then a Valkey 9.
+pub fn current_peers() -> Vec<PathBuf> {
+    let list = std::env::var_os("PAGEDIS_CURRENT_PEERS").expect("PAGEDIS_CURRENT_PEERS is not set");
+    std::env::split_paths(&list).collect()
+}
+
 pub struct Server {
     child: Option<Child>,
     program: PathBuf,

@@ -40,7 +40,7 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Caches a script, and returns its SHA-1.
-    "script|load" "script", Exactly(3), NOSCRIPT | REPLAYABLE, [] => load;
+    "script|load" "script", Exactly(3), NOSCRIPT | REPLAYABLE | LOADING, [] => load;
     /// Says which scripts are cached.
     "script|exists" "sha1 [sha1 ...]", AtLeast(3), NOSCRIPT, [] => exists;
     /// Empties the script cache.

@@ -42,19 +42,17 @@ pub(super) fn run(
         Registered { sandbox: Rc::clone(sandbox), functions: BTreeMap::new(), bytes: 0 };
     let usual_globals = sandbox.enter(|lua| Ok(lua.reference(visible_globals(lua))))?;
     let mut is_compiled = false;
-    let load = || {
-        sandbox.enter(|lua| {
-            show_globals(lua, globals_for_loading(lua).into());
-            lua.heap().limited(limits.memory, || {
-                let chunk = lua.compile(c"@user_function", code).map_err(|message| {
-                    ScriptError::quoting("ERR Error compiling function: ", message)
-                })?;
-                is_compiled = true;
-                sandbox.call(lua, chunk, &[]).map(drop)
-            })
-        })
-    };
-    let outcome = REGISTERED.set(&mut registered, || watchdog::with_deadline(limits.time, load));
+    let outcome = sandbox.enter(|lua| {
+        show_globals(lua, globals_for_loading(lua).into());
+        let load = || {
+            let chunk = lua.compile(c"@user_function", code).map_err(|message| {
+                ScriptError::quoting("ERR Error compiling function: ", message)
+            })?;
+            is_compiled = true;
+            REGISTERED.set(&mut registered, || sandbox.call(lua, chunk, &[]).map(drop))
+        };
+        watchdog::with_deadline(limits.time, || lua.heap().limited(limits.memory, load))
+    });
     sandbox.enter(|lua| {
         show_globals(lua, lua.fetch(&usual_globals));
         Ok(())

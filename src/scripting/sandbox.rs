@@ -84,8 +84,7 @@ impl Sandbox {
         })
     }
 
-    /// Lua's collector works in proportion to the number of allocations, not their size. So it falls
-    /// behind scripts that make a few big strings, and it does nothing once scripts stop coming.
+    /// Lua collects only while it allocates, so a big run's garbage would stay until more scripts came.
     fn limit_garbage(&self) {
         if self.used_bytes() <= 2 * self.collected_bytes.get() + TOLERATED_GARBAGE_BYTES {
             return;

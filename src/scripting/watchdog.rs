@@ -21,10 +21,17 @@ thread_local! {
 
 /// Runs `work`, whose Lua code is stopped with [`ScriptError::LoadTimeout`] after `time`.
 pub(super) fn with_deadline<T>(time: Duration, work: impl FnOnce() -> T) -> T {
+    /// `work` may end by raising a Lua error, which unwinds.
+    struct Lift;
+    impl Drop for Lift {
+        fn drop(&mut self) {
+            DEADLINE.set(None);
+        }
+    }
+
     DEADLINE.set(Instant::now().checked_add(time));
-    let outcome = work();
-    DEADLINE.set(None);
-    outcome
+    let _lift = Lift;
+    work()
 }
 
 /// Lua calls this every few steps.

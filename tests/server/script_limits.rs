@@ -60,9 +60,9 @@ fn bytecode_is_never_loaded() {
 fn the_collector_leaves_a_chunk_its_name_while_it_is_parsed() {
     expect_alone(
         "",
-        "local parts, kept = {' ', ' ', 'return function() error(1) end'}, {} \
-         local f = load(function() collectgarbage() for i = 1, 99 do kept[#kept + 1] = ('%07d'):format(#kept) end return table.remove(parts, 1) end) \
-         collectgarbage() return select(2, pcall(f())) => (load):1: 1",
+        "local calls, kept = 0, {} \
+         local f = load(function() calls = calls + 1 collectgarbage() for i = 1, 99 do kept[#kept + 1] = ('=%06d'):format(#kept) end return ({nil, 'error(1)'})[calls] end) \
+         return select(2, pcall(f)) => (load):1: 1",
     );
 }
 
@@ -126,7 +126,7 @@ fn a_script_that_grows_without_end_gets_an_error() {
               cjson.decode_max_depth(1e9) cjson.decode(('['):rep(1e6)) => !too many nested
               cmsgpack.unpack(('\145'):rep(1e6)) => !nested too deeply
               return loadstring('return ' .. ('('):rep(1e5)) == nil => :1
-              return #('x'):rep(1e6) => :1000000"
+              return #('x'):rep(4e6) => :4000000"
         ),
     );
 }
@@ -184,6 +184,24 @@ fn the_cache_is_held_to_the_limit() {
     }
     assert!((2..=20).contains(&client.stat("number_of_cached_scripts")));
     assert!(client.stat("used_memory_lua") < 14 * MB);
+}
+
+#[test]
+fn big_garbage_is_collected_before_it_reaches_the_limit() {
+    expect_alone(
+        "--lua-max-memory 16mb",
+        "local kept, big = {}, ('x'):rep(2e5) for i = 1, 2e4 do kept[i] = {} end for i = 1, 500 do local _ = big .. i end => nil
+         local t, s = {}, ('x'):rep(1000) for i = 1, 4000 do t[i] = s end return #table.concat(t) => :4000000",
+    );
+}
+
+#[test]
+fn a_failed_load_leaves_no_deadline_behind() {
+    let server = Server::start(Mode::NoVm, "");
+    server.client().script(
+        r##"FUNCTION LOAD "#!lua name=l\nwhile true do end" => -ERR Error registering functions: ERR FUNCTION LOAD timeout
+            EVAL "for i = 1, 1000 do end return 1" 0 => :1"##,
+    );
 }
 
 #[test]

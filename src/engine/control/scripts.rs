@@ -32,7 +32,9 @@ fn eval(
     is_read_only: bool,
 ) -> CommandResult {
     invoke(engine, id, args, is_read_only, CommandError::NotInteger, |engine, code| {
-        engine.scripts.cache.load(code, CachedBy::Eval, engine.config.lua_max_memory)
+        // An old Redis's AOF or stream may refer to the script later, and cannot send it again.
+        let by = if engine.store.is_replaying() { CachedBy::ScriptLoad } else { CachedBy::Eval };
+        engine.scripts.cache.load(code, by, engine.config.lua_max_memory)
     })
 }
 

@@ -74,6 +74,15 @@ struct MatchDepth {
 #include "lvm.c"
 #include "lzio.c"
 
+// Pushes `count` copies of `text` as one string.
+static void push_repeated(lua_State *L, const char *text, size_t length, int count) {
+    size_t total;
+    if (__builtin_mul_overflow(length, count < 0 ? 0 : count, &total)) luaD_throw(L, LUA_ERRMEM);
+    char *copies = static_cast<char *>(lua_newuserdata(L, total));
+    for (size_t at = 0; at < total; at += length) memcpy(copies + at, text, length);
+    lua_pushlstring(L, copies, total);
+}
+
 #include "lauxlib.c"
 #include "lbaselib.c"
 #include "lmathlib.c"

@@ -21,6 +21,8 @@ pub struct Context<'a> {
 pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
+    /// Is refused, unless the subcommand is one of those that follow.
+    "debug" "subcommand [arg ...]", AtLeast(2), ADMIN | NOSCRIPT | LOADING, [] => unknown;
     /// Says where a value is, without loading it.
     "debug|object" "key", Exactly(3), ADMIN | NOSCRIPT, [Key.at(2)] => object;
     /// Swaps a value out before returning.
@@ -40,6 +42,10 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
 pub fn require_enabled(config: &Config, client: &Client) -> CommandResult {
     let is_enabled = config.enable_debug_command.allows(client.peer.is_local);
     if is_enabled { Ok(()) } else { Err(CommandError::DebugDisabled) }
+}
+
+fn unknown(_: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    Err(CommandError::UnknownSubcommand(CommandError::quote(args.bytes()?), "DEBUG".into()))
 }
 
 fn object(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {

@@ -157,8 +157,11 @@ fn doctor(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
         (true, 0) => "Latency monitoring is off. Set latency-monitor-threshold to turn it on.\n",
         (true, _) => "Nothing has reached latency-monitor-threshold.\n",
         (false, _) => {
-            "SLOWLOG GET names slow commands. If vm_stats_blocking_swapins in INFO is rising, they \
-             wait for the disk: check that vm-max-threads is above 0.\n"
+            "SLOWLOG GET names the slow commands, and says what each waited for.\n\
+             swap-in: a client waited for the disk. A higher vm-max-memory keeps more values in RAM.\n\
+             swap-in-blocking: all clients waited for the disk. Check that vm-max-threads is above \
+             0, and that scripts declare their keys.\n\
+             swap-throttle: writes came faster than values could be swapped out or saved.\n"
         }
     };
     cx.client.reply.verbatim(&text);

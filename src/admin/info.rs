@@ -273,8 +273,9 @@ fn latencystats(server: &Overview<'_>, out: &mut Fields) {
     if !server.config.latency_tracking {
         return;
     }
-    for (row, stats) in server.commands.rows().iter().zip(&server.stats.by_command) {
-        let Some(histogram) = &stats.histogram else { continue };
+    let calls = server.commands.rows().iter().zip(&server.stats.by_command);
+    let calls = calls.filter_map(|(row, stats)| Some((row.spec.name, stats.histogram.as_deref()?)));
+    for (name, histogram) in calls.chain(server.stats.delays()) {
         let percentiles =
             server.config.latency_tracking_info_percentiles.iter().map(|&percentile| {
                 format!(
@@ -283,7 +284,7 @@ fn latencystats(server: &Overview<'_>, out: &mut Fields) {
                 )
             });
         out.add(
-            format_args!("latency_percentiles_usec_{}", row.spec.name),
+            format_args!("latency_percentiles_usec_{name}"),
             percentiles.collect::<Vec<_>>().join(","),
         );
     }

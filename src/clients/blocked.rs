@@ -29,7 +29,7 @@ pub(crate) struct Waiting {
 pub(crate) struct Blocked {
     clients: HashMap<ClientId, (Ticket, Rc<Waiting>)>,
     queues: KeyRoster<Ticket>,
-    /// Those in each queue who must hear if its key goes.
+    /// The clients in each queue that get an error if its key is deleted, as with XREADGROUP.
     dependents: KeyRoster<Ticket>,
     deadlines: BTreeSet<(u64, ClientId)>,
     /// Keys that have a queue and have changed.
@@ -54,13 +54,15 @@ impl Blocked {
         self.dependents.key_count()
     }
 
+    /// Whether a client must be woken if the key is deleted.
     pub fn is_needed(&mut self, database: usize, key: &[u8]) -> bool {
         self.dependents.of(database).members(key).is_some()
     }
 
     pub fn add(&mut self, id: ClientId, waiting: Waiting) {
         self.tickets += 1;
-        let (ticket, queues) = ((self.tickets, id), self.queues.of(waiting.database));
+        let ticket = (self.tickets, id);
+        let queues = self.queues.of(waiting.database);
         waiting.block.keys.iter().for_each(|key| queues.add(key, ticket));
         if waiting.block.needs_its_keys {
             let dependents = self.dependents.of(waiting.database);
@@ -120,5 +122,47 @@ impl Blocked {
 
     pub fn first_deadline(&self) -> Option<(u64, ClientId)> {
         self.deadlines.first().copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::commands::FAMILIES;
+    use crate::values::Kind;
+
+    fn waiting(keys: &[&[u8]], deadline: Option<u64>) -> Waiting {
+        let (family, rows) = FAMILIES[0];
+        Waiting {
+            row: Row { spec: &rows[0].spec, family, index: 0, name_words: 1 },
+            request: OwnedRequest::default(),
+            database: 0,
+            block: Block::new(keys.iter().copied(), Kind::List, Duration::ZERO),
+            deadline,
+        }
+    }
+
+    #[test]
+    fn clients_are_served_in_the_order_that_they_blocked_and_leave_nothing_behind() {
+        let [first, second] = [2, 1].map(|serial| ClientId::new(serial, 0));
+        let mut blocked = Blocked::default();
+        blocked.add(first, waiting(&[b"a", b"b"], None));
+        blocked.add(second, waiting(&[b"a"], Some(7)));
+        blocked.note_change(1, b"a");
+        assert!(!blocked.has_ready());
+        blocked.note_change(0, b"a");
+        assert_eq!(blocked.take_ready().count(), 1);
+        let head = blocked.next_in_queue(0, b"a", None);
+        let next = blocked.next_in_queue(0, b"a", head);
+        assert_eq!(
+            [head, next].map(|ticket| ticket.map(|(_, id)| id)),
+            [Some(first), Some(second)]
+        );
+        assert_eq!(blocked.first_deadline(), Some((7, second)));
+        blocked.remove(first);
+        blocked.remove(second);
+        assert!(blocked.key_count() == 0 && blocked.first_deadline().is_none());
     }
 }

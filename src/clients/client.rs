@@ -1,5 +1,6 @@
 //! One connection's state.
 
+use super::swap_wait::{Delay, SwapWait};
 use super::transaction::Transaction;
 use crate::acl::Login;
 use crate::clock::Now;
@@ -91,6 +92,7 @@ pub struct Client {
     pub(crate) state: State,
     /// Its next command has had its turn for memory, and does not queue again after a swap-in.
     pub(crate) is_admitted: bool,
+    pub(crate) swap_wait: SwapWait,
     pub(crate) input_has_ended: bool,
     pub(super) is_touched: bool,
     /// Its buffers' part in the total of all clients.
@@ -125,6 +127,7 @@ impl Client {
             peer,
             state: State::Ready,
             is_admitted: false,
+            swap_wait: SwapWait::default(),
             input_has_ended: false,
             is_touched: false,
             counted_bytes: 0,
@@ -184,7 +187,16 @@ impl Client {
     }
 
     pub(crate) fn is_parked(&self) -> bool {
-        matches!(self.state, State::SwappingIn | State::Throttled | State::BehindSnapshot)
+        self.parked_for().is_some()
+    }
+
+    #[inline]
+    pub(crate) fn parked_for(&self) -> Option<Delay> {
+        match self.state {
+            State::SwappingIn => Some(Delay::SwapIn),
+            State::Throttled | State::BehindSnapshot => Some(Delay::Throttle),
+            _ => None,
+        }
     }
 
     #[inline]

@@ -52,7 +52,7 @@ impl Followers {
     pub fn note_replacing(&mut self, store: &mut Store, database: usize, source: Option<usize>) {
         let mut exists =
             |key| [database].into_iter().chain(source).any(|at| store.db(at).contains(key));
-        let watched = self.watches.unchanged.keys_in(database);
+        let watched = self.watches.unchanged_keys(database);
         let changing: Vec<Box<[u8]>> = watched.filter(|key| exists(key)).map(Box::from).collect();
         changing.iter().for_each(|key| self.watches.note_change(database, key));
         self.blocked.note_replaced(database);

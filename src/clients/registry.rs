@@ -88,7 +88,7 @@ impl Clients {
         }
     }
 
-    /// Has the server look at its socket: it has replies, wants input again, or is to be closed.
+    /// Has the server look at a client's socket: it has replies, wants input again, or is to be closed.
     #[inline]
     pub fn touch(&mut self, id: ClientId) {
         self.recount(id);
@@ -157,7 +157,7 @@ impl Clients {
         clients.filter(|it| it.is_touched && !it.reply.unsent().is_empty()).for_each(Client::kill);
     }
 
-    /// Has it run again in the next round.
+    /// Has a client run in the next round, whatever it was waiting for.
     pub fn schedule(&mut self, id: ClientId) {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
             client.state = State::Scheduled;
@@ -171,7 +171,9 @@ impl Clients {
     }
 
     pub fn schedule_paused(&mut self) {
-        self.pause.take_held().into_iter().for_each(|id| self.schedule(id));
+        for id in self.pause.take_held() {
+            self.schedule(id);
+        }
     }
 
     pub fn hold_for_snapshot(&mut self, id: ClientId) {
@@ -180,7 +182,9 @@ impl Clients {
     }
 
     pub fn schedule_those_behind_snapshot(&mut self) {
-        std::mem::take(&mut self.behind_snapshot).into_iter().for_each(|id| self.schedule(id));
+        for id in std::mem::take(&mut self.behind_snapshot) {
+            self.schedule(id);
+        }
     }
 
     pub fn has_scheduled(&self) -> bool {
@@ -227,5 +231,43 @@ impl IndexMut<ClientId> for Clients {
     #[inline]
     fn index_mut(&mut self, id: ClientId) -> &mut Client {
         &mut self.slots[id.slot()].1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::acl::Login;
+    use crate::clients::Peer;
+
+    fn add(clients: &mut Clients) -> ClientId {
+        clients.add(Client::new(Peer::default(), Login::TRUSTED, Now::default()))
+    }
+
+    #[test]
+    fn a_new_client_in_an_old_slot_gets_nothing_that_was_meant_for_the_old_one() {
+        let mut clients = Clients::default();
+        let old = add(&mut clients);
+        clients.push(old, &Config::default(), Now::default(), Reply::ok);
+        assert!(clients.buffer_bytes() > 0);
+        clients.remove(old);
+        let new = add(&mut clients);
+        let mut touched = Vec::new();
+        clients.schedule(old);
+        clients.take_touched(&mut touched);
+        assert_eq!(new.slot(), old.slot());
+        assert!(touched.is_empty() && !clients.has_scheduled() && clients.buffer_bytes() == 0);
+    }
+
+    #[test]
+    fn an_internal_client_is_neither_listed_nor_timed_out() {
+        let mut clients = Clients::default();
+        let internal = clients.add_internal("lua");
+        let idle = add(&mut clients);
+        let mut later = Now::default();
+        later.steady_nanos = 10_000_000_000;
+        clients.tick(&Config { timeout: 1, hz: 1, ..Config::default() }, later);
+        assert_eq!([internal, idle].map(|id| clients[id].state), [State::Ready, State::Closing]);
+        assert_eq!(clients.iter().map(|(id, _)| id).collect::<Vec<_>>(), [idle]);
     }
 }

@@ -14,7 +14,7 @@ struct Watcher {
 #[derive(Default)]
 pub(crate) struct Watches {
     /// Only keys that have not changed since they were watched.
-    pub(super) unchanged: KeyRoster<ClientId>,
+    unchanged: KeyRoster<ClientId>,
     watchers: HashMap<ClientId, Watcher>,
 }
 
@@ -34,6 +34,11 @@ impl Watches {
         }
     }
 
+    pub fn unchanged_keys(&self, database: usize) -> impl Iterator<Item = &[u8]> {
+        self.unchanged.keys_in(database)
+    }
+
+    /// Whether a key that the client watches has changed.
     pub fn is_tripped(&self, id: ClientId) -> bool {
         self.watchers.get(&id).is_some_and(|watcher| watcher.is_tripped)
     }
@@ -48,5 +53,23 @@ impl Watches {
         {
             self.unchanged.of(database).remove(&key, &id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_trips_only_those_who_watched_before_it() {
+        let [early, late, elsewhere] = [1, 2, 3].map(|serial| ClientId::new(serial, 0));
+        let mut watches = Watches::default();
+        watches.add(early, 0, b"key");
+        watches.add(elsewhere, 1, b"key");
+        watches.note_change(0, b"key");
+        watches.add(late, 0, b"key");
+        assert_eq!([early, late, elsewhere].map(|id| watches.is_tripped(id)), [true, false, false]);
+        [early, late, elsewhere].into_iter().for_each(|id| watches.forget(id));
+        assert!(watches.is_empty() && watches.unchanged.key_count() == 0);
     }
 }

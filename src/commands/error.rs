@@ -441,7 +441,7 @@ pub enum CommandError {
     #[error("ERR {0}")]
     Tracking(Box<TrackingError>),
     #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try {1} HELP.")]
-    SubcommandMisused(&'static str, Box<str>),
+    SubcommandMisused(Box<str>, Box<str>),
 
     // ACL.
     #[error("NOPERM {0}")]

@@ -1,6 +1,7 @@
 //! Builds the errors that repeat a client's own words, which are cut short to keep them small.
 
 use super::error::CommandError;
+use crate::resp::Request;
 
 /// The most of a client's own words that an error repeats.
 const LONGEST_QUOTE: usize = 128;
@@ -14,7 +15,15 @@ impl CommandError {
     /// `name` is a subcommand's, as in its row.
     pub fn subcommand_syntax(name: &'static str) -> Self {
         let (command, subcommand) = name.split_once('|').unwrap_or((name, name));
-        Self::SubcommandMisused(subcommand, command.to_uppercase().into())
+        Self::SubcommandMisused(subcommand.into(), command.to_uppercase().into())
+    }
+
+    /// Has an error from [`Self::subcommand_syntax`] spell the subcommand as the client did.
+    #[cold]
+    pub fn repeat_subcommand_of(&mut self, request: Request<'_>) {
+        if let (Self::SubcommandMisused(name, _), Some(typed)) = (self, request.get(1)) {
+            *name = Self::quote(typed);
+        }
     }
 
     pub fn no_group(key: &[u8], group: &[u8]) -> Self {

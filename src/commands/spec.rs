@@ -152,6 +152,7 @@ bitflags::bitflags! {
         const FLUSHES = 1 << 23;
         /// Says how to track the next command, so it does not count as that command itself.
         const SETS_CACHING = 1 << 24;
+        /// Reaches every database, so a user that is kept to some may not run it.
         const ALL_DATABASES = 1 << 25;
     }
 }

@@ -175,7 +175,9 @@ fn find_among(names: &HashTable<Named>, request: Request<'_>) -> Result<Row, Com
                 .subcommands
                 .iter()
                 .find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()));
-            found.map(|&(_, row)| row).ok_or_else(|| {
+            // A command whose own row takes arguments answers for the subcommands that it lacks.
+            let fallback = named.row.filter(|row| !row.spec.arity.allows(1));
+            found.map(|&(_, row)| row).or(fallback).ok_or_else(|| {
                 CommandError::UnknownSubcommand(
                     CommandError::quote(word),
                     named.original.to_uppercase().into(),

@@ -8,6 +8,7 @@ use super::dispatch::{NO_PIPELINE, Outcome};
 use super::origin::Origin;
 use crate::clients::{ClientId, State, Waiting};
 use crate::commands::{Block, CommandError, Row};
+use crate::metrics::Timing;
 use crate::resp::Request;
 
 impl Engine {
@@ -88,7 +89,13 @@ impl Engine {
                 }
                 (None, false) => engine.clients[id].reply.null_array(),
             }
-            engine.count_call(id, waiting.row, waiting.request.borrow(), 0, error.is_some());
+            engine.count_call(
+                id,
+                waiting.row,
+                waiting.request.borrow(),
+                Timing::default(),
+                error.is_some(),
+            );
             true
         });
         true

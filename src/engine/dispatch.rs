@@ -13,6 +13,7 @@ use super::Engine;
 use super::origin::Origin;
 use crate::clients::ClientId;
 use crate::commands::{CommandError, Family, Flags, Row};
+use crate::metrics::Timing;
 use crate::resp::Request;
 use crate::scripting::ScriptError;
 
@@ -122,9 +123,10 @@ impl Engine {
         self.effects.may_block = origin.may_block();
         self.effects.is_in_script = origin == Origin::Script;
 
-        let result = self.run_handler(id, row, request);
+        let mut result = self.run_handler(id, row, request);
 
-        if result.is_err() {
+        if let Err(error) = &mut result {
+            error.repeat_subcommand_of(request);
             self.clients[id].reply.rewind(reply_start);
         }
         self.now.advance(&*self.clock);
@@ -138,13 +140,15 @@ impl Engine {
         if is_monitored && row.family != Family::Scripting {
             self.show_to_monitors(id, row, request);
         }
+        let nanos = self.now.steady_nanos - started_nanos;
+        let timing = self.take_timing(id, origin, nanos);
         if origin.may_block() && self.effects.block.is_some() {
+            self.clients[id].swap_wait.clear();
             self.block(id, row, request);
             return Ok(Outcome::Blocked);
         }
         if origin.is_counted() {
-            let nanos = self.now.steady_nanos - started_nanos;
-            self.count_call(id, row, request, nanos, result.is_err());
+            self.count_call(id, row, request, timing, result.is_err());
         }
         result.map(|()| Outcome::Answered)
     }
@@ -179,18 +183,33 @@ impl Engine {
         }
     }
 
+    /// A transaction's wait belongs to its EXEC, and not to the first command that EXEC runs.
+    #[inline(always)]
+    fn take_timing(&mut self, id: ClientId, origin: Origin, nanos: u64) -> Timing {
+        let parked_nanos =
+            if origin.may_park() { self.clients[id].swap_wait.total_nanos() } else { 0 };
+        Timing { nanos, blocking_nanos: self.store.take_blocking_nanos(), parked_nanos }
+    }
+
     #[inline]
     pub(super) fn count_call(
         &mut self,
         id: ClientId,
         row: Row,
         request: Request<'_>,
-        nanos: u64,
+        timing: Timing,
         failed: bool,
     ) {
-        self.metrics.stats.note_call(row, nanos, failed, self.config.latency_tracking);
-        if self.metrics.timings.is_notable(nanos) {
-            self.metrics.timings.note_call(&self.clients[id], row, request, nanos, self.now);
+        self.metrics.stats.note_call(row, timing.nanos, failed, self.config.latency_tracking);
+        if self.metrics.timings.is_notable(timing) {
+            self.metrics.note_timing(
+                &mut self.clients[id],
+                row,
+                request,
+                timing,
+                &self.config,
+                self.now,
+            );
         }
     }
 
@@ -209,6 +228,9 @@ impl Engine {
         error: CommandError,
     ) -> CommandError {
         self.metrics.stats.note_rejection(row);
+        if origin.may_park() {
+            self.clients[id].swap_wait.clear();
+        }
         if row.has(Flags::RUNS_QUEUE) && origin != Origin::Script {
             self.end_transaction(id);
             return CommandError::ExecRejected(error.into());

@@ -190,3 +190,31 @@ impl Engine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resp::OwnedRequest;
+
+    fn name_of(found: Result<Row, commands::CommandError>) -> Option<&'static str> {
+        found.ok().map(|row| row.spec.name)
+    }
+
+    #[test]
+    fn every_row_is_found_by_its_own_name() {
+        let table = command_table(&[]).expect("no renames");
+        for row in table.rows() {
+            let words: OwnedRequest = row.spec.name.to_uppercase().split('|').collect();
+            assert_eq!(table.find(words.borrow()).expect(row.spec.name).index, row.index);
+        }
+    }
+
+    #[test]
+    fn a_replayed_command_is_found_under_either_name() {
+        let table = command_table(&[(b"set".into(), b"put".into())]).expect("a valid rename");
+        let [old, new] = ["SET", "PUT"].map(|name| OwnedRequest::from_iter([name]));
+        assert_eq!(name_of(table.find(old.borrow())), None);
+        assert_eq!(name_of(table.find_replayed(old.borrow())), Some("set"));
+        assert_eq!(name_of(table.find_replayed(new.borrow())), Some("set"));
+    }
+}

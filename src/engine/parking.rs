@@ -122,9 +122,10 @@ impl Engine {
         }
         let round_nanos = self.now.steady_nanos - self.round_started.steady_nanos;
         self.store.set_main_thread_busy(round_nanos > BUSY_NANOS);
-        if needs().all(|(database, key, need)| self.store.make_ready(database, key, need)) {
-            return Ok(true);
-        }
+        let missing =
+            needs().find(|&(database, key, need)| !self.store.make_ready(database, key, need));
+        let Some((_, key, _)) = missing else { return Ok(true) };
+        self.clients[id].swap_wait.blame(key);
         Ok(self.park(id, needs(), later.clone(), was_admitted))
     }
 

@@ -49,6 +49,9 @@ impl Engine {
         let is_drained = self.run_inbox(id, &mut inbox);
         let client = &mut self.clients[id];
         client.return_inbox(inbox);
+        if let Some(delay) = client.parked_for() {
+            client.swap_wait.begin(delay, self.now.steady_nanos);
+        }
         if is_drained || client.is_blocked() {
             client.note_drained();
         }
@@ -60,6 +63,7 @@ impl Engine {
     /// Returns whether it ran out of requests.
     fn run_inbox(&mut self, id: ClientId, inbox: &mut Inbox) -> bool {
         self.now.advance(&*self.clock);
+        self.clients[id].swap_wait.end(self.now.steady_nanos);
         let turn_ends = self.now.steady_nanos + TURN_NANOS;
         while self.clients[id].state == State::Ready && !self.is_stopped {
             match inbox.parse(PARSED_AT_ONCE, request_limits(&self.clients[id], &self.config)) {

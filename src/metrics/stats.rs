@@ -5,13 +5,28 @@ use std::collections::{BTreeMap, VecDeque};
 use hdrhistogram::Histogram;
 
 use crate::alloc;
+use crate::clients::Delay;
 use crate::clock::Now;
 use crate::commands::Row;
 
 /// Rates are averaged over this many ticks.
 const RATE_SAMPLES: usize = 16;
-/// Histograms count any longer call as this long.
-const LONGEST_TRACKED_NANOS: u64 = 1_000_000_000;
+/// Histograms count any longer call, or wait for the swap file, as this long.
+const LONGEST_CALL_NANOS: u64 = 1_000_000_000;
+const LONGEST_DELAY_NANOS: u64 = 60_000_000_000;
+
+/// Of nanoseconds. It takes 25 kB, so it is made only when there is something to record.
+type LazyHistogram = Option<Box<Histogram<u64>>>;
+
+#[inline]
+fn record(histogram: &mut LazyHistogram, nanos: u64, longest: u64) {
+    if histogram.is_none() {
+        *histogram = Histogram::new_with_max(longest, 2).ok().map(Box::new);
+    }
+    if let Some(histogram) = histogram {
+        histogram.saturating_record(nanos);
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct CommandStats {
@@ -19,8 +34,7 @@ pub struct CommandStats {
     pub nanos: u64,
     pub rejected: u64,
     pub failed: u64,
-    /// Of nanoseconds. It takes 25 kB, so only commands in use have one.
-    pub histogram: Option<Box<Histogram<u64>>>,
+    pub histogram: LazyHistogram,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,6 +63,8 @@ pub struct Stats {
     pub by_command: Vec<CommandStats>,
     /// By the first word of the error.
     pub errors: BTreeMap<String, u64>,
+    /// By [`Delay`].
+    delays: [LazyHistogram; 3],
     recent: VecDeque<(u64, Totals)>,
 }
 
@@ -68,12 +84,19 @@ impl Stats {
         stats.failed += u64::from(failed);
         self.commands += 1;
         if tracks_latency {
-            if stats.histogram.is_none() {
-                stats.histogram =
-                    Histogram::new_with_max(LONGEST_TRACKED_NANOS, 2).ok().map(Box::new);
-            }
-            stats.histogram.iter_mut().for_each(|histogram| histogram.saturating_record(nanos));
+            record(&mut stats.histogram, nanos, LONGEST_CALL_NANOS);
         }
+    }
+
+    pub(super) fn note_delay(&mut self, delay: Delay, nanos: u64) {
+        record(&mut self.delays[delay as usize], nanos, LONGEST_DELAY_NANOS);
+    }
+
+    /// How long commands have waited for each cause that there has been, by its event's name.
+    pub fn delays(&self) -> impl Iterator<Item = (&'static str, &Histogram<u64>)> {
+        Delay::ALL
+            .into_iter()
+            .filter_map(|it| Some((it.event(), self.delays[it as usize].as_deref()?)))
     }
 
     pub fn note_rejection(&mut self, row: Row) {
@@ -97,8 +120,11 @@ impl Stats {
         if self.recent.len() > RATE_SAMPLES {
             self.recent.pop_front();
         }
-        let (commands, input_bytes) = (self.commands as f64, self.input_bytes as f64);
-        let totals = Totals { commands, input_bytes, output_bytes: self.output_bytes as f64 };
+        let totals = Totals {
+            commands: self.commands as f64,
+            input_bytes: self.input_bytes as f64,
+            output_bytes: self.output_bytes as f64,
+        };
         self.recent.push_back((now.steady_ms(), totals));
     }
 
@@ -113,5 +139,19 @@ impl Stats {
             input_bytes: (last.input_bytes - first.input_bytes) / seconds,
             output_bytes: (last.output_bytes - first.output_bytes) / seconds,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn made_up_error_codes_cannot_grow_info_without_end() {
+        let mut stats = Stats::default();
+        stats.note_error("odd:code\r\n text");
+        (0..1000).for_each(|code| stats.note_error(&format!("E{code} text")));
+        assert_eq!(stats.errors.len(), 128);
+        assert_eq!(stats.errors.values().sum::<u64>(), 1001);
     }
 }

@@ -137,6 +137,12 @@ impl Store {
         self.limits
     }
 
+    /// How long the main thread has waited for the swap file since this was last asked.
+    #[inline]
+    pub fn take_blocking_nanos(&mut self) -> u64 {
+        self.vm.as_mut().map_or(0, |vm| std::mem::take(&mut vm.stats.unreported_blocking_nanos))
+    }
+
     pub fn reset_stats(&mut self) {
         self.stats = Stats::default();
         self.policy.reset_stats();

@@ -58,6 +58,8 @@ pub struct Stats {
     pub cached_swap_ins: u64,
     /// Of `swap_ins`, those that every client waited for.
     pub blocking_swap_ins: u64,
+    /// The time that those took, since a command was last charged with it.
+    pub unreported_blocking_nanos: u64,
     /// Reads that clients waited for, and the time from asking to having the value, in all.
     pub waited_loads: u64,
     pub load_wait: Duration,

@@ -151,7 +151,7 @@ impl SwapIns {
 
     pub fn read_queued_now(&mut self, space: &Space, stats: &mut Stats) {
         while let Some(reads) = self.take_reads() {
-            stats.blocking_swap_ins += self.finish(reads.run(space.disk()), stats);
+            self.run_blocking(reads, space, stats);
         }
     }
 
@@ -178,8 +178,14 @@ impl SwapIns {
         }
         if !list.is_empty() {
             let reads = Reads { list, asked: Instant::now() };
-            stats.blocking_swap_ins += self.finish(reads.run(space.disk()), stats);
+            self.run_blocking(reads, space, stats);
         }
+    }
+
+    fn run_blocking(&mut self, reads: Reads, space: &Space, stats: &mut Stats) {
+        let started = Instant::now();
+        stats.blocking_swap_ins += self.finish(reads.run(space.disk()), stats);
+        stats.unreported_blocking_nanos += started.elapsed().as_nanos() as u64;
     }
 
     /// Takes the results that are still wanted, and returns how many of those are values.

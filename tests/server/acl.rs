@@ -272,8 +272,7 @@ fn every_command_needs_the_same_permissions_as_in_redis() {
     let mut differences = Vec::new();
     for (name, theirs) in requirements(&Server::start_peer()) {
         pagedis.client().expect(&format!("ACL SETUSER alice +{name} -{name}"), "+OK");
-        // Our DEBUG has subcommands, which have its categories.
-        if name != "debug" && ours.get(&name).is_some_and(|ours| *ours != theirs) {
+        if ours.get(&name).is_some_and(|ours| *ours != theirs) {
             differences.push(format!("{name}: {:?}, not {theirs:?}", ours[&name]));
         }
     }

@@ -1,6 +1,6 @@
 //! MONITOR, SLOWLOG and LATENCY.
 
-use crate::support::in_both_modes;
+use crate::support::{Mode, Server, eventually, in_both_modes};
 
 #[test]
 fn a_monitor_sees_commands_escaped_and_no_passwords() {
@@ -66,4 +66,15 @@ fn latency_records_spikes_and_histograms() {
         assert!(histogram.starts_with("[debug|sleep [calls :1 histogram_usec [:"), "{histogram}");
         assert!(client.info("latency_percentiles_usec_debug|sleep").starts_with("p50="));
     });
+}
+
+#[test]
+fn a_throttled_writer_shows_in_the_percentiles() {
+    let server = Server::start(Mode::Threaded, "");
+    let mut client = server.client();
+    eventually("throttling", || {
+        client.fill(0..64, 1 << 20, 0);
+        client.stat("vm_stats_throttles") > 0
+    });
+    assert!(client.info("latency_percentiles_usec_swap-throttle").starts_with("p50="));
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use pagedis::config::Config;
@@ -186,4 +187,43 @@ fn clients_that_wait_for_one_key_share_one_read() {
     server.let_through(1);
     assert_eq!([first.receive().text(), second.receive().text()], ["c", "c"]);
     assert_eq!(first.stat("vm_stats_swappin_count"), 1);
+}
+
+#[test]
+fn a_wait_for_the_disk_shows_in_the_slow_log_and_in_latency() {
+    let cases = [
+        (2, "MGET hot cold\r\n", "swap-in", r#"[MGET hot cold (swap-in of \"cold\": "#),
+        (
+            2,
+            "MULTI\r\nGET hot\r\nGET cold\r\nEXEC\r\n",
+            "swap-in",
+            r#"[EXEC (swap-in of \"cold\": "#,
+        ),
+        (
+            2,
+            "EVAL \"return redis.call('get', 'cold')\" 0\r\n",
+            "swap-in-blocking",
+            "[get cold (swap-in-blocking: ",
+        ),
+        (0, "GET cold\r\n", "swap-in-blocking", "[GET cold (swap-in-blocking"),
+    ];
+    for (threads, requests, event, logged) in cases {
+        let server = GatedServer::start(threads);
+        let mut other = server.client();
+        other.expect("CONFIG SET latency-monitor-threshold 20", "+OK");
+        let mut waiting = server.held_client(requests);
+        // The disk is this slow.
+        std::thread::sleep(Duration::from_millis(25));
+        server.let_through(1);
+        requests.lines().for_each(|_| drop(waiting.receive()));
+        let log = other.run("SLOWLOG GET");
+        let entry =
+            log.items().iter().find(|entry| entry.items()[3].to_string().starts_with(logged));
+        assert!(entry.unwrap_or_else(|| panic!("{log}")).items()[2].integer() >= 25_000, "{log}");
+        let spikes = other.run(&format!("LATENCY HISTORY {event}"));
+        assert!(spikes.items()[0].items()[1].integer() >= 25);
+        let percentiles = other.info(&format!("latency_percentiles_usec_{event}"));
+        let median: f64 = percentiles.split([',', '=']).nth(1).unwrap().parse().unwrap();
+        assert!(median >= 24_000.0, "{percentiles}");
+    }
 }

@@ -95,7 +95,8 @@ impl CommandSet {
         table: &CommandTable,
     ) -> Result<(), Fault> {
         let bar = memchr::memrchr(b'|', name).filter(|_| allows).ok_or(Fault::UnknownName)?;
-        let (command, argument) = (&name[..bar], &name[bar + 1..]);
+        let command = &name[..bar];
+        let argument = &name[bar + 1..];
         match rows_named(command, table)[..] {
             [row] if row.spec.name.as_bytes() == command && row.name_words > 1 => {
                 Err(Fault::ArgumentOfSubcommand)

@@ -39,7 +39,8 @@ pub const ABOUT_SERVER: &[Command<Handler>] = command_table! {
 };
 
 fn time(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
-    let (micros, reply) = (cx.now.unix_micros(), &mut cx.client.reply);
+    let micros = cx.now.unix_micros();
+    let reply = &mut cx.client.reply;
     reply.array(2);
     reply.bulk_integer(micros / 1_000_000);
     reply.bulk_integer(micros % 1_000_000);
@@ -48,7 +49,8 @@ fn time(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 
 fn ping(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let client = &mut *cx.client;
-    let (is_subscriber, reply) = (client.is_resp2_subscriber(), &mut client.reply);
+    let is_subscriber = client.is_resp2_subscriber();
+    let reply = &mut client.reply;
     match (args.optional(), args.remaining()) {
         (message, 0) if is_subscriber => reply.bulks([b"pong", message.unwrap_or_default()].iter()),
         (None, _) => reply.raw(b"+PONG\r\n"),

@@ -49,7 +49,8 @@ fn unknown(_: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn object(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, client) = (args.bytes()?, &mut *cx.client);
+    let key = args.bytes()?;
+    let client = &mut *cx.client;
     let mut db = cx.store.db(client.database);
     let idle_seconds = db.usage(key).map_or(0, |(idle_ms, _)| idle_ms / 1000);
     let last_used = (db.unix_ms() as u64 / 1000).saturating_sub(idle_seconds) % (1 << 24);
@@ -117,7 +118,8 @@ fn populate(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     require_enabled(cx.config, cx.client)?;
     let positive =
         |args: &mut Args<'_>| usize::try_from(args.integer()?).map_err(|_| CommandError::Negative);
-    let (count, prefix) = (positive(args)?, args.optional().unwrap_or(b"key"));
+    let count = positive(args)?;
+    let prefix = args.optional().unwrap_or(b"key");
     let size = args.peek().map(|_| positive(args)).transpose()?.filter(|&size| size > 0);
     args.finish()?;
     if size > Some(cx.config.proto_max_bulk_len) {

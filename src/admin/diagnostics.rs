@@ -108,7 +108,8 @@ fn latest(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn history(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (none, reply) = (Spikes::default(), &mut cx.client.reply);
+    let none = Spikes::default();
+    let reply = &mut cx.client.reply;
     let spikes =
         cx.metrics.timings.spikes.get(&*CommandError::quote(args.bytes()?)).unwrap_or(&none);
     reply.array(spikes.recent.len());
@@ -127,7 +128,8 @@ fn graph(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         return Err(CommandError::NoLatencySamples(event));
     };
     let millis = spikes.recent.iter().map(|spike| spike.millis);
-    let (low, high) = (millis.clone().min().unwrap_or(0), millis.clone().max().unwrap_or(0));
+    let low = millis.clone().min().unwrap_or(0);
+    let high = millis.clone().max().unwrap_or(0);
     let mut text = format!(
         "{event} - high {high} ms, low {low} ms (all time high {} ms)\n",
         spikes.worst_millis
@@ -145,7 +147,8 @@ fn graph(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn doctor(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
     let mut text = String::new();
     for (event, spikes) in &cx.metrics.timings.spikes {
-        let (count, worst) = (spikes.recent.len() as u64, spikes.worst_millis);
+        let count = spikes.recent.len() as u64;
+        let worst = spikes.worst_millis;
         let mean = spikes.recent.iter().map(|spike| spike.millis).sum::<u64>() / count.max(1);
         // Writing to a `String` cannot fail.
         let _ = writeln!(
@@ -169,7 +172,8 @@ fn doctor(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn reset(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (named, spikes) = (args.rest(), &mut cx.metrics.timings.spikes);
+    let named = args.rest();
+    let spikes = &mut cx.metrics.timings.spikes;
     let before = spikes.len();
     spikes.retain(|event, _| {
         named.len() > 0 && !named.clone().any(|name| name.eq_ignore_ascii_case(event.as_bytes()))

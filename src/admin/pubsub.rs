@@ -80,8 +80,8 @@ fn unsubscribe(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> Comma
 
 /// Follows each change to a client's subscriptions.
 fn confirm(cx: &mut Context<'_>, command: &str, topic: Topic, name: Option<&[u8]>) {
-    let (client, count) =
-        (&mut cx.clients[cx.id], |topic| cx.pubsub.subscription_count(cx.id, topic));
+    let client = &mut cx.clients[cx.id];
+    let count = |topic| cx.pubsub.subscription_count(cx.id, topic);
     client.modes.set(Modes::SUBSCRIBER, cx.pubsub.is_subscriber(cx.id));
     client.reply.push(3);
     client.reply.bulk(command);
@@ -91,7 +91,8 @@ fn confirm(cx: &mut Context<'_>, command: &str, topic: Topic, name: Option<&[u8]
 
 fn publish(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> CommandResult {
     let mut receivers = 0;
-    let (channel, text) = (args.bytes()?, args.bytes()?);
+    let channel = args.bytes()?;
+    let text = args.bytes()?;
     cx.replication.tell_replicas(cx.stream, &[args.command_name().as_bytes(), channel, text]);
     cx.clients[cx.id].written_offset = cx.replication.offset(cx.stream);
     cx.pubsub.publish(topic, channel, text, |receiver, message| {

@@ -240,7 +240,8 @@ impl Client {
     }
 
     pub(crate) fn input_size(&self) -> InputSize {
-        let (pending, allocated) = (self.inbox.pending_bytes(), self.inbox.heap_bytes());
+        let pending = self.inbox.pending_bytes();
+        let allocated = self.inbox.heap_bytes();
         self.borrowed_input.unwrap_or(InputSize { pending, allocated })
     }
 

@@ -74,8 +74,8 @@ fn all_rows() -> Rows {
         rows(&[(Family::Server, diagnostics::COMMANDS)], Admin::Diagnostics),
     ];
     // HELP lists subcommands in this order, so its own rows come last.
-    let (data, control) =
-        (rows(commands::FAMILIES, Handler::Data), rows(control::FAMILIES, Handler::Control));
+    let data = rows(commands::FAMILIES, Handler::Data);
+    let control = rows(control::FAMILIES, Handler::Control);
     [data, admin.concat(), control, rows(command::HELP, Admin::Command)].concat()
 }
 
@@ -117,7 +117,9 @@ impl Engine {
                 let mut db = self.store.db(client.database);
                 db.counts_hits = row.spec.flags.contains(Flags::READONLY);
                 db.touches = !client.modes.contains(Modes::NO_TOUCH);
-                let (reply, effects, config) = (&mut client.reply, &mut self.effects, &self.config);
+                let reply = &mut client.reply;
+                let effects = &mut self.effects;
+                let config = &self.config;
                 handler(&mut Context { db, reply, effects, config }, args)
             }
             Handler::Admin(handler) => self.run_admin(handler, id, args),
@@ -128,8 +130,10 @@ impl Engine {
     #[inline(never)]
     fn run_admin(&mut self, handler: Admin, id: ClientId, args: &mut Args<'_>) -> CommandResult {
         let Self { clients, store, followers, metrics, effects, replication, .. } = self;
-        let (config, commands, now, may_block) =
-            (&self.config, &self.commands, self.now, effects.may_block);
+        let config = &self.config;
+        let commands = &self.commands;
+        let now = self.now;
+        let may_block = effects.may_block;
         match handler {
             Admin::Acl(run) => {
                 let is_in_exec = self.propagation.is_in_group() && self.scripts.busy.is_none();
@@ -160,11 +164,13 @@ impl Engine {
                 run(cx, args)
             }
             Admin::Memory(run) => {
-                let (stats, surroundings) = (&metrics.stats, &self.surroundings);
+                let stats = &metrics.stats;
+                let surroundings = &self.surroundings;
                 run(&mut memory::Context { id, clients, store, stats, surroundings }, args)
             }
             Admin::PubSub(run) => {
-                let (pubsub, stream) = (&mut followers.pubsub, &mut self.propagation);
+                let pubsub = &mut followers.pubsub;
+                let stream = &mut self.propagation;
                 let cx = &mut pubsub::Context {
                     id,
                     clients,
@@ -180,8 +186,10 @@ impl Engine {
                 outcome
             }
             Admin::Scripts(run) => {
-                let (cache, libraries) = (&mut self.scripts.cache, &mut self.scripts.libraries);
-                let (reply, busy) = (&mut clients[id].reply, self.scripts.busy.as_deref_mut());
+                let cache = &mut self.scripts.cache;
+                let libraries = &mut self.scripts.libraries;
+                let reply = &mut clients[id].reply;
+                let busy = self.scripts.busy.as_deref_mut();
                 run(
                     &mut scripts::Context { reply, cache, libraries, busy, store, config, now },
                     args,

@@ -25,8 +25,8 @@ impl Fields {
         match (bytes.max(1).ilog2() / 10) as usize {
             0 => self.add(format_args!("{name}_human"), format_args!("{bytes}B")),
             power => {
-                let (amount, unit) =
-                    (bytes as f64 / 1024_f64.powi(power as i32), &"BKMGTPE"[power..=power]);
+                let amount = bytes as f64 / 1024_f64.powi(power as i32);
+                let unit = &"BKMGTPE"[power..=power];
                 self.add(format_args!("{name}_human"), format_args!("{amount:.2}{unit}"));
             }
         }

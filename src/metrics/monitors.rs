@@ -40,7 +40,8 @@ impl Monitors {
         if row.spec.flags.contains(Flags::ADMIN) {
             return;
         }
-        let (client, micros) = (&clients[id], now.unix_micros());
+        let client = &clients[id];
+        let micros = now.unix_micros();
         let origin = match client.peer.address.strip_suffix(":0").filter(|_| client.peer.is_unix) {
             Some(path) => &format!("unix:{path}"),
             None => &client.peer.address,

@@ -22,8 +22,9 @@ impl<Id: Copy + Ord + Hash> PubSub<Id> {
         if !enabled.intersects(change.event.class) || !self.follows_keys(enabled) {
             return;
         }
-        let (key, event, mut digits) =
-            (change.key, change.event.name.as_bytes(), itoa::Buffer::new());
+        let key = change.key;
+        let event = change.event.name.as_bytes();
+        let mut digits = itoa::Buffer::new();
         let database = digits.format(change.database).as_bytes();
         for (kind, prefix, subject, payload) in [
             (KeyspaceEvents::KEYSPACE, b"__keyspace@", key, event),

@@ -167,9 +167,12 @@ fn flags(client: &Client, followers: &Followers, id: ClientId) -> String {
 /// are parsed in place and replies are one buffer, so `argv-mem` and `oll` are 0.
 pub fn describe(clients: &Clients, followers: &Followers, id: ClientId, now: Now) -> String {
     let client = &clients[id];
-    let (peer, labels, input) = (&client.peer, &client.labels, client.input_size());
+    let peer = &client.peer;
+    let labels = &client.labels;
+    let input = client.input_size();
     let [sub, psub, ssub] = Topic::ALL.map(|topic| followers.pubsub.subscription_count(id, topic));
-    let (unsent, reply_room) = (client.reply.unsent().len(), client.reply.heap_bytes());
+    let unsent = client.reply.unsent().len();
+    let reply_room = client.reply.heap_bytes();
     format!(
         "id={serial} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={flags} db={database} \
          sub={sub} psub={psub} ssub={ssub} multi={queued} qbuf={} qbuf-free={input_room} argv-mem=0 \

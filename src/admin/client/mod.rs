@@ -77,7 +77,8 @@ fn getname(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn setinfo(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (attribute, client) = (args.bytes()?, &mut cx.clients[cx.id]);
+    let attribute = args.bytes()?;
+    let client = &mut cx.clients[cx.id];
     let label = match Keyword::new(attribute).as_bytes() {
         b"lib-name" => &mut client.labels.library,
         b"lib-ver" => &mut client.labels.library_version,

@@ -10,8 +10,8 @@ pub(super) fn write_all(reply: &mut Reply, commands: Vec<&Listed>) {
     for command in commands {
         let arguments = command.spec.map_or_else(Vec::new, |spec| usage::parse(spec.usage));
         let summary = command.spec.map_or("See the subcommands.", |spec| spec.summary);
-        let (has_arguments, has_subcommands) =
-            (!arguments.is_empty(), !command.subcommands.is_empty());
+        let has_arguments = !arguments.is_empty();
+        let has_subcommands = !command.subcommands.is_empty();
         reply.bulk(command.name);
         reply.map(2 + usize::from(has_arguments) + usize::from(has_subcommands));
         for word in ["summary", summary, "group", group_name(command.family)] {

@@ -97,7 +97,8 @@ fn count(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn info(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (commands, reply) = (Listed::all(cx.commands), &mut *cx.reply);
+    let commands = Listed::all(cx.commands);
+    let reply = &mut *cx.reply;
     let asked = Listed::asked(&commands, args);
     reply.array(asked.len());
     for command in asked {

@@ -1,6 +1,6 @@
 //! The server as a Unix process: going into the background, the pid file, limits and scheduling.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit, setsid, waitpid};
 use rustix::stdio;
 
-use crate::config::{Config, OomAdjustment};
+use crate::config::{Config, OomAdjustment, Supervisor};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DetachError {
@@ -121,6 +121,11 @@ impl Drop for PidFile {
     }
 }
 
+/// Where systemd waits to hear that the server is ready, if it does and `supervised` allows.
+pub fn supervisor_socket(config: &Config) -> Option<OsString> {
+    std::env::var_os("NOTIFY_SOCKET").filter(|_| config.supervised != Supervisor::No)
+}
+
 /// Tells systemd that the server is ready. `socket` is the value of `NOTIFY_SOCKET`: a path, or
 /// `@` and a name in the abstract namespace.
 pub fn notify_ready(socket: &OsStr) -> io::Result<()> {
@@ -142,9 +147,15 @@ pub fn group_id(name: &[u8]) -> io::Result<u32> {
     group.map(|group| group.gr_gid).ok_or_else(missing)
 }
 
-/// The processor time used so far, in user code and in the kernel.
-pub fn cpu_seconds() -> Option<(f64, f64)> {
-    let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
+pub fn machine_memory_bytes() -> u64 {
+    let machine = rustix::system::sysinfo();
+    (machine.totalram as u64).saturating_mul(machine.mem_unit.into())
+}
+
+/// The processor time used so far, in user code and in the kernel. `whose` is a folder of /proc:
+/// `self` for the process, or `thread-self`.
+pub fn cpu_seconds(whose: &str) -> Option<(f64, f64)> {
+    let stat = fs::read_to_string(format!("/proc/{whose}/stat")).ok()?;
     // The fields before these include the program's name, which may hold spaces.
     let mut fields = stat.rsplit_once(')')?.1.split(' ').skip(12);
     let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;

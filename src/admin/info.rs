@@ -6,14 +6,15 @@ use super::REDIS_VERSION;
 use super::memory::Breakdown;
 use crate::acl::Acl;
 use crate::alloc::{self, AllocatorStats};
-use crate::clients::{Client, Clients, Followers, State};
+use crate::clients::{Client, Clients, Followers, Modes, State};
 use crate::clock::Now;
 use crate::commands::{Args, CommandTable};
 use crate::config::Config;
 use crate::keyspace::Group;
 use crate::metrics::{Fields, Stats, Surroundings};
 use crate::persistence::Persistence;
-use crate::propagation::Propagation;
+use crate::process::{cpu_seconds, machine_memory_bytes, supervisor_socket};
+use crate::propagation::{Propagation, Reader};
 use crate::pubsub::Topic;
 use crate::replication::{Replication, View};
 use crate::scripting::{Libraries, ScriptCache};
@@ -53,6 +54,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Stats", is_default: true, write: stats },
     Section { title: "Replication", is_default: true, write: replication },
     Section { title: "CPU", is_default: true, write: cpu },
+    Section { title: "Modules", is_default: true, write: |_, _| {} },
     Section { title: "VM", is_default: true, write: vm },
     Section { title: "Commandstats", is_default: false, write: commandstats },
     Section { title: "Errorstats", is_default: true, write: errorstats },
@@ -86,23 +88,47 @@ fn process(server: &Overview<'_>, out: &mut Fields) {
     let uptime = (server.now.steady_ms() - server.surroundings.started.steady_ms()) / 1000;
     out.add("redis_version", REDIS_VERSION);
     out.add("pagedis_version", env!("CARGO_PKG_VERSION"));
+    out.add("redis_git_sha1", "00000000");
+    out.add("redis_git_dirty", 0);
     out.add("redis_mode", "standalone");
     out.add("os", format_args!("{name} {release} {machine}"));
     out.add("arch_bits", usize::BITS);
+    out.add("multiplexing_api", "epoll");
     out.add("process_id", std::process::id());
+    out.add("process_supervised", supervisor_socket(server.config).map_or("no", |_| "systemd"));
     out.add("run_id", &server.surroundings.run_id);
     out.add("tcp_port", server.surroundings.port);
     out.add("server_time_usec", server.now.unix_micros());
     out.add("uptime_in_seconds", uptime);
     out.add("uptime_in_days", uptime / 86_400);
     out.add("hz", server.config.hz);
+    out.add("configured_hz", server.config.hz);
     out.add("executable", one_line(std::env::current_exe().ok().as_deref()));
     out.add("config_file", one_line(server.config.file.as_deref()));
+    add_zeros(out, "io_threads_active");
     out.add("availability_zone", &server.config.availability_zone);
     if let Some(acceptor) = &server.surroundings.tls.acceptor {
         let seconds = acceptor.expires_at.saturating_sub(server.now.unix_ms() as u64 / 1000);
         out.add("tls_server_cert_expires_in_seconds", seconds);
     }
+}
+
+/// For Redis's counts of things that never happen here. Monitoring code reads them unguarded.
+fn add_zeros(out: &mut Fields, names: &str) {
+    for name in names.split_whitespace() {
+        out.add(name, 0);
+    }
+}
+
+/// A ratio, and the difference in bytes, as Redis reports each kind of overhead.
+fn add_overhead(out: &mut Fields, name: &str, whole: usize, useful: usize) {
+    let ratio = whole as f64 / useful.max(1) as f64;
+    out.add(format_args!("{name}_ratio"), format_args!("{ratio:.2}"));
+    out.add(format_args!("{name}_bytes"), whole as i128 - useful as i128);
+}
+
+fn percentage(part: usize, whole: usize) -> String {
+    format!("{:.2}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
 fn one_line(path: Option<&Path>) -> String {
@@ -115,6 +141,7 @@ fn count_clients(server: &Overview<'_>, counts: impl Fn(&Client) -> bool) -> usi
 
 fn clients(server: &Overview<'_>, out: &mut Fields) {
     out.add("connected_clients", server.clients.len());
+    add_zeros(out, "cluster_connections");
     out.add("maxclients", server.surroundings.most_clients);
     let most = |size: fn(&Client) -> usize| {
         server.clients.iter().map(|(_, client)| size(client)).max().unwrap_or(0)
@@ -135,26 +162,42 @@ fn memory(server: &Overview<'_>, out: &mut Fields) {
     out.add_size("used_memory", used);
     out.add_size("used_memory_rss", resident);
     out.add_size("used_memory_peak", peak);
+    out.add("used_memory_peak_perc", percentage(used, peak));
     out.add("used_memory_overhead", overhead);
     out.add("used_memory_startup", server.surroundings.startup_bytes);
     out.add("used_memory_dataset", bytes.dataset());
+    let since_startup = used.saturating_sub(server.surroundings.startup_bytes);
+    out.add("used_memory_dataset_perc", percentage(bytes.dataset(), since_startup));
+    out.add_size("total_system_memory", machine_memory_bytes() as usize);
     if let Some(allocator) = AllocatorStats::gather() {
         out.add("allocator_allocated", allocator.allocated);
         out.add("allocator_active", allocator.active);
         out.add("allocator_resident", allocator.resident);
+        add_overhead(out, "allocator_frag", allocator.active, allocator.allocated);
+        add_overhead(out, "allocator_rss", allocator.resident, allocator.active);
+        add_overhead(out, "rss_overhead", resident, allocator.resident);
     }
     let (cache, libraries) = (server.cache, server.libraries);
     out.add_size("used_memory_lua", cache.lua_bytes());
+    out.add("used_memory_vm_eval", cache.lua_bytes());
     out.add("used_memory_vm_functions", libraries.lua_bytes());
+    out.add_size("used_memory_vm_total", cache.lua_bytes() + libraries.lua_bytes());
     out.add("number_of_cached_scripts", cache.count());
     out.add("number_of_functions", libraries.function_count());
     out.add("number_of_libraries", libraries.iter().len());
     out.add_size("maxmemory", server.config.maxmemory);
     out.add("maxmemory_policy", server.config.maxmemory_policy.name());
-    out.add("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
+    add_overhead(out, "mem_fragmentation", resident, used);
     out.add("mem_not_counted_for_evict", server.store.uncounted_bytes());
     out.add("mem_total_replication_buffers", server.replication.backlog_bytes());
-    out.add("mem_clients_normal", bytes.clients);
+    out.add("mem_replication_backlog", server.replication.backlog_bytes());
+    let replicas =
+        server.clients.iter().filter(|(_, client)| client.modes.contains(Modes::REPLICA));
+    let replica_bytes: usize = replicas.map(|(_, client)| client.buffer_bytes()).sum();
+    out.add("mem_clients_slaves", replica_bytes);
+    out.add("mem_clients_normal", bytes.clients - replica_bytes);
+    out.add("mem_aof_buffer", server.stream.unread(Reader::Aof).len());
+    add_zeros(out, "mem_cluster_links active_defrag_running");
     out.add("mem_allocator", "jemalloc");
     out.add("lazyfree_pending_objects", alloc::pending_frees() + server.store.flushed_keys());
 }
@@ -191,12 +234,26 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("acl_access_denied_key", denied.keys);
     out.add("acl_access_denied_channel", denied.channels);
     out.add("total_error_replies", stats.errors.values().sum::<u64>());
+    out.add("total_reads_processed", stats.reads);
+    out.add("total_writes_processed", stats.writes);
+    add_zeros(
+        out,
+        "evicted_clients latest_fork_usec total_forks migrate_cached_sockets \
+         active_defrag_hits active_defrag_misses active_defrag_key_hits active_defrag_key_misses \
+         total_active_defrag_time current_active_defrag_time \
+         io_threaded_reads_processed io_threaded_writes_processed",
+    );
     out.add("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);
     out.add("client_output_buffer_limit_disconnections", server.clients.overflows);
 }
 
 fn persistence(server: &Overview<'_>, out: &mut Fields) {
     server.persistence.report(server.config, server.now, server.store, server.stream, out);
+    add_zeros(
+        out,
+        "async_loading current_cow_peak current_cow_size current_cow_size_age current_fork_perc \
+         rdb_last_cow_size aof_last_cow_size module_fork_in_progress module_fork_last_cow_size",
+    );
 }
 
 fn replication(server: &Overview<'_>, out: &mut Fields) {
@@ -205,9 +262,16 @@ fn replication(server: &Overview<'_>, out: &mut Fields) {
 }
 
 fn cpu(_: &Overview<'_>, out: &mut Fields) {
-    if let Some((user, system)) = crate::process::cpu_seconds() {
-        out.add("used_cpu_sys", format_args!("{system:.6}"));
-        out.add("used_cpu_user", format_args!("{user:.6}"));
+    let with_no_children = Some((0.0, 0.0));
+    for (suffix, seconds) in [
+        ("", cpu_seconds("self")),
+        ("_children", with_no_children),
+        ("_main_thread", cpu_seconds("thread-self")),
+    ] {
+        if let Some((user, system)) = seconds {
+            out.add(format_args!("used_cpu_sys{suffix}"), format_args!("{system:.6}"));
+            out.add(format_args!("used_cpu_user{suffix}"), format_args!("{user:.6}"));
+        }
     }
 }
 

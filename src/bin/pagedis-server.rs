@@ -47,7 +47,10 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     std::env::set_current_dir(&config.dir)
         .map_err(|error| format!("cannot enter dir {:?}: {error}", config.dir))?;
     let log = logging::init(&config)?;
-    let supervisor = supervisor_socket(&config);
+    let supervisor = process::supervisor_socket(&config);
+    if config.supervised == Supervisor::Systemd && supervisor.is_none() {
+        tracing::warn!("Ignoring supervised systemd: no unit of Type=notify started this server.");
+    }
     // systemd would take the exit of the foreground process for that of the server.
     let readiness = (config.daemonize && supervisor.is_none()).then(process::detach).transpose()?;
     tracing::info!("pagedis {} is starting.", env!("CARGO_PKG_VERSION"));
@@ -69,15 +72,6 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     server.run(Some(log))?;
     tracing::info!("pagedis has stopped.");
     Ok(())
-}
-
-/// Where systemd waits to hear that the server is ready, if it does and `supervised` allows.
-fn supervisor_socket(config: &Config) -> Option<OsString> {
-    let socket = std::env::var_os("NOTIFY_SOCKET");
-    if config.supervised == Supervisor::Systemd && socket.is_none() {
-        tracing::warn!("Ignoring supervised systemd: no unit of Type=notify started this server.");
-    }
-    socket.filter(|_| matches!(config.supervised, Supervisor::Systemd | Supervisor::Auto))
 }
 
 fn tell_systemd(socket: &OsStr) {

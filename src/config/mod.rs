@@ -25,7 +25,7 @@ pub use line::split_lines;
 pub use load::read_file;
 pub use manual::reference;
 pub use rewrite::replace_file;
-pub use settings::Config;
+pub use settings::{Config, RESIDENT_SLACK_BYTES};
 pub use syntax::{Endpoint, parse_host};
 pub use types::{
     AppendFsync, BufferLimit, CertificateField, ChannelDefault, ClientCertificates, Compression,

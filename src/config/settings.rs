@@ -20,6 +20,9 @@ use super::types::{
 const INT_MAX: u32 = i32::MAX as u32;
 const LONG_MAX: usize = isize::MAX as usize;
 
+/// How far the server's resident set may exceed `vm-max-memory`.
+pub const RESIDENT_SLACK_BYTES: usize = 48 << 20;
+
 /// A 32-bit process that is given no limit would otherwise run out of addresses.
 pub const IMPLIED_MAXMEMORY: usize = if usize::BITS == 32 { 3 << 30 } else { 0 };
 

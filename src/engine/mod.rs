@@ -202,6 +202,7 @@ impl Engine {
     /// Notes that `count` bytes of a client's replies have been sent.
     pub fn note_sent(&mut self, id: ClientId, count: usize) {
         self.metrics.stats.output_bytes += count as u64;
+        self.metrics.stats.writes += 1;
         if self.clients.get_mut(id).is_some_and(|client| client.note_sent(count, self.now)) {
             self.clients.schedule(id);
         }
@@ -212,6 +213,7 @@ impl Engine {
     /// ended. Call [`Self::run_together`] next.
     pub fn note_received(&mut self, id: ClientId, count: usize) {
         self.metrics.stats.input_bytes += count as u64;
+        self.metrics.stats.reads += 1;
         let Some(client) = self.clients.get_mut(id) else { return };
         client.note_received(count, self.now);
         if client.unexecuted_bytes() > self.config.client_query_buffer_limit && !client.is_primary()

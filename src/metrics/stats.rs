@@ -56,6 +56,9 @@ pub struct Stats {
     pub commands: u64,
     pub input_bytes: u64,
     pub output_bytes: u64,
+    /// Times that a socket was read, and written.
+    pub reads: u64,
+    pub writes: u64,
     /// Times that a client was parked for its values, and for memory.
     pub parks: u64,
     pub throttles: u64,

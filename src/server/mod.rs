@@ -5,6 +5,7 @@ mod encryption;
 mod event_loop;
 mod handshakes;
 mod listener;
+mod memory_limit;
 mod primary;
 mod resident;
 mod signals;
@@ -78,6 +79,7 @@ impl Server {
         config: Config,
         wrap: impl FnOnce(Arc<SwapFile>) -> Arc<dyn Device>,
     ) -> Result<Self, ServerError> {
+        memory_limit::warn_if_too_low(&config);
         let tls = Tls::load(&config)?;
         // Workers' wake-ups must not keep the loop from looking at its sockets.
         let runtime = Builder::new_current_thread()

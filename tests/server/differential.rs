@@ -153,3 +153,21 @@ fn every_command_of_redis_exists_or_is_documented_as_absent() {
         "Redis has no such commands"
     );
 }
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn info_has_each_field_of_redis_unless_the_manual_says_otherwise() {
+    let names = |server: Server| -> Vec<String> {
+        let info = server.client().run("INFO").text();
+        info.lines().filter_map(|line| Some(line.split_once(':')?.0.into())).collect()
+    };
+    let ours = names(Server::start(Mode::Threaded, ""));
+    let manual = include_str!("../../docs/monitoring.md").split_once("are absent").unwrap().1;
+    let absent: Vec<_> = manual.split('`').skip(1).step_by(2).collect();
+    let mut misreported = names(Server::start_peer());
+    misreported.retain(|name| {
+        let matches = |pattern: &&str| pagedis::glob::matches(pattern.as_bytes(), name.as_bytes());
+        ours.contains(name) == absent.iter().any(matches)
+    });
+    assert_eq!(misreported, [""; 0]);
+}

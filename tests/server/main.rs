@@ -34,6 +34,7 @@ mod lists;
 mod lua_differential;
 mod manual;
 mod migration;
+mod monitoring;
 mod moving_in;
 mod parking;
 mod pubsub;

@@ -7,7 +7,7 @@ use console::style;
 use serde::Serialize;
 
 use crate::clock::{Now, SystemClock};
-use crate::config::Config;
+use crate::config::{Config, RESIDENT_SLACK_BYTES};
 use crate::inspect::error::{Error, InputError, Result};
 use crate::inspect::image::open_regular;
 use crate::inspect::output::{self, Key, count, facts, percent, progress, size, table};
@@ -17,8 +17,7 @@ use crate::swapfile::Codec;
 use crate::values::Limits;
 
 const MB: u64 = 1 << 20;
-/// How far the server's resident set may exceed `vm-max-memory`.
-const SLACK_BYTES: u64 = 48 * MB;
+const SLACK_BYTES: u64 = RESIDENT_SLACK_BYTES as u64;
 /// The file gets room for this many times today's data, and at least the other.
 const GROWTH: u64 = 2;
 const LEAST_FILE_BYTES: u64 = 64 * MB;

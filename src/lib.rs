@@ -34,6 +34,7 @@ pub mod keyspace;
 pub mod rdb;
 
 // Foundations.
+pub mod filesystem;
 pub mod logging;
 pub mod process;
 pub mod resp;

@@ -21,7 +21,9 @@ pub enum Reader {
 pub struct Propagation {
     /// What some reader has yet to read.
     stream: Reply,
-    /// How much of that each [`Reader`] has read, if it is open.
+    /// How many bytes came before `stream`.
+    dropped_bytes: u64,
+    /// How much of `stream` each [`Reader`] has read, if it is open.
     positions: [Option<usize>; 2],
     /// While it is, commands are for this server alone. Expiry and eviction never are.
     pub is_muted: bool,
@@ -71,6 +73,12 @@ impl Propagation {
             *position = end;
             self.drop_what_is_read();
         }
+    }
+
+    /// How long the stream has been since start-up, short of a group that has not ended.
+    #[inline]
+    pub fn offset(&self) -> u64 {
+        self.dropped_bytes + self.complete().len() as u64
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -126,6 +134,7 @@ impl Propagation {
         let count = self.positions.into_iter().flatten().min().unwrap_or(self.complete().len());
         let positions = self.positions.iter_mut().chain([&mut self.multi_position]);
         positions.flatten().for_each(|position| *position -= count);
+        self.dropped_bytes += count as u64;
         self.stream.mark_sent(count);
         self.stream.shrink(KEPT_BUFFER_BYTES);
     }

@@ -115,6 +115,8 @@ pub struct Client {
     pub(crate) last_heard_ms: u64,
     /// Where the replicas' stream was after its last write.
     pub(crate) written_offset: u64,
+    /// The same in this server's own stream of writes, which is what its AOF counts in.
+    pub(crate) written_stream_offset: u64,
     /// For a replica, how much the backlog has to hold for its sake.
     pub(crate) owed_bytes: usize,
 }
@@ -145,6 +147,7 @@ impl Client {
             last_active_ms: now.steady_ms(),
             last_heard_ms: now.steady_ms(),
             written_offset: 0,
+            written_stream_offset: 0,
             owed_bytes: 0,
         }
     }

@@ -15,22 +15,33 @@ pub(crate) struct Pause {
     current: Option<(Scope, u64)>,
     /// A shutdown holds back writes too, whatever becomes of the clients' own pause.
     is_for_shutdown: bool,
+    /// So does FAILOVER.
+    is_for_failover: bool,
     held: Vec<ClientId>,
 }
 
 impl Pause {
     #[inline]
     pub fn is_on(&self) -> bool {
-        self.current.is_some() || self.is_for_shutdown
+        self.current.is_some() || self.is_for_server()
     }
 
     pub fn set_for_shutdown(&mut self, is_for_shutdown: bool) {
         self.is_for_shutdown = is_for_shutdown;
     }
 
+    pub fn set_for_failover(&mut self, is_for_failover: bool) {
+        self.is_for_failover = is_for_failover;
+    }
+
+    #[inline]
+    fn is_for_server(&self) -> bool {
+        self.is_for_shutdown || self.is_for_failover
+    }
+
     #[inline]
     pub fn deadline(&self) -> Option<u64> {
-        self.current.map(|(_, deadline)| deadline).or(self.is_for_shutdown.then_some(u64::MAX))
+        self.current.map(|(_, deadline)| deadline).or(self.is_for_server().then_some(u64::MAX))
     }
 
     /// A pause in force is never narrowed or shortened.
@@ -42,7 +53,7 @@ impl Pause {
     /// Whether it holds back a command with these flags.
     pub fn applies_to(&self, flags: Flags) -> bool {
         let scope = self.current.map(|(scope, _)| scope);
-        scope.or(self.is_for_shutdown.then_some(Scope::Writes)).is_some_and(|scope| {
+        scope.or(self.is_for_server().then_some(Scope::Writes)).is_some_and(|scope| {
             scope == Scope::All
                 || flags.intersects(Flags::WRITE | Flags::MAY_WRITE | Flags::MAY_REPLICATE)
         })

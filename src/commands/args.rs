@@ -35,13 +35,15 @@ pub struct Args<'a> {
     /// The name in the command's row, whatever the client called it.
     name: &'static str,
     left: Request<'a>,
+    /// How many arguments followed the last one that was read as an option.
+    left_after_option: Option<usize>,
 }
 
 impl<'a> Args<'a> {
     /// `arguments` starts after the command's name and subcommand.
     #[inline]
     pub fn new(name: &'static str, arguments: Request<'a>) -> Self {
-        Self { name, left: arguments }
+        Self { name, left: arguments, left_after_option: None }
     }
 
     pub fn command_name(&self) -> &'static str {
@@ -116,7 +118,23 @@ impl<'a> Args<'a> {
 
     #[inline]
     pub fn keyword(&mut self) -> Option<Keyword> {
-        self.optional().map(Keyword::new)
+        let word = self.optional()?;
+        self.left_after_option = Some(self.remaining());
+        Some(Keyword::new(word))
+    }
+
+    /// Adds to a syntax error the option that `request` was being read at. It is for a command from
+    /// a primary or the AOF, which the operator cannot look at.
+    #[cold]
+    pub fn name_unknown_option(&self, request: Request<'_>, error: CommandError) -> CommandError {
+        let was_read = self.left_after_option == Some(self.remaining());
+        let word = request.get(request.len() - self.remaining() - usize::from(was_read));
+        match (&error, word) {
+            (CommandError::Syntax, Some(word)) => {
+                CommandError::UnknownReplayedOption(CommandError::quote(word))
+            }
+            _ => error,
+        }
     }
 
     /// Takes the next argument if it is this word, in any case.

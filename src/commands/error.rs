@@ -485,6 +485,22 @@ pub enum CommandError {
     #[error("ERR WAIT cannot be used with replica instances.")]
     WaitOnReplica,
     #[error(
+        "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas \
+         are just local and are not propagated."
+    )]
+    WaitAofOnReplica,
+    #[error("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.")]
+    WaitAofWithoutAof,
+    #[error("ERR value is out of range, value must between 0 and 1")]
+    NotZeroOrOne,
+    #[error("MASTERDOWN This replica's data is frozen until REPLICAOF is given again, since {0}")]
+    ReplicationStopped(Box<str>),
+    #[error("ERR syntax error at the option '{0}'")]
+    UnknownReplayedOption(Box<str>),
+    /// The text starts with the error's code.
+    #[error("{0}")]
+    Failover(Box<str>),
+    #[error(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)"
     )]
     UnblockedByRole,

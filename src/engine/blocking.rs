@@ -82,12 +82,8 @@ impl Engine {
         self.end_wait(id, |engine| {
             match (&error, engine.replication.end_wait(id)) {
                 (Some(error), _) => engine.reply_with_error(id, error),
-                (None, true) => {
-                    let count =
-                        engine.replication.replicas_with_writes_of(engine.replication_view(), id);
-                    engine.clients[id].reply.count(count);
-                }
-                (None, false) => engine.clients[id].reply.null_array(),
+                (None, Some(goal)) => engine.write_progress(id, goal),
+                (None, None) => engine.clients[id].reply.null_array(),
             }
             engine.count_call(
                 id,

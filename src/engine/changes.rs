@@ -95,8 +95,9 @@ impl Engine {
         self.effects.replacements.clear();
     }
 
-    /// For WAIT.
+    /// For WAIT and WAITAOF.
     fn note_written(&mut self, id: ClientId) {
+        self.clients[id].written_stream_offset = self.propagation.offset();
         self.clients[id].written_offset = self.replication.offset(&self.propagation);
     }
 }

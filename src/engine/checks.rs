@@ -163,8 +163,14 @@ impl Engine {
     /// Whether this is a replica without its primary, which is not to serve what it has.
     pub(super) fn is_stale(&self) -> bool {
         self.store.is_replica()
-            && !self.config.replica_serve_stale_data
+            && (!self.config.replica_serve_stale_data || self.replication.has_stopped_following())
             && !self.replication.is_in_step(&self.store)
+    }
+
+    /// The error for a command that is refused because the replica [`Self::is_stale`].
+    pub(super) fn stale_error(&self) -> CommandError {
+        let cause = self.replication.stop_cause();
+        cause.map_or(CommandError::PrimaryDown, |it| CommandError::ReplicationStopped(it.into()))
     }
 
     fn is_too_stale_for(&self, row: Row) -> bool {
@@ -180,7 +186,7 @@ impl Engine {
         // A script's own flags decide, once it has been found.
         let runs_script = row.family == Family::Scripting && row.name_words == 1;
         if !runs_script && self.is_too_stale_for(row) {
-            return Err(CommandError::PrimaryDown);
+            return Err(self.stale_error());
         }
         Ok(())
     }

@@ -120,7 +120,12 @@ impl Engine {
                 let reply = &mut client.reply;
                 let effects = &mut self.effects;
                 let config = &self.config;
-                handler(&mut Context { db, reply, effects, config }, args)
+                match handler(&mut Context { db, reply, effects, config }, args) {
+                    Err(error) if self.store.is_replaying() => {
+                        Err(args.name_unknown_option(request, error))
+                    }
+                    outcome => outcome,
+                }
             }
             Handler::Admin(handler) => self.run_admin(handler, id, args),
             Handler::Control(handler) => handler(self, id, args),

@@ -7,6 +7,7 @@ use std::task::Waker;
 use super::Engine;
 use crate::clients::{ClientId, State, Tracking};
 use crate::commands::CommandResult;
+use crate::filesystem::Files;
 use crate::persistence::{
     self, LoadFailure, Loading, Persistence, PersistenceError, Slice, Source, Step,
 };
@@ -18,8 +19,12 @@ const RECORDS_PER_SLICE: usize = 1024;
 impl Engine {
     /// Begins to load what the last run left. `waker` must make the caller call [`Self::work`].
     /// Until this is called, the engine touches no file unasked.
-    pub fn start_persistence(&mut self, waker: Waker) -> Result<(), PersistenceError> {
-        self.with_persistence(|it, cx| it.start(cx, waker))
+    pub fn start_persistence(
+        &mut self,
+        files: Files,
+        waker: Waker,
+    ) -> Result<(), PersistenceError> {
+        self.with_persistence(|it, cx| it.start(cx, files, waker))
     }
 
     #[inline]
@@ -63,23 +68,33 @@ impl Engine {
 
     /// Returns whether there is more to do right away.
     pub(super) fn load_some(&mut self) -> bool {
-        let Some(mut loading) = self.persistence.take_loading() else { return false };
-        self.store.changes.is_observed = false;
-        let outcome = self.load_slice(&mut loading);
-        self.update_observation();
-        let outcome = match outcome {
-            Ok(Slice::Last) => self.finish_loading(loading),
-            Ok(slice) => {
-                self.persistence.keep_loading(loading, self.now);
-                return slice == Slice::Full;
-            }
-            Err(failure) => Err(failure.into()),
+        let outcome = match self.persistence.take_loading() {
+            Some(loading) => self.read_some(loading),
+            None => self.end_loading_once_in_aof(),
         };
-        if let Err(error) = outcome {
+        outcome.unwrap_or_else(|error| {
             tracing::warn!("Stopping: {error}");
-            (self.fatal, self.is_stopped) = (Some(error), true);
+            self.fatal = Some(error);
+            self.is_stopped = true;
+            true
+        })
+    }
+
+    fn read_some(&mut self, mut loading: Loading) -> Result<bool, PersistenceError> {
+        self.store.changes.is_observed = false;
+        let slice = self.load_slice(&mut loading);
+        self.update_observation();
+        match slice? {
+            Slice::Last => {
+                self.store.finish_restoring().map_err(PersistenceError::SwapFile)?;
+                self.with_persistence(|it, cx| it.finish_reading(cx, loading))?;
+                self.end_loading_once_in_aof()
+            }
+            slice => {
+                self.persistence.keep_loading(loading, self.now);
+                Ok(slice == Slice::Full)
+            }
         }
-        true
     }
 
     fn load_slice(&mut self, loading: &mut Loading) -> Result<Slice, LoadFailure> {
@@ -94,22 +109,22 @@ impl Engine {
         Ok(Slice::Full)
     }
 
-    fn finish_loading(&mut self, loading: Loading) -> Result<(), PersistenceError> {
-        let (source, asker) = (loading.source, loading.asker);
-        self.store.finish_restoring().map_err(PersistenceError::SwapFile)?;
-        self.with_persistence(|it, cx| it.finish_loading(cx, loading))?;
+    /// No client may write until the AOF, if it is on, holds what has been loaded.
+    fn end_loading_once_in_aof(&mut self) -> Result<bool, PersistenceError> {
+        let Some(Loading { source, asker, .. }) =
+            self.with_persistence(Persistence::end_loading)?
+        else {
+            return Ok(self.store.has_batches_to_take());
+        };
         if source == Source::Primary {
             for database in 0..self.config.databases {
                 self.followers.note_replacing(&mut self.store, database, Some(database));
             }
             self.with_replication(Replication::start_applying);
         }
-        if let Some(id) = asker
-            && let Some(client) = self.clients.get_mut(id)
-        {
-            client.reply.ok();
-            self.clients.schedule(id);
+        if let Some(id) = asker {
+            self.answer_suspended(id, None);
         }
-        Ok(())
+        Ok(true)
     }
 }

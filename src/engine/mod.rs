@@ -27,6 +27,7 @@ mod serving;
 mod stopping;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -101,6 +102,8 @@ pub struct Engine {
     scripts: Scripts,
     metrics: Metrics,
     pub surroundings: Surroundings,
+    /// Clients whose `CONFIG SET appendonly yes` is answered once the AOF has its base.
+    aof_askers: Vec<ClientId>,
     stopping: Option<Stopping>,
     is_stopped: bool,
     /// Why it has stopped, if it was not asked to.
@@ -141,6 +144,7 @@ impl Engine {
             propagation: Propagation::default(),
             persistence: Persistence::new(now),
             replication: Replication::new(random.fork()),
+            aof_askers: Vec::new(),
             stopping: None,
             is_stopped: false,
             fatal: None,
@@ -236,9 +240,11 @@ impl Engine {
     /// sending any reply. Adds to `ids` the clients that have replies to send, want input again, or
     /// are to be closed.
     pub fn commit_writes(&mut self, ids: &mut Vec<ClientId>) {
-        if !self.with_persistence(Persistence::commit_aof) {
+        let offset = self.replication.offset(&self.propagation);
+        if !self.with_persistence(|it, cx| it.commit_aof(cx, offset)) {
             self.clients.kill_those_with_new_replies();
         }
+        self.share_aof_progress();
         self.with_replication(Replication::feed_replicas);
         // Evicting keys would only make these bigger.
         let buffers = self.propagation.heap_bytes() + self.replication.backlog_bytes();
@@ -300,11 +306,12 @@ impl Engine {
     /// Does a short slice of background work. Returns whether there is more to do right away.
     pub fn work(&mut self) -> bool {
         self.go_on_stopping();
+        let has_changed_role = self.replication.is_failing_over() && self.go_on_failing_over();
         self.heed_pause();
         self.store.set_client_bytes(self.clients.buffer_bytes());
         let has_file_work =
             !self.is_stopped && if self.is_loading() { self.load_some() } else { self.save_some() };
-        let more = has_file_work | self.store.work();
+        let more = has_changed_role | has_file_work | self.store.work();
         self.publish_changes();
         // A key that has expired may have had a consumer waiting on it.
         self.serve_blocked();

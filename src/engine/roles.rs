@@ -1,24 +1,33 @@
 //! Changes of role, and the link to a primary, where they concern more than the replication.
 
+use std::fmt::Display;
+
 use super::Engine;
 use crate::clients::{ClientId, Peer};
 use crate::commands::CommandError;
-use crate::persistence::dump_path;
-use crate::replication::{Answer, Replication, SyncAttempt, SyncError};
-use crate::resp::Request;
+use crate::replication::{Answer, FailoverStep, Replication, SyncAttempt, SyncError};
 
 impl Engine {
-    /// An attempt to the primary, if one is due. Its outcome goes to [`Self::connect_primary`] or
+    /// An attempt to sync with the primary, if one is due. Its outcome goes to [`Self::connect_primary`] or
     /// [`Self::fail_sync_attempt`], unless it has been abandoned by then.
     #[inline]
     pub fn take_sync_attempt(&mut self) -> Option<SyncAttempt> {
         let is_tls = self.config.tls_replication && self.config.tls_port != 0;
         let port = if is_tls { self.config.tls_port } else { self.surroundings.port };
-        self.with_replication(|it, cx| it.take_sync_attempt(cx, port, || dump_path(cx.config)))
+        let landing = || self.persistence.landing(&self.config);
+        self.replication.take_sync_attempt(&self.config, self.now, &self.store, port, landing)
     }
 
     pub fn fail_sync_attempt(&mut self, error: &SyncError) {
+        if self.replication.is_failing_over() {
+            // The target may have taken over before the attempt failed.
+            self.go_on_failing_over();
+        }
         self.with_replication(|it, cx| it.lose_primary(cx, error));
+        // After any other failure it may have taken over unheard, so only the operator may abort.
+        if self.replication.is_failing_over() && matches!(error, SyncError::Refused { .. }) {
+            self.abort_failover(error);
+        }
     }
 
     /// Makes the primary a client, which has already sent `stream_start`.
@@ -50,11 +59,37 @@ impl Engine {
         }
     }
 
-    pub(super) fn hear_replica(&mut self, id: ClientId, request: Request<'_>) {
-        if self.replication.hear_replica(id, request, self.now) {
-            for waiter in self.replication.satisfied_waiters(self.replication_view()) {
-                self.give_up_waiting(waiter, None);
+    /// Returns whether the server's role has changed.
+    pub(super) fn go_on_failing_over(&mut self) -> bool {
+        match self.replication.next_failover_step(self.replication_view()) {
+            FailoverStep::Wait => {}
+            FailoverStep::Follow(target) => {
+                tracing::info!("Failing over to {target}.");
+                self.replication.begin_handing_over();
+                self.config.replicaof = Some(target);
+                self.take_configured_role();
+                return true;
             }
+            FailoverStep::TimeOut => self.abort_failover("no replica caught up in time"),
+            FailoverStep::End => self.end_failover(),
         }
+        false
+    }
+
+    /// Goes on as the primary.
+    pub(super) fn abort_failover(&mut self, cause: impl Display) {
+        tracing::warn!("FAILOVER is aborted: {cause}");
+        self.config.replicaof = None;
+        // EXEC does it for a transaction, which must not be split between two histories.
+        if !self.propagation.is_in_group() {
+            self.take_configured_role();
+        }
+        self.end_failover();
+    }
+
+    fn end_failover(&mut self) {
+        self.replication.end_failover();
+        self.clients.pause.set_for_failover(false);
+        self.clients.schedule_paused();
     }
 }

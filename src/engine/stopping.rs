@@ -102,10 +102,7 @@ impl Engine {
         self.clients.pause.set_for_shutdown(false);
         self.clients.schedule_paused();
         for id in stopping.askers {
-            if self.clients.get_mut(id).is_some_and(|client| client.state == State::Suspended) {
-                self.reply_with_error(id, &CommandError::ShutdownFailed);
-                self.clients.schedule(id);
-            }
+            self.answer_suspended(id, Some(&CommandError::ShutdownFailed));
         }
         true
     }

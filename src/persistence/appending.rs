@@ -1,7 +1,11 @@
-//! Keeps the append-only file in step with the configuration, and with the rewrite under way.
+//! Keeps the AOF in step with the configuration, and with the rewrite under way.
+//!
+//! Invariant: from the reply that says the AOF is on, no write is acknowledged unless the listed
+//! files hold it. Start-up, DEBUG RELOAD and a full sync go on loading until that is so.
 
-use super::aof::{Aof, FoundAof, Policy};
-use super::files::FileError;
+use std::task::Poll;
+
+use super::aof::{Aof, Offsets, Policy};
 use super::{Context, Persistence, PersistenceError};
 use crate::commands::{CommandError, CommandResult};
 use crate::config::{AppendFsync, Config};
@@ -9,13 +13,29 @@ use crate::propagation::{Propagation, Reader};
 
 impl Persistence {
     /// Call before sending replies. Returns false if they would promise what the disk lacks.
+    /// `replication_offset` is how far the data is in its replication history.
     #[inline]
     #[must_use]
-    pub fn commit_aof(&mut self, cx: &mut Context<'_>) -> bool {
+    pub fn commit_aof(&mut self, cx: &mut Context<'_>, replication_offset: u64) -> bool {
         if !cx.stream.unread(Reader::Aof).is_empty() {
             self.with_aof(cx, Aof::write);
         }
-        !self.aof.take_false_replies()
+        let is_based =
+            !cx.config.appendonly || self.aof.is_up_to_date() || self.give_aof_a_base(cx);
+        let offsets = Offsets { stream: cx.stream.offset(), replication: replication_offset };
+        self.aof.note_written_up_to(offsets);
+        !self.aof.take_false_replies() && is_based
+    }
+
+    /// How far the writes would survive a power cut, if the AOF is on.
+    #[inline]
+    pub fn synced_offsets(&self) -> Option<Offsets> {
+        self.aof.synced()
+    }
+
+    /// Syncs the AOF in the background without waiting for `appendfsync`, for WAITAOF.
+    pub fn hasten_sync(&mut self, cx: &mut Context<'_>) {
+        self.with_aof(cx, |aof, stream, _| aof.hasten_sync(stream));
     }
 
     /// Upkeep, `hz` times a second.
@@ -32,20 +52,49 @@ impl Persistence {
     /// Call before CONFIG SET puts `new` in force. The AOF itself starts or stops between commands.
     pub fn prepare_for(&mut self, cx: &Context<'_>, new: &Config) -> CommandResult {
         let refuse = |name, why: &str| Err(CommandError::ConfigNotApplied(name, why.into()));
-        if new.dir != cx.config.dir && (self.aof.holds_folder() || cx.store.is_loading()) {
-            return refuse("dir", "it cannot change while loading, or while appendonly is on");
+        if new.dir != cx.config.dir {
+            if self.aof.folder_path().is_some() || cx.store.is_loading() {
+                return refuse("dir", "it cannot change while loading, or while appendonly is on");
+            }
+            self.aof.forget_files();
         }
-        self.aof.is_own &= new.dir == cx.config.dir;
         if new.appendonly != cx.config.appendonly && cx.store.is_loading() {
             return refuse("appendonly", "it cannot change while loading");
         }
         if new.appendonly
             && self.is_started()
-            && let Err(error) = self.aof.folder(new)
+            && let Err(error) = self.aof.hold_folder(new)
         {
             return refuse("appendonly", &error.to_string());
         }
         Ok(())
+    }
+
+    /// Call when CONFIG SET has turned `appendonly` on, if its reply can wait. Returns whether it
+    /// must, until [`Self::poll_turning_on`] is ready. Meanwhile the AOF does not count as on.
+    pub fn begin_turning_on(&mut self) -> bool {
+        self.is_turning_on = self.is_started() && !self.aof.is_up_to_date();
+        if self.is_turning_on && !(self.is_rewriting() && self.aof.is_open()) {
+            self.rewrites.schedule();
+        }
+        self.is_turning_on
+    }
+
+    #[inline]
+    pub fn is_turning_on(&self) -> bool {
+        self.is_turning_on
+    }
+
+    /// After an error, which is the reason, the caller must turn `appendonly` off again.
+    pub fn poll_turning_on(&mut self, config: &Config) -> Poll<Result<(), String>> {
+        let outcome = match self.aof.failure() {
+            _ if !config.appendonly => Err("it was turned off again meanwhile".into()),
+            _ if self.aof.is_up_to_date() => Ok(()),
+            Some(failure) => Err(failure.to_string()),
+            None => return Poll::Pending,
+        };
+        self.is_turning_on = false;
+        Poll::Ready(outcome)
     }
 
     /// Returns once the disk has everything, if `appendonly` is on. That may take a rewrite.
@@ -66,45 +115,24 @@ impl Persistence {
         self.finish_job(cx)
     }
 
-    pub(super) fn close_aof_if_unwanted(&mut self, cx: &mut Context<'_>) {
-        if cx.config.appendonly || !self.aof.holds_folder() {
+    pub fn close_aof_if_unwanted(&mut self, cx: &mut Context<'_>) {
+        if cx.config.appendonly || self.aof.folder_path().is_none() {
             return;
         }
         if self.aof.is_open() {
-            self.with_aof(cx, Aof::sync);
-            self.drop_aof(cx);
+            self.with_aof(cx, |aof, stream, policy| {
+                aof.sync(stream, policy);
+                aof.abandon(stream);
+            });
             tracing::info!("The append-only file is closed.");
         }
         if !self.is_rewriting() {
-            self.note_on_aof(cx.config, FoundAof::give_up);
             self.aof.release_folder();
         }
         self.aof.forget_failure();
     }
 
-    /// Call before a dump begins, so that it wins over an AOF that lacks what it will hold.
-    pub(super) fn prepare_aof_for_dump(&mut self, cx: &mut Context<'_>) {
-        self.close_aof_if_unwanted(cx);
-        // Saving again what was loaded does not make it later than an AOF that was passed over.
-        let has_changed = self.changes_at_start != Some(cx.store.changes.count);
-        if has_changed && !self.aof.is_up_to_date() {
-            self.note_on_aof(cx.config, FoundAof::yield_to_next_dump);
-        }
-    }
-
-    /// The AOF that is on the disk, unless another server is using it.
-    pub(super) fn find_aof(&self, config: &Config) -> Option<FoundAof> {
-        FoundAof::find(config).filter(|log| self.aof.holds_folder() || !log.is_in_use())
-    }
-
-    /// A failure is no reason to go without a dump, or not to start.
-    pub(super) fn note_on_aof(&self, config: &Config, note: fn(FoundAof) -> Result<(), FileError>) {
-        if let Some(Err(error)) = self.find_aof(config).map(note) {
-            tracing::warn!("Move the log away before starting with appendonly on: {error}");
-        }
-    }
-
-    pub(super) fn drop_aof(&mut self, cx: &mut Context<'_>) {
+    pub(super) fn close_aof(&mut self, cx: &mut Context<'_>) {
         self.with_aof(cx, |aof, stream, _| aof.close(stream));
     }
 
@@ -120,5 +148,18 @@ impl Persistence {
         if self.aof.has_gap() && self.is_rewriting() {
             self.cancel_job(cx);
         }
+    }
+
+    /// Upholds the invariant where no reply can be held back alone, as when a transaction turns the
+    /// AOF on: every client waits for the rewrite. Returns false if that fails.
+    #[cold]
+    fn give_aof_a_base(&mut self, cx: &mut Context<'_>) -> bool {
+        let acknowledges_writes = self.is_started()
+            && !self.is_turning_on
+            && !cx.store.is_loading()
+            && !cx.store.is_replica()
+            && self.aof.failure().is_none();
+        // A script that is running has made only some of its writes, and has not been answered.
+        !acknowledges_writes || cx.stream.is_in_group() || self.secure_aof(cx).is_ok()
     }
 }

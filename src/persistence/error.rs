@@ -1,12 +1,10 @@
 //! Why data could not be loaded or kept.
 
-use std::path::PathBuf;
-
 use super::aof::{AofError, AofFolderError};
-use super::files::FileError;
-use super::load::LoadFailure;
+use super::load::{LoadFailure, Undecided};
 use super::snapshot::SaveError;
 use crate::commands::CommandError;
+use crate::filesystem::FileError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PersistenceError {
@@ -26,17 +24,10 @@ pub enum PersistenceError {
     SwapFile(std::io::Error),
     #[error("a rewrite must wait until this is over: {0}")]
     AofFailing(String),
-    #[error(
-        "the append-only file is empty, and {0:?} holds data that is older but seems to have been \
-         put there since; `touch` the dump to load it, or move it away to start empty"
-    )]
-    DumpMovedIn(PathBuf),
-    #[error(
-        "the append-only file {0:?} is newer than any dump, but appendonly is off; set \
-         `appendonly yes` to load it, or to start without it, move it away or set another \
-         `appenddirname`"
-    )]
-    AofIgnored(PathBuf),
+    #[error("{0}")]
+    AofNotStarted(String),
+    #[error(transparent)]
+    Undecided(#[from] Undecided),
 }
 
 impl From<PersistenceError> for CommandError {

@@ -7,33 +7,35 @@
 mod aof;
 mod appending;
 mod error;
-mod files;
+mod lineage;
 mod load;
 mod report;
 mod restoring;
 mod saving;
 mod snapshot;
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::task::Waker;
 
 pub use error::PersistenceError;
-pub use files::{close_in_background, temporary_beside};
-pub use load::{IncomingDump, LoadFailure, LoadFault, Loading, REPLAY_LIMITS, Slice, Source, Step};
+pub use load::{
+    IncomingDump, Landing, LoadFailure, LoadFault, Loading, REPLAY_LIMITS, Slice, Source, Step,
+};
 pub use saving::FinalSave;
 pub use snapshot::STREAM_DATABASE;
 
 use crate::clock::{Clock, Now};
 use crate::commands::{CommandError, CommandResult, Flags, Row};
 use crate::config::Config;
+use crate::filesystem::{Files, Handle};
 use crate::propagation::Propagation;
 use crate::resp::Request;
 use crate::scripting::Libraries;
 use crate::store::Store;
 use aof::{Aof, Rewrite};
+use lineage::{Fingerprint, Mark};
 use load::Tally;
-use snapshot::{Attempts, Author, Damage, Saver};
+use snapshot::{Attempts, Damage, DumpFile, Saver};
 
 /// All that it may use beyond its own state.
 pub struct Context<'a> {
@@ -47,35 +49,47 @@ pub struct Context<'a> {
 
 #[derive(Default)]
 pub struct Persistence {
+    files: Files,
     /// Woken by the threads that read and write files.
     waker: Option<Waker>,
-    /// Who signs dumps, once started.
-    author: Option<Author>,
     loading: Option<Loading>,
     last_load: Tally,
     aof: Aof,
-    /// The store's count of changes once start-up had loaded it, unless a primary has replaced it.
-    changes_at_start: Option<u64>,
+    /// CONFIG SET has turned `appendonly` on, and waits for the AOF's base before it says so.
+    is_turning_on: bool,
+    dump: DumpFile,
+    /// The dump that start-up found beside the AOF, if it may hold what the AOF lacks.
+    passed_over_dump: Option<Fingerprint>,
     /// There is one snapshot at a time.
     job: Option<Job>,
     dumps: Attempts,
     rewrites: Attempts,
-    /// When the dump was last written, and the store's count of changes as of its snapshot.
-    last_save: (Now, u64),
+    /// When the dump was last written.
+    saved_at: Now,
+    /// The store's count of changes as of that dump, or of the last load.
+    saved_changes: u64,
     /// What the last save could not read.
     damage: Damage,
     /// How the last snapshot for replicas ended, until that has been asked for.
-    for_replicas: Option<Result<File, String>>,
+    for_replicas: Option<Result<Handle, String>>,
 }
 
 /// A snapshot that is being written.
 struct Job {
     saver: Saver,
-    /// Absent for a dump, whether for the disk or for replicas.
-    rewrite: Option<Rewrite>,
+    kind: JobKind,
     started: Now,
     keys: usize,
-    changes: u64,
+}
+
+enum JobKind {
+    /// `changes` is the store's count of them as of the snapshot.
+    Dump {
+        changes: u64,
+        mark: Option<Mark>,
+    },
+    Rewrite(Rewrite),
+    FullSync,
 }
 
 pub fn dump_path(config: &Config) -> PathBuf {
@@ -84,7 +98,7 @@ pub fn dump_path(config: &Config) -> PathBuf {
 
 impl Persistence {
     pub fn new(now: Now) -> Self {
-        Self { last_save: (now, 0), ..Self::default() }
+        Self { saved_at: now, ..Self::default() }
     }
 
     pub fn is_started(&self) -> bool {
@@ -98,7 +112,7 @@ impl Persistence {
     /// If not, [`Self::check_writes_are_kept`] refuses nothing.
     #[inline]
     pub fn is_failing(&self) -> bool {
-        self.dumps.has_failed || self.aof.failure().is_some()
+        self.dumps.has_failed() || self.aof.failure().is_some()
     }
 
     pub fn check_writes_are_kept(&self, config: &Config) -> CommandResult {
@@ -129,7 +143,7 @@ impl Persistence {
     }
 
     fn are_writes_stopped_by_save(&self, config: &Config) -> bool {
-        self.dumps.has_failed && config.stop_writes_on_bgsave_error && !config.save.is_empty()
+        self.dumps.has_failed() && config.stop_writes_on_bgsave_error && !config.save.is_empty()
     }
 
     /// Whether a command only deletes or overwrites keys that stand in the way of a save.

@@ -1,59 +1,40 @@
-//! Chooses which files to load, and leaves the AOF in step with what was loaded.
-//!
-//! Where the choice between dump and log is in doubt, the one that is not loaded is kept.
+//! Begins and ends loads, and leaves the AOF in step with what was loaded.
 //!
 //! Where a load replaces data, the caller discards the old once the load has begun.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::task::Waker;
-use std::time::{Duration, UNIX_EPOCH};
 
-use super::aof::{Aof, FoundAof};
-use super::files::{
-    FileError, close_in_background, keep_replaced, mark_replaced, remove_stale_temporaries,
-};
+use super::aof::{Aof, FoundAof, single_file_path};
+use super::lineage::{Fingerprint, Order};
 use super::load::{
-    IncomingDump, LoadFailure, LoadFault, Loader, Loading, Part, REPLAY_LIMITS, Role, Source,
-    Tally, is_empty_dump,
+    IncomingDump, InputFile, Landing, LoadFailure, LoadFault, Loader, Loading, REPLAY_LIMITS, Role,
+    Source, Tally, Undecided, choose,
 };
-use super::snapshot::{Author, seconds_since};
+use super::snapshot::{DumpFile, DumpHeader, seconds_since};
 use super::{Context, Persistence, PersistenceError, dump_path};
 use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult};
 use crate::config::Config;
+use crate::filesystem::{FileError, Files, Temporary, folder_of};
 use crate::scripting::{Libraries, OnConflict};
 use crate::store::Restraints;
 
 impl Persistence {
     /// Begins to load what the last run left.
-    pub fn start(&mut self, cx: &mut Context<'_>, waker: Waker) -> Result<(), PersistenceError> {
-        (self.waker, self.author) =
-            (Some(waker), Some(Author::starting_from(&dump_path(cx.config))));
-        self.changes_at_start = Some(cx.store.changes.count);
-        let (config, is_there) = (cx.config, |path: &Path| path.symlink_metadata().is_ok());
-        remove_stale_temporaries(&config.dir);
-        let mut source = is_there(&dump_path(config)).then_some(Source::Dump);
-        if config.appendonly {
-            let has_parts = !self.aof.folder(config)?.parts().is_empty();
-            if FoundAof::find(config).is_some_and(|log| log.is_superseded()) {
-                tracing::warn!("The dump was saved after the log was given up, so it is loaded.");
-            } else if has_parts {
-                source = Some(Source::Aof);
-            } else if is_there(&single_file_aof_path(config)) {
-                source = Some(Source::SingleFileAof);
-            }
-        } else if let Some(log) = self.find_aof(config) {
-            if log.seems_ahead_of_dump() {
-                return Err(PersistenceError::AofIgnored(log.path));
-            }
-            if !log.is_superseded() {
-                tracing::warn!("{:?} is not loaded, since appendonly is off.", log.path);
-            }
-            self.note_on_aof(config, FoundAof::give_up);
-        }
-        match source {
+    pub fn start(
+        &mut self,
+        cx: &mut Context<'_>,
+        files: Files,
+        waker: Waker,
+    ) -> Result<(), PersistenceError> {
+        self.aof = Aof::new(files.clone(), waker.clone());
+        self.dump = DumpFile::new(files.clone());
+        self.files = files;
+        self.waker = Some(waker);
+        Temporary::remove_stale(&self.files, &cx.config.dir);
+        match self.choose_source(cx.config)? {
             Some(source) => self.begin_loading(cx, source, None),
             None => self.secure_aof(cx),
         }
@@ -77,10 +58,20 @@ impl Persistence {
     pub fn reload_aof(&mut self, cx: &mut Context<'_>, asker: ClientId) -> CommandResult {
         self.close_aof_if_unwanted(cx);
         self.secure_aof(cx)?;
-        if self.aof.folder(cx.config).map_err(PersistenceError::from)?.parts().is_empty() {
+        if self.aof.paths(cx.config).map_err(PersistenceError::from)?.is_empty() {
             return Err(CommandError::Persistence("there is no append-only file".into()));
         }
         Ok(self.reload(cx, Source::Aof, asker)?)
+    }
+
+    /// Where to receive a primary's dump, so that a rename can make it the AOF's base or the dump.
+    pub fn landing(&self, config: &Config) -> Landing {
+        let aof_folder = self.aof.folder_path().filter(|_| config.appendonly);
+        Landing {
+            files: self.files.clone(),
+            folder: aof_folder.unwrap_or(&config.dir).into(),
+            must_sync: config.appendonly || !config.save.is_empty(),
+        }
     }
 
     /// After an error, the data is to stay as it was.
@@ -89,27 +80,35 @@ impl Persistence {
         cx: &mut Context<'_>,
         dump: IncomingDump,
     ) -> Result<(), PersistenceError> {
-        (Libraries::default().with_all(&dump.libraries, OnConflict::Refuse, REPLAY_LIMITS))
-            .map_err(|error| LoadFailure {
-                path: dump.file.path().into(),
-                fault: LoadFault::Library { offset: 0, cause: error.to_string() },
-            })?;
+        let libraries = Libraries::default();
+        if let Err(error) = libraries.with_all(&dump.libraries, OnConflict::Refuse, REPLAY_LIMITS) {
+            let fault = LoadFault::Library { offset: 0, cause: error.to_string() };
+            return Err(LoadFailure { path: dump.file.path().into(), fault }.into());
+        }
         self.with_aof(cx, Aof::write);
         self.cancel_job(cx);
-        let (path, temporary) = if let Some(author) = self.author.filter(|_| dump.is_synced) {
-            self.note_on_aof(cx.config, FoundAof::yield_to_next_dump);
-            let path = dump_path(cx.config);
-            author.install(dump.file, &path).map_err(FileError::of("write", &path))?;
-            (dump_path(cx.config), None)
+        // CONFIG SET may have changed where it is wanted while it was being received.
+        let landing = self.landing(cx.config);
+        let is_kept =
+            landing.must_sync && dump.is_synced && folder_of(dump.file.path()) == landing.folder;
+        // A base with keys that were skipped would keep the AOF from loading without that option.
+        let is_base = is_kept && cx.config.appendonly && !cx.config.skip_unsupported_data;
+        let mut temporary = None;
+        let paths = if is_base {
+            self.aof.replace_with(dump.file, cx.config, cx.stream, self.known_dump(cx.config))?;
+            self.aof.paths(cx.config)?
+        } else if is_kept && !cx.config.appendonly {
+            self.dump.install(dump.file, &dump_path(cx.config))?;
+            vec![dump_path(cx.config)]
         } else {
-            (dump.file.path().into(), Some(dump.file))
+            vec![temporary.insert(dump.file).path().into()]
         };
-        let parts = vec![Part { path, role: Role::Dump }];
-        let loading = self.start_loader(cx, parts, Source::Primary, None);
-        loading?.temporary = temporary;
-        self.changes_at_start = None;
+        let inputs = paths.into_iter().map(|path| InputFile { path, role: Role::Dump }).collect();
+        let loading = self.start_loader(cx, inputs, Source::Primary, None)?;
+        loading.temporary = temporary;
+        loading.is_of_listed_files = is_base;
         // The AOF no longer leads to what the store will hold.
-        self.drop_aof(cx);
+        self.close_aof(cx);
         Ok(())
     }
 
@@ -118,56 +117,118 @@ impl Persistence {
         self.loading.as_ref().is_some_and(Loading::is_brief)
     }
 
-    /// Lends the load for a slice. It comes back through one of the next two.
+    /// Hands over the load for a slice, if it has more to read. Give it back to
+    /// [`Self::keep_loading`] or [`Self::finish_reading`].
     pub fn take_loading(&mut self) -> Option<Loading> {
-        self.loading.take()
+        self.loading.take_if(|loading| !loading.is_read)
     }
 
     pub fn keep_loading(&mut self, loading: Loading, now: Now) {
         self.loading.insert(loading).log_progress(now);
     }
 
-    /// At start-up this may go on to load the dump, in place of an empty AOF.
-    pub fn finish_loading(
+    /// Call when the files have been read. If the AOF lacks what they held, this starts a rewrite,
+    /// and the load goes on until [`Self::end_loading`] says that it is over.
+    pub fn finish_reading(
         &mut self,
         cx: &mut Context<'_>,
-        loading: Loading,
+        mut loading: Loading,
     ) -> Result<(), PersistenceError> {
-        let Tally { keys, expired_keys, commands, libraries } = loading.tally;
-        let is_aof = matches!(loading.source, Source::Aof | Source::SingleFileAof);
-        self.aof.is_own |= loading.source == Source::Aof;
-        let is_empty_aof = is_aof && keys + commands + libraries == 0;
-        if is_empty_aof && loading.asker.is_none() && self.has_dump_newer_than_aof(cx)? {
-            tracing::warn!("The append-only file is empty and the dump is newer, so that is used.");
-            return self.begin_loading(cx, Source::Dump, None);
-        }
+        let Tally { keys, expired_keys, commands } = loading.tally;
         tracing::info!(
             "DB loaded in {:.3} seconds: {keys} keys ({expired_keys} more had expired) and \
              {commands} commands.",
             seconds_since(loading.started, *cx.now)
         );
-        cx.store.restrain(Restraints::LOADING, false);
         self.last_load = loading.tally;
-        self.last_save.1 = cx.store.changes.count;
-        if loading.source == Source::Primary {
-            close_in_background(loading.temporary);
-            return Ok(());
-        }
-        if loading.asker.is_none() {
-            self.changes_at_start = Some(cx.store.changes.count);
-            if is_aof {
-                keep_dump_if_in_doubt(cx.config)?;
+        self.saved_changes = cx.store.changes.count;
+        if loading.is_of_listed_files {
+            let dump = self.known_dump(cx.config);
+            self.aof.resume(cx.config, cx.stream, &mut cx.store.changes, dump)?;
+            if loading.source == Source::Primary && !cx.config.save.is_empty() {
+                self.dumps.schedule();
             }
+        } else if cx.config.appendonly {
+            // A failure is kept by the AOF, where `end_loading` finds it.
+            let _ = self.start_rewrite(cx);
         }
-        if cx.config.appendonly && loading.source == Source::Aof {
-            self.aof.resume(cx.config, cx.stream, &mut cx.store.changes)?;
+        loading.is_read = true;
+        self.loading = Some(loading);
+        Ok(())
+    }
+
+    /// Returns the load that has been read, once its rewrite is over too.
+    pub fn end_loading(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Loading>, PersistenceError> {
+        self.advance_job(cx);
+        let Some(loading) = self.loading.take_if(|_| self.job.is_none()) else { return Ok(None) };
+        // A server that was already running goes on, and refuses writes until the AOF works.
+        let is_start_up = loading.asker.is_none() && loading.source != Source::Primary;
+        if let Some(failure) = self.aof.failure().filter(|_| is_start_up) {
+            return Err(PersistenceError::AofNotStarted(failure.to_string()));
         }
-        self.secure_aof(cx)?;
         if loading.source == Source::SingleFileAof {
-            // Under its own name it would be loaded again, should the folder ever be moved away.
-            let path = mark_replaced(&single_file_aof_path(cx.config))?;
-            tracing::info!("appenddirname now holds the log. The old file is renamed {path:?}.");
+            self.retire_single_file(cx.config)?;
         }
+        cx.store.restrain(Restraints::LOADING, false);
+        Ok(Some(loading))
+    }
+
+    /// The dump on the disk that the data is known to be later than, or was chosen over.
+    pub(super) fn known_dump(&self, config: &Config) -> Option<Fingerprint> {
+        self.dump.latest_at(&dump_path(config)).or_else(|| self.passed_over_dump.clone())
+    }
+
+    fn choose_source(&mut self, config: &Config) -> Result<Option<Source>, PersistenceError> {
+        if config.appendonly {
+            self.aof.hold_folder(config)?;
+        }
+        let is_anothers = !config.appendonly && FoundAof::is_in_use(&self.files, config);
+        let aof = if is_anothers { None } else { FoundAof::find(&self.files, config)? };
+        let path = dump_path(config);
+        let dump = self.files.exists(&path).then(|| DumpHeader::read(&self.files, &path));
+        let dump = dump.transpose()?;
+        let Some(aof) = aof else { return Ok(dump.map(|_| Source::Dump)) };
+        let source = choose(config.appendonly, &aof, dump.as_ref())
+            .map_err(|doubt| Undecided::new(doubt, &self.files, &aof, &path))?;
+        if let Some(Source::Aof | Source::SingleFileAof) = source {
+            aof.warn_before_loading();
+            if let Some(dump) = dump {
+                self.pass_over_dump(path, dump, &aof);
+            }
+        } else {
+            tracing::warn!("The AOF is not loaded, since it has nothing that the dump lacks.");
+            self.aof.go_on_past(&aof);
+        }
+        Ok(source)
+    }
+
+    fn pass_over_dump(&mut self, path: PathBuf, dump: DumpHeader, aof: &FoundAof) {
+        let is_of_this_aof =
+            aof.lineage.as_ref().zip(dump.mark).is_some_and(|(aof, mark)| aof.id == mark.aof);
+        if aof.order(&dump) == Order::Unknown {
+            tracing::warn!(
+                "{path:?} is not loaded, since appendonly is on. It will be kept when it is \
+                 replaced. To load it instead, stop the server and move the AOF away."
+            );
+        } else {
+            tracing::info!("{path:?} is not loaded, since the AOF has all its writes.");
+        }
+        if is_of_this_aof || dump.is_empty {
+            self.dump.allow_replacing(&path, dump.fingerprint);
+        } else {
+            self.passed_over_dump = Some(dump.fingerprint);
+        }
+    }
+
+    /// Under its own name it would be loaded again, should the folder ever be moved away.
+    fn retire_single_file(&self, config: &Config) -> Result<(), FileError> {
+        let path = single_file_path(config);
+        let new = self.files.unused_beside(&path, "replaced");
+        self.files.rename(&path, &new).map_err(FileError::of("rename", &path))?;
+        tracing::info!("appenddirname now holds the AOF. The old file is renamed {new:?}.");
         Ok(())
     }
 
@@ -180,7 +241,7 @@ impl Persistence {
         self.cancel_job(cx);
         self.begin_loading(cx, source, Some(asker))?;
         // Even after a save, the AOF would lack the removal of keys that are skipped as expired.
-        self.drop_aof(cx);
+        self.close_aof(cx);
         Ok(())
     }
 
@@ -190,63 +251,44 @@ impl Persistence {
         source: Source,
         asker: Option<ClientId>,
     ) -> Result<(), PersistenceError> {
-        let mut parts = match source {
+        let (paths, role) = match source {
             Source::Dump | Source::Primary => {
-                vec![Part { path: dump_path(cx.config), role: Role::Dump }]
+                let path = dump_path(cx.config);
+                self.dump.allow_replacing(&path, DumpHeader::read(&self.files, &path)?.fingerprint);
+                (vec![path], Role::Dump)
             }
-            Source::SingleFileAof => {
-                vec![Part { path: single_file_aof_path(cx.config), role: Role::Aof }]
-            }
-            Source::Aof => self.aof.folder(cx.config)?.parts(),
+            Source::SingleFileAof => (vec![single_file_path(cx.config)], Role::Aof),
+            Source::Aof => (self.aof.paths(cx.config)?, Role::Aof),
         };
-        if source != Source::Dump && cx.config.aof_load_truncated {
-            parts.last_mut().into_iter().for_each(|part| part.role = Role::RepairableAof);
+        let mut inputs: Vec<_> = paths.into_iter().map(|path| InputFile { path, role }).collect();
+        if let Some(last) = inputs.last_mut()
+            && role == Role::Aof
+            && cx.config.aof_load_truncated
+        {
+            last.role = Role::RepairableAof;
         }
-        self.start_loader(cx, parts, source, asker)?;
+        self.start_loader(cx, inputs, source, asker)?.is_of_listed_files = source == Source::Aof;
         Ok(())
     }
 
     fn start_loader(
         &mut self,
         cx: &mut Context<'_>,
-        parts: Vec<Part>,
+        inputs: Vec<InputFile>,
         source: Source,
         asker: Option<ClientId>,
     ) -> Result<&mut Loading, LoadFailure> {
-        parts.iter().for_each(|part| tracing::info!("Loading {:?}.", part.path));
-        let loader =
-            Loader::start(parts, cx.store.limits(), cx.config.skip_unsupported_data, self.waker())?;
+        for input in &inputs {
+            tracing::info!("Loading {:?}.", input.path);
+        }
+        let loader = Loader::start(
+            &self.files,
+            inputs,
+            cx.store.limits(),
+            cx.config.skip_unsupported_data,
+            self.waker(),
+        )?;
         cx.store.restrain(Restraints::LOADING, true);
         Ok(self.loading.insert(Loading::new(loader, source, asker, *cx.now)))
     }
-
-    /// Fails where the dump may as well be a backup that was moved in as a stale one.
-    fn has_dump_newer_than_aof(&self, cx: &Context<'_>) -> Result<bool, PersistenceError> {
-        let (log, path) = (self.aof.modified(), dump_path(cx.config));
-        let Ok(dump) = path.metadata() else { return Ok(false) };
-        if dump.modified().ok() > log {
-            return Ok(true);
-        }
-        let changed = Duration::new(dump.ctime().max(0) as u64, dump.ctime_nsec() as u32);
-        if UNIX_EPOCH.checked_add(changed) > log && !is_empty_dump(&path, &cx.store.limits()) {
-            return Err(PersistenceError::DumpMovedIn(path));
-        }
-        Ok(false)
-    }
-}
-
-/// A server has run on the dump instead of the AOF, so it may hold what the AOF lacks.
-fn keep_dump_if_in_doubt(config: &Config) -> Result<(), PersistenceError> {
-    let dump = dump_path(config);
-    if dump.exists() && FoundAof::find(config).is_some_and(|log| log.was_given_up()) {
-        let kept = keep_replaced(&dump)?;
-        tracing::warn!(
-            "The log was loaded, though appendonly has been off. The dump is kept as {kept:?}."
-        );
-    }
-    Ok(())
-}
-
-fn single_file_aof_path(config: &Config) -> PathBuf {
-    config.dir.join(&config.appendfilename)
 }

@@ -1,12 +1,14 @@
 //! Starts and ends snapshots: for the dump, for replicas, or as the base of a rewritten AOF.
 
-use std::fs::File;
 use std::path::PathBuf;
 
-use super::aof::Aof;
-use super::snapshot::{Damage, Heading, SaveError, Saver, seconds_since};
-use super::{Context, Job, Persistence, PersistenceError, dump_path};
+use super::aof::{Aof, AofError};
+use super::lineage::Mark;
+use super::snapshot::{Damage, Destination, Purpose, SaveError, Saver, seconds_since};
+use super::{Context, Job, JobKind, Persistence, PersistenceError, dump_path};
 use crate::clock::Now;
+use crate::config::Config;
+use crate::filesystem::{Handle, close_in_background};
 use crate::rdb::WriterOptions;
 use crate::store::Store;
 
@@ -23,25 +25,27 @@ pub enum FinalSave {
 
 impl Persistence {
     pub fn last_save_unix_seconds(&self) -> i64 {
-        self.last_save.0.unix_ms() / 1000
+        self.saved_at.unix_ms() / 1000
     }
 
     pub fn is_saving(&self) -> bool {
-        self.job.as_ref().is_some_and(|job| job.rewrite.is_none() && job.saver.scratch.is_none())
+        matches!(self.job, Some(Job { kind: JobKind::Dump { .. }, .. }))
     }
 
     pub fn is_rewriting(&self) -> bool {
-        self.job.as_ref().is_some_and(|job| job.rewrite.is_some())
+        matches!(self.job, Some(Job { kind: JobKind::Rewrite(_), .. }))
     }
 
     /// Writes the dump while every client waits. A rewrite in progress is finished first.
     pub fn save(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {
         // Its outcome is logged, and is not this save's.
         let _ = self.finish_job(cx);
-        let had_failed = self.dumps.has_failed;
+        let had_failed = self.dumps.has_failed();
         let outcome = self.start_dump(cx).and_then(|()| self.finish_job(cx));
         // The caller is told, so only a failure in the background stops writes.
-        self.dumps.has_failed &= had_failed;
+        if !had_failed {
+            self.dumps.forgive_failure();
+        }
         outcome
     }
 
@@ -51,7 +55,7 @@ impl Persistence {
         cx: &mut Context<'_>,
         may_start: bool,
     ) -> Result<bool, PersistenceError> {
-        self.dumps.is_scheduled = true;
+        self.dumps.schedule();
         if may_start && self.job.is_none() { self.start_dump(cx).map(|()| true) } else { Ok(false) }
     }
 
@@ -61,7 +65,7 @@ impl Persistence {
         cx: &mut Context<'_>,
         may_start: bool,
     ) -> Result<bool, PersistenceError> {
-        self.rewrites.is_scheduled = true;
+        self.rewrites.schedule();
         if may_start && self.job.is_none() {
             self.start_rewrite(cx).map(|()| true)
         } else {
@@ -74,17 +78,17 @@ impl Persistence {
         if cx.config.save.is_empty() || !self.is_started() || cx.store.is_loading() {
             return;
         }
-        if self.is_saving() {
+        // Either would put the flushed keys on the disk after this, with nothing to delete them.
+        if self.is_saving() || self.is_rewriting() && !self.aof.is_open() {
             self.cancel_job(cx);
         }
-        self.prepare_aof_for_dump(cx);
-        let heading = Heading { author: self.author, ..heading(cx) };
-        let saved = Saver::save_without_keys(&dump_path(cx.config), &heading, cx.now.unix_ms());
+        let (destination, mark) = self.prepare_dump(cx);
+        let saved = destination.save_without_keys();
         if saved.is_ok() {
             self.damage = Damage::default();
         }
         // It is logged, and the keys are gone either way.
-        let _ = self.end_dump(cx, *cx.now, cx.store.changes.count, saved.map_err(Into::into));
+        let _ = self.end_dump(cx, *cx.now, cx.store.changes.count, mark, saved.map_err(Into::into));
     }
 
     /// Gets everything onto the disk, for a shutdown. If this fails, the server can go on.
@@ -107,11 +111,11 @@ impl Persistence {
     pub fn close_without_saving(&mut self, cx: &mut Context<'_>) {
         self.cancel_job(cx);
         self.with_aof(cx, Aof::sync);
-        self.drop_aof(cx);
+        self.close_aof(cx);
     }
 
     pub(super) fn unsaved_changes(&self, store: &Store) -> u64 {
-        store.changes.count - self.last_save.1
+        store.changes.count - self.saved_changes
     }
 
     /// Starts the most urgent snapshot that is due, if any. Returns true, and starts nothing, if
@@ -126,13 +130,14 @@ impl Persistence {
         }
         let most_doublings = if self.aof.is_wanted(cx.config) { 0 } else { MOST_DOUBLINGS };
         // Failures are logged and recorded, and there is nobody else to tell.
-        if self.rewrites.is_scheduled
+        if self.rewrites.is_scheduled()
             || self.aof.needs_rewrite(cx.config) && self.rewrites.may_retry(*cx.now, most_doublings)
         {
             let _ = self.start_rewrite(cx);
         } else if replicas_wait {
             return true;
-        } else if self.dumps.is_scheduled || self.needs_dump(cx) && self.dumps.may_retry(*cx.now, 0)
+        } else if self.dumps.is_scheduled()
+            || self.needs_dump(cx) && self.dumps.may_retry(*cx.now, 0)
         {
             let _ = self.start_dump(cx);
         }
@@ -141,14 +146,15 @@ impl Persistence {
 
     /// Its outcome comes from [`Self::take_dump_for_replicas`].
     pub fn start_dump_for_replicas(&mut self, cx: &mut Context<'_>, stream_database: usize) {
-        let heading = Heading { stream_database: Some(stream_database), ..heading(cx) };
-        match self.start_job(cx, dump_path(cx.config), &heading) {
-            Ok(job) => self.job = Some(job),
+        let purpose = Purpose::FullSync { stream_database };
+        let destination = self.destination(cx, dump_path(cx.config), purpose);
+        match Saver::start(cx.store, &destination, self.waker()) {
+            Ok(saver) => self.job = Some(Job::new(cx, saver, JobKind::FullSync)),
             Err(error) => self.for_replicas = Some(Err(error.to_string())),
         }
     }
 
-    pub fn take_dump_for_replicas(&mut self) -> Option<Result<File, String>> {
+    pub fn take_dump_for_replicas(&mut self) -> Option<Result<Handle, String>> {
         self.for_replicas.take()
     }
 
@@ -172,60 +178,79 @@ impl Persistence {
 
     pub fn cancel_job(&mut self, cx: &mut Context<'_>) {
         let Some(job) = self.job.take() else { return };
-        if job.saver.scratch.is_some() {
-            self.for_replicas = Some(Err("it was cancelled".into()));
-        }
         job.saver.cancel(cx.store);
         tracing::info!("The background save has been cancelled.");
-        job.rewrite.iter().for_each(|rewrite| self.aof.abandon_rewrite(rewrite, cx.stream));
+        match job.kind {
+            JobKind::Dump { .. } => {}
+            JobKind::Rewrite(rewrite) => self.aof.abandon_rewrite(&rewrite, cx.stream),
+            JobKind::FullSync => self.for_replicas = Some(Err("it was cancelled".into())),
+        }
     }
 
     pub(super) fn start_rewrite(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {
-        self.rewrites.is_scheduled = false;
+        self.rewrites.note_start();
         tracing::info!("Rewriting the append-only file.");
         self.with_aof(cx, Aof::sync);
-        let begun = self.aof.begin_rewrite(cx.config, cx.stream, &mut cx.store.changes);
-        let heading = heading(cx);
-        let started = begun.and_then(|(rewrite, base)| match self.start_job(cx, base, &heading) {
-            Ok(job) => Ok(Job { rewrite: Some(rewrite), ..job }),
-            Err(error) => Err(error).inspect_err(|_| self.aof.abandon_rewrite(&rewrite, cx.stream)),
-        });
-        match started {
-            Ok(job) => self.job = Some(job),
-            Err(error) => return self.end_rewrite(cx, *cx.now, Err(error)),
+        let (rewrite, base) =
+            match self.aof.begin_rewrite(cx.config, cx.stream, &mut cx.store.changes) {
+                Ok(begun) => begun,
+                Err(error) => return self.end_rewrite(cx, *cx.now, Err(error)),
+            };
+        let destination = self.destination(cx, base, Purpose::AofBase);
+        match Saver::start(cx.store, &destination, self.waker()) {
+            Ok(saver) => self.job = Some(Job::new(cx, saver, JobKind::Rewrite(rewrite))),
+            Err(error) => {
+                self.aof.abandon_rewrite(&rewrite, cx.stream);
+                return self.end_rewrite(cx, *cx.now, Err(error.into()));
+            }
         }
         Ok(())
     }
 
     fn start_dump(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {
-        self.dumps.is_scheduled = false;
-        self.prepare_aof_for_dump(cx);
+        self.dumps.note_start();
         tracing::info!("Saving the dump, after {} changes.", self.unsaved_changes(cx.store));
-        let heading = Heading { author: self.author, ..heading(cx) };
-        match self.start_job(cx, dump_path(cx.config), &heading) {
-            Ok(job) => self.job = Some(job),
-            Err(error) => return self.end_dump(cx, *cx.now, 0, Err(error)),
+        let (destination, mark) = self.prepare_dump(cx);
+        let changes = cx.store.changes.count;
+        match Saver::start(cx.store, &destination, self.waker()) {
+            Ok(saver) => self.job = Some(Job::new(cx, saver, JobKind::Dump { changes, mark })),
+            Err(error) => return self.end_dump(cx, *cx.now, changes, mark, Err(error.into())),
         }
         Ok(())
     }
 
+    /// Also returns the dump's mark of where the AOF ends.
+    fn prepare_dump<'a>(&mut self, cx: &mut Context<'a>) -> (Destination<'a>, Option<Mark>) {
+        self.close_aof_if_unwanted(cx);
+        self.with_aof(cx, Aof::sync);
+        let mark = self.aof.mark_for_dump();
+        let purpose = Purpose::Dump { file: self.dump.clone(), mark };
+        (self.destination(cx, dump_path(cx.config), purpose), mark)
+    }
+
+    fn destination<'a>(
+        &self,
+        cx: &Context<'a>,
+        path: PathBuf,
+        purpose: Purpose,
+    ) -> Destination<'a> {
+        let Config { rdbcompression: compression, rdbchecksum: checksum, .. } = *cx.config;
+        Destination {
+            files: self.files.clone(),
+            path,
+            purpose,
+            options: WriterOptions { compression, checksum },
+            libraries: cx.libraries.sources(),
+            unix_ms: cx.now.unix_ms(),
+        }
+    }
+
     fn needs_dump(&self, cx: &Context<'_>) -> bool {
-        let seconds = (cx.now.steady_ms() - self.last_save.0.steady_ms()) / 1000;
+        let seconds = (cx.now.steady_ms() - self.saved_at.steady_ms()) / 1000;
         let changes = self.unsaved_changes(cx.store);
         self.are_writes_stopped_by_save(cx.config)
             || changes > 0
                 && cx.config.save.iter().any(|at| seconds >= at.seconds && changes >= at.changes)
-    }
-
-    fn start_job(
-        &mut self,
-        cx: &mut Context<'_>,
-        target: PathBuf,
-        heading: &Heading<'_>,
-    ) -> Result<Job, PersistenceError> {
-        let saver = Saver::start(cx.store, target, heading, self.waker())?;
-        let (keys, changes) = (cx.store.pending_keys(), cx.store.changes.count);
-        Ok(Job { saver, rewrite: None, started: *cx.now, keys, changes })
     }
 
     fn end_job(
@@ -233,26 +258,39 @@ impl Persistence {
         cx: &mut Context<'_>,
         outcome: Result<(), SaveError>,
     ) -> Result<(), PersistenceError> {
-        let Some(mut job) = self.job.take() else { return Ok(()) };
+        let Some(job) = self.job.take() else { return Ok(()) };
         self.damage = match &outcome {
             Err(SaveError::Damaged(damage)) => damage.clone(),
             _ => Damage::default(),
         };
         let outcome = outcome.map_err(PersistenceError::from);
-        if let Some(file) = job.saver.scratch.take() {
-            self.for_replicas = Some(outcome.map(|()| file).map_err(|error| error.to_string()));
-            return Ok(());
+        let file = job.saver.into_file();
+        match job.kind {
+            JobKind::FullSync if outcome.is_ok() => self.for_replicas = Some(Ok(file)),
+            _ => close_in_background(file),
         }
-        let Some(rewrite) = job.rewrite else {
-            return self.end_dump(cx, job.started, job.changes, outcome);
-        };
-        let outcome = outcome.and_then(|()| self.aof.finish_rewrite(&rewrite, cx.config));
-        match outcome {
-            // This lifts a failure that the rewrite has mended.
-            Ok(()) => self.with_aof(cx, Aof::write),
-            Err(_) => self.aof.abandon_rewrite(&rewrite, cx.stream),
+        match job.kind {
+            JobKind::Dump { changes, mark } => {
+                self.end_dump(cx, job.started, changes, mark, outcome)
+            }
+            JobKind::Rewrite(rewrite) => {
+                let dump = self.known_dump(cx.config);
+                let outcome =
+                    outcome.and_then(|()| self.aof.finish_rewrite(&rewrite, cx.config, dump));
+                match outcome {
+                    // This lifts a failure that the rewrite has mended.
+                    Ok(()) => self.with_aof(cx, Aof::write),
+                    Err(_) => self.aof.abandon_rewrite(&rewrite, cx.stream),
+                }
+                self.end_rewrite(cx, job.started, outcome)
+            }
+            JobKind::FullSync => {
+                if let Err(error) = outcome {
+                    self.for_replicas = Some(Err(error.to_string()));
+                }
+                Ok(())
+            }
         }
-        self.end_rewrite(cx, job.started, outcome)
     }
 
     fn end_dump(
@@ -260,12 +298,17 @@ impl Persistence {
         cx: &mut Context<'_>,
         started: Now,
         changes: u64,
+        mark: Option<Mark>,
         outcome: Result<(), PersistenceError>,
     ) -> Result<(), PersistenceError> {
         self.dumps.note_end(started, *cx.now, outcome.is_err());
         outcome.inspect_err(|error| tracing::warn!("The dump was not saved: {error}"))?;
         tracing::info!("DB saved on disk in {:.3} seconds.", seconds_since(started, *cx.now));
-        self.last_save = (*cx.now, changes);
+        self.saved_at = *cx.now;
+        self.saved_changes = changes;
+        if let Some(mark) = mark {
+            self.aof.note_dump_saved(mark);
+        }
         Ok(())
     }
 
@@ -276,15 +319,22 @@ impl Persistence {
         outcome: Result<(), PersistenceError>,
     ) -> Result<(), PersistenceError> {
         self.rewrites.note_end(started, *cx.now, outcome.is_err());
-        outcome.inspect_err(|error| tracing::warn!("The rewrite has failed: {error}"))?;
+        if let Err(error) = outcome {
+            tracing::warn!("The rewrite has failed: {error}");
+            if self.aof.is_wanted(cx.config) {
+                self.aof.note_failure(cx.stream, AofError::NoBase(error.to_string()));
+            }
+            return Err(error);
+        }
         let seconds = seconds_since(started, *cx.now);
         tracing::info!("The append-only file was rewritten in {seconds:.3} seconds.");
         Ok(())
     }
 }
 
-fn heading<'a>(cx: &Context<'a>) -> Heading<'a> {
-    let options =
-        WriterOptions { compression: cx.config.rdbcompression, checksum: cx.config.rdbchecksum };
-    Heading { options, libraries: cx.libraries.sources(), stream_database: None, author: None }
+impl Job {
+    /// Call as soon as `saver` has begun its snapshot.
+    fn new(cx: &Context<'_>, saver: Saver, kind: JobKind) -> Self {
+        Self { saver, kind, started: *cx.now, keys: cx.store.pending_keys() }
+    }
 }

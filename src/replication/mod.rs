@@ -7,6 +7,7 @@
 //! Nothing here saves, loads or runs a command.
 
 mod backlog;
+mod failover;
 mod history;
 mod primary;
 mod replica;
@@ -14,7 +15,9 @@ mod report;
 
 use ahash::HashMap;
 
+pub use failover::{FailoverError, FailoverRequest, FailoverStep};
 pub use history::Position;
+pub use primary::Goal;
 pub use replica::{Answer, SyncAttempt, SyncError};
 
 use crate::clients::{ClientId, Clients, Modes};
@@ -25,6 +28,7 @@ use crate::logging;
 use crate::propagation::{Propagation, Reader};
 use crate::resp::Reply;
 use crate::store::{Restraints, Store};
+use failover::Failover;
 use history::History;
 use primary::{Introduction, Replica};
 use replica::Link;
@@ -55,8 +59,9 @@ pub struct Replication {
     history: History,
     replicas: Vec<(ClientId, Replica)>,
     introductions: HashMap<ClientId, Introduction>,
-    /// Clients in WAIT, and how many replicas each waits for.
-    waits: Vec<(ClientId, usize)>,
+    /// Clients in WAIT or WAITAOF.
+    waits: Vec<(ClientId, Goal)>,
+    failover: Option<Failover>,
     wants_acknowledgements: bool,
     /// For replicas, once the transaction or script that published them has ended.
     messages: Reply,
@@ -79,6 +84,7 @@ impl Replication {
             replicas: Vec::new(),
             introductions: HashMap::default(),
             waits: Vec::new(),
+            failover: None,
             wants_acknowledgements: false,
             messages: Reply::default(),
             link: None,

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::primary::{Replica, lag_seconds};
+use super::primary::lag_seconds;
 use super::replica::{Link, LinkState};
 use super::{Replication, View};
-use crate::clients::{Client, ClientId};
+use crate::clients::ClientId;
+use crate::config::Endpoint;
 use crate::metrics::Fields;
 use crate::resp::Reply;
 
@@ -13,20 +14,24 @@ impl Replication {
     pub fn report(&self, view: View<'_>, out: &mut Fields) {
         let history = &self.history;
         out.add("role", if self.link.is_some() { "slave" } else { "master" });
-        self.link.iter().for_each(|link| self.report_link(view, link, out));
+        if let Some(link) = &self.link {
+            self.report_link(view, link, out);
+        }
         out.add("connected_slaves", self.replicas(view.clients).count());
         if view.config.min_replicas_to_write > 0 && view.config.min_replicas_max_lag > 0 {
             out.add("min_slaves_good_slaves", self.good_replicas(view));
         }
         for (index, (id, replica)) in self.replicas(view.clients).enumerate() {
-            let (host, port) = (host_of(&view.clients[id], replica), replica.introduction.port);
-            let (state, lag) = (replica.state_name(), lag_seconds(replica, view.now));
+            let Endpoint { host, port } = replica.endpoint(&view.clients[id]);
+            let state = replica.state_name();
+            let lag = lag_seconds(replica, view.now);
             let offset = replica.acknowledged.unwrap_or(0);
             out.add(
                 format_args!("slave{index}"),
                 format_args!("ip={host},port={port},state={state},offset={offset},lag={lag}"),
             );
         }
+        out.add("master_failover_state", self.failover_state());
         out.add("master_replid", &history.now().id);
         out.add(
             "master_replid2",
@@ -69,7 +74,7 @@ impl Replication {
         out.array(online().count());
         for (id, replica) in online() {
             out.array(3);
-            out.bulk(host_of(&view.clients[id], replica));
+            out.bulk(replica.endpoint(&view.clients[id]).host);
             out.bulk_integer(replica.introduction.port);
             out.bulk_integer(replica.acknowledged.unwrap_or(0));
         }
@@ -81,7 +86,9 @@ impl Replication {
         out.add("master_host", &link.primary.host);
         out.add("master_port", link.primary.port);
         out.add("master_link_status", if self.is_in_step(view.store) { "up" } else { "down" });
-        link.error.iter().for_each(|error| out.add("master_link_error", error));
+        if let Some(error) = &link.error {
+            out.add("master_link_error", error);
+        }
         let silence = client.map_or(-1, |client| seconds_since(client.last_heard_ms));
         out.add("master_last_io_seconds_ago", silence);
         let is_syncing = link.transfer().is_some() || client.is_some() && view.store.is_loading();
@@ -100,10 +107,4 @@ impl Replication {
         out.add("slave_read_only", u8::from(view.config.replica_read_only));
         out.add("replica_announced", u8::from(view.config.replica_announced));
     }
-}
-
-fn host_of<'a>(client: &'a Client, replica: &'a Replica) -> &'a str {
-    let address = &client.peer.address;
-    let host = address.rsplit_once(':').map_or(&address[..], |(host, _)| host);
-    replica.introduction.host.as_deref().unwrap_or(host.trim_matches(['[', ']']))
 }

@@ -20,6 +20,7 @@ use super::signals::Signals;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
+use crate::filesystem::Files;
 use crate::logging::LogHandle;
 use crate::process::{OomScore, raise_descriptor_limit};
 use crate::tls::Tls;
@@ -63,7 +64,7 @@ impl EventLoop {
         let workers = (engine.store().vm())
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
-        engine.start_persistence(waker.clone())?;
+        engine.start_persistence(Files::default(), waker.clone())?;
         let connector = Connector::new(waker.clone());
         let sockets = Rc::new(Sockets::new(listeners, waker));
         // The engine is never dropped, and must not keep the listeners from being.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::support::datasets::*;
 use crate::support::{Mode, Server, encode, eventually, in_both_modes};
@@ -11,11 +10,7 @@ pub const ON: &str = "--appendonly yes";
 const FIRST_INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
 pub const MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 
-pub fn set_modified(server: &Server, name: &str, time: SystemTime) {
-    fs::File::open(server.path(name)).unwrap().set_modified(time).unwrap();
-}
-
-pub fn log_of(lines: &str) -> Vec<u8> {
+pub fn aof_of(lines: &str) -> Vec<u8> {
     lines.split(", ").flat_map(|line| encode(&line.split(' ').collect::<Vec<_>>())).collect()
 }
 
@@ -97,7 +92,6 @@ fn turning_it_on_never_starts_empty() {
     // The dump is put beside an empty log.
     let mut server = with_increment(b"");
     fs::write(server.path("dump.rdb"), dump).unwrap();
-    set_modified(&server, MANIFEST, UNIX_EPOCH);
     let mut client = server.restart(Mode::Threaded, ON).unwrap();
     client.script("GET a => 1 \n CONFIG SET appendonly no => +OK \n SET b 2 => +OK");
     client.script("CONFIG SET appendonly yes => +OK \n SET c 3 => +OK");
@@ -107,8 +101,48 @@ fn turning_it_on_never_starts_empty() {
 }
 
 #[test]
+fn writes_survive_a_kill_from_the_moment_that_the_aof_is_said_to_be_on() {
+    let reload = ["CONFIG SET appendonly yes", "DEBUG RELOAD"];
+    let transaction = ["MULTI", "CONFIG SET appendonly yes", "SET b 1", "EXEC"];
+    for lines in [&reload[..1], &reload, &transaction] {
+        in_both_modes("--appendfsync always --enable-debug-command yes", |server| {
+            let mut client = server.client();
+            client.expect("DEBUG POPULATE 5000", "+OK");
+            let lines = lines.iter().chain(&["SET a 1", "SET b 1"]).map(|line| line.to_string());
+            pipeline(&mut client, &lines.collect::<Vec<_>>());
+            server.restart(Mode::NoVm, ON).unwrap().expect("DBSIZE", ":5002");
+        });
+    }
+}
+
+#[test]
+fn an_aof_that_cannot_be_started_stays_off() {
+    let server = Server::start(Mode::NoVm, "");
+    let mut client = server.client();
+    client.fill(0..20, 10_000, 0);
+    server.limit_file_size(Some(100_000));
+    let error = client.run("CONFIG SET appendonly yes").to_string();
+    assert!(error.starts_with("-ERR CONFIG SET failed") && error.contains("too large"), "{error}");
+    client.script("CONFIG GET appendonly => [appendonly no] \n SET a 1 => +OK");
+    server.limit_file_size(None);
+    client.expect("CONFIG SET appendonly yes", "+OK");
+}
+
+#[test]
+fn zeros_at_the_end_are_cut_and_zeros_in_the_middle_stop_start_up() {
+    let whole = aof_of("SET a 1");
+    for torn in [&whole[..0], &whole[..5], &whole[..24]] {
+        let mut server = with_increment(&[&whole, torn, &[0; 70_000]].concat());
+        server.restart(Mode::NoVm, ON).unwrap().expect("INCR a", ":2");
+        server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "2");
+    }
+    let mut server = with_increment(&[&whole[..], &[0; 100], &whole].concat());
+    assert!(server.restart(Mode::NoVm, ON).err().unwrap().contains("at offset 27: zeros"));
+}
+
+#[test]
 fn a_torn_tail_is_cut_at_a_whole_transaction_if_that_is_allowed() {
-    let (whole, transaction) = (log_of("SET a 1"), log_of("MULTI, INCR a, INCR a, EXEC"));
+    let (whole, transaction) = (aof_of("SET a 1"), aof_of("MULTI, INCR a, INCR a, EXEC"));
     for kept in [1, 14, 15, 40, transaction.len() - 1] {
         let torn = [&whole, &transaction[..kept]].concat();
         let mut server = with_increment(&torn);
@@ -123,13 +157,13 @@ fn a_torn_tail_is_cut_at_a_whole_transaction_if_that_is_allowed() {
 #[test]
 fn a_command_that_cannot_be_replayed_stops_start_up() {
     for (tail, cause) in [
-        (log_of("NOPE s * a b"), "in command \"NOPE\" \"s\": ERR unknown command"),
-        (log_of("LPUSH a b"), "WRONGTYPE"),
-        (log_of("SELECT 99"), "out of range"),
-        (log_of("SHUTDOWN"), "has no place"),
+        (aof_of("NOPE s * a b"), "in command \"NOPE\" \"s\": ERR unknown command"),
+        (aof_of("LPUSH a b"), "WRONGTYPE"),
+        (aof_of("SELECT 99"), "out of range"),
+        (aof_of("SHUTDOWN"), "has no place"),
         (b"garbage".to_vec(), "this is not a command"),
     ] {
-        let increment = [log_of("SET a 1"), tail].concat();
+        let increment = [aof_of("SET a 1"), tail].concat();
         let mut server = with_increment(&increment);
         let log = server.restart(Mode::NoVm, ON).err().unwrap();
         assert!(log.contains("at offset 27") && log.contains(cause), "{log}");
@@ -139,7 +173,7 @@ fn a_command_that_cannot_be_replayed_stops_start_up() {
 
 #[test]
 fn replay_ignores_the_clock_memory_limits_and_renaming() {
-    let log = log_of("SET a 1 PXAT 5, INCR a, PERSIST a, SET b 1, PEXPIREAT b 5, APPEND b x");
+    let log = aof_of("SET a 1 PXAT 5, INCR a, PERSIST a, SET b 1, PEXPIREAT b 5, APPEND b x");
     let mut server = with_increment(&[b"#TS:1\r\n", &log[..]].concat());
     let renamed = "--appendonly yes --rename-command incr bump --rename-command set ''";
     let mut client = server.restart(Mode::NoVm, &format!("{renamed} --maxmemory 1")).unwrap();
@@ -168,25 +202,6 @@ fn a_failed_write_stops_writes_until_it_succeeds() {
 }
 
 #[test]
-fn a_file_that_cannot_be_synced_is_replaced() {
-    for policy in ["everysec", "always"] {
-        let mut server = with_increment(b"");
-        // It takes writes, and fails every sync.
-        fs::remove_file(server.path(FIRST_INCREMENT)).unwrap();
-        std::os::unix::fs::symlink("/dev/null", server.path(FIRST_INCREMENT)).unwrap();
-        let mut writer =
-            server.restart(Mode::Threaded, &format!("{ON} --appendfsync {policy}")).unwrap();
-        writer.send("SET a 1");
-        assert_eq!(writer.try_receive().is_ok(), policy == "everysec");
-        let mut client = server.client();
-        client.await_info("aof_rewrites", 1);
-        assert!(server.log().contains("Refusing writes until this is over: cannot sync"));
-        client.expect("SET b 2", "+OK");
-        server.restart(Mode::Threaded, ON).unwrap().expect("MGET a b", "[1 2]");
-    }
-}
-
-#[test]
 fn a_failed_rewrite_leaves_the_log_whole() {
     let mut server = Server::start(Mode::NoVm, ON);
     let mut client = server.client();
@@ -211,7 +226,7 @@ fn the_folder_has_one_owner_and_needs_its_manifest() {
 
 #[test]
 fn a_base_that_has_lost_all_its_bytes_stops_start_up() {
-    let mut server = with_increment(&log_of("SET a 1"));
+    let mut server = with_increment(&aof_of("SET a 1"));
     fs::write(server.path("appendonlydir/appendonly.aof.1.base.rdb"), "").unwrap();
     let log = server.restart(Mode::NoVm, ON).err().unwrap();
     assert!(log.contains("cannot load") && log.contains("1.base.rdb"), "{log}");
@@ -219,7 +234,7 @@ fn a_base_that_has_lost_all_its_bytes_stops_start_up() {
 
 #[test]
 fn a_single_file_is_loaded_only_once() {
-    let (mut server, old) = (Server::unstarted(), log_of("SET a old"));
+    let (mut server, old) = (Server::unstarted(), aof_of("SET a old"));
     fs::write(server.path("appendonly.aof"), &old).unwrap();
     server.restart(Mode::NoVm, ON).unwrap().script("SET a new GET => old \n SAVE => +OK");
     assert!(server.log().contains("appendonly.aof.replaced"));
@@ -227,24 +242,6 @@ fn a_single_file_is_loaded_only_once() {
     server.kill();
     fs::remove_dir_all(server.path("appendonlydir")).unwrap();
     server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "new");
-}
-
-#[test]
-fn an_old_dump_moved_beside_an_empty_log_is_not_ignored() {
-    let (source, mut server) = (Server::start(Mode::NoVm, ""), with_increment(b""));
-    let move_dump_in = |server: &Server| {
-        source.client().expect("SAVE", "+OK");
-        fs::rename(source.path("dump.rdb"), server.path("dump.rdb")).unwrap();
-        set_modified(server, "dump.rdb", UNIX_EPOCH);
-        set_modified(server, MANIFEST, UNIX_EPOCH + Duration::from_secs(60));
-    };
-    move_dump_in(&server);
-    server.restart(Mode::NoVm, ON).unwrap().expect("DBSIZE", ":0");
-    source.client().expect("SET a 1", "+OK");
-    move_dump_in(&server);
-    assert!(server.restart(Mode::NoVm, ON).err().unwrap().contains("`touch` the dump to load it"));
-    set_modified(&server, "dump.rdb", SystemTime::now());
-    server.restart(Mode::NoVm, ON).unwrap().expect("GET a", "1");
 }
 
 #[test]
@@ -277,11 +274,11 @@ fn limits_on_clients_do_not_apply_to_files_or_a_primary() {
 
 #[test]
 fn what_is_cut_from_the_log_is_kept() {
-    let whole = log_of("SET a 1");
+    let whole = aof_of("SET a 1");
     let mut server = with_increment(b"");
     for (length, ending) in [(900, "cut-at-27"), (800, "cut-at-27.2")] {
         let damaged = format!("*3\r\n$3\r\nSET\r\n$1\r\nb\r\n${length}\r\nx\r\n");
-        let tail = [damaged.into_bytes(), log_of("SET c 3")].concat();
+        let tail = [damaged.into_bytes(), aof_of("SET c 3")].concat();
         fs::write(server.path(FIRST_INCREMENT), [&whole[..], &tail].concat()).unwrap();
         server.restart(Mode::NoVm, ON).unwrap().expect("DBSIZE", ":1");
         let kept = format!("{FIRST_INCREMENT}.{ending}");
@@ -339,7 +336,7 @@ fn rewrites_that_keep_failing_share_an_empty_file() {
         client.run("BGREWRITEAOF");
         client.await_info("aof_rewrites_consecutive_failures", failures);
     }
-    assert_eq!(fs::read_to_string(server.path(MANIFEST)).unwrap().lines().count(), 3);
+    assert_eq!(fs::read_to_string(server.path(MANIFEST)).unwrap().matches("file ").count(), 3);
     server.limit_file_size(None);
     client.run("BGREWRITEAOF");
     client.await_info("aof_rewrites_consecutive_failures", 0);

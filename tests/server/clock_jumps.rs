@@ -43,7 +43,7 @@ impl Rig {
         let (clock, folder) = (SetClock::default(), TempDir::new().unwrap());
         let config = Config { dir: folder.path().into(), ..Config::default() };
         let mut engine = Engine::new(config, None, Box::new(clock.clone()), 0).unwrap();
-        engine.start_persistence(Waker::noop().clone()).unwrap();
+        engine.start_persistence(Default::default(), Waker::noop().clone()).unwrap();
         Self { engine, clock, _folder: folder }
     }
 

@@ -19,7 +19,7 @@ mod copies;
 mod crashes;
 mod diagnostics;
 mod differential;
-mod dump_or_log;
+mod dump_or_aof;
 mod every_command;
 mod eviction;
 mod examples;

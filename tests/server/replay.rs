@@ -1,6 +1,6 @@
 //! The AOF's commands take the same path as a client's.
 
-use crate::append_only::{ON, log_of, with_increment};
+use crate::append_only::{ON, aof_of, with_increment};
 use crate::support::{Mode, encode, noise};
 
 #[test]
@@ -13,7 +13,7 @@ fn values_are_swapped_in_together_as_for_a_pipeline() {
         increment.extend(encode(&[b"HSET", key.as_bytes(), b"filler", &noise(hash, 1000)]));
     }
     for hash in (0..HASHES * ROUNDS).map(|step| step * 7919 % HASHES) {
-        increment.extend(log_of(&format!("HINCRBY hash:{hash} count 1")));
+        increment.extend(aof_of(&format!("HINCRBY hash:{hash} count 1")));
     }
     let mut server = with_increment(&increment);
     for mode in [Mode::Blocking, Mode::Threaded] {
@@ -27,7 +27,7 @@ fn values_are_swapped_in_together_as_for_a_pipeline() {
         assert!(!client.run("INFO commandstats").text().contains("hincrby"));
         client.pipeline(
             0..HASHES,
-            |hash| log_of(&format!("HGET hash:{hash} count")),
+            |hash| aof_of(&format!("HGET hash:{hash} count")),
             |hash, count| assert_eq!(count.text(), ROUNDS.to_string(), "hash:{hash}"),
         );
     }
@@ -46,7 +46,7 @@ fn scripts_are_replayed_even_on_a_read_only_replica() {
 #[test]
 fn a_command_that_is_no_write_stops_the_load() {
     for commands in ["SET a 1, CONFIG RESETSTAT", "MULTI, MULTI, SET a 1, EXEC"] {
-        let printed = with_increment(&log_of(commands)).restart(Mode::NoVm, ON).err().unwrap();
+        let printed = with_increment(&aof_of(commands)).restart(Mode::NoVm, ON).err().unwrap();
         assert!(printed.contains("has no place in a stream of writes"), "{printed}");
     }
 }

@@ -65,6 +65,7 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
     if let Some(tls) = tls {
         engine.surroundings.tls = tls;
     }
+    let was_appending = engine.config.appendonly && !engine.persistence.is_turning_on();
     engine.store.configure(&changed);
     if changed.requirepass != engine.config.requirepass {
         engine.acl.users.set_default_password(changed.requirepass.as_deref());
@@ -75,7 +76,10 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
     engine.limit_tracking();
     engine.metrics.timings.configure(&engine.config);
     engine.update_observation();
-    engine.clients[id].reply.ok();
+    let sets_appendonly = pairs.iter().any(|(name, _)| name.eq_ignore_ascii_case(b"appendonly"));
+    if was_appending || !sets_appendonly || !engine.wait_for_aof(id) {
+        engine.clients[id].reply.ok();
+    }
     Ok(())
 }
 

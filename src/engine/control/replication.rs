@@ -1,14 +1,16 @@
 //! Commands about primaries, replicas and clusters.
 
+use std::time::Duration;
+
 use super::Handler;
+use crate::clock::Now;
 use crate::command_table;
-use crate::commands::{Args, Block, Command, CommandError, CommandResult, Keyword};
+use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
 use crate::config::{Endpoint, parse_host};
 use crate::engine::{ClientId, Engine};
 use crate::number::parse_integer;
-use crate::replication::Position;
+use crate::replication::{FailoverError, FailoverRequest, Goal, Position};
 use crate::resp::Reply;
-use crate::values::Kind;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Makes the server a replica of another, or a primary.
@@ -18,13 +20,17 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sends a snapshot, and then every write.
     "sync" "", Exactly(1), ADMIN | NOSCRIPT | NO_MULTI, [] => |engine, id, _| sync(engine, id, false, None);
     /// Sends every write from an offset on, after a snapshot if the backlog does not reach.
-    "psync" "replicationid offset", AtLeast(3), ADMIN | NOSCRIPT | NO_MULTI, [] => psync;
+    "psync" "replicationid offset [FAILOVER]", AtLeast(3), ADMIN | NOSCRIPT | NO_MULTI, [] => psync;
     /// Describes a replica to its primary.
     "replconf" "[option value ...]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | FOR_LINK, [] => replconf;
     /// Says whether the server is a primary or a replica, and how far replication is.
     "role" "", Exactly(1), NOSCRIPT | LOADING | FAST, [] @ADMIN @DANGEROUS => role;
     /// Waits until replicas have this client's writes, and counts those that do.
     "wait" "numreplicas timeout", Exactly(3), BLOCKING, [] @CONNECTION => wait;
+    /// Waits until this client's writes are synced to the AOF here and on replicas, and counts both.
+    "waitaof" "numlocal numreplicas timeout", Exactly(4), BLOCKING, [] => waitaof;
+    /// Pauses writes until a replica has them all, and swaps roles with it.
+    "failover" "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]", AtLeast(1), ADMIN | NOSCRIPT, [] => failover;
     /// Is refused: there is no cluster mode.
     "readonly" "", Exactly(1), LOADING | FAST, [] @CONNECTION => |_, _, _| Err(CommandError::ClusterDisabled);
     /// Is refused: there is no cluster mode.
@@ -34,6 +40,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 };
 
 fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    if engine.replication.is_failing_over() {
+        return Err(FailoverError::ChangesRole.into());
+    }
     let primary = Endpoint::parse(args.bytes()?, args.bytes()?);
     let primary = primary.map_err(CommandError::InvalidEndpoint)?;
     let is_same = primary.is_some() && primary == engine.config.replicaof;
@@ -52,7 +61,14 @@ fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandR
 
 fn psync(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
     let (history, wanted) = (args.bytes()?, args.integer()?);
+    let takes_over = args.take("failover");
     args.finish()?;
+    if takes_over {
+        engine.replication.check_taking_over(history)?;
+        tracing::info!("Taking over from the primary, which has asked for that.");
+        engine.config.replicaof = None;
+        engine.take_configured_role();
+    }
     let position = (wanted > 0 && history != b"?").then(|| Position {
         id: CommandError::quote(history).into(),
         offset: wanted.cast_unsigned() - 1,
@@ -66,6 +82,9 @@ fn sync(
     knows_offsets: bool,
     position: Option<Position>,
 ) -> CommandResult {
+    if engine.replication.is_failing_over() {
+        return Err(FailoverError::Syncs.into());
+    }
     if engine.store.is_replica() && !engine.replication.is_in_step(&engine.store) {
         return Err(CommandError::NoPrimaryLink);
     }
@@ -95,6 +114,8 @@ fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
             }
             b"capa" => introduction.knows_psync2 |= value.eq_ignore_ascii_case(b"psync2"),
             b"rdb-only" => introduction.wants_only_dump = value == b"1",
+            // Valkey says which dump formats it reads, and that includes the one written here.
+            b"version" => {}
             // These mean something only on a link, and are never answered.
             b"ack" | b"getack" => return Ok(()),
             _ => return Err(CommandError::UnknownReplconf(CommandError::quote(option))),
@@ -115,14 +136,61 @@ fn wait(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult
     if engine.store.is_replica() {
         return Err(CommandError::WaitOnReplica);
     }
-    let (replicas, timeout) = (args.integer()?, args.timeout_in_millis()?);
-    let wanted = replicas.try_into().unwrap_or(0);
-    let count = engine.replication.replicas_with_writes_of(engine.replication_view(), id);
-    if count >= wanted || !engine.effects.may_block {
-        engine.clients[id].reply.count(count);
-    } else {
-        engine.effects.block = Some(Block::new([], Kind::List, timeout));
-        engine.replication.begin_wait(id, wanted);
+    let replicas = args.integer()?.try_into().unwrap_or(0);
+    engine.wait_for(id, Goal::Applied { replicas }, args.timeout_in_millis()?)
+}
+
+fn waitaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let locally = match args.integer()? {
+        0 => false,
+        1 => true,
+        _ => return Err(CommandError::NotZeroOrOne),
+    };
+    let replicas = args.integer()?.try_into().map_err(|_| CommandError::Negative)?;
+    let timeout = args.timeout_in_millis()?;
+    if engine.store.is_replica() {
+        return Err(CommandError::WaitAofOnReplica);
     }
+    if locally && !engine.config.appendonly {
+        return Err(CommandError::WaitAofWithoutAof);
+    }
+    engine.wait_for(id, Goal::Synced { replicas, locally }, timeout)
+}
+
+fn failover(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    if args.remaining() == 1 && args.take("abort") {
+        if !engine.replication.is_failing_over() {
+            return Err(FailoverError::NotInProgress.into());
+        }
+        engine.abort_failover("a client asked for that");
+    } else {
+        let request = parse_failover(args, engine.now)?;
+        engine.replication.check_failover(engine.replication_view(), &request)?;
+        tracing::info!("Writes are paused for a FAILOVER.");
+        engine.replication.begin_failover(request);
+        engine.clients.pause.set_for_failover(true);
+    }
+    engine.clients[id].reply.ok();
     Ok(())
+}
+
+fn parse_failover(args: &mut Args<'_>, now: Now) -> Result<FailoverRequest, CommandError> {
+    let mut request = FailoverRequest::default();
+    while let Some(option) = args.keyword() {
+        match option.as_bytes() {
+            b"to" if request.target.is_none() => {
+                let target = Endpoint::parse(args.bytes()?, args.bytes()?);
+                let target = target.map_err(CommandError::InvalidEndpoint)?;
+                request.target = Some(target.ok_or(FailoverError::UnknownTarget)?);
+            }
+            b"timeout" if request.deadline_nanos.is_none() => {
+                let millis = u64::try_from(args.integer()?).ok().filter(|&millis| millis > 0);
+                let timeout = Duration::from_millis(millis.ok_or(FailoverError::Timeout)?);
+                request.deadline_nanos = Some(now.after(timeout));
+            }
+            b"force" if !request.is_forced => request.is_forced = true,
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    Ok(request)
 }

@@ -108,7 +108,7 @@ impl Engine {
     fn check_declared_flags(&self, call: &Invocation<'_>) -> CommandResult {
         if !self.store.is_replaying() && self.is_stale() && !call.declares(ScriptFlags::ALLOW_STALE)
         {
-            return Err(CommandError::PrimaryDown);
+            return Err(self.stale_error());
         }
         if call.script.flags.is_none() || call.declares(ScriptFlags::NO_WRITES) {
             return Ok(());

@@ -1,19 +1,16 @@
-//! The folder of the append-only file, which one server has at a time.
+//! The folder of the AOF, which one server has at a time.
 //!
-//! Invariant: at every moment, the manifest lists files that hold all that has been logged. A file
+//! Invariant: at every moment, the manifest lists files that hold all that has been appended. A file
 //! is listed before it is written to, or else it is listed only with the base that it follows.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::manifest::{Listed, Manifest, ManifestError};
 use crate::config::Config;
-use crate::persistence::files::{self, FileError};
-use crate::persistence::load::{Part, Role};
+use crate::filesystem::{Access, FileError, Files, Handle, Temporary, folder_of};
+use crate::persistence::lineage::{AofEnd, Lineage};
 
 const BASE: &str = "base.rdb";
 const INCREMENT: &str = "incr.aof";
@@ -36,166 +33,72 @@ pub enum AofFolderError {
 /// The files that a rewrite in progress will list when its base is complete.
 pub struct Rewrite(Manifest);
 
-pub struct AofFolder {
-    path: PathBuf,
+/// The files that a folder's manifest lists. Reading them takes no lock, and changes nothing.
+pub struct Listing {
+    files: Files,
+    folder: PathBuf,
     /// `appendfilename`.
     stem: OsString,
     /// Empty until the first rewrite is complete.
     manifest: Manifest,
-    _locked: File,
 }
 
-impl AofFolder {
-    /// Creates it if need be.
-    pub fn open(config: &Config) -> Result<Self, AofFolderError> {
-        let path = config.dir.join(&config.appenddirname);
-        let locked = create_folder(&path).and_then(|()| File::open(&path));
-        let locked = locked.map_err(FileError::of("open", &path))?;
-        match locked.try_lock() {
-            Ok(()) => files::remove_stale_temporaries(&path),
-            Err(TryLockError::WouldBlock) => return Err(AofFolderError::InUse(path)),
-            Err(TryLockError::Error(cause)) => {
-                return Err(FileError::of("lock", &path)(cause).into());
-            }
-        }
-        let (stem, manifest) = (config.appendfilename.clone().into(), Manifest::default());
-        let mut folder = Self { path, stem, manifest, _locked: locked };
-        let path = folder.path_of(MANIFEST);
-        match fs::read(&path) {
-            Ok(text) => {
-                folder.manifest = Manifest::parse(&text)
-                    .map_err(|fault| AofFolderError::Manifest(path, fault))?;
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => folder.mark_unfinished()?,
-            Err(error) => return Err(FileError::of("read", &path)(error).into()),
-        }
-        Ok(folder)
-    }
-
-    /// The files to load, in order. There are none before the first rewrite.
-    pub fn parts(&self) -> Vec<Part> {
-        let part = |file: &Listed| Part { path: self.path.join(&file.name), role: Role::Aof };
-        self.manifest.files().map(part).collect()
-    }
-
-    /// When the manifest was last written.
-    pub fn modified(&self) -> Option<SystemTime> {
-        self.path_of(MANIFEST).metadata().and_then(|file| file.modified()).ok()
-    }
-
-    pub fn listed_bytes(&self) -> u64 {
-        let size = |file: &Listed| self.path.join(&file.name).metadata().map_or(0, |it| it.len());
-        self.manifest.files().map(size).sum()
-    }
-
-    /// The file to append to after the listed ones have been loaded.
-    pub fn last_increment(&mut self) -> Result<File, FileError> {
-        let Some(last) = self.manifest.increments.last() else {
-            return self.add_increment(true).map(|(_, file)| file);
+impl Listing {
+    pub fn read(files: &Files, config: &Config) -> Result<Self, AofFolderError> {
+        let mut listing = Self {
+            files: files.clone(),
+            folder: config.dir.join(&config.appenddirname),
+            stem: config.appendfilename.clone().into(),
+            manifest: Manifest::default(),
         };
-        let path = self.path.join(&last.name);
-        File::options().append(true).open(&path).map_err(FileError::of("open", &path))
+        listing.manifest = listing.read_manifest()?;
+        Ok(listing)
     }
 
-    /// Returns where the new base goes.
-    pub fn begin_rewrite(&self) -> (Rewrite, PathBuf) {
-        let base = self.unused_name(BASE, self.manifest.base.as_ref());
-        let path = self.path.join(&base.name);
-        (Rewrite(Manifest { base: Some(base), increments: Vec::new() }), path)
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
-    /// A file for the writes that follow the new base. If the listed files are `up_to_date`, it
-    /// follows them too, so that nothing is lost should the rewrite never finish.
-    pub fn continue_in_new_file(
-        &mut self,
-        rewrite: &mut Rewrite,
-        up_to_date: bool,
-    ) -> Result<File, FileError> {
-        let is_empty =
-            |file: &Listed| self.path.join(&file.name).metadata().is_ok_and(|it| it.len() == 0);
-        let (listed, file) = match &self.manifest.increments[..] {
-            // A rewrite that failed has left it.
-            [_, .., last] if up_to_date && is_empty(last) => (last.clone(), self.last_increment()?),
-            _ => self.add_increment(up_to_date)?,
-        };
-        rewrite.0.increments.push(listed);
-        Ok(file)
+    /// In the order in which they are loaded.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.manifest.files().map(|file| self.folder.join(&file.name)).collect()
     }
 
-    /// Lets the listed files, if any, outlive a rewrite in a subfolder, which it returns. This
-    /// folder is not renamed instead, since it may be a mount point or a link to another disk.
-    pub fn keep_listed(&self) -> Result<Option<PathBuf>, FileError> {
-        if self.manifest == Manifest::default() {
-            return Ok(None);
+    pub fn lineage(&self) -> Option<&Lineage> {
+        self.manifest.lineage.as_ref()
+    }
+
+    pub fn total_bytes(&self) -> u64 {
+        self.manifest.files().map(|file| self.length_of(file)).sum()
+    }
+
+    pub fn end(&self) -> AofEnd {
+        let last = self.manifest.increments.last();
+        AofEnd {
+            base: self.manifest.base.as_ref().map_or(0, |file| file.sequence),
+            increment: last.map_or(0, |file| file.sequence),
+            bytes: last.map_or(0, |file| self.length_of(file)),
         }
-        let kept = files::unused_beside(&self.path.join(&self.stem), "replaced");
-        create_folder(&kept).map_err(FileError::of("create", &kept))?;
-        let names = self.manifest.files().map(|file| file.name.clone());
-        for name in names.chain([self.name_of(MANIFEST)]) {
-            let path = self.path.join(&name);
-            if path.exists() {
-                files::keep_as(&path, &kept.join(name))?;
+    }
+
+    fn read_manifest(&self) -> Result<Manifest, AofFolderError> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        let path = self.path_of(MANIFEST);
+        match self.files.read(&path) {
+            Ok(text) => Manifest::parse(&text).map_err(|it| AofFolderError::Manifest(path, it)),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
+                Ok(Manifest::default())
             }
+            Err(error) => Err(FileError::of("read", &path)(error).into()),
         }
-        Ok(Some(kept))
     }
 
-    /// Call when the base is in place. It replaces all older files.
-    pub fn finish_rewrite(&mut self, rewrite: &Rewrite) -> Result<(), FileError> {
-        let old = self.manifest.clone();
-        self.list(rewrite.0.clone())?;
-        let mut names = self.numbered_files();
-        names.extend(old.files().map(|file| file.name.clone()));
-        names.push(self.name_of(UNFINISHED));
-        self.remove_unlisted(names);
-        Ok(())
+    /// A file that is missing is reported when it is loaded.
+    fn length_of(&self, file: &Listed) -> u64 {
+        self.files.length(&self.folder.join(&file.name)).unwrap_or(0)
     }
 
-    pub fn abandon_rewrite(&self, rewrite: &Rewrite) {
-        self.remove_unlisted(rewrite.0.files().map(|file| file.name.clone()).collect());
-    }
-
-    fn add_increment(&mut self, is_listed: bool) -> Result<(Listed, File), FileError> {
-        let listed = self.unused_name(INCREMENT, self.manifest.increments.last());
-        let file = create(&self.path.join(&listed.name))?;
-        if is_listed {
-            let mut manifest = self.manifest.clone();
-            manifest.increments.push(listed.clone());
-            self.list(manifest).inspect_err(|_| self.remove_unlisted(vec![listed.name.clone()]))?;
-        }
-        Ok((listed, file))
-    }
-
-    fn list(&mut self, manifest: Manifest) -> Result<(), FileError> {
-        files::replace(&self.path_of(MANIFEST), manifest.to_text().as_bytes())?;
-        self.manifest = manifest;
-        Ok(())
-    }
-
-    /// Goes by the manifest on disk, which a write that failed at its last step has still replaced.
-    fn remove_unlisted(&self, mut names: Vec<OsString>) {
-        let listed = match fs::read(self.path_of(MANIFEST)).map(|text| Manifest::parse(&text)) {
-            Ok(Ok(manifest)) => manifest,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Manifest::default(),
-            Ok(Err(_)) | Err(_) => return,
-        };
-        names.retain(|name| listed.files().all(|file| file.name != *name));
-        files::remove(names.iter().map(|name| self.path.join(name)).filter(|path| path.exists()));
-    }
-
-    fn mark_unfinished(&self) -> Result<(), AofFolderError> {
-        let marker = self.path_of(UNFINISHED);
-        if marker.exists() {
-            self.remove_unlisted(self.numbered_files());
-        } else if self.numbered_files().is_empty() {
-            create(&marker)?;
-        } else {
-            return Err(AofFolderError::NoManifest(self.path.clone()));
-        }
-        Ok(())
-    }
-
-    /// Those named like a base or incremental file of ours, listed or not.
+    /// Those named like a base or an incremental file of this AOF, listed or not.
     fn numbered_files(&self) -> Vec<OsString> {
         let prefix = self.name_of("");
         let is_numbered = |name: &OsString| {
@@ -205,8 +108,9 @@ impl AofFolder {
                 number.parse::<u64>().is_ok() && [BASE, "base.aof", INCREMENT].contains(&ending)
             })
         };
-        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
-        entries.map(|entry| entry.file_name()).filter(is_numbered).collect()
+        let mut names = self.files.list(&self.folder).unwrap_or_default();
+        names.retain(is_numbered);
+        names
     }
 
     fn unused_name(&self, ending: &str, after: Option<&Listed>) -> Listed {
@@ -214,7 +118,7 @@ impl AofFolder {
         loop {
             sequence += 1;
             let name = self.name_of(&format!("{sequence}.{ending}"));
-            if !self.path.join(&name).exists() {
+            if !self.files.exists(&self.folder.join(&name)) {
                 return Listed { name, sequence };
             }
         }
@@ -225,16 +129,159 @@ impl AofFolder {
     }
 
     fn path_of(&self, ending: &str) -> PathBuf {
-        self.path.join(self.name_of(ending))
+        self.folder.join(self.name_of(ending))
     }
 }
 
-fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    files::sync_folder_of(path)
+pub struct AofFolder {
+    files: Files,
+    listing: Listing,
+    _lock: Handle,
 }
 
-fn create(path: &Path) -> Result<File, FileError> {
-    let file = File::options().append(true).create_new(true).mode(0o600).open(path);
-    file.map_err(FileError::of("create", path))
+impl AofFolder {
+    /// Creates it if need be.
+    pub fn open(files: &Files, config: &Config) -> Result<Self, AofFolderError> {
+        let path = config.dir.join(&config.appenddirname);
+        create_folder(files, &path)?;
+        let lock = files.open(&path, Access::Read).map_err(FileError::of("open", &path))?;
+        if !lock.try_lock().map_err(FileError::of("lock", &path))? {
+            return Err(AofFolderError::InUse(path));
+        }
+        // A server that was killed may have left a manifest that a power cut could still undo.
+        files.sync_folder(&path).map_err(FileError::of("sync", &path))?;
+        Temporary::remove_stale(files, &path);
+        let listing = Listing::read(files, config)?;
+        let folder = Self { files: files.clone(), listing, _lock: lock };
+        if folder.listing.manifest.is_empty() {
+            folder.mark_unfinished()?;
+        }
+        Ok(folder)
+    }
+
+    pub fn listing(&self) -> &Listing {
+        &self.listing
+    }
+
+    pub fn set_lineage(&mut self, lineage: Lineage) -> Result<(), FileError> {
+        self.list(Manifest { lineage: Some(lineage), ..self.listing.manifest.clone() })
+    }
+
+    /// The file to append to after the listed ones have been loaded.
+    pub fn last_increment(&mut self) -> Result<Handle, FileError> {
+        let Some(last) = self.listing.manifest.increments.last() else {
+            return self.add_increment(true).map(|(_, file)| file);
+        };
+        let path = self.listing.folder.join(&last.name);
+        self.files.open(&path, Access::Append).map_err(FileError::of("open", &path))
+    }
+
+    /// Returns where the new base goes.
+    pub fn begin_rewrite(&self) -> (Rewrite, PathBuf) {
+        let base = self.listing.unused_name(BASE, self.listing.manifest.base.as_ref());
+        let path = self.listing.folder.join(&base.name);
+        (Rewrite(Manifest { base: Some(base), ..Manifest::default() }), path)
+    }
+
+    /// A file for the writes that follow the new base. If the listed files are `up_to_date`, it
+    /// follows them too, so that nothing is lost should the rewrite never finish.
+    pub fn continue_in_new_file(
+        &mut self,
+        rewrite: &mut Rewrite,
+        up_to_date: bool,
+    ) -> Result<Handle, FileError> {
+        let (listed, file) = match &self.listing.manifest.increments[..] {
+            // A rewrite that failed has left this one empty.
+            [_, .., last] if up_to_date && self.listing.length_of(last) == 0 => {
+                (last.clone(), self.last_increment()?)
+            }
+            _ => self.add_increment(up_to_date)?,
+        };
+        rewrite.0.increments.push(listed);
+        Ok(file)
+    }
+
+    /// Lets the listed files, if any, outlive a rewrite in a subfolder, which it returns. This
+    /// folder is not renamed instead, since it may be a mount point or a link to another disk.
+    pub fn keep_listed(&self) -> Result<Option<PathBuf>, FileError> {
+        let Listing { folder, stem, manifest, .. } = &self.listing;
+        if manifest.is_empty() {
+            return Ok(None);
+        }
+        let kept = self.files.unused_beside(&folder.join(stem), "replaced");
+        create_folder(&self.files, &kept)?;
+        let names = manifest.files().map(|file| file.name.clone());
+        for name in names.chain([self.listing.name_of(MANIFEST)]) {
+            let path = folder.join(&name);
+            if self.files.exists(&path) {
+                self.files.keep_as(&path, &kept.join(name))?;
+            }
+        }
+        Ok(Some(kept))
+    }
+
+    /// Call when the base is in place. It replaces all older files.
+    pub fn finish_rewrite(&mut self, rewrite: &Rewrite, lineage: Lineage) -> Result<(), FileError> {
+        let old = self.listing.manifest.clone();
+        self.list(Manifest { lineage: Some(lineage), ..rewrite.0.clone() })?;
+        let mut names = self.listing.numbered_files();
+        names.extend(old.files().map(|file| file.name.clone()));
+        names.push(self.listing.name_of(UNFINISHED));
+        self.remove_unlisted(names);
+        Ok(())
+    }
+
+    pub fn abandon_rewrite(&self, rewrite: &Rewrite) {
+        self.remove_unlisted(rewrite.0.files().map(|file| file.name.clone()).collect());
+    }
+
+    fn add_increment(&mut self, is_listed: bool) -> Result<(Listed, Handle), FileError> {
+        let listed = self.listing.unused_name(INCREMENT, self.listing.manifest.increments.last());
+        let file = self.create(&self.listing.folder.join(&listed.name))?;
+        if is_listed {
+            let mut manifest = self.listing.manifest.clone();
+            manifest.increments.push(listed.clone());
+            self.list(manifest).inspect_err(|_| self.remove_unlisted(vec![listed.name.clone()]))?;
+        }
+        Ok((listed, file))
+    }
+
+    fn list(&mut self, manifest: Manifest) -> Result<(), FileError> {
+        self.files.replace(&self.listing.path_of(MANIFEST), manifest.to_text().as_bytes())?;
+        self.listing.manifest = manifest;
+        Ok(())
+    }
+
+    /// Goes by the manifest on disk, which a write that failed at its last step has still replaced.
+    fn remove_unlisted(&self, mut names: Vec<OsString>) {
+        let Ok(listed) = self.listing.read_manifest() else { return };
+        names.retain(|name| listed.files().all(|file| file.name != *name));
+        let paths = names.iter().map(|name| self.listing.folder.join(name));
+        self.files.remove_all(paths.filter(|path| self.files.exists(path)));
+    }
+
+    fn mark_unfinished(&self) -> Result<(), AofFolderError> {
+        let marker = self.listing.path_of(UNFINISHED);
+        let numbered = self.listing.numbered_files();
+        if self.files.exists(&marker) {
+            self.remove_unlisted(numbered);
+        } else if numbered.is_empty() {
+            self.create(&marker)?;
+        } else {
+            return Err(AofFolderError::NoManifest(self.listing.folder.clone()));
+        }
+        Ok(())
+    }
+
+    /// The new name is synced, so that it reaches the disk before any that relies on it.
+    fn create(&self, path: &Path) -> Result<Handle, FileError> {
+        let file = self.files.open(path, Access::Create);
+        let synced = file.and_then(|file| self.files.sync_folder(folder_of(path)).map(|()| file));
+        synced.map_err(FileError::of("create", path))
+    }
+}
+
+fn create_folder(files: &Files, path: &Path) -> Result<(), FileError> {
+    let created = files.create_folder(path).and_then(|()| files.sync_folder(folder_of(path)));
+    created.map_err(FileError::of("create", path))
 }

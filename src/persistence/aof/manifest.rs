@@ -3,13 +3,18 @@
 //! ```text
 //! file appendonly.aof.2.incr.aof seq 2 type i
 //! ```
+//!
+//! pagedis adds its [`Lineage`] in a comment, which Redis skips, and drops when it writes the file.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use crate::number::parse_integer;
+use crate::persistence::lineage::{Lineage, to_json};
 use crate::words::{self, Quoted};
+
+const LINEAGE_PREFIX: &str = "# pagedis ";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ManifestError {
@@ -31,12 +36,16 @@ pub(super) struct Listed {
 pub(super) struct Manifest {
     pub base: Option<Listed>,
     pub increments: Vec<Listed>,
+    pub lineage: Option<Lineage>,
 }
 
 impl Manifest {
     pub fn parse(text: &[u8]) -> Result<Self, ManifestError> {
         let mut manifest = Self::default();
         for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+            if let Some(json) = line.strip_prefix(LINEAGE_PREFIX.as_bytes()) {
+                manifest.lineage = serde_json::from_slice(json).ok();
+            }
             if line.trim_ascii().is_empty() || line.starts_with(b"#") {
                 continue;
             }
@@ -53,7 +62,11 @@ impl Manifest {
                 _ => return Err(ManifestError::Malformed(number)),
             }
         }
-        if manifest == Self::default() { Err(ManifestError::Empty) } else { Ok(manifest) }
+        if manifest.is_empty() { Err(ManifestError::Empty) } else { Ok(manifest) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files().next().is_none()
     }
 
     /// In the order in which they are loaded.
@@ -72,7 +85,9 @@ impl Manifest {
             format!("file {name} seq {} type {kind}\n", file.sequence)
         };
         let base = self.base.iter().map(|file| line(file, 'b'));
-        base.chain(self.increments.iter().map(|file| line(file, 'i'))).collect()
+        let increments = self.increments.iter().map(|file| line(file, 'i'));
+        let lineage = self.lineage.iter().map(|it| format!("{LINEAGE_PREFIX}{}\n", to_json(it)));
+        base.chain(increments).chain(lineage).collect()
     }
 }
 
@@ -94,7 +109,8 @@ mod tests {
     fn awkward_names_come_back_and_unknown_fields_are_ignored() {
         let text = b"# note\nfile \"a b\\n'\" seq 3 type b\nfile x seq 1 type h\n\
                      type i seq 4 file c startoffset 9\n";
-        let manifest = Manifest::parse(text).unwrap();
+        let manifest =
+            Manifest { lineage: Some(Lineage::new(None)), ..Manifest::parse(text).unwrap() };
         assert_eq!(manifest.files().map(|file| &file.name).collect::<Vec<_>>(), ["a b\n'", "c"]);
         assert_eq!(Manifest::parse(manifest.to_text().as_bytes()), Ok(manifest));
     }

@@ -1,26 +1,28 @@
-//! The append-only file as a reader of the stream of writes.
+//! The AOF as a reader of the stream of writes.
 //!
-//! With `appendonly` on, the AOF is in one of three states. *Wanted*: there is no file yet, or
-//! it cannot be trusted, and a rewrite is due. *Starting*: writes go to a file that the manifest
-//! will list when that rewrite is complete. *Up to date*: the listed files hold everything.
+//! With `appendonly` on, the AOF is in one of three states. *Wanted*: there is no file yet, or it
+//! cannot be trusted, and a rewrite is due. *Starting*: writes go to a file that the manifest will
+//! list when that rewrite is complete. *Up to date*: the listed files hold everything. Only then
+//! does a write survive a crash.
 
 mod folder;
+mod found;
 mod manifest;
 mod reader;
-mod supersession;
 mod writer;
 
-use std::fs::File;
-use std::path::PathBuf;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
+use std::task::Waker;
 
 pub use folder::{AofFolderError, Rewrite};
+pub use found::{FoundAof, single_file_path};
 pub use reader::{CommandFault, CommandReader};
-pub use supersession::FoundAof;
-pub use writer::AofError;
+pub use writer::{AofError, Offsets};
 
 use super::error::PersistenceError;
+use super::lineage::{Fingerprint, Lineage, Mark};
 use crate::config::{AppendFsync, Config};
+use crate::filesystem::{FileError, Files, Handle, Temporary};
 use crate::metrics::Fields;
 use crate::propagation::{Propagation, Reader};
 use crate::store::Changes;
@@ -40,6 +42,8 @@ pub(super) struct Policy {
 
 #[derive(Default)]
 pub(super) struct Aof {
+    files: Files,
+    waker: Option<Waker>,
     /// Held while `appendonly` is on, and during a rewrite.
     folder: Option<AofFolder>,
     /// There is one exactly while the stream is open for [`Reader::Aof`].
@@ -47,35 +51,48 @@ pub(super) struct Aof {
     is_up_to_date: bool,
     /// This server has loaded or written the listed files. Any others may hold what it has never
     /// seen, so it does not delete them.
-    pub is_own: bool,
-    /// Logging has stopped since the last rewrite began, so no file leads on from its base.
+    is_own: bool,
+    /// Where the listed files ended when the data went on without them.
+    left_at: Option<Mark>,
+    /// Appending has stopped since the last rewrite began, so no file leads on from its base.
     has_gap: bool,
     /// While there is one, writes are refused.
     failure: Option<AofError>,
     has_false_replies: bool,
     last_sync_ms: u64,
-    /// The size of all files after the last rewrite or load, and that less the AOF's own count.
+    /// The size of all files after the last rewrite or load.
     base_bytes: u64,
+    /// The size of all files now, less the writer's own count.
     earlier_bytes: u64,
 }
 
 impl Aof {
-    /// Opens the folder, unless it is held already.
-    pub fn folder(&mut self, config: &Config) -> Result<&mut AofFolder, AofFolderError> {
-        let folder = self.folder.take().map_or_else(|| AofFolder::open(config), Ok)?;
-        Ok(self.folder.insert(folder))
+    pub fn new(files: Files, waker: Waker) -> Self {
+        Self { files, waker: Some(waker), ..Self::default() }
     }
 
-    pub fn holds_folder(&self) -> bool {
-        self.folder.is_some()
+    /// Takes the folder's lock, unless it is held already.
+    pub fn hold_folder(&mut self, config: &Config) -> Result<(), AofFolderError> {
+        self.folder(config).map(drop)
+    }
+
+    /// The folder, if it is held.
+    pub fn folder_path(&self) -> Option<&Path> {
+        Some(self.folder.as_ref()?.listing().folder())
     }
 
     pub fn release_folder(&mut self) {
         self.folder = None;
     }
 
-    pub fn modified(&self) -> Option<SystemTime> {
-        self.folder.as_ref()?.modified()
+    /// The files to load, in order. There are none before the first rewrite.
+    pub fn paths(&mut self, config: &Config) -> Result<Vec<PathBuf>, AofFolderError> {
+        Ok(self.folder(config)?.listing().paths())
+    }
+
+    /// Call when `dir` changes, since the files there are another AOF's.
+    pub fn forget_files(&mut self) {
+        self.is_own = false;
     }
 
     pub fn is_open(&self) -> bool {
@@ -86,6 +103,7 @@ impl Aof {
         config.appendonly && !self.is_open()
     }
 
+    #[inline]
     pub fn is_up_to_date(&self) -> bool {
         self.is_up_to_date
     }
@@ -109,7 +127,13 @@ impl Aof {
     }
 
     pub fn unwritten_bytes(&self) -> usize {
-        self.writer.as_ref().map_or(0, AofWriter::backlog_bytes)
+        self.writer.as_ref().map_or(0, AofWriter::unwritten_bytes)
+    }
+
+    /// How far the writes would survive a power cut.
+    #[inline]
+    pub fn synced(&self) -> Option<Offsets> {
+        self.writer.as_ref().filter(|_| self.is_up_to_date).map(AofWriter::synced)
     }
 
     pub fn needs_rewrite(&self, config: &Config) -> bool {
@@ -124,13 +148,11 @@ impl Aof {
     }
 
     pub fn report(&self, stream: &Propagation, out: &mut Fields) {
+        let is_syncing = self.writer.as_ref().is_some_and(AofWriter::is_syncing);
         out.add("aof_current_size", self.current_bytes());
         out.add("aof_base_size", self.base_bytes);
         out.add("aof_buffer_length", stream.unread(Reader::Aof).len() + self.unwritten_bytes());
-        out.add(
-            "aof_pending_bio_fsync",
-            self.writer.as_ref().map_or(0, AofWriter::syncs_in_flight),
-        );
+        out.add("aof_pending_bio_fsync", u8::from(is_syncing));
     }
 
     /// Writes what is new in the stream, after whatever a failed write left over.
@@ -141,7 +163,7 @@ impl Aof {
         if policy.fsync == AppendFsync::Always {
             outcome = outcome.and_then(|()| writer.sync());
         }
-        let is_hopeless = policy.is_replica && writer.backlog_bytes() > MOST_UNWRITTEN_BYTES;
+        let is_hopeless = policy.is_replica && writer.unwritten_bytes() > MOST_UNWRITTEN_BYTES;
         match outcome {
             Err(error) => {
                 self.has_false_replies |= self.failure.is_none();
@@ -153,7 +175,15 @@ impl Aof {
             Ok(()) => {}
         }
         if is_hopeless {
-            self.close(stream);
+            self.abandon(stream);
+        }
+    }
+
+    /// Call after [`Self::write`], with the offsets that the stream has reached.
+    #[inline]
+    pub fn note_written_up_to(&mut self, offsets: Offsets) {
+        if let Some(writer) = &mut self.writer {
+            writer.note_appended_up_to(offsets);
         }
     }
 
@@ -170,11 +200,10 @@ impl Aof {
         if self.failure.is_some() {
             self.write(stream, policy);
         }
-        let Some(writer) = &mut self.writer else { return };
-        if let Err(error) = writer.check_syncs() {
-            self.note_failure(stream, error);
-        } else if policy.fsync != AppendFsync::No
-            && writer.syncs_in_flight() == 0
+        self.check_sync(stream);
+        if let Some(writer) = &mut self.writer
+            && policy.fsync != AppendFsync::No
+            && !writer.is_syncing()
             && now_ms >= self.last_sync_ms + SYNC_EVERY_MILLIS
         {
             self.last_sync_ms = now_ms;
@@ -182,22 +211,82 @@ impl Aof {
         }
     }
 
-    /// Goes on with the files that have just been loaded.
+    /// Takes the result of a sync in the background, and starts the next at once.
+    pub fn hasten_sync(&mut self, stream: &mut Propagation) {
+        self.check_sync(stream);
+        if let Some(writer) = &mut self.writer {
+            writer.sync_in_background();
+        }
+    }
+
+    /// Goes on with the listed files, which have just been loaded. If they have no lineage, `dump`
+    /// becomes its first.
     pub fn resume(
         &mut self,
         config: &Config,
         stream: &mut Propagation,
         changes: &mut Changes,
+        dump: Option<Fingerprint>,
     ) -> Result<(), PersistenceError> {
-        let file = self.folder(config)?.last_increment()?;
+        self.is_own = true;
+        if !config.appendonly {
+            self.left_at = self.mark_past_end();
+            return Ok(());
+        }
+        let folder = self.folder(config)?;
+        let file = folder.last_increment()?;
+        // A server that was killed may have left writes that a power cut could still undo.
+        file.sync().map_err(AofError::Sync)?;
+        match folder.listing().lineage().cloned() {
+            Some(old) if old.is_abandoned => {
+                folder.set_lineage(Lineage { is_abandoned: false, ..old })?;
+            }
+            Some(_) => {}
+            None => folder.set_lineage(Lineage::new(dump))?,
+        }
         self.switch_to(file, stream, changes)?;
-        self.note_up_to_date(config)
+        self.note_complete();
+        self.failure = None;
+        Ok(())
     }
 
-    /// Stops logging. While `appendonly` is on, a rewrite will start it afresh.
+    /// Call when start-up has loaded a dump that holds all that `found` does.
+    pub fn go_on_past(&mut self, found: &FoundAof) {
+        self.left_at = found.mark_past_end();
+    }
+
+    /// Stops appending, before the data is replaced. While `appendonly` is on, a rewrite will start
+    /// the AOF afresh.
     pub fn close(&mut self, stream: &mut Propagation) {
-        (self.writer, self.is_up_to_date, self.has_gap) = (None, false, true);
+        if std::mem::take(&mut self.is_up_to_date) {
+            self.left_at = self.mark_past_end();
+        }
+        self.writer = None;
+        self.has_gap = true;
         stream.close(Reader::Aof);
+    }
+
+    /// Stops appending while writes go on, and has the manifest say that it is out of date.
+    pub fn abandon(&mut self, stream: &mut Propagation) {
+        if self.is_up_to_date {
+            self.update_lineage(|lineage| lineage.is_abandoned = true);
+        }
+        self.close(stream);
+    }
+
+    /// For a dump that begins now. Sync first, or a power cut could leave the AOF short of it.
+    pub fn mark_for_dump(&self) -> Option<Mark> {
+        if self.is_up_to_date { self.mark_at_end() } else { self.left_at }
+    }
+
+    /// Call when the dump with this `mark` is in place, so that earlier ones count as backups.
+    pub fn note_dump_saved(&mut self, mark: Mark) {
+        if self.is_up_to_date && self.lineage().is_some_and(|lineage| lineage.id == mark.aof) {
+            self.update_lineage(|lineage| {
+                lineage.last_dump = mark.number;
+                lineage.first_dump = None;
+            });
+        }
     }
 
     /// Sends later writes to a new file, and returns where the base that they follow must go.
@@ -209,16 +298,17 @@ impl Aof {
         changes: &mut Changes,
     ) -> Result<(Rewrite, PathBuf), PersistenceError> {
         if let Some(failure) = &self.failure {
-            // Its backlog needs less room than a rewrite, and belongs before the new base.
+            // What is unwritten needs less room than a rewrite, and belongs before the new base.
             if self.is_up_to_date {
                 return Err(PersistenceError::AofFailing(failure.to_string()));
             }
             self.close(stream);
         }
-        let (is_up_to_date, logs) = (self.is_up_to_date, config.appendonly || self.is_open());
+        let is_up_to_date = self.is_up_to_date;
+        let appends = config.appendonly || self.is_open();
         let folder = self.folder(config)?;
         let (mut rewrite, base) = folder.begin_rewrite();
-        if logs {
+        if appends {
             let file = folder.continue_in_new_file(&mut rewrite, is_up_to_date)?;
             self.switch_to(file, stream, changes)
                 .inspect_err(|_| self.abandon_rewrite(&rewrite, stream))?;
@@ -227,28 +317,100 @@ impl Aof {
         Ok((rewrite, base))
     }
 
+    /// Call when the base is in place. `dump` is the one that the base is later than, if any.
     pub fn finish_rewrite(
         &mut self,
         rewrite: &Rewrite,
         config: &Config,
+        dump: Option<Fingerprint>,
     ) -> Result<(), PersistenceError> {
         if !self.is_own
             && let Some(kept) = self.folder(config)?.keep_listed()?
         {
             tracing::warn!(
-                "The log that is being replaced was not loaded. It is kept in {kept:?}."
+                "The AOF that is being replaced was not loaded. It is kept in {kept:?}."
             );
         }
-        self.folder(config)?.finish_rewrite(rewrite)?;
+        let lineage = match self.lineage().filter(|_| self.is_up_to_date) {
+            Some(lineage) => lineage.clone(),
+            None => Lineage { is_abandoned: !config.appendonly, ..Lineage::new(dump) },
+        };
+        self.folder(config)?.finish_rewrite(rewrite, lineage)?;
         self.is_own = true;
-        self.note_up_to_date(config)
+        self.note_complete();
+        Ok(())
     }
 
     pub fn abandon_rewrite(&mut self, rewrite: &Rewrite, stream: &mut Propagation) {
         if !self.is_up_to_date {
             self.close(stream);
         }
-        self.folder.iter().for_each(|folder| folder.abandon_rewrite(rewrite));
+        if let Some(folder) = &self.folder {
+            folder.abandon_rewrite(rewrite);
+        }
+    }
+
+    /// Replaces the AOF with a base that has been written and synced in its folder. Load that, and
+    /// then call [`Self::resume`].
+    pub fn replace_with(
+        &mut self,
+        base: Temporary,
+        config: &Config,
+        stream: &mut Propagation,
+        dump: Option<Fingerprint>,
+    ) -> Result<(), PersistenceError> {
+        let (rewrite, path) = self.folder(config)?.begin_rewrite();
+        self.close(stream);
+        let installed = base.install_synced(&path).map_err(FileError::of("write", &path));
+        let outcome = installed
+            .map_err(Into::into)
+            .and_then(|()| self.finish_rewrite(&rewrite, config, dump));
+        outcome.inspect_err(|_| self.abandon_rewrite(&rewrite, stream))
+    }
+
+    /// Refuses writes until the failure is over.
+    pub fn note_failure(&mut self, stream: &mut Propagation, error: AofError) {
+        if self.failure.is_none() {
+            tracing::warn!("Refusing writes until this is over: {error}");
+        }
+        if matches!(error, AofError::Sync(_)) {
+            self.abandon(stream);
+        }
+        self.failure = Some(error);
+    }
+
+    fn check_sync(&mut self, stream: &mut Propagation) {
+        if let Some(Err(error)) = self.writer.as_mut().map(AofWriter::check_sync) {
+            self.note_failure(stream, error);
+        }
+    }
+
+    fn folder(&mut self, config: &Config) -> Result<&mut AofFolder, AofFolderError> {
+        let folder = self.folder.take().map_or_else(|| AofFolder::open(&self.files, config), Ok)?;
+        Ok(self.folder.insert(folder))
+    }
+
+    fn lineage(&self) -> Option<&Lineage> {
+        self.folder.as_ref()?.listing().lineage()
+    }
+
+    /// A failure is only logged. It can make the next start-up say less, but loses no data.
+    fn update_lineage(&mut self, update: impl FnOnce(&mut Lineage)) {
+        let (Some(mut lineage), Some(folder)) = (self.lineage().cloned(), &mut self.folder) else {
+            return;
+        };
+        update(&mut lineage);
+        if let Err(error) = folder.set_lineage(lineage) {
+            tracing::warn!("The AOF's manifest is not up to date: {error}");
+        }
+    }
+
+    fn mark_at_end(&self) -> Option<Mark> {
+        Some(self.lineage()?.mark(self.folder.as_ref()?.listing().end()))
+    }
+
+    fn mark_past_end(&self) -> Option<Mark> {
+        Some(Mark { is_past_end: true, ..self.mark_at_end()? })
     }
 
     fn current_bytes(&self) -> u64 {
@@ -256,38 +418,29 @@ impl Aof {
     }
 
     /// Call when the listed files have come to hold everything.
-    fn note_up_to_date(&mut self, config: &Config) -> Result<(), PersistenceError> {
+    fn note_complete(&mut self) {
         let appended = self.writer.as_ref().map_or(0, AofWriter::appended_bytes);
-        self.base_bytes = self.folder.as_ref().map_or(0, AofFolder::listed_bytes);
+        self.base_bytes = self.folder.as_ref().map_or(0, |it| it.listing().total_bytes());
         self.earlier_bytes = self.base_bytes.saturating_sub(appended);
-        let mark = if self.is_open() { FoundAof::take_up } else { FoundAof::give_up };
-        FoundAof::find(config).map_or(Ok(()), mark)?;
         self.is_up_to_date = self.is_open();
-        Ok(())
+        self.left_at = self.mark_past_end();
     }
 
     fn switch_to(
         &mut self,
-        file: File,
+        file: Handle,
         stream: &mut Propagation,
         changes: &mut Changes,
     ) -> Result<(), AofError> {
         self.earlier_bytes = self.current_bytes();
         match &mut self.writer {
             Some(writer) => writer.switch_to(file),
-            None => self.writer = Some(AofWriter::new(file)?),
+            None => {
+                let waker = self.waker.as_ref().unwrap_or(Waker::noop());
+                self.writer = Some(AofWriter::new(file, waker.clone())?);
+            }
         }
         stream.open(Reader::Aof, changes);
         Ok(())
-    }
-
-    fn note_failure(&mut self, stream: &mut Propagation, error: AofError) {
-        if self.failure.is_none() {
-            tracing::warn!("Refusing writes until this is over: {error}");
-        }
-        if matches!(error, AofError::Sync(_)) {
-            self.close(stream);
-        }
-        self.failure = Some(error);
     }
 }

@@ -17,6 +17,11 @@ pub enum CommandFault {
     Io(#[from] io::Error),
     #[error("the file ends in the middle of a command or transaction")]
     Torn,
+    #[error(
+        "zeros have taken the place of a command. If the power was cut, what follows had not been \
+         synced: copy the file, and cut it to this offset with `truncate --size OFFSET FILE`"
+    )]
+    Zeros,
     #[error("this is not a command: {0}")]
     Malformed(&'static str),
 }
@@ -57,7 +62,8 @@ impl<R: BufRead> CommandReader<R> {
             self.input.read_exact(&mut self.scratch)?;
             self.offset += length;
             let word = self.scratch.strip_suffix(b"\r\n");
-            request.push(word.ok_or(CommandFault::Malformed("an argument overruns its length"))?);
+            let ending = &self.scratch[self.scratch.len() - 2..];
+            request.push(word.ok_or_else(|| fault_in(ending, "an argument overruns its length"))?);
         }
         if self.scratch.capacity() > 1 << 20 {
             self.scratch = Vec::new();
@@ -66,13 +72,13 @@ impl<R: BufRead> CommandReader<R> {
     }
 
     fn read_number(&mut self, tag: u8, least: i64, why: &'static str) -> Result<u64, CommandFault> {
-        if self.input.fill_buf()?.first().is_some_and(|&first| first != tag) {
-            return Err(CommandFault::Malformed(why));
+        if let Some(&first) = self.input.fill_buf()?.first().filter(|&&first| first != tag) {
+            return Err(fault_in(&[first], why));
         }
         self.read_line()?;
         let number = self.scratch[1..].strip_suffix(b"\r\n").and_then(parse_integer);
         let number = number.filter(|&number| number >= least);
-        number.map(i64::cast_unsigned).ok_or(CommandFault::Malformed(why))
+        number.map(i64::cast_unsigned).ok_or_else(|| fault_in(&self.scratch, why))
     }
 
     fn read_line(&mut self) -> Result<(), CommandFault> {
@@ -81,8 +87,13 @@ impl<R: BufRead> CommandReader<R> {
         self.offset += count as u64;
         match self.scratch.last() {
             Some(b'\n') => Ok(()),
-            _ if count as u64 == LONGEST_LINE => Err(CommandFault::Malformed("a line is too long")),
+            _ if count as u64 == LONGEST_LINE => Err(fault_in(&self.scratch, "a line is too long")),
             _ => Err(CommandFault::Torn),
         }
     }
+}
+
+/// For `bytes` that are not what the syntax asks for.
+fn fault_in(bytes: &[u8], why: &'static str) -> CommandFault {
+    if bytes.contains(&0) { CommandFault::Zeros } else { CommandFault::Malformed(why) }
 }

@@ -1,13 +1,13 @@
-//! Appends commands to the AOF's last file, and gets them onto the disk.
+//! Appends commands to the AOF's last file, gets them onto the disk, and knows how far that is.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::task::Waker;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::alloc;
-use crate::persistence::files::{CACHED_BYTES, drop_cached, is_drop_due};
+use crate::filesystem::{CacheWindow, Handle};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AofError {
@@ -18,49 +18,74 @@ pub enum AofError {
     /// The file can no longer be trusted.
     #[error("cannot sync the append-only file: {0}")]
     Sync(io::Error),
+    /// Writes would have no base to follow.
+    #[error("cannot start the append-only file: {0}")]
+    NoBase(String),
+}
+
+/// One moment in the order of writes, as clients and as a primary count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offsets {
+    /// In this server's stream of writes.
+    pub stream: u64,
+    /// In the replication history.
+    pub replication: u64,
 }
 
 enum Chore {
-    Sync(Arc<File>),
-    DropCached(Arc<File>),
+    Sync(Handle),
+    DropCached(Handle),
 }
 
 pub struct AofWriter {
-    file: Arc<File>,
+    file: Handle,
     /// What a failed write left over.
-    backlog: Vec<u8>,
+    unwritten: Vec<u8>,
     /// Written to the current file since it was opened.
     appended_bytes: u64,
-    has_unsynced: bool,
-    /// The thread that syncs in the background, which ends when these are dropped.
+    cached: CacheWindow,
+    /// Something has been written since the last sync began.
+    is_dirty: bool,
+    written: Offsets,
+    /// How far the sync in the background will reach, if there is one.
+    syncing: Option<Offsets>,
+    synced: Offsets,
+    /// To and from the thread that syncs in the background, which ends when these are dropped.
     chores: Sender<Chore>,
-    synced: Receiver<io::Result<()>>,
-    syncs_in_flight: usize,
+    sync_results: Receiver<io::Result<()>>,
 }
 
 impl AofWriter {
-    pub fn new(file: File) -> Result<Self, AofError> {
-        let ((chores, queue), (results, synced)) = (unbounded(), unbounded());
+    /// All that `file` holds must have been synced. `waker` is woken when a background sync ends.
+    pub fn new(file: Handle, waker: Waker) -> Result<Self, AofError> {
+        let (chores, queue) = unbounded();
+        let (results, sync_results) = unbounded();
         let work = move || {
             for chore in queue {
                 match chore {
-                    Chore::Sync(file) => _ = results.send(file.sync_data()),
+                    Chore::Sync(file) => {
+                        let _ = results.send(file.sync());
+                        waker.wake_by_ref();
+                    }
                     Chore::DropCached(file) => {
-                        let length = file.metadata().map_or(0, |file| file.len());
-                        drop_cached(&file, length.saturating_sub(CACHED_BYTES));
+                        let length = file.length().unwrap_or(0);
+                        file.drop_cached(0..length.saturating_sub(CacheWindow::BYTES));
                     }
                 }
             }
         };
         alloc::spawn("sync", work).map_err(AofError::Sync)?;
         Ok(Self {
-            file: Arc::new(file),
-            backlog: Vec::new(),
+            file,
+            unwritten: Vec::new(),
             appended_bytes: 0,
-            has_unsynced: false,
+            cached: CacheWindow::default(),
+            is_dirty: false,
+            written: Offsets::default(),
+            syncing: None,
+            synced: Offsets::default(),
             chores,
-            synced,
-            syncs_in_flight: 0,
+            sync_results,
         })
     }
 
@@ -68,80 +93,139 @@ impl AofWriter {
         self.appended_bytes
     }
 
-    pub fn backlog_bytes(&self) -> usize {
-        self.backlog.len()
+    pub fn unwritten_bytes(&self) -> usize {
+        self.unwritten.len()
     }
 
-    pub fn syncs_in_flight(&self) -> usize {
-        self.syncs_in_flight
+    #[inline]
+    pub fn is_syncing(&self) -> bool {
+        self.syncing.is_some()
     }
 
-    /// Writes any backlog, then `commands`.
+    /// All writes up to here are on the disk.
+    pub fn synced(&self) -> Offsets {
+        self.synced
+    }
+
+    /// Says that [`Self::append`] has been given all writes up to `offsets`.
+    #[inline]
+    pub fn note_appended_up_to(&mut self, offsets: Offsets) {
+        if !self.unwritten.is_empty() {
+            return;
+        }
+        self.written = offsets;
+        if !self.is_dirty {
+            *self.syncing.as_mut().unwrap_or(&mut self.synced) = offsets;
+        }
+    }
+
+    /// Writes what an earlier call could not, then `commands`.
     pub fn append(&mut self, commands: &[u8]) -> Result<(), AofError> {
-        let mut backlog = std::mem::take(&mut self.backlog);
+        let mut unwritten = std::mem::take(&mut self.unwritten);
         let mut rest = commands;
-        if !backlog.is_empty() {
-            backlog.extend_from_slice(commands);
-            rest = &backlog;
+        if !unwritten.is_empty() {
+            unwritten.extend_from_slice(commands);
+            rest = &unwritten;
         }
         let before = self.appended_bytes;
         let Err(error) = self.write_all(rest) else { return Ok(()) };
         // If half a command cannot be taken back, the next try completes it.
         let partial = self.appended_bytes - before;
-        let whole = self.file.metadata().map(|file| file.len().saturating_sub(partial));
-        if whole.and_then(|length| self.file.set_len(length)).is_ok() {
+        let whole = self.file.length().map(|length| length.saturating_sub(partial));
+        if whole.and_then(|length| self.file.truncate(length)).is_ok() {
             self.appended_bytes = before;
         }
-        self.backlog = rest[(self.appended_bytes - before) as usize..].to_vec();
+        self.unwritten = rest[(self.appended_bytes - before) as usize..].to_vec();
         Err(AofError::Write(error))
     }
 
     /// Waits until all that has been written is on the disk.
     pub fn sync(&mut self) -> Result<(), AofError> {
-        while self.syncs_in_flight > 0 {
-            self.syncs_in_flight -= 1;
-            self.synced.recv().map_err(io::Error::other).flatten().map_err(AofError::Sync)?;
+        if self.syncing.take().is_some() {
+            self.sync_results.recv().map_err(io::Error::other).flatten().map_err(AofError::Sync)?;
         }
-        if std::mem::take(&mut self.has_unsynced) {
-            self.file.sync_data().map_err(AofError::Sync)?;
+        if std::mem::take(&mut self.is_dirty) {
+            self.file.sync().map_err(AofError::Sync)?;
+        }
+        self.synced = self.written;
+        Ok(())
+    }
+
+    /// Does nothing while an earlier one is under way.
+    pub fn sync_in_background(&mut self) {
+        if self.is_dirty
+            && !self.is_syncing()
+            && self.chores.send(Chore::Sync(Arc::clone(&self.file))).is_ok()
+        {
+            self.is_dirty = false;
+            self.syncing = Some(self.written);
+        }
+    }
+
+    /// Takes the result of the sync in the background, if it has ended.
+    pub fn check_sync(&mut self) -> Result<(), AofError> {
+        if let Some(reached) = self.syncing
+            && let Ok(outcome) = self.sync_results.try_recv()
+        {
+            self.syncing = None;
+            outcome.map_err(AofError::Sync)?;
+            self.synced = reached;
         }
         Ok(())
     }
 
-    pub fn sync_in_background(&mut self) {
-        if std::mem::take(&mut self.has_unsynced) {
-            let chore = Chore::Sync(Arc::clone(&self.file));
-            self.syncs_in_flight += usize::from(self.chores.send(chore).is_ok());
-        }
-    }
-
-    /// Takes the results of syncs in the background.
-    pub fn check_syncs(&mut self) -> Result<(), AofError> {
-        self.synced.try_iter().try_for_each(|outcome| {
-            self.syncs_in_flight -= 1;
-            outcome.map_err(AofError::Sync)
-        })
-    }
-
     /// Goes on in another file. All that came before must be written and synced.
-    pub fn switch_to(&mut self, file: File) {
-        (self.file, self.appended_bytes) = (Arc::new(file), 0);
+    pub fn switch_to(&mut self, file: Handle) {
+        self.file = file;
+        self.appended_bytes = 0;
     }
 }
 
 /// Counts what is written, so that a write that fails halfway is resumed at the right byte.
 impl Write for AofWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = (&*self.file).write(bytes)?;
-        if is_drop_due(self.appended_bytes, count) {
+        let count = self.file.append(bytes)?;
+        if self.cached.advance(count).is_some() {
             let _ = self.chores.send(Chore::DropCached(Arc::clone(&self.file)));
         }
         self.appended_bytes += count as u64;
-        self.has_unsynced = true;
+        self.is_dirty = true;
         Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::filesystem::{Access, Files};
+
+    #[test]
+    fn a_sync_vouches_only_for_what_was_written_before_it_began() {
+        let folder = tempfile::tempdir().expect("a folder");
+        let file = Files::default().open(&folder.path().join("aof"), Access::Create);
+        let mut writer = AofWriter::new(file.expect("a file"), Waker::noop().clone()).expect("it");
+        let at = |stream| Offsets { stream, replication: stream + 100 };
+        let write = |writer: &mut AofWriter, stream| {
+            writer.append(b"x").expect("a write");
+            writer.note_appended_up_to(at(stream));
+        };
+        write(&mut writer, 1);
+        assert_eq!(writer.synced(), Offsets::default());
+        writer.sync_in_background();
+        write(&mut writer, 2);
+        while writer.is_syncing() {
+            writer.check_sync().expect("a sync");
+            std::thread::yield_now();
+        }
+        assert_eq!(writer.synced(), at(1));
+        writer.sync().expect("a sync");
+        assert_eq!(writer.synced(), at(2));
+        // A primary's PING moves the offset, and needs no sync.
+        writer.note_appended_up_to(at(3));
+        assert_eq!(writer.synced(), at(3));
     }
 }

@@ -1,18 +1,17 @@
 //! Parses dumps and append-only files on a thread of its own, a bounded way ahead of the engine.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 
+use super::input::{Input, InputFile, Role};
 use crate::alloc;
+use crate::filesystem::Files;
 use crate::persistence::aof::{CommandFault, CommandReader};
-use crate::persistence::files;
 use crate::rdb::{self, Item, KeyMetadata, LzfStrings, Omissions};
 use crate::resp::OwnedRequest;
 use crate::values::{Limits, Value};
@@ -22,21 +21,6 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// The thread waits while this much is parsed and not yet taken.
 const AHEAD_BYTES: usize = 3 << 20;
 const READ_BYTES: usize = 128 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Dump,
-    /// A file of the AOF: a dump, commands, or one and then the other.
-    Aof,
-    /// The AOF's last file, which a crash may have cut short, where `aof-load-truncated` allows it.
-    RepairableAof,
-}
-
-#[derive(Clone, Debug)]
-pub struct Part {
-    pub path: PathBuf,
-    pub role: Role,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load {path:?}: {fault}")]
@@ -108,21 +92,22 @@ pub struct Loader {
 impl Loader {
     /// The thread ends when this is dropped.
     pub fn start(
-        parts: Vec<Part>,
+        files: &Files,
+        parts: Vec<InputFile>,
         limits: Limits,
         skips_unsupported: bool,
         waker: &Waker,
     ) -> Result<Self, LoadFailure> {
         let failure =
             |path: &Path, error: io::Error| LoadFailure { path: path.into(), fault: error.into() };
-        let length = |part: &Part| {
-            part.path.metadata().map(|file| file.len()).map_err(|error| failure(&part.path, error))
-        };
+        let length =
+            |part: &InputFile| files.length(&part.path).map_err(|error| failure(&part.path, error));
         let total_bytes = parts.iter().map(length).sum::<Result<_, _>>()?;
         let first = parts.first().map(|part| part.path.clone()).unwrap_or_default();
         let ((output, chunks), (taken, credits)) = (unbounded(), unbounded());
         let (waker, keeps_lzf) = (waker.clone(), Arc::default());
         let reader = Reader {
+            files: files.clone(),
             output,
             credits,
             waker,
@@ -156,6 +141,7 @@ impl Loader {
 }
 
 struct Reader {
+    files: Files,
     output: Sender<Result<Option<Chunk>, LoadFailure>>,
     credits: Receiver<usize>,
     waker: Waker,
@@ -167,45 +153,45 @@ struct Reader {
 }
 
 impl Reader {
-    fn run(mut self, parts: Vec<Part>) {
-        let outcome = parts.into_iter().try_for_each(|Part { path, role }| {
-            let path: Arc<Path> = path.into();
-            self.read_file(&path, role).map_err(|fault| LoadFailure { path, fault })
+    fn run(mut self, parts: Vec<InputFile>) {
+        let outcome = parts.iter().try_for_each(|part| {
+            self.read_file(part).map_err(|fault| LoadFailure { path: (*part.path).into(), fault })
         });
         self.send(outcome.map(|()| None));
     }
 
-    fn read_file(&mut self, path: &Arc<Path>, role: Role) -> Result<(), LoadFault> {
-        let file = File::open(path)?;
-        let (length, mut start) = (file.metadata()?.len(), [0; 6]);
-        file.read_at(&mut start, 0)?;
-        let mut chunk =
-            Chunk { path: Arc::clone(path), records: Vec::new(), progress: 0, bytes: 0 };
-        let file = ReadOnce { file, offset: 0 };
-        // Going by its first bytes alone, a base that has lost them all would be an empty AOF.
-        let is_base = path.as_os_str().as_encoded_bytes().ends_with(b".base.rdb");
-        let is_rdb = role == Role::Dump || is_base || rdb::has_magic(&start);
-        let (offset, rest): (_, Box<dyn Read>) = if is_rdb {
-            let mut items = rdb::Reader::new(file, length, &self.limits)?
+    fn read_file(&mut self, part: &InputFile) -> Result<(), LoadFault> {
+        let input = part.open(&self.files)?;
+        let Input { length, commands_end, .. } = input;
+        let path = (*part.path).into();
+        let mut chunk = Chunk { path, records: Vec::new(), progress: 0, bytes: 0 };
+        let (offset, rest): (_, Box<dyn Read>) = if input.starts_with_rdb {
+            let mut items = rdb::Reader::new(input, length, &self.limits)?
                 .omitting(self.skips_unsupported.then(Omissions::default));
             self.read_keys(&mut items, &mut chunk)?;
-            items.take_omissions().warn(path);
+            items.take_omissions().warn(&part.path);
             (items.offset(), Box::new(items.into_rest()))
         } else {
-            (0, Box::new(file))
+            (0, Box::new(input))
         };
-        if role != Role::Dump {
-            let input = BufReader::with_capacity(READ_BYTES, rest);
-            match self.read_commands(CommandReader::new(input, offset, length), &mut chunk) {
+        if part.role != Role::Dump {
+            let end = commands_end.max(offset);
+            let commands = BufReader::with_capacity(READ_BYTES, rest.take(end - offset));
+            let mut outcome =
+                self.read_commands(CommandReader::new(commands, offset, end), &mut chunk);
+            if outcome.is_ok() && end < length {
+                outcome = Err(LoadFault::Syntax { offset: end, cause: CommandFault::Torn });
+            }
+            match outcome {
                 Err(LoadFault::Syntax { offset, cause: CommandFault::Torn })
-                    if role == Role::RepairableAof =>
+                    if part.role == Role::RepairableAof =>
                 {
-                    cut_torn_tail(path, offset, length)?;
+                    part.cut_torn_tail(&self.files, offset)?;
                 }
                 outcome => outcome?,
             }
         } else if offset < length {
-            tracing::warn!("{} bytes follow the end of {path:?}.", length - offset);
+            tracing::warn!("{} bytes follow the end of {:?}.", length - offset, part.path);
         }
         self.hand_over(&mut chunk, length)?;
         self.earlier_bytes += length;
@@ -214,7 +200,7 @@ impl Reader {
 
     fn read_keys(
         &mut self,
-        items: &mut rdb::Reader<ReadOnce>,
+        items: &mut rdb::Reader<Input>,
         chunk: &mut Chunk,
     ) -> Result<(), LoadFault> {
         let mut aside = LzfStrings::default();
@@ -259,7 +245,8 @@ impl Reader {
         loop {
             let offset = commands.offset();
             let fault = |cause| match cause {
-                CommandFault::Torn => {
+                // Cutting the file at this offset must leave no half of a transaction.
+                CommandFault::Torn | CommandFault::Zeros => {
                     LoadFault::Syntax { offset: transaction_start.unwrap_or(offset), cause }
                 }
                 cause => LoadFault::Syntax { offset, cause },
@@ -311,47 +298,4 @@ impl Reader {
         let _ = self.output.send(message);
         self.waker.wake_by_ref();
     }
-}
-
-/// A file whose pages leave the page cache once they have been read.
-struct ReadOnce {
-    file: File,
-    offset: u64,
-}
-
-impl Read for ReadOnce {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        if files::is_drop_due(self.offset, count) {
-            files::drop_cached(&self.file, self.offset);
-        }
-        self.offset += count as u64;
-        Ok(count)
-    }
-}
-
-/// Whether a dump is sound, and has neither keys nor libraries. Reads no further than the first.
-pub fn is_empty_dump(path: &Path, limits: &Limits) -> bool {
-    let read = || -> Result<bool, LoadFault> {
-        let mut items = rdb::Reader::new(File::open(path)?, path.metadata()?.len(), limits)?;
-        Ok(items.all(|item| matches!(item, Ok(Item::Aux { .. } | Item::ResizeHint { .. }))))
-    };
-    read().unwrap_or(false)
-}
-
-/// Keeps a copy of the tail, since a damaged length makes all that follows it look torn.
-fn cut_torn_tail(path: &Path, whole: u64, length: u64) -> io::Result<()> {
-    let mut file = File::options().read(true).write(true).open(path)?;
-    let (mut tail, kept) =
-        (files::temporary_beside(path)?, files::unused_beside(path, &format!("cut-at-{whole}")));
-    file.seek(SeekFrom::Start(whole))?;
-    io::copy(&mut file, &mut tail)?;
-    files::install(tail, &kept)?;
-    tracing::warn!(
-        "{path:?} ends in the middle of a command or transaction. As aof-load-truncated allows, \
-         its last {} bytes, from offset {whole}, are not loaded. They are moved to {kept:?}.",
-        length - whole
-    );
-    file.set_len(whole)?;
-    file.sync_all()
 }

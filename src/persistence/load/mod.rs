@@ -1,20 +1,23 @@
 //! Puts what the loader has parsed into the store, a record at a time and no faster than it swaps.
 
+mod choice;
+mod input;
 mod loader;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
-
-pub use loader::{LoadFailure, LoadFault, Loader, Part, Role, is_empty_dump};
+pub use choice::{Undecided, choose};
+pub use input::{InputFile, Role};
+pub use loader::{LoadFailure, LoadFault, Loader};
 
 use super::snapshot::seconds_since;
 use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::CommandError;
+use crate::filesystem::{Files, Temporary};
 use crate::metrics::Fields;
 use crate::rdb::{KeyMetadata, LzfString, LzfStrings};
 use crate::resp::Request;
@@ -45,10 +48,17 @@ pub enum Source {
     Primary,
 }
 
+/// Where and how a primary's dump is to be received.
+pub struct Landing {
+    pub files: Files,
+    pub folder: PathBuf,
+    /// It will replace one of the server's own files, so it must be on the disk by then.
+    pub must_sync: bool,
+}
+
 /// A primary's dump that has been received and checked.
 pub struct IncomingDump {
-    pub file: NamedTempFile,
-    /// It is on the disk, and is to replace the server's own dump.
+    pub file: Temporary,
     pub is_synced: bool,
     pub stream_database: usize,
     /// The source of each function library, which only the caller can try out.
@@ -76,7 +86,6 @@ pub(super) struct Tally {
     pub keys: u64,
     pub expired_keys: u64,
     pub commands: u64,
-    pub libraries: u64,
 }
 
 pub struct Loading {
@@ -86,7 +95,11 @@ pub struct Loading {
     /// The database that the AOF has selected.
     pub database: usize,
     /// The primary's dump, if it is not to be kept.
-    pub(super) temporary: Option<NamedTempFile>,
+    pub(super) temporary: Option<Temporary>,
+    /// It reads the files that the manifest lists, so the AOF can go on from them.
+    pub(super) is_of_listed_files: bool,
+    /// Its files have been read, and it waits for the AOF to be written from what they held.
+    pub(super) is_read: bool,
     pub(super) started: Now,
     pub(super) tally: Tally,
     loader: Loader,
@@ -104,6 +117,8 @@ impl Loading {
             asker,
             database: 0,
             temporary: None,
+            is_of_listed_files: false,
+            is_read: false,
             started: now,
             tally: Tally::default(),
             loader,
@@ -235,7 +250,6 @@ impl Loading {
             }
             Record::KeyCount(keys) => self.expected_keys = self.expected_keys.saturating_add(keys),
             Record::Library(source) => {
-                self.tally.libraries += 1;
                 let outcome = libraries.load(&source, OnConflict::Refuse, REPLAY_LIMITS);
                 outcome.map_err(|it| LoadFault::Library { offset, cause: it.to_string() })?;
             }

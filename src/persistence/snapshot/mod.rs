@@ -1,9 +1,11 @@
 //! Writes snapshots of the store as RDB files: the dump, the base of the AOF, or a full sync.
 
 mod attempts;
-mod authorship;
+mod dump_file;
+mod output;
 mod saver;
 
 pub use attempts::{Attempts, seconds_since};
-pub use authorship::Author;
-pub use saver::{Damage, Heading, STREAM_DATABASE, SaveError, Saver};
+pub use dump_file::{DumpFile, DumpHeader};
+pub use output::{Destination, Purpose, STREAM_DATABASE};
+pub use saver::{Damage, SaveError, Saver};

@@ -3,37 +3,28 @@
 //! The target is replaced only by a file that holds every key and has been synced.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Write};
-use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use rustix::fs::Advice;
-use tempfile::NamedTempFile;
 
-use super::authorship::Author;
+use super::output::{Destination, Output};
 use crate::alloc;
-use crate::persistence::files::{self, FileError};
+use crate::filesystem::{FileError, Handle, close_in_background};
 use crate::rdb::{ValueRef, Writer, WriterOptions};
 use crate::store::{Batch, DatabaseSize, SavedKey, Store};
 use crate::vm::Disk;
 use crate::vm::payload::Unpacker;
 use crate::words::Quoted;
 
-/// The field of a dump that says which database the stream after it has selected.
-pub const STREAM_DATABASE: &str = "repl-stream-db";
-
 /// One thread compresses more slowly than a disk writes.
 const ENCODERS: usize = 2;
 /// A value this big goes straight to the file, so that RAM need not hold it once more.
 const STREAMED_BYTES: usize = 1 << 20;
-/// The disk is started on each stretch this long, so that the final sync has little left to do.
-const WRITE_BACK_BYTES: u64 = 8 << 20;
 /// Once these are dealt with, the next save names more.
 const MOST_DAMAGED_KEYS: usize = 10_000;
 const DAMAGED_KEYS_IN_MESSAGE: usize = 10;
@@ -74,23 +65,12 @@ impl std::fmt::Display for Damage {
         for (database, key) in self.keys.iter().take(DAMAGED_KEYS_IN_MESSAGE) {
             write!(out, ", {} in database {database}", Quoted(key))?;
         }
-        write!(out, "; delete or overwrite the keys that the log names")
+        write!(out, "; delete or overwrite the keys that the server's log names")
     }
 }
 
-/// All that goes into a dump besides keys.
-pub struct Heading<'a> {
-    pub options: WriterOptions,
-    pub libraries: Vec<&'a [u8]>,
-    /// Only a dump for replicas has one. That replaces no file, and is not synced.
-    pub stream_database: Option<usize>,
-    /// Only for the file that `dbfilename` names.
-    pub author: Option<Author>,
-}
-
 pub struct Saver {
-    /// The dump for replicas, which has no name once it is complete.
-    pub scratch: Option<File>,
+    file: Handle,
     /// Closed when the last batch has come back, which tells the threads to finish the file.
     batches: Option<Sender<Batch>>,
     /// Closed by the threads when they end.
@@ -103,25 +83,25 @@ impl Saver {
     /// Begins a snapshot, which [`Self::advance`] or [`Self::finish`] must then keep going.
     pub fn start(
         store: &mut Store,
-        target: PathBuf,
-        heading: &Heading<'_>,
+        destination: &Destination<'_>,
         waker: &Waker,
     ) -> Result<Self, SaveError> {
-        let ((batches, queue), (results, saved)) = (unbounded(), unbounded());
-        let failed = |cause| FileError::of("write", &target)(cause);
-        let mut file = begin_file(&target, heading, store.now.unix_ms()).map_err(failed)?;
-        let scratch = heading.stream_database.map(|_| file.get_mut().file.as_file().try_clone());
-        let scratch = scratch.transpose().map_err(failed)?;
+        let (batches, queue) = unbounded();
+        let (results, saved) = unbounded();
+        let mut writer = destination.begin()?;
+        let file = Arc::clone(writer.get_mut().file());
         let task = Task {
-            file: Mutex::new(file),
-            options: heading.options,
+            file: Mutex::new(writer),
+            options: destination.options,
             disk: store.vm().map(|vm| vm.disk().clone()),
             damage: Mutex::default(),
             queue,
             is_cancelled: Arc::default(),
         };
-        let (is_cancelled, sizes) = (Arc::clone(&task.is_cancelled), store.begin_snapshot());
-        let (path, waker) = (target.clone(), waker.clone());
+        let is_cancelled = Arc::clone(&task.is_cancelled);
+        let sizes = store.begin_snapshot();
+        let path = destination.path.clone();
+        let waker = waker.clone();
         let save = move || {
             let outcome = task.run(&sizes, &results, &waker, &path);
             drop(results);
@@ -129,18 +109,15 @@ impl Saver {
             outcome
         };
         let thread = alloc::spawn("save", save);
-        let thread = thread.map_err(failed).inspect_err(|_| store.end_snapshot())?;
-        Ok(Self { scratch, batches: Some(batches), saved, is_cancelled, thread: Some(thread) })
+        let thread = thread
+            .map_err(FileError::of("write", &destination.path))
+            .inspect_err(|_| store.end_snapshot())?;
+        Ok(Self { file, batches: Some(batches), saved, is_cancelled, thread: Some(thread) })
     }
 
-    /// Writes a dump with no keys. It takes no snapshot, so another save may be under way.
-    pub fn save_without_keys(
-        target: &Path,
-        heading: &Heading<'_>,
-        unix_ms: i64,
-    ) -> Result<(), SaveError> {
-        let saved = begin_file(target, heading, unix_ms).and_then(|file| end_file(file, target));
-        Ok(saved.map_err(FileError::of("write", target))?)
+    /// The file that is being written. It can be read even after it has lost its name.
+    pub fn into_file(self) -> Handle {
+        Arc::clone(&self.file)
     }
 
     /// Does a short slice of the main thread's part. Returns the outcome once there is one.
@@ -178,6 +155,7 @@ impl Saver {
     pub fn cancel(mut self, store: &mut Store) {
         self.is_cancelled.store(true, Ordering::SeqCst);
         let _ = self.join(store);
+        close_in_background(self.into_file());
     }
 
     fn join(&mut self, store: &mut Store) -> Result<(), SaveError> {
@@ -221,7 +199,7 @@ impl Task {
         }
         if !self.is_cancelled.load(Ordering::SeqCst) {
             let file = self.file.into_inner().unwrap_or_else(PoisonError::into_inner);
-            end_file(file, target).map_err(FileError::of("write", target))?;
+            Output::complete(file)?;
         }
         Ok(())
     }
@@ -309,55 +287,6 @@ fn size_of_value(value: ValueRef<'_>) -> usize {
         ValueRef::String(bytes) | ValueRef::Encoded(bytes) | ValueRef::Lzf { lzf: bytes, .. } => {
             bytes.len()
         }
-    }
-}
-
-fn begin_file(target: &Path, heading: &Heading<'_>, unix_ms: i64) -> io::Result<Writer<Output>> {
-    let (file, is_kept) = (files::temporary_beside(target)?, heading.stream_database.is_none());
-    let output = Output { file, is_kept, author: heading.author, length: 0, written_back: 0 };
-    let mut writer = Writer::new(output, heading.options)?;
-    heading.author.map_or(Ok(()), |author| author.sign(&mut writer))?;
-    writer.aux("pagedis-ver", env!("CARGO_PKG_VERSION").as_bytes())?;
-    writer.aux("ctime", (unix_ms / 1000).to_string().as_bytes())?;
-    if let Some(database) = heading.stream_database {
-        writer.aux(STREAM_DATABASE, database.to_string().as_bytes())?;
-    }
-    heading.libraries.iter().try_for_each(|source| writer.function_library(source))?;
-    Ok(writer)
-}
-
-fn end_file(writer: Writer<Output>, target: &Path) -> io::Result<()> {
-    let output = writer.finish()?;
-    match output.author {
-        Some(author) => author.install(output.file, target),
-        None if output.is_kept => files::install(output.file, target),
-        None => Ok(()),
-    }
-}
-
-struct Output {
-    file: NamedTempFile,
-    is_kept: bool,
-    author: Option<Author>,
-    length: u64,
-    written_back: u64,
-}
-
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.as_file().write(bytes)?;
-        self.length += count as u64;
-        if self.is_kept && self.length - self.written_back >= WRITE_BACK_BYTES {
-            let start = std::mem::replace(&mut self.written_back, self.length);
-            // Only a hint: on Linux it starts writing dirty pages, and does not wait for them.
-            let length = NonZeroU64::new(self.length - start);
-            let _ = rustix::fs::fadvise(self.file.as_file(), start, length, Advice::DontNeed);
-        }
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Replicas' acknowledgements, and the clients that WAIT for them.
+//! Replicas' acknowledgements, and the clients that wait for them in WAIT or WAITAOF.
 
 use super::Replica;
 use crate::clients::{ClientId, Clients};
@@ -6,6 +6,26 @@ use crate::clock::Now;
 use crate::number::parse_integer;
 use crate::replication::{Replication, View};
 use crate::resp::Request;
+
+/// What a client waits for.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// WAIT: this many replicas have applied its writes.
+    Applied { replicas: usize },
+    /// WAITAOF: this many replicas have synced them to their AOF, and this server too if `locally`.
+    Synced { replicas: usize, locally: bool },
+}
+
+impl Goal {
+    pub fn replicas(self) -> usize {
+        let (Self::Applied { replicas } | Self::Synced { replicas, .. }) = self;
+        replicas
+    }
+
+    pub fn needs_local_aof(self) -> bool {
+        matches!(self, Self::Synced { locally: true, .. })
+    }
+}
 
 pub fn lag_seconds(replica: &Replica, now: Now) -> u64 {
     (now.steady_ms() - replica.acknowledged_ms) / 1000
@@ -24,15 +44,19 @@ impl Replication {
             && let Some((_, replica)) = replica.filter(|(_, replica)| replica.is_streaming())
         {
             replica.acknowledged = replica.acknowledged.max(Some(offset.cast_unsigned()));
+            let synced = request.get(4).filter(|_| is(3, b"fack")).and_then(parse_integer);
+            replica.synced = synced.and_then(|offset| offset.try_into().ok());
             replica.acknowledged_ms = now.steady_ms();
             return true;
         }
         false
     }
 
-    pub fn begin_wait(&mut self, id: ClientId, wanted: usize) {
-        self.waits.push((id, wanted));
-        self.ask_for_acknowledgements();
+    pub fn begin_wait(&mut self, id: ClientId, goal: Goal) {
+        self.waits.push((id, goal));
+        if goal.replicas() > 0 {
+            self.ask_for_acknowledgements();
+        }
     }
 
     pub fn ask_for_acknowledgements(&mut self) {
@@ -49,26 +73,26 @@ impl Replication {
         self.link.is_none() && self.replicas(clients).any(|(_, replica)| is_behind(replica))
     }
 
-    /// The clients in WAIT for whom enough replicas have answered.
-    pub fn satisfied_waiters(&self, view: View<'_>) -> Vec<ClientId> {
-        let satisfied = self
-            .waits
-            .iter()
-            .filter(|&&(id, wanted)| self.replicas_with_writes_of(view, id) >= wanted);
-        satisfied.map(|&(id, _)| id).collect()
+    #[inline]
+    pub fn waits(&self) -> &[(ClientId, Goal)] {
+        &self.waits
     }
 
-    /// Returns whether the client was in WAIT.
-    pub fn end_wait(&mut self, id: ClientId) -> bool {
-        self.waits.extract_if(.., |&mut (waiter, _)| waiter == id).count() > 0
+    /// Returns what the client waited for, if it was in WAIT or WAITAOF.
+    pub fn end_wait(&mut self, id: ClientId) -> Option<Goal> {
+        let index = self.waits.iter().position(|&(waiter, _)| waiter == id)?;
+        Some(self.waits.remove(index).1)
     }
 
-    pub fn replicas_with_writes_of(&self, view: View<'_>, id: ClientId) -> usize {
+    /// How many replicas have done with a client's writes what `goal` asks.
+    pub fn replicas_with_writes_of(&self, view: View<'_>, id: ClientId, goal: Goal) -> usize {
         // Its last write may belong to a history that has since been replaced.
         let offset = view.clients[id].written_offset.min(self.offset(view.stream));
-        self.replicas(view.clients)
-            .filter(|(_, replica)| replica.acknowledged >= Some(offset))
-            .count()
+        let reached = |replica: &Replica| match goal {
+            Goal::Applied { .. } => replica.acknowledged,
+            Goal::Synced { .. } => replica.synced,
+        };
+        self.replicas(view.clients).filter(|(_, replica)| reached(replica) >= Some(offset)).count()
     }
 
     /// Those that count for `min-replicas-to-write`.

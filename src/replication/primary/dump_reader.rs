@@ -1,14 +1,12 @@
 //! Reads a dump for one replica on a thread of its own, so that a cold disk holds up no client.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::io::{self, Read};
 use std::task::Waker;
 
 use crossbeam_channel::{Receiver, bounded};
 
 use crate::alloc;
+use crate::filesystem::{Cursor, Handle};
 
 const PART_BYTES: u64 = 256 << 10;
 
@@ -20,9 +18,10 @@ pub struct DumpReader {
 
 impl DumpReader {
     /// `waker` is woken for each part.
-    pub fn open(dump: &Arc<File>, waker: &Waker) -> io::Result<Self> {
-        let (length, file) = (dump.metadata()?.len(), Arc::clone(dump));
-        Self::start(length, move |part, offset| file.read_exact_at(part, offset), waker.clone())
+    pub fn open(dump: &Handle, waker: &Waker) -> io::Result<Self> {
+        let file = dump.clone();
+        let read_at = move |part: &mut [u8], offset| Cursor::new(&file, offset).read_exact(part);
+        Self::start(dump.length()?, read_at, waker.clone())
     }
 
     fn start(

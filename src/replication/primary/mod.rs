@@ -4,16 +4,14 @@ mod acknowledgements;
 mod dump_reader;
 mod replica;
 
-use std::fs::File;
-use std::sync::Arc;
 use std::task::Waker;
 
-pub use acknowledgements::lag_seconds;
+pub use acknowledgements::{Goal, lag_seconds};
 pub use replica::{Introduction, Replica};
 
 use super::{Context, Position, Replication};
 use crate::clients::{ClientId, Clients, Modes, State};
-use crate::persistence::close_in_background;
+use crate::filesystem::{Handle, close_in_background};
 use crate::propagation::Propagation;
 use dump_reader::DumpReader;
 use replica::Stage;
@@ -109,10 +107,9 @@ impl Replication {
     pub fn end_full_sync(
         &mut self,
         clients: &mut Clients,
-        dump: Result<File, String>,
+        dump: Result<Handle, String>,
         waker: &Waker,
     ) {
-        let dump = dump.map(Arc::new);
         for (id, replica) in
             self.replicas.iter_mut().filter(|(_, it)| matches!(it.stage, Stage::Saving))
         {

@@ -3,6 +3,8 @@
 use std::io;
 
 use super::DumpReader;
+use crate::clients::Client;
+use crate::config::Endpoint;
 use crate::replication::{History, Position};
 use crate::resp::Reply;
 
@@ -34,6 +36,8 @@ pub struct Replica {
     /// One that asked with SYNC is told no offset, and acknowledges none.
     pub knows_offsets: bool,
     pub acknowledged: Option<u64>,
+    /// How far its own AOF is synced, if it has one.
+    pub synced: Option<u64>,
     /// When it last acknowledged, or began to stream.
     pub acknowledged_ms: u64,
     /// The first byte of the stream that it has not been given.
@@ -42,8 +46,23 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(introduction: Introduction, knows_offsets: bool, now_ms: u64) -> Self {
-        let (stage, acknowledged_ms) = (Stage::Waiting, now_ms);
-        Self { introduction, stage, knows_offsets, acknowledged: None, acknowledged_ms, next: None }
+        Self {
+            introduction,
+            stage: Stage::Waiting,
+            knows_offsets,
+            acknowledged: None,
+            synced: None,
+            acknowledged_ms: now_ms,
+            next: None,
+        }
+    }
+
+    /// Where it says that it listens. `client` is its connection.
+    pub fn endpoint(&self, client: &Client) -> Endpoint {
+        let address = &client.peer.address;
+        let host = address.rsplit_once(':').map_or(&address[..], |(host, _)| host);
+        let host = self.introduction.host.as_deref().unwrap_or(host.trim_matches(['[', ']']));
+        Endpoint { host: host.into(), port: self.introduction.port }
     }
 
     pub fn is_streaming(&self) -> bool {

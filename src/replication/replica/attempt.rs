@@ -1,13 +1,12 @@
 //! One attempt to sync with a primary: what it is told, how far it is, and why it may fail.
 
 use std::io::{self, BufRead, Read};
-use std::path::PathBuf;
 use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use crate::config::Endpoint;
-use crate::persistence::{LoadFault, PersistenceError};
+use crate::persistence::{Landing, LoadFault, PersistenceError};
 use crate::replication::Position;
 use crate::values::Limits;
 use crate::words::Quoted;
@@ -20,6 +19,18 @@ pub enum SyncError {
     Io(#[from] io::Error),
     #[error("the primary has closed the connection")]
     Closed,
+    #[error(
+        "the primary closed the connection before sending its dump. Its log says why: most likely it \
+         could not save one, for lack of memory or disk space, or the writes that it held meanwhile \
+         passed its `client-output-buffer-limit replica`"
+    )]
+    ClosedBeforeDump,
+    #[error(
+        "the primary closed the connection after {0} bytes of its dump. Its log says why: most likely \
+         the writes that it held for this replica passed its `client-output-buffer-limit replica`, or \
+         its save failed"
+    )]
+    ClosedDuringDump(u64),
     #[error("the primary answered {step} with {}", Quoted(.reply))]
     Refused { step: &'static str, reply: Vec<u8> },
     #[error("cannot keep the primary's dump in a file: {0}")]
@@ -28,6 +39,17 @@ pub enum SyncError {
     Unloadable(#[from] LoadFault),
     #[error(transparent)]
     Persistence(#[from] PersistenceError),
+}
+
+impl SyncError {
+    /// Whether the primary has ended the connection, gently or not.
+    pub(super) fn is_hang_up(&self) -> bool {
+        use io::ErrorKind::{ConnectionReset, UnexpectedEof};
+        match self {
+            Self::Io(error) => matches!(error.kind(), ConnectionReset | UnexpectedEof),
+            other => matches!(other, Self::Closed),
+        }
+    }
 }
 
 /// What an attempt shows of itself while it runs.
@@ -49,10 +71,9 @@ pub struct SyncAttempt {
     pub position: Option<Position>,
     /// The longest that the primary may be silent.
     pub timeout: Duration,
-    /// The dump is received beside this file.
-    pub dump_path: PathBuf,
-    /// Whether it will then replace that file, and so must be synced.
-    pub keeps_dump: bool,
+    pub landing: Landing,
+    /// This server was the primary, and asks the other to take over.
+    pub is_failover: bool,
     pub databases: usize,
     pub limits: Limits,
     pub skips_unsupported: bool,

@@ -11,6 +11,9 @@ use crate::replication::Position;
 use crate::resp::Reply;
 
 const READ_BYTES: usize = 256 << 10;
+/// Valkey chooses its dump's format by the replica's version. For an older one, or one that names
+/// none, it hangs up if the data has hash fields with an expiry.
+const VALKEY_VERSION: &[u8] = b"9.0.0";
 
 pub enum Answer {
     /// The stream goes on from our offset, perhaps under a new id.
@@ -28,7 +31,9 @@ impl SyncAttempt {
             Some(position) => (&position.id[..], (position.offset + 1).to_string()),
             None => ("?", "-1".into()),
         };
-        let reply = ask(&mut wire, &[b"PSYNC", id.as_bytes(), wanted.as_bytes()])?;
+        let mut request = vec![b"PSYNC", id.as_bytes(), wanted.as_bytes()];
+        request.extend(self.is_failover.then_some(&b"FAILOVER"[..]));
+        let reply = ask(&mut wire, &request)?;
         let words: Vec<_> = str::from_utf8(&reply).unwrap_or_default().split(' ').collect();
         let answer = match words[..] {
             ["+CONTINUE"] if self.position.is_some() => Answer::Continue { id: None },
@@ -64,6 +69,7 @@ impl SyncAttempt {
         if let Some(host) = &self.own_host {
             ask(wire, &[b"REPLCONF", b"ip-address", host])?;
         }
+        ask(wire, &[b"REPLCONF", b"version", VALKEY_VERSION])?;
         ask(wire, &[b"REPLCONF", b"capa", b"eof", b"capa", b"psync2"]).map(drop)
     }
 }

@@ -35,6 +35,10 @@ pub struct Link<Id> {
     pub database: usize,
     /// A primary from before PSYNC would answer an acknowledgement with an error.
     pub acknowledges: bool,
+    /// How far this server's AOF is synced, if it is on.
+    pub synced: Option<u64>,
+    /// The primary asked for an acknowledgement of this offset before the AOF had synced it.
+    pub awaited_sync: Option<u64>,
     failed_attempts: u32,
     failed_transfers: u32,
 }
@@ -48,6 +52,8 @@ impl<Id: Copy> Link<Id> {
             down_since_ms: None,
             database,
             acknowledges: true,
+            synced: None,
+            awaited_sync: None,
             failed_attempts: 0,
             failed_transfers: 0,
         }

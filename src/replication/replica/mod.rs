@@ -1,4 +1,4 @@
-//! The replica's side: calls the primary, takes its answer, and keeps the link alive.
+//! The replica's side: connects to the primary, takes its answer, and keeps the link alive.
 
 mod attempt;
 mod handshake;
@@ -6,7 +6,6 @@ mod link;
 mod transfer;
 
 use std::fmt::Display;
-use std::path::PathBuf;
 use std::time::Duration;
 
 pub use attempt::{SyncAttempt, SyncError};
@@ -16,7 +15,10 @@ pub use link::{Link, LinkState};
 use super::{Context, Position, Replication};
 use crate::acl::Login;
 use crate::clients::{Client, ClientId, Clients, Modes, Peer, State};
+use crate::clock::Now;
 use crate::commands::CommandError;
+use crate::config::Config;
+use crate::persistence::Landing;
 use crate::resp::Request;
 use crate::store::Store;
 use attempt::Progress;
@@ -24,16 +26,18 @@ use attempt::Progress;
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
 impl Replication {
-    /// An attempt to the primary, if one is due. `port` is the one that we listen on.
+    /// An attempt to sync with the primary, if one is due. `port` is the one that we listen on.
     pub fn take_sync_attempt(
         &mut self,
-        cx: &Context<'_>,
+        config: &Config,
+        now: Now,
+        store: &Store,
         port: u16,
-        dump_path: impl FnOnce() -> PathBuf,
+        landing: impl FnOnce() -> Landing,
     ) -> Option<SyncAttempt> {
-        let link = self.link.as_mut().filter(|_| !cx.store.is_loading())?;
-        let progress = link.begin_attempt(cx.now.steady_ms())?;
-        let (config, history) = (cx.config, &self.history);
+        let link = self.link.as_mut().filter(|_| !store.is_loading())?;
+        let progress = link.begin_attempt(now.steady_ms())?;
+        let history = &self.history;
         let user = config.masteruser.iter().filter(|_| config.masterauth.is_some());
         Some(SyncAttempt {
             primary: link.primary.clone(),
@@ -45,11 +49,11 @@ impl Replication {
             },
             position: history.is_recording().then(|| history.now().clone()),
             timeout: Duration::from_secs(config.repl_timeout),
-            keeps_dump: !config.save.is_empty(),
             databases: config.databases,
-            limits: cx.store.limits(),
+            limits: store.limits(),
             skips_unsupported: config.skip_unsupported_data,
-            dump_path: dump_path(),
+            landing: landing(),
+            is_failover: self.failover.is_some(),
             progress,
         })
     }
@@ -61,13 +65,19 @@ impl Replication {
             self.history.branch(id);
             self.drop_replicas(clients);
         }
-        self.link.iter_mut().for_each(|link| link.acknowledges = true);
+        if let Some(link) = &mut self.link {
+            link.acknowledges = true;
+        }
     }
 
     /// The data is giving way to the primary's as of `position`, whose stream has `database` selected.
     pub fn restart_history(&mut self, store: &Store, position: Option<Position>, database: usize) {
         if let Some(link) = &mut self.link {
-            (link.database, link.acknowledges) = (database, position.is_some());
+            link.database = database;
+            link.acknowledges = position.is_some();
+            // These were offsets in the old history.
+            link.synced = None;
+            link.awaited_sync = None;
         }
         self.history.restart_at(position);
         self.obeyed_changes = store.changes.count;
@@ -123,9 +133,24 @@ impl Replication {
             self.history.append(self.unapplied.unsent());
             self.unapplied.mark_sent(self.unapplied.unsent().len());
             self.unapplied.shrink(KEPT_BUFFER_BYTES);
-            self.link.iter_mut().for_each(|link| link.database = client.database);
+            if let Some(link) = &mut self.link {
+                link.database = client.database;
+            }
         }
         if wants_ack {
+            self.acknowledge(cx);
+            if let Some(link) = self.link.as_mut().filter(|link| link.synced.is_some()) {
+                link.awaited_sync = Some(self.history.now().offset);
+            }
+        }
+    }
+
+    /// Call with how far the AOF is synced, if it is on. The primary may be waiting for that.
+    pub fn note_aof_synced(&mut self, cx: &mut Context<'_>, synced: Option<u64>) {
+        let Some(link) = &mut self.link else { return };
+        let has_advanced = std::mem::replace(&mut link.synced, synced) != synced;
+        if has_advanced && link.awaited_sync.is_some() {
+            link.awaited_sync.take_if(|awaited| synced.is_none_or(|synced| synced >= *awaited));
             self.acknowledge(cx);
         }
     }
@@ -151,6 +176,11 @@ impl Replication {
         self.link.as_ref().is_some_and(|link| matches!(link.state, LinkState::Stopped))
     }
 
+    /// Why replication has stopped for good, if it has.
+    pub fn stop_cause(&self) -> Option<&str> {
+        self.link.as_ref().filter(|_| self.has_stopped_following())?.error.as_deref()
+    }
+
     /// Returns whether replication had stopped, and now starts again.
     pub fn restart_stopped_link(&mut self) -> bool {
         let link = self.link.as_mut();
@@ -161,8 +191,9 @@ impl Replication {
     /// Ends the link, or the attempt for one, and tries again soon.
     pub fn lose_primary(&mut self, cx: &mut Context<'_>, cause: impl Display) {
         self.hang_up_on_primary(cx.clients);
-        let link = self.link.iter_mut();
-        for link in link.filter(|link| !matches!(link.state, LinkState::Stopped)) {
+        if !self.has_stopped_following()
+            && let Some(link) = &mut self.link
+        {
             link.note_failure(&cause, cx.now.steady_ms());
         }
     }
@@ -172,17 +203,22 @@ impl Replication {
     }
 
     pub(super) fn hang_up_on_primary(&self, clients: &mut Clients) {
-        self.primary_client().into_iter().for_each(|id| clients.hang_up(id));
+        if let Some(id) = self.primary_client() {
+            clients.hang_up(id);
+        }
     }
 
     /// While the dump is loading there is no offset to acknowledge, and an empty line must do.
     fn acknowledge(&mut self, cx: &mut Context<'_>) {
-        let link = self.link.as_ref().filter(|link| link.acknowledges);
-        let Some(id) = link.and_then(|link| link.client()) else { return };
-        let (offset, is_loading) = (self.offset(cx.stream), cx.store.is_loading());
-        cx.clients.push(id, cx.config, cx.now, |out| match is_loading {
-            true => out.raw(b"\n"),
-            false => out.bulks(["REPLCONF", "ACK", itoa::Buffer::new().format(offset)].iter()),
+        let Some(link) = self.link.as_ref().filter(|link| link.acknowledges) else { return };
+        let Some(id) = link.client() else { return };
+        let mut words = vec!["REPLCONF".into(), "ACK".into(), self.offset(cx.stream).to_string()];
+        if let Some(synced) = link.synced {
+            words.extend(["FACK".into(), synced.to_string()]);
+        }
+        let is_loading = cx.store.is_loading();
+        cx.clients.push(id, cx.config, cx.now, |out| {
+            if is_loading { out.raw(b"\n") } else { out.bulks(words.iter()) }
         });
     }
 

@@ -2,7 +2,6 @@
 //!
 //! The replica gives up its old data only for a dump that has come through here.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -10,8 +9,9 @@ use std::time::{Duration, Instant};
 use super::attempt::read_line;
 use super::{Progress, SyncAttempt, SyncError};
 use crate::alloc;
+use crate::filesystem::{Cursor, Handle, Temporary};
 use crate::number::parse_integer;
-use crate::persistence::{IncomingDump, LoadFault, STREAM_DATABASE, temporary_beside};
+use crate::persistence::{IncomingDump, Landing, LoadFault, STREAM_DATABASE};
 use crate::rdb::{self, Item};
 
 const MARK_BYTES: usize = 40;
@@ -30,21 +30,19 @@ pub(super) fn receive(
     wire: &mut BufReader<impl Read + Write>,
 ) -> Result<IncomingDump, SyncError> {
     report(attempt, |progress| progress.is_transferring.store(true, Relaxed));
-    let end = read_heading(wire)?;
+    let end = read_heading(wire)
+        .map_err(|it| if it.is_hang_up() { SyncError::ClosedBeforeDump } else { it })?;
     if let End::After(length) = end {
         report(attempt, |progress| progress.total_bytes.store(length, Relaxed));
     }
-    let file = temporary_beside(&attempt.dump_path).map_err(SyncError::Storage)?;
-    let length = copy(attempt, wire, &end, file.as_file())?;
-    let mut dump = IncomingDump {
-        file,
-        is_synced: attempt.keeps_dump,
-        stream_database: 0,
-        libraries: Vec::new(),
-    };
+    let Landing { files, folder, must_sync } = &attempt.landing;
+    let file = Temporary::create_in(files, folder).map_err(SyncError::Storage)?;
+    let length = copy(attempt, wire, &end, file.file())?;
+    let mut dump =
+        IncomingDump { file, is_synced: *must_sync, stream_database: 0, libraries: Vec::new() };
     check(&mut dump, attempt, length, wire.get_mut())?;
-    if attempt.keeps_dump {
-        dump.file.as_file().sync_all().map_err(SyncError::Storage)?;
+    if *must_sync {
+        dump.file.file().sync().map_err(SyncError::Storage)?;
     }
     Ok(dump)
 }
@@ -55,7 +53,7 @@ fn check(
     length: u64,
     wire: &mut impl Write,
 ) -> Result<(), SyncError> {
-    let file = dump.file.reopen().map_err(SyncError::Storage)?;
+    let file = Cursor::new(dump.file.file(), 0);
     let items = rdb::Reader::new(file, length, &attempt.limits).map_err(LoadFault::from)?;
     let mut items = items.omitting(attempt.skips_unsupported.then(rdb::Omissions::default));
     // A chance collision costs one more attempt, which has other seeds.
@@ -119,7 +117,7 @@ fn copy(
     attempt: &SyncAttempt,
     wire: &mut impl BufRead,
     end: &End,
-    mut file: &File,
+    file: &Handle,
 ) -> Result<u64, SyncError> {
     let (mut received, mut tail) = (0, Vec::new());
     loop {
@@ -128,16 +126,19 @@ fn copy(
             End::After(length) => usize::try_from(length - received).unwrap_or(usize::MAX),
             End::Mark(mark) if tail == mark => {
                 let length = received - MARK_BYTES as u64;
-                return file.set_len(length).map(|()| length).map_err(SyncError::Storage);
+                return file.truncate(length).map(|()| length).map_err(SyncError::Storage);
             }
             End::Mark(_) => usize::MAX,
         };
-        let part = wire.fill_buf()?;
+        let part = match wire.fill_buf().map_err(SyncError::from) {
+            Err(error) if error.is_hang_up() => &[],
+            outcome => outcome?,
+        };
         let count = part.len().min(wanted);
         if count == 0 {
-            return Err(SyncError::Closed);
+            return Err(SyncError::ClosedDuringDump(received));
         }
-        file.write_all(&part[..count]).map_err(SyncError::Storage)?;
+        Cursor::new(file, 0).write_all(&part[..count]).map_err(SyncError::Storage)?;
         tail.extend_from_slice(&part[count.saturating_sub(MARK_BYTES)..count]);
         tail.drain(..tail.len().saturating_sub(MARK_BYTES));
         wire.consume(count);

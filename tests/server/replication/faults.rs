@@ -122,21 +122,39 @@ fn half_a_transaction_is_neither_applied_nor_counted() {
 
 #[test]
 fn a_command_that_cannot_be_applied_stops_replication() {
-    let replica = Server::start(Mode::Threaded, "");
-    for (commands, why) in [
-        ("HEXPIRE h 1 FIELDS 1 f", "unknown command 'HEXPIRE'"),
-        ("SELECT 99", "select failed"),
-        ("MULTI, SET a x, LPUSH a 1, SET later 1, EXEC", "WRONGTYPE"),
-        ("SHUTDOWN NOSAVE", "shutdown failed"),
-    ] {
+    in_both_modes("", |replica| {
+        for (commands, why) in [
+            ("NEWER h 1", "unknown command 'NEWER'"),
+            ("SET a 1 GET newer 2", "set failed with: ERR syntax error at the option 'newer'"),
+            ("FLUSHDB, LPUSH l 1, SORT l NEWER STORE m", "at the option 'NEWER'"),
+            ("SELECT 99", "select failed"),
+            ("MULTI, SET a x, LPUSH a 1, SET later 1, EXEC", "WRONGTYPE"),
+            ("SHUTDOWN NOSAVE", "shutdown failed"),
+        ] {
+            let (listener, mut client) = FakePrimary::called_by(replica);
+            let mut primary = FakePrimary::synced(&listener, &mut client);
+            assert_eq!(primary.request, "[PSYNC ? -1]");
+            primary.stream(&format!("{commands}, SET later 1"));
+            await_error(&mut client, why);
+            assert!(replica.log().contains(why));
+            assert_eq!(client.stat("slave_priority"), 0);
+            for line in ["GET later", "EVAL 'return 1' 0", "DBSIZE"] {
+                let error = client.run(line).to_string();
+                assert!(error.starts_with("-MASTERDOWN") && error.contains(why), "{error}");
+            }
+            client.script("REPLICAOF NO ONE => +OK \n GET later => nil");
+        }
+    });
+}
+
+#[test]
+fn a_primary_that_hangs_up_on_a_full_sync_gets_a_likely_cause() {
+    let replica = Server::start(Mode::NoVm, "");
+    for (sent, cause) in [("\n", "could not save one"), ("$100\r\nREDIS", "after 5 bytes")] {
         let (listener, mut client) = FakePrimary::called_by(&replica);
-        let mut primary = FakePrimary::synced(&listener, &mut client);
-        assert_eq!(primary.request, "[PSYNC ? -1]");
-        primary.stream(&format!("{commands}, SET later 1"));
-        await_error(&mut client, why);
-        assert!(replica.log().contains(why));
-        assert_eq!(client.stat("slave_priority"), 0);
-        client.expect("GET later", "nil");
+        FakePrimary::accept(&listener).send(format!("+FULLRESYNC {ID} 0\r\n{sent}").as_bytes());
+        await_error(&mut client, cause);
+        await_error(&mut client, "client-output-buffer-limit replica");
     }
 }
 

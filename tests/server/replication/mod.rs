@@ -2,6 +2,7 @@
 
 mod every_command;
 mod faults;
+mod handover;
 mod peers;
 
 use crate::support::datasets::{assert_holds, held_by, pipeline, random_writes};
@@ -319,6 +320,23 @@ fn a_stale_replica_runs_only_scripts_that_allow_it_and_gives_them_no_data() {
     assert_eq!(eval("no-writes,allow-stale", "redis.call('echo', 'a')"), "a");
     assert!(eval("no-writes,allow-stale", "redis.call('get', 'a')").contains("on a stale replica"));
     assert!(client.run("EVAL 'return 1' 0").to_string().starts_with("-MASTERDOWN"));
+}
+
+#[test]
+fn writes_after_a_full_sync_and_a_promotion_survive_a_kill() {
+    let primary = Server::start(Mode::NoVm, "--enable-debug-command yes");
+    primary.client().expect("DEBUG POPULATE 5000", "+OK");
+    for points in ["''", "'1000 1'"] {
+        let directives = format!("--appendonly yes --appendfsync always --save {points}");
+        in_both_modes(&directives, |replica| {
+            let mut client = follow(replica, &primary);
+            client.expect("REPLICAOF NO ONE", "+OK");
+            client.expect("SET a 1", "+OK");
+            // Only the rewrite at start-up: the primary's dump has become the base as it is.
+            assert_eq!(client.stat("aof_rewrites") + client.stat("aof_rewrite_in_progress"), 1);
+            replica.restart(Mode::NoVm, &directives).unwrap().expect("DBSIZE", ":5001");
+        });
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::every_command::replicate_every_command;
+use super::handover::{fail_over, wait_for_both_aofs};
 use super::{NO_PINGS, assert_identical, follow, replicate_under_writes, syncs};
 use crate::support::{Mode, Server, eventually};
 
@@ -79,5 +80,20 @@ fn every_command_replicates_from_and_to_each_peer() {
         replicate_every_command(&ours, &peer, true);
         let [ours, peer] = start();
         replicate_every_command(&peer, &ours, true);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn failover_and_waitaof_work_in_both_directions() {
+    for program in programs().iter().filter(|program| !is_redis_2(program)) {
+        let directives = format!("{BACKLOG} {NO_PINGS} --appendonly yes");
+        let ours = Server::start(Mode::Threaded, &directives);
+        let peer = Server::start_other(program, &directives);
+        follow(&peer, &ours);
+        for (old, new) in [(&ours, &peer), (&peer, &ours)] {
+            wait_for_both_aofs(old);
+            fail_over(old, new);
+        }
     }
 }

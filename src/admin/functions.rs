@@ -38,7 +38,7 @@ fn load_limits(cx: &Context<'_>) -> LoadLimits {
     LoadLimits { memory: cx.config.lua_max_memory, time: LOAD_TIME, is_stored: false }
 }
 
-/// Counts a change to the libraries, which has the command propagated.
+/// Counts a change to the libraries, so that the command goes to the AOF and the replicas.
 fn changed<'a>(cx: &'a mut Context<'_>) -> &'a mut Reply {
     cx.store.changes.count += 1;
     cx.reply
@@ -80,7 +80,8 @@ fn dump(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn restore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (payload, policy) = (args.bytes()?, args.keyword());
+    let payload = args.bytes()?;
+    let policy = args.keyword();
     args.finish().map_err(|_| CommandError::subcommand_syntax(args.command_name()))?;
     let (libraries, on_conflict) = match policy.as_ref().map(Keyword::as_bytes) {
         None | Some(b"append") => (cx.libraries.clone(), OnConflict::Refuse),
@@ -95,7 +96,8 @@ fn restore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (mut pattern, mut with_code) = (None, false);
+    let mut pattern = None;
+    let mut with_code = false;
     while let Some(option) = args.optional() {
         match Keyword::new(option).as_bytes() {
             b"withcode" if !with_code => with_code = true,
@@ -111,7 +113,9 @@ fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let wanted: Vec<_> = cx.libraries.iter().filter(is_wanted).collect();
     let reply = &mut *cx.reply;
     reply.array(wanted.len());
-    wanted.iter().for_each(|library| describe(reply, library, with_code));
+    for library in wanted {
+        describe(reply, library, with_code);
+    }
     Ok(())
 }
 
@@ -123,12 +127,16 @@ fn describe(reply: &mut Reply, library: &Library, with_code: bool) {
     reply.array(library.functions.len());
     for function in &library.functions {
         reply.map(3);
-        ["name", &function.name, "description"].iter().for_each(|word| reply.bulk(word));
+        reply.bulk("name");
+        reply.bulk(&*function.name);
+        reply.bulk("description");
         reply.bulk_or_null(function.description.as_deref());
         reply.bulk("flags");
         let flags = function.flags.unwrap_or_default();
         reply.set(flags.iter().count());
-        flags.names().for_each(|name| reply.status(name));
+        for name in flags.names() {
+            reply.status(name);
+        }
     }
     if with_code {
         reply.bulk("library_code");
@@ -140,14 +148,16 @@ fn stats(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
     if let Some(busy) = cx.busy.as_ref().filter(|busy| busy.script.kind == Kind::Script) {
         return Err(busy.refusal());
     }
-    let (reply, libraries) = (&mut *cx.reply, &cx.libraries);
+    let reply = &mut *cx.reply;
     reply.map(2);
     reply.bulk("running_script");
     match &cx.busy {
         None => reply.null(),
         Some(busy) => {
             reply.map(3);
-            ["name", &busy.script.name, "command"].iter().for_each(|word| reply.bulk(word));
+            reply.bulk("name");
+            reply.bulk(&*busy.script.name);
+            reply.bulk("command");
             reply.bulks(busy.command.borrow().iter());
             reply.bulk("duration_ms");
             reply.count(((cx.now.steady_nanos - busy.started_nanos) / 1_000_000) as usize);
@@ -158,8 +168,8 @@ fn stats(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
     reply.bulk("LUA");
     reply.map(2);
     reply.bulk("libraries_count");
-    reply.count(libraries.iter().len());
+    reply.count(cx.libraries.iter().len());
     reply.bulk("functions_count");
-    reply.count(libraries.function_count());
+    reply.count(cx.libraries.function_count());
     Ok(())
 }

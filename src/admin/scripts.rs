@@ -20,7 +20,7 @@ pub struct BusyScript {
 }
 
 impl BusyScript {
-    /// What other commands are told meanwhile.
+    /// The error that other clients get while this script runs.
     pub fn refusal(&self) -> CommandError {
         CommandError::Busy(self.script.kind.command())
     }
@@ -58,7 +58,9 @@ fn load(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn exists(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let reply = &mut *cx.reply;
     reply.array(args.remaining());
-    args.rest().for_each(|sha| reply.flag(cx.cache.get(sha).is_ok()));
+    for sha in args.rest() {
+        reply.flag(cx.cache.get(sha).is_ok());
+    }
     Ok(())
 }
 
@@ -69,7 +71,7 @@ fn flush(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     Ok(())
 }
 
-/// Both modes free the Lua state before they answer.
+/// Accepts ASYNC or SYNC. They do the same: the Lua state is freed before the reply.
 pub(super) fn flush_mode(args: &mut Args<'_>, bad_option: CommandError) -> CommandResult {
     let _ = args.take("async") || args.take("sync");
     args.finish().map_err(|_| bad_option)

@@ -27,6 +27,7 @@ fn main() -> Result<()> {
     }
     cc::Build::new()
         .cpp(true)
+        .std("c++17")
         .file(RUNTIME)
         .include(&patched)
         .opt_level(2)

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <charconv>
+
 extern "C" {
 
 #define LUA_CORE
@@ -20,6 +22,17 @@ extern "C" {
 // Lua's own definition catches every exception, which would include a Rust panic.
 #undef LUAI_TRY
 #define LUAI_TRY(L, jump, statement) try { statement } catch (struct lua_longjmp *) {}
+
+// Most numbers that become text are whole, and `sprintf` takes ten times as long to write those.
+static void write_number(char *text, double number) {
+    if (number != 0 && fabs(number) < 1e14 && number == static_cast<long long>(number)) {
+        *std::to_chars(text, text + LUAI_MAXNUMBER2STR - 1, static_cast<long long>(number)).ptr = 0;
+    } else {
+        lua_number2str(text, number);
+    }
+}
+#undef lua_number2str
+#define lua_number2str write_number
 
 // Redis lets `[[` stand inside a long string, where Lua 5.1 would call it deprecated.
 #undef LUA_COMPAT_LSTR

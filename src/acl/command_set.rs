@@ -17,7 +17,6 @@ const OTHER_SERVERS_SUBCOMMANDS: &[&str] = &[
     "cluster|*",
     "debug|*",
     "memory|malloc-stats",
-    "script|debug",
     "script|show",
 ];
 

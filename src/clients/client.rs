@@ -68,6 +68,8 @@ bitflags::bitflags! {
         const REPLICA = 1 << 8;
         /// CLIENT TRACKING has named it, so pushes may come during its own commands.
         const GETS_INVALIDATIONS = 1 << 9;
+        /// It has asked for the Lua debugger, so it does not mean its next EVAL to take effect.
+        const WANTS_DEBUGGER = 1 << 10;
     }
 }
 

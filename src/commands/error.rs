@@ -526,6 +526,10 @@ pub enum CommandError {
     NoLatencySamples(Box<str>),
     #[error("ERR This instance has cluster support disabled")]
     ClusterDisabled,
+    #[error(
+        "ERR pagedis has no Lua debugger; this connection's EVAL is refused until SCRIPT DEBUG NO"
+    )]
+    NoDebugger,
     #[error("ERR pagedis does not support modules")]
     NoModules,
     #[error("ERR Virtual Memory is disabled")]

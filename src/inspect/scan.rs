@@ -1,8 +1,8 @@
 //! Finds the records in a file with no bitmap to go by, and tells damage from leftovers.
 //!
-//! Freed pages are not wiped, so a dead record stays until others are written over it. What sets
-//! it apart from a damaged one: the lowest of its pages to be overwritten is the first page of
-//! what overwrote it, and so starts with a header or a link, unless it was punched out.
+//! Freed pages are not wiped, so a dead record stays in the file until newer ones overwrite it. Its
+//! checksum then fails, just as a damaged record's does. The difference is that one of the dead
+//! record's pages starts with the newer record's header or link, or has become a hole.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -13,13 +13,14 @@ use super::image::{Image, Reader};
 use super::output::progress;
 use crate::swapfile::{BLOCK_BYTES, Geometry, Header, Label, Link, ReadError, Record, Run, Runs};
 
-/// So few of a record's last bytes may match by chance what was written over them.
+/// An overwritten record can still pass its checksum if only this many of its last bytes were hit,
+/// since the new bytes may equal the old ones by chance.
 const CHANCE_BYTES: usize = 8;
 const PROGRESS_STEP_BYTES: u64 = 8 << 20;
 
 pub enum Finding<'a> {
     Sound(&'a Record<'a>),
-    /// The label is lost if the file ends within it.
+    /// A record that fails its checks. It has no label if the file ends within its header or key.
     Faulty(Option<Label<'a>>, Fault),
     /// A dead record whose later pages have been reused.
     Overwritten,
@@ -103,7 +104,7 @@ struct Scanner<'a> {
     geometry: Geometry,
     end: u64,
     written: &'a [Range<u64>],
-    /// Pages below this are accounted for, though newer records may still start among them.
+    /// Pages below this belong to records already found. A newer record may still start among them.
     explained_until: u64,
     /// The runs that links have led to. None is followed twice, so no chain goes on for ever.
     followed: HashSet<u64>,
@@ -227,7 +228,7 @@ impl Scanner<'_> {
             let start = run.first * page_size;
             let index = self.written.partition_point(|range| range.end <= start);
             let hole = self.written.get(index).map_or(start, |range| range.end);
-            // The unused end of a last page may be a hole from the start.
+            // The unused end of a record's last page may never have been written, and so be a hole.
             if hole < self.end && hole <= (run.end() - 1) * page_size {
                 return Ok(true);
             }
@@ -247,7 +248,7 @@ impl Scanner<'_> {
             if run.end() * self.geometry.page_size > self.end {
                 return Ok(ReadError::Truncated.into());
             }
-            // A block that was punched and then partly written again starts with zeros.
+            // Zeros may mean a dead record whose block was made a hole and then partly reused.
             for page in ((run.first + 1).next_multiple_of(block)..run.end()).step_by(block as usize)
             {
                 if self.is_blank(page, block.min(run.end() - page))? {
@@ -255,7 +256,7 @@ impl Scanner<'_> {
                 }
             }
         }
-        // The header of what overwrote it may itself be partly gone, if it spans pages.
+        // With tiny pages a header spans several, so the newer record's may be partly gone too.
         let has_tiny_pages = self.geometry.page_size < Link::BYTES as u64 * 2;
         Ok(if has_tiny_pages { Fault::MaybeOverwritten } else { error.into() })
     }

@@ -25,7 +25,9 @@ pub use decode::{decode_value, decode_value_as, make_portable};
 pub use encode::{ValueRef, encode_value};
 pub use error::{LoadError, RdbError, RestoreError, Unsupported};
 pub use lzf_strings::{LzfString, LzfStrings};
-pub use payload::{dump_libraries, dump_payload, restore_libraries, restore_payload};
+pub use payload::{
+    dump_libraries, dump_payload, file_of_libraries, restore_libraries, restore_payload,
+};
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
 pub use skipping::Omissions;
 pub use writer::{Writer, WriterOptions};

@@ -4,8 +4,8 @@ use super::decode::decode_value;
 use super::encode::ValueRef;
 use super::error::RestoreError;
 use super::format::{
-    CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, VERSION_WITH_UNCHECKED_PAYLOADS, WRITTEN_VERSION,
-    opcode,
+    CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, VERSION_WITH_UNCHECKED_PAYLOADS, WRITTEN_MAGIC,
+    WRITTEN_VERSION, opcode,
 };
 use super::sink::Sink;
 use super::source::Source;
@@ -19,12 +19,23 @@ pub fn dump_payload(value: ValueRef<'_>) -> Vec<u8> {
 
 /// For FUNCTION DUMP: in place of a value, each library as a file holds it.
 pub fn dump_libraries(sources: &[&[u8]]) -> Vec<u8> {
-    let mut payload = Vec::new();
+    sealed(library_records(sources))
+}
+
+/// A whole RDB file with these libraries and no keys.
+pub fn file_of_libraries(sources: &[&[u8]]) -> Vec<u8> {
+    let mut file = [&WRITTEN_MAGIC[..], &library_records(sources), &[opcode::END]].concat();
+    file.extend(crc_fast::checksum(CHECKSUM, &file).to_le_bytes());
+    file
+}
+
+fn library_records(sources: &[&[u8]]) -> Vec<u8> {
+    let mut records = Vec::new();
     for source in sources {
-        payload.push(opcode::FUNCTION_LIBRARY);
-        let Ok(()) = payload.put_string(source);
+        records.push(opcode::FUNCTION_LIBRARY);
+        let Ok(()) = records.put_string(source);
     }
-    sealed(payload)
+    records
 }
 
 pub fn restore_libraries(payload: &[u8]) -> Result<Vec<Vec<u8>>, RestoreError> {

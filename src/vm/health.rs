@@ -6,8 +6,8 @@ use super::job::Claim;
 use super::tuning::{PATIENCE_MILLIS, RETRY_MILLIS};
 use crate::clock::Now;
 use crate::keyspace::{Backing, Entry, Keyspace};
+use crate::logging::UserData;
 use crate::swapfile::{Allocator, ReadError};
-use crate::words::Quoted;
 
 /// How long after a failed write the file is kept from growing, where holes can serve.
 const AVOID_GROWTH_MILLIS: u64 = 10_000;
@@ -165,7 +165,7 @@ impl Health {
             tracing::warn!(
                 "The value of key {} in database {database} cannot be read from the swap file: \
                  {error}. Delete or overwrite the key, and check the disk.",
-                Quoted(&named.1),
+                UserData(&named.1),
             );
             self.logged_keys.push(named);
         }

@@ -125,6 +125,38 @@ fn a_replica_goes_on_without_the_types_of_redis_8_only_when_told_to() {
     );
 }
 
+#[test]
+#[ignore = "needs the redis-cli beside the first of PAGEDIS_CURRENT_PEERS"]
+fn each_mode_of_redis_cli_that_ends_by_itself_works() {
+    let mut server = Server::start(Mode::Threaded, "--maxmemory-policy allkeys-lfu");
+    let mut client = server.client();
+    client.fill(0..20, 1000, 1);
+    let library = "#!lua name=library\\nredis.register_function('one', function() return 1 end)";
+    client.expect(&format!("FUNCTION LOAD \"{library}\""), "library");
+    fs::write(server.path("flush.lua"), "return redis.call('FLUSHALL')").unwrap();
+    for (options, expected) in [
+        ("--ldb --eval flush.lua", "no Lua debugger"),
+        ("--scan", "key:19"),
+        ("--bigkeys", "20 strings with 20000 bytes"),
+        ("--memkeys", "20 strings"),
+        ("--keystats", "key:"),
+        ("--hotkeys", "hot key found"),
+        ("--rdb all.rdb", "success"),
+        ("--functions-rdb functions.rdb", "success"),
+        ("--eval flush.lua", "OK"),
+    ] {
+        let mut command = Command::new(current_peers()[0].with_file_name("redis-cli"));
+        command.args(["-h", "127.0.0.1", "-p", &server.port.to_string()]).args(options.split(' '));
+        let output = command.current_dir(server.path("")).output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(printed.contains(expected), "{options}: {printed}");
+    }
+    for (name, keys) in [("all.rdb", 20), ("functions.rdb", 0)] {
+        let mut client = server.restart(Mode::NoVm, &format!("--dbfilename {name}")).unwrap();
+        client.script(&format!("DBSIZE => :{keys} \n FCALL one 0 => :1"));
+    }
+}
+
 /// Two JSON keys and a string, then a module's record that is empty.
 fn dump_with_module_keys() -> Vec<u8> {
     let module = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";

@@ -10,7 +10,7 @@ use pagedis::tls::Connector;
 use pkcs8::der::asn1::{AnyRef, BitStringRef};
 use pkcs8::der::{Decode, Encode, Reader, SliceReader, Tag};
 use pkcs8::{LineEnding, PrivateKeyInfoRef, pkcs5};
-use rcgen::{BasicConstraints, IsCa, KeyPair, SigningKey};
+use rcgen::{BasicConstraints, IsCa, KeyPair, SanType, SigningKey};
 
 use crate::support::certificates::{Authority, named};
 use crate::support::{Client, Mode, Reply, Server, eventually, noise};
@@ -73,6 +73,25 @@ fn a_client_needs_the_certificate_that_tls_auth_clients_asks_for() {
         assert_eq!(clients.each_ref().map(|it| ping(port, it).is_ok()), expected, "{setting}");
     }
     assert!(server.log().contains("failed: peer sent no certificates"), "{}", server.log());
+}
+
+#[test]
+fn a_certificate_logs_in_the_enabled_user_that_it_names() {
+    let authority = Authority::new();
+    let mut fields = named("client");
+    fields.subject_alt_names.push(SanType::URI("spiffe://shop/cart".try_into().unwrap()));
+    authority.issue("client", &fields);
+    let users = "--user client on +@all --user spiffe://shop/cart on +@all";
+    let (server, port) = start(Mode::NoVm, &authority, users);
+    for (change, user) in [
+        ("CONFIG SET tls-auth-clients-user off", "default"),
+        ("CONFIG SET tls-auth-clients-user URI", "spiffe://shop/cart"),
+        ("CONFIG SET tls-auth-clients-user CN", "client"),
+        ("ACL SETUSER client off", "default"),
+    ] {
+        server.client().expect(change, "+OK");
+        authority.client(port).expect("ACL WHOAMI", user);
+    }
 }
 
 /// A certificate of X.509 version 1 for `subject`, in the name of the authority "old".

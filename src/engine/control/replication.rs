@@ -9,6 +9,7 @@ use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
 use crate::config::{Endpoint, parse_host};
 use crate::engine::{ClientId, Engine};
 use crate::number::parse_integer;
+use crate::rdb;
 use crate::replication::{FailoverError, FailoverRequest, Goal, Position};
 use crate::resp::Reply;
 
@@ -89,6 +90,12 @@ fn sync(
         return Err(CommandError::NoPrimaryLink);
     }
     engine.leave_modes(id);
+    if !knows_offsets && engine.replication.introduction(id).wants_only_functions {
+        let dump = rdb::file_of_libraries(&engine.scripts.libraries.sources());
+        engine.clients[id].reply.raw(&[format!("${}\r\n", dump.len()).as_bytes(), &dump].concat());
+        engine.clients.close_on_behalf_of(id, id);
+        return Ok(());
+    }
     let continues =
         engine.with_replication(|it, cx| it.add_replica(cx, id, knows_offsets, position.as_ref()));
     let stats = &mut engine.metrics.stats;
@@ -114,6 +121,9 @@ fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
             }
             b"capa" => introduction.knows_psync2 |= value.eq_ignore_ascii_case(b"psync2"),
             b"rdb-only" => introduction.wants_only_dump = value == b"1",
+            b"rdb-filter-only" if value.eq_ignore_ascii_case(b"functions") => {
+                introduction.wants_only_functions = true;
+            }
             // Valkey says which dump formats it reads, and that includes the one written here.
             b"version" => {}
             // These mean something only on a link, and are never answered.

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Handler;
+use crate::clients::Modes;
 use crate::command_table;
 use crate::commands::Needs::{Read, Write};
 use crate::commands::{Args, Command, CommandError, CommandResult};
@@ -23,7 +24,24 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "fcall" "function numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | MAY_WRITE, [Write.counted_at(2)] => |engine, id, args| fcall(engine, id, args, false);
     /// Calls a function that has the no-writes flag.
     "fcall_ro" "function numkeys [key ...] [arg ...]", AtLeast(3), NOSCRIPT | READONLY, [Read.counted_at(2)] => |engine, id, args| fcall(engine, id, args, true);
+    /// Is refused but for NO, since there is no debugger. After a refusal, so is this client's EVAL.
+    "script|debug" "YES | SYNC | NO", Exactly(3), NOSCRIPT, [] => debug;
 };
+
+/// `redis-cli --ldb` sends its EVAL whatever this answers, and counts on the writes being undone.
+fn debug(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    let client = &mut engine.clients[id];
+    if args.take("no") {
+        client.modes.remove(Modes::WANTS_DEBUGGER);
+        client.reply.ok();
+        return Ok(());
+    }
+    if !args.take("yes") && !args.take("sync") {
+        return Err(CommandError::Syntax);
+    }
+    client.modes.insert(Modes::WANTS_DEBUGGER);
+    Err(CommandError::NoDebugger)
+}
 
 fn eval(
     engine: &mut Engine,
@@ -31,6 +49,9 @@ fn eval(
     args: &mut Args<'_>,
     is_read_only: bool,
 ) -> CommandResult {
+    if engine.clients[id].modes.contains(Modes::WANTS_DEBUGGER) {
+        return Err(CommandError::NoDebugger);
+    }
     invoke(engine, id, args, is_read_only, CommandError::NotInteger, |engine, code| {
         // An old Redis's AOF or stream may refer to the script later, and cannot send it again.
         let by = if engine.store.is_replaying() { CachedBy::ScriptLoad } else { CachedBy::Eval };

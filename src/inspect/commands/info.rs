@@ -16,7 +16,7 @@ use crate::inspect::output::{
 use crate::inspect::survey::{Item, Survey};
 
 const BIGGEST_SHOWN: usize = 5;
-/// Free runs are counted in classes, each of lengths up to this many times its least.
+/// Free runs are counted by length, in ranges that grow by this factor: 1-3 pages, 4-15, 16-63.
 const RUN_CLASS_FACTOR: u64 = 4;
 
 #[derive(Default, Serialize)]

@@ -11,11 +11,11 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 use super::input::{Input, InputFile, Role};
 use crate::alloc;
 use crate::filesystem::Files;
+use crate::logging::UserData;
 use crate::persistence::aof::{CommandFault, CommandReader};
 use crate::rdb::{self, Item, KeyMetadata, LzfStrings, Omissions};
 use crate::resp::OwnedRequest;
 use crate::values::{Limits, Value};
-use crate::words::Quoted;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// The thread waits while this much is parsed and not yet taken.
@@ -39,7 +39,7 @@ pub enum LoadFault {
     Syntax { offset: u64, cause: CommandFault },
     #[error("at offset {offset}, in a function library: {cause}")]
     Library { offset: u64, cause: String },
-    #[error("at offset {offset}, in key {}: {cause}", Quoted(.key))]
+    #[error("at offset {offset}, in key {}: {cause}", UserData(.key))]
     Key { offset: u64, key: Vec<u8>, cause: String },
     #[error("at offset {offset}, in command {command}: {cause}")]
     Command { offset: u64, command: String, cause: String },
@@ -221,7 +221,7 @@ impl Reader {
                     self.add(chunk, offset, record, bytes)?;
                 }
                 Some(Item::EmptyKey { db, key }) => {
-                    tracing::warn!("Skipping {} in database {db}: it is empty.", Quoted(&key));
+                    tracing::warn!("Skipping {} in database {db}: it is empty.", UserData(&key));
                 }
                 Some(Item::FunctionLibrary(source)) => {
                     let bytes = source.len();

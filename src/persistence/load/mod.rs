@@ -18,6 +18,7 @@ use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::CommandError;
 use crate::filesystem::{Files, Temporary};
+use crate::logging::UserData;
 use crate::metrics::Fields;
 use crate::rdb::{KeyMetadata, LzfString, LzfStrings};
 use crate::resp::Request;
@@ -187,9 +188,12 @@ impl Loading {
         request: Request<'_>,
         cause: &CommandError,
     ) -> LoadFailure {
-        let words = request.iter().take(2);
-        let words = words.map(|word| Quoted(&word[..word.len().min(200)]).to_string());
-        let command = words.collect::<Vec<_>>().join(" ");
+        let mut words = request.iter().map(|word| &word[..word.len().min(200)]);
+        let name = Quoted(words.next().unwrap_or_default());
+        let command = match words.next() {
+            Some(key) => format!("{name} {}", UserData(key)),
+            None => name.to_string(),
+        };
         self.failure(LoadFault::Command { offset, command, cause: cause.to_string() })
     }
 

@@ -15,11 +15,11 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::output::{Destination, Output};
 use crate::alloc;
 use crate::filesystem::{FileError, Handle, close_in_background};
+use crate::logging::UserData;
 use crate::rdb::{ValueRef, Writer, WriterOptions};
 use crate::store::{Batch, DatabaseSize, SavedKey, Store};
 use crate::vm::Disk;
 use crate::vm::payload::Unpacker;
-use crate::words::Quoted;
 
 /// One thread compresses more slowly than a disk writes.
 const ENCODERS: usize = 2;
@@ -63,7 +63,7 @@ impl std::fmt::Display for Damage {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "the swap file has lost the values of {} key(s)", self.count)?;
         for (database, key) in self.keys.iter().take(DAMAGED_KEYS_IN_MESSAGE) {
-            write!(out, ", {} in database {database}", Quoted(key))?;
+            write!(out, ", {} in database {database}", UserData(key))?;
         }
         write!(out, "; delete or overwrite the keys that the server's log names")
     }
@@ -272,7 +272,7 @@ impl Task {
                 let mut damage = lock(&self.damage);
                 damage.count += 1;
                 if damage.count <= MOST_DAMAGED_KEYS {
-                    tracing::warn!("Cannot save {} in database {database}: {cause}", Quoted(key));
+                    tracing::warn!("Cannot save {} in database {database}: {cause}", UserData(key));
                     damage.keys.insert((database, key.into()));
                 }
                 Ok(())

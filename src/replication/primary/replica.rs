@@ -19,6 +19,8 @@ pub struct Introduction {
     /// It can follow a change of id without a full sync.
     pub knows_psync2: bool,
     pub wants_only_dump: bool,
+    /// Its dump is to have the function libraries and no keys, as for `redis-cli --functions-rdb`.
+    pub wants_only_functions: bool,
 }
 
 pub enum Stage {

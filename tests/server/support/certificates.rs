@@ -1,6 +1,7 @@
 //! Certificates that are made when a test runs, and clients that use them.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::PathBuf;
 
 use pagedis::config::Config;
@@ -8,7 +9,7 @@ use pagedis::tls::Connector;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use super::{Client, free_port};
+use super::Client;
 
 /// A certificate authority, with a folder for what it issues. Its own certificate is `ca.crt`.
 pub struct Authority {
@@ -50,7 +51,9 @@ impl Authority {
 
     /// A free port, and the directives that serve TLS on it.
     pub fn directives(&self) -> (u16, String) {
-        let port = free_port();
+        // These are below the ports that the system hands out, so no other test's server takes one.
+        let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
+        let port = ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
         let [ca, cert, key] = ["ca.crt", "server.crt", "server.key"].map(|name| self.path(name));
         let files =
             format!("--tls-ca-cert-file {ca:?} --tls-cert-file {cert:?} --tls-key-file {key:?}");

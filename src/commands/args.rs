@@ -67,7 +67,9 @@ impl<'a> Args<'a> {
 
     #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8], CommandError> {
-        self.optional().ok_or(CommandError::Syntax)
+        // `ok_or` would make and drop an error for every argument that is there.
+        let Some(word) = self.optional() else { return Err(CommandError::Syntax) };
+        Ok(word)
     }
 
     #[inline]

@@ -55,6 +55,7 @@ impl Row {
 /// What a request's first word names.
 #[derive(Clone)]
 struct Named {
+    /// In lower case.
     name: Box<[u8]>,
     /// The name before any renaming.
     original: &'static str,
@@ -151,7 +152,7 @@ impl CommandTable {
         if !new.is_empty() {
             self.names.insert_unique(
                 hash_of(new),
-                Named { name: new.into(), ..renamed },
+                Named { name: new.to_ascii_lowercase().into(), ..renamed },
                 |named| hash_of(&named.name),
             );
         }
@@ -161,16 +162,21 @@ impl CommandTable {
 
 #[inline]
 fn named<'t>(names: &'t HashTable<Named>, name: &[u8]) -> Option<&'t Named> {
-    names.find(hash_of(name), |named| named.name.eq_ignore_ascii_case(name))
+    names.find(hash_of(name), |named| {
+        let mut pairs = named.name.iter().zip(name);
+        named.name.len() == name.len()
+            && pairs.all(|(own, typed)| *own == typed.to_ascii_lowercase())
+    })
 }
 
 #[inline]
 fn find_among(names: &HashTable<Named>, request: Request<'_>) -> Result<Row, CommandError> {
     let unknown = || CommandError::unknown_command(request.name(), request.skip(1).iter());
     let named = named(names, request.name()).ok_or_else(unknown)?;
-    match request.get(1).filter(|_| !named.subcommands.is_empty()) {
-        None => named.row.ok_or(CommandError::WrongArity(named.original)),
-        Some(word) => {
+    match (request.get(1).filter(|_| !named.subcommands.is_empty()), named.row) {
+        (None, Some(row)) => Ok(row),
+        (None, None) => Err(CommandError::WrongArity(named.original)),
+        (Some(word), _) => {
             let found = named
                 .subcommands
                 .iter()

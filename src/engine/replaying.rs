@@ -33,7 +33,7 @@ impl Engine {
             self.replay(id, Origin::Primary, request, later)
         };
         self.store.is_applying_primary = false;
-        self.replication.note_obeyed(self.store.changes.count - changes_before);
+        self.replication.note_primary_changes(self.store.changes.count - changes_before);
         match dispatched {
             Ok(Outcome::Parked) => return Outcome::Parked,
             Err(error) => self.reply_with_error(id, &error),

@@ -71,7 +71,7 @@ pub struct Replication {
     unapplied: Reply,
     /// The store's count of changes, had only the primary made any. If a replica's differs, clients
     /// have written to it, and its data is not quite its history's.
-    obeyed_changes: u64,
+    primary_changes: u64,
     last_heartbeat_ms: u64,
     last_ping_ms: u64,
     last_replica_ms: u64,
@@ -89,7 +89,7 @@ impl Replication {
             messages: Reply::default(),
             link: None,
             unapplied: Reply::default(),
-            obeyed_changes: 0,
+            primary_changes: 0,
             last_heartbeat_ms: 0,
             last_ping_ms: 0,
             last_replica_ms: 0,
@@ -111,7 +111,7 @@ impl Replication {
         self.hang_up_on_primary(cx.clients);
         self.drop_replicas(cx.clients);
         if self.link.is_none() {
-            self.obeyed_changes = cx.store.changes.count;
+            self.primary_changes = cx.store.changes.count;
         }
         self.link = cx.config.replicaof.clone().map(|primary| Link::new(primary, database));
         cx.store.restrain(Restraints::REPLICA, self.link.is_some());
@@ -120,7 +120,7 @@ impl Replication {
             tracing::info!("Now a replica of {}.", link.primary);
         } else {
             tracing::info!("Now a primary.");
-            if cx.store.changes.count != self.obeyed_changes {
+            if cx.store.changes.count != self.primary_changes {
                 self.history.forget();
             }
             self.history.branch(None);

@@ -71,7 +71,7 @@ impl EventLoop {
         let shared = Rc::downgrade(&sockets);
         engine.set_socket_poller(Box::new(move |engine, caller| {
             if let Some(sockets) = shared.upgrade() {
-                sockets.attend(engine, caller);
+                sockets.poll_during_script(engine, caller);
             }
         }));
         let mut this = Self {

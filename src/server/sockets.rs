@@ -1,7 +1,7 @@
-//! Every socket, shared by the event loop and by [`Sockets::attend`].
+//! Every socket, shared by the event loop and by [`Sockets::poll_during_script`].
 //!
 //! Invariant: `connections` is never borrowed while a command runs, since that may be a script
-//! which calls `attend`.
+//! which calls `poll_during_script`.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -130,7 +130,7 @@ impl Sockets {
     /// Serves the others while `caller`'s script is busy.
     ///
     /// The runtime learns which sockets are ready only between rounds, so this tries them all.
-    pub fn attend(&self, engine: &mut Engine, caller: ClientId) {
+    pub fn poll_during_script(&self, engine: &mut Engine, caller: ClientId) {
         for _ in 0..ACCEPTS_PER_ROUND {
             let Some(accepted) = self.listeners.accept_now(engine.config()) else { break };
             self.add(engine, accepted);

@@ -80,7 +80,7 @@ impl Replication {
             link.awaited_sync = None;
         }
         self.history.restart_at(position);
-        self.obeyed_changes = store.changes.count;
+        self.primary_changes = store.changes.count;
     }
 
     /// Makes the primary a client, which has already sent `stream_start`.
@@ -115,8 +115,8 @@ impl Replication {
     }
 
     /// Counts changes to the store as the primary's.
-    pub fn note_obeyed(&mut self, changes: u64) {
-        self.obeyed_changes += changes;
+    pub fn note_primary_changes(&mut self, changes: u64) {
+        self.primary_changes += changes;
     }
 
     /// A command has only one encoding as an array, so this gives the primary's own bytes again.

@@ -1,5 +1,6 @@
 //! The server as a Unix process: going into the background, the pid file, limits and scheduling.
 
+use std::backtrace::Backtrace;
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, PipeWriter, Read, Write};
@@ -29,6 +30,27 @@ pub enum DetachError {
 pub struct Readiness {
     parent: PipeWriter,
     null: File,
+}
+
+/// Makes a panic on any thread end the process, with a report in the log.
+///
+/// A panic is a broken invariant. To go on would leave a dead worker's clients waiting for ever,
+/// or spread wrong data to the dump, the AOF and replicas.
+pub fn abort_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        let thread = std::thread::current();
+        let name = thread.name().unwrap_or("unnamed");
+        let cause = panic.payload_as_str().unwrap_or("unknown cause");
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let report = format!("Stopping because of a bug. Thread {name}, at {place}: {cause}");
+        let backtrace = Backtrace::force_capture().to_string();
+        // The log may be off, or be what has failed, so standard error is told first.
+        let _ = writeln!(io::stderr(), "{report}");
+        for line in std::iter::once(&*report).chain(backtrace.lines()) {
+            tracing::warn!("{line}");
+        }
+        process::abort();
+    }));
 }
 
 /// Continues in a background process. Call it before any thread or runtime is started: only the

@@ -33,6 +33,8 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     "debug|sleep" "seconds", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => sleep;
     /// Writes a line to the log.
     "debug|log" "message", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => log;
+    /// Stops the server as a bug would, with a report in the log.
+    "debug|panic" "", Exactly(2), ADMIN | NOSCRIPT | LOADING, [] => panic;
     /// Turns the background removal of expired keys off or on.
     "debug|set-active-expire" "0 | 1", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => set_active_expire;
     /// Creates numbered string keys.
@@ -105,6 +107,11 @@ fn log(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     tracing::warn!("DEBUG LOG: {message}");
     cx.client.reply.ok();
     Ok(())
+}
+
+fn panic(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
+    require_enabled(cx.config, cx.client)?;
+    panic!("DEBUG PANIC was called")
 }
 
 fn set_active_expire(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {

@@ -47,6 +47,7 @@ fn serve(words: &[OsString]) -> Result<(), Box<dyn Error>> {
     std::env::set_current_dir(&config.dir)
         .map_err(|error| format!("cannot enter dir {:?}: {error}", config.dir))?;
     let log = logging::init(&config)?;
+    process::abort_on_panic();
     let supervisor = process::supervisor_socket(&config);
     if config.supervised == Supervisor::Systemd && supervisor.is_none() {
         tracing::warn!("Ignoring supervised systemd: no unit of Type=notify started this server.");

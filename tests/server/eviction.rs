@@ -237,3 +237,19 @@ fn keys_that_alone_fill_ram_are_evicted() {
         assert!(client.run("DBSIZE").integer() > 10_000);
     });
 }
+
+#[test]
+fn a_failing_disk_costs_about_one_key_for_each_one_written() {
+    for policy in ["allkeys-lru", "allkeys-random"] {
+        let directives = format!("--vm-max-memory 4mb --maxmemory 6mb --maxmemory-policy {policy}");
+        in_both_modes(&directives, |server| {
+            let mut client = server.client();
+            client.fill(0..5000, 4000, 0);
+            server.limit_file_size(Some(100_000));
+            client.fill(5000..7000, 4000, 0);
+            assert_eq!(client.info("vm_state"), "failing");
+            assert!((1000..2200).contains(&client.stat("evicted_keys")));
+            assert_eq!(survivors(&mut client, 0..3500), 3500);
+        });
+    }
+}

@@ -76,3 +76,22 @@ fn an_empty_cursor_starts_a_scan() {
         );
     });
 }
+
+#[test]
+fn a_scan_sees_every_key_when_its_cursor_goes_through_cjson() {
+    const KEYS: i64 = 20_000;
+    const SCRIPT: &str = "local cursor, seen, biggest = 0, 0, 0 \
+        repeat \
+            local page = redis.call('SCAN', cursor, 'COUNT', 100) \
+            cursor = cjson.decode(cjson.encode(tonumber(page[1]))) \
+            seen, biggest = seen + #page[2], math.max(biggest, cursor) \
+        until cursor == 0 \
+        return {seen, biggest}";
+    in_both_modes("--vm-max-memory 1gb --enable-debug-command yes", |server| {
+        let mut client = server.client();
+        client.expect(&format!("DEBUG POPULATE {KEYS}"), "+OK");
+        let reply = client.call(&[b"EVAL", SCRIPT.as_bytes(), b"0"]);
+        assert_eq!(reply.items()[0].integer(), KEYS);
+        assert!(reply.items()[1].integer() < 1 << 24, "{reply}");
+    });
+}

@@ -2,16 +2,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use pagedis::config::Config;
-use pagedis::server::Server;
 use pagedis::swapfile::{Device, SwapFile};
-use tempfile::TempDir;
 
-use crate::support::{Client, PATIENCE, free_port};
+use crate::support::{Client, PATIENCE};
+use crate::wrapped_disk::WrappedServer;
 
 /// Nothing is ever cached, and each read waits to be let through.
 struct Gate {
@@ -51,48 +49,28 @@ impl Device for Gate {
 }
 
 struct GatedServer {
-    port: u16,
+    server: WrappedServer,
     started: Receiver<u64>,
     arrived: Receiver<()>,
     open: Sender<()>,
-    thread: Option<JoinHandle<()>>,
 }
 
 impl GatedServer {
     /// The keys `cold`, `cold2` and `cold3` are swapped, and `hot` is not.
     fn start(vm_max_threads: usize) -> Self {
-        let ((start, started), (arrive, arrived), (open, opened)) =
-            (unbounded(), unbounded(), unbounded());
-        let (tell_port, port) = unbounded();
-        let thread = std::thread::spawn(move || {
-            let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-            let open_server = |_| {
-                let (port, dir) = (free_port(), folder.path().into());
-                let config = Config {
-                    port,
-                    dir,
-                    vm_enabled: true,
-                    vm_max_threads,
-                    vm_pages: 1000,
-                    save: Vec::new(),
-                    ..Config::default()
-                };
-                let (started, arrived, opened) = (start.clone(), arrive.clone(), opened.clone());
-                Some((
-                    port,
-                    Server::open_with(config, |file| {
-                        Arc::new(Gate { file, started, arrived, opened })
-                    })
-                    .ok()?,
-                ))
-            };
-            // Another test may take the port first.
-            let (port, server) = (0..10).find_map(open_server).unwrap();
-            tell_port.send(port).unwrap();
-            server.run(None).unwrap();
+        let (start, started) = unbounded();
+        let (arrive, arrived) = unbounded();
+        let (open, opened) = unbounded();
+        let config = Config { vm_max_threads, vm_pages: 1000, ..Config::default() };
+        let server = WrappedServer::start(config, move |file| {
+            Arc::new(Gate {
+                file,
+                started: start.clone(),
+                arrived: arrive.clone(),
+                opened: opened.clone(),
+            })
         });
-        let server =
-            Self { port: port.recv().unwrap(), started, arrived, open, thread: Some(thread) };
+        let server = Self { server, started, arrived, open };
         let mut client = server.client();
         client.expect("MSET hot h cold c cold2 c2 cold3 c3", "+OK");
         ["cold", "cold2", "cold3"]
@@ -102,7 +80,7 @@ impl GatedServer {
     }
 
     fn client(&self) -> Client {
-        Client::connect(self.port).unwrap()
+        self.server.client()
     }
 
     /// A client whose requests have led to a read that is now held.
@@ -115,15 +93,6 @@ impl GatedServer {
 
     fn let_through(&self, reads: usize) {
         (0..reads).for_each(|_| self.open.send(()).unwrap());
-    }
-}
-
-impl Drop for GatedServer {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            self.client().send("SHUTDOWN NOSAVE");
-            self.thread.take().unwrap().join().unwrap();
-        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! What swaps, when, and at what cost in RAM and reads.
 
+use std::fs::File;
 use std::io::Write;
+
+use rustix::fs::{Advice, FlockOperation, fadvise, fcntl_lock};
 
 use crate::support::{Mode, Server, encode, eventually, in_both_modes, noise};
 
@@ -196,4 +199,40 @@ fn the_legacy_debug_calls_answer_as_they_did() {
     let server = Server::start(Mode::NoVm, "");
     server.client().expect("DEBUG SWAPOUT k", "-ERR Virtual Memory is disabled");
     assert_eq!(server.client().info("vm_enabled"), "0");
+}
+
+#[test]
+fn values_come_back_from_the_disk_itself_while_their_neighbours_are_written() {
+    // These make records start at every offset within a disk sector, and end the file inside one.
+    for geometry in ["--vm-page-size 100 --vm-pages 200001", "--vm-page-size 4096 --vm-pages 9000"]
+    {
+        in_both_modes(geometry, |server| {
+            let mut client = server.client();
+            client.fill(0..3000, 700, 0);
+            for version in 1..4 {
+                client.await_info("vm_stats_swapped_objects", 3000);
+                drop_from_page_cache(server);
+                client.check(1000..2000, 700, 0);
+                client.fill(0..1000, 700, version);
+                client.check(2000..3000, 700, 0);
+                client.check(0..1000, 700, version);
+            }
+            assert_eq!(client.stat("vm_stats_read_errors"), 0);
+        });
+    }
+}
+
+fn drop_from_page_cache(server: &Server) {
+    let file = File::open(server.path("pagedis.swap")).unwrap();
+    file.sync_data().unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+}
+
+#[test]
+fn the_file_has_the_lock_that_redis_2_4_looks_for_and_the_log_says_how_it_is_read() {
+    in_both_modes("", |server| {
+        let file = File::options().write(true).open(server.path("pagedis.swap")).unwrap();
+        fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).unwrap_err();
+        assert_eq!(server.log().matches("The swap file is read ").count(), 1);
+    });
 }

@@ -87,6 +87,7 @@ pub struct AllocatorStats {
     pub active: usize,
     /// `active`, plus metadata and free pages not yet returned.
     pub resident: usize,
+    pub metadata: usize,
 }
 
 impl AllocatorStats {
@@ -96,6 +97,7 @@ impl AllocatorStats {
             allocated: stats::allocated::read().ok()?,
             active: stats::active::read().ok()?,
             resident: stats::resident::read().ok()?,
+            metadata: stats::metadata::read().ok()?,
         })
     }
 }

@@ -39,7 +39,8 @@ pub fn used_bytes() -> usize {
 pub struct Receipt(u64);
 
 impl Receipt {
-    /// Sent along with a result, it makes that count only once its receiver knows what it is for.
+    /// A worker sends this along with a job's result. The main thread then counts the result's
+    /// memory only when it has the result, and so knows that the memory is in flight.
     pub fn take() -> Self {
         let net = jemalloc::net_bytes_of_thread();
         Self(net.wrapping_sub(PUBLISHED_BY_THIS_THREAD.replace(net)))

@@ -19,7 +19,8 @@ const NOTABLE_BYTES: usize = IN_FLIGHT_BYTES / 2;
 pub(super) struct ResidentWatch {
     next_check: Instant,
     next_glance: Instant,
-    at_last_check: Heap,
+    resident_at_check: usize,
+    used_at_check: usize,
     peak_resident: usize,
     allows_huge_pages: bool,
 }
@@ -29,7 +30,8 @@ impl ResidentWatch {
         Self {
             next_check: Instant::now(),
             next_glance: Instant::now(),
-            at_last_check: Heap::default(),
+            resident_at_check: 0,
+            used_at_check: 0,
             peak_resident: 0,
             allows_huge_pages: true,
         }
@@ -44,7 +46,7 @@ impl ResidentWatch {
         let limit = store.memory_limit();
         self.next_glance = now + if limit == usize::MAX { CHECK_EVERY } else { GLANCE_EVERY };
         let Some(resident) = alloc::resident_bytes() else { return };
-        let has_grown = resident > self.at_last_check.resident + NOTABLE_BYTES;
+        let has_grown = resident > self.resident_at_check + NOTABLE_BYTES;
         if !has_grown && now < self.next_check {
             return;
         }
@@ -56,35 +58,31 @@ impl ResidentWatch {
         } else {
             alloc::return_old_free_memory();
         }
-        let Some(heap) = measure() else { return };
-        self.steer_huge_pages(heap, limit, disable_thp);
-        self.at_last_check = heap;
-        // What another thread is freeing is resident, and already out of the count of bytes used.
-        if alloc::pending_frees() == 0 {
-            store.note_heap(heap);
+        let resident = alloc::resident_bytes().unwrap_or(resident);
+        let used = alloc::used_bytes();
+        self.steer_huge_pages(resident, used, limit, disable_thp);
+        self.resident_at_check = resident;
+        self.used_at_check = used;
+        if let Some(stats) = AllocatorStats::gather() {
+            store.note_heap(Heap {
+                used,
+                holes: stats.active.saturating_sub(stats.allocated),
+                overhead: resident.saturating_sub(stats.resident) + stats.metadata,
+            });
         }
     }
 
     /// The kernel makes a huge page by filling the gaps between small ones, so it would take back
     /// what has been returned to it. It may make them only while the heap has few gaps, or is
     /// growing into them.
-    fn steer_huge_pages(&mut self, heap: Heap, limit: usize, is_disabled: bool) {
-        self.peak_resident = self.peak_resident.max(heap.resident);
-        let is_whole = heap.resident + NOTABLE_BYTES >= self.peak_resident;
-        let is_growing = heap.used > self.at_last_check.used + NOTABLE_BYTES / 4;
-        let has_room = heap.resident < limit.max(heap.used).saturating_add(ALLOWED_WASTE_BYTES);
+    fn steer_huge_pages(&mut self, resident: usize, used: usize, limit: usize, is_disabled: bool) {
+        self.peak_resident = self.peak_resident.max(resident);
+        let is_whole = resident + NOTABLE_BYTES >= self.peak_resident;
+        let is_growing = used > self.used_at_check + NOTABLE_BYTES / 4;
+        let has_room = resident < limit.max(used).saturating_add(ALLOWED_WASTE_BYTES);
         let is_allowed = !is_disabled && has_room && (is_whole || is_growing);
         if std::mem::replace(&mut self.allows_huge_pages, is_allowed) != is_allowed {
             alloc::allow_huge_pages(is_allowed);
         }
     }
-}
-
-fn measure() -> Option<Heap> {
-    let stats = AllocatorStats::gather()?;
-    Some(Heap {
-        resident: alloc::resident_bytes()?,
-        used: alloc::used_bytes(),
-        holes: stats.active.saturating_sub(stats.allocated),
-    })
 }

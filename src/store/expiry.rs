@@ -1,13 +1,14 @@
 //! Removes expired keys: when they are looked up, and in the background. Never reads the disk.
 
 use super::{Event, Store};
-use crate::keyspace::{Entry, Place};
+use crate::keyspace::{Entry, Keyspace, Place, TableId};
 
 /// Keys examined per tick when few have expired.
 const BUDGET_PER_TICK: usize = 20_000;
 /// Each expired key pays for this many more, so the search goes on while a tenth are expired.
 const BUDGET_PER_EXPIRED: usize = 10;
 
+/// The background search for expired keys: where it has come to, and how much more it may do.
 #[derive(Default)]
 pub(super) struct Expirer {
     is_disabled: bool,
@@ -23,12 +24,39 @@ impl Expirer {
         self.budget = if self.is_disabled { 0 } else { BUDGET_PER_TICK };
         self.tables_left = usize::MAX;
     }
+
+    fn set_enabled(&mut self, is_enabled: bool) {
+        self.is_disabled = !is_enabled;
+        self.budget = 0;
+    }
+
+    /// The hashes of the expired keys in the next segment that may have some, which the caller
+    /// must remove. `None` when the budget is spent, or every table has been gone through.
+    fn search(&mut self, keyspace: &mut Keyspace, unix_ms: i64) -> Option<(TableId, Vec<u64>)> {
+        let databases = keyspace.databases();
+        // One more than all, since the search may have begun in the middle of a table.
+        self.tables_left = self.tables_left.min(databases + 1);
+        while self.budget > 0 && self.tables_left > 0 {
+            let table = keyspace.table_of(self.database);
+            if let Some(found) = keyspace[table].find_expired(self.segment, unix_ms) {
+                let earned = found.hashes.len() * BUDGET_PER_EXPIRED;
+                self.budget =
+                    (self.budget + earned).saturating_sub(found.examined).min(BUDGET_PER_TICK);
+                self.segment = found.next_segment;
+                return Some((table, found.hashes));
+            }
+            self.database = (self.database + 1) % databases;
+            self.segment = 0;
+            self.tables_left -= 1;
+        }
+        None
+    }
 }
 
 impl Store {
     /// Whether keys expire in the background, as well as on lookup.
     pub fn set_active_expiry(&mut self, enabled: bool) {
-        (self.expirer.is_disabled, self.expirer.budget) = (!enabled, 0);
+        self.expirer.set_enabled(enabled);
     }
 
     #[inline]
@@ -36,7 +64,8 @@ impl Store {
         entry.is_expired(self.now.unix_ms()) && self.heeds_time()
     }
 
-    /// Writes that are replayed found their keys alive, whatever the time is now.
+    /// Whether keys can be expired at all. A replayed write found its keys alive when it first ran,
+    /// and must find them so again, whatever the time is now.
     #[inline]
     pub(super) fn heeds_time(&self) -> bool {
         !self.is_replaying()
@@ -69,31 +98,39 @@ impl Store {
         if !self.may_expire_any() || self.snapshot.is_behind() {
             return false;
         }
-        let databases = self.keyspace.databases();
-        self.expirer.tables_left = self.expirer.tables_left.min(databases + 1);
-        while self.expirer.budget > 0 && self.expirer.tables_left > 0 {
-            let (table, expirer) =
-                (self.keyspace.table_of(self.expirer.database), &mut self.expirer);
-            let Some(found) =
-                self.keyspace[table].find_expired(expirer.segment, self.now.unix_ms())
-            else {
-                (expirer.database, expirer.segment) = ((expirer.database + 1) % databases, 0);
-                expirer.tables_left -= 1;
-                continue;
-            };
-            expirer.segment = found.next_segment;
-            let expired_before = self.stats.expired_keys;
-            for hash in found.hashes {
-                let is_it = |entry: &Entry| {
-                    self.has_expired(entry) && self.keyspace.hash(entry.key()) == hash
-                };
-                self.keyspace.find(table, hash, is_it).and_then(|place| self.unless_expired(place));
+        let Some((table, hashes)) = self.expirer.search(&mut self.keyspace, self.now.unix_ms())
+        else {
+            return false;
+        };
+        for hash in hashes {
+            let is_it =
+                |entry: &Entry| self.has_expired(entry) && self.keyspace.hash(entry.key()) == hash;
+            if let Some(place) = self.keyspace.find(table, hash, is_it) {
+                self.unless_expired(place);
             }
-            let earned = (self.stats.expired_keys - expired_before) as usize * BUDGET_PER_EXPIRED;
-            self.expirer.budget =
-                (self.expirer.budget + earned).saturating_sub(found.examined).min(BUDGET_PER_TICK);
-            return true;
         }
-        false
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keyspace::{Access, KeyHasher};
+
+    #[test]
+    fn a_search_finds_what_is_due_in_any_database_and_then_rests() {
+        let mut keyspace = Keyspace::new(3, KeyHasher::new(&mut fastrand::Rng::with_seed(1)));
+        let table = keyspace.table_of(2);
+        for (key, deadline) in [(b"due", 10), (b"not", 30)] {
+            let entry = Entry::new(key, b"value"[..].into(), Some(deadline), Access::default());
+            let hash = keyspace.hash(key);
+            keyspace[table].insert(hash, entry);
+        }
+        let mut expirer = Expirer::default();
+        assert_eq!(expirer.search(&mut keyspace, 20), None);
+        expirer.grant_budget();
+        assert_eq!(expirer.search(&mut keyspace, 20), Some((table, vec![keyspace.hash(b"due")])));
+        assert_eq!(expirer.search(&mut keyspace, 20), None);
     }
 }

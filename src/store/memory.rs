@@ -18,6 +18,7 @@ pub(super) struct Gauges {
 /// Readings.
 impl Store {
     /// Has the memory in use measured by `meter`, for a store that shares its process with others.
+    /// It counts keys and values only.
     pub fn set_meter(&mut self, meter: fn(&Self) -> usize) {
         self.gauges.meter = Some(meter);
     }
@@ -38,7 +39,7 @@ impl Store {
     }
 
     pub fn note_heap(&mut self, heap: Heap) {
-        self.policy.note_heap(heap);
+        self.policy.note_heap(heap, self.now);
     }
 
     #[inline]
@@ -47,11 +48,12 @@ impl Store {
     }
 
     fn readings(&self) -> Readings {
+        let if_counted = |buffers| if self.gauges.meter.is_none() { buffers } else { 0 };
         let without_vm = Readings {
             used: self.used_bytes(),
-            clients: self.gauges.client_bytes,
-            propagation: self.gauges.propagation_bytes,
-            snapshot: self.snapshot.resident_bytes(),
+            clients: if_counted(self.gauges.client_bytes),
+            propagation: if_counted(self.gauges.propagation_bytes),
+            snapshot: if_counted(self.snapshot.resident_bytes()),
             awaits_snapshot: self.snapshot.holds_flushed_tables(),
             ..Readings::default()
         };

@@ -11,7 +11,8 @@ use crate::swapfile::Codec;
 use crate::values::{Kind, Value};
 use crate::vm::Vm;
 
-/// The loader's buffers come and go, and must not start a search for victims each time.
+/// Room for the loader's buffers, which come and go. Without it, each would take memory over the
+/// threshold and start a search for victims.
 const LOADER_BYTES: usize = 4 << 20;
 /// A short swapped key, with its share of the table.
 const LEAST_KEY_BYTES: usize = 48;

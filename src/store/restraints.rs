@@ -73,6 +73,7 @@ impl Store {
         }
     }
 
+    /// The key as [`LocalExpiries`] lists it.
     fn name_of(&self, place: Place) -> (TableId, u64) {
         (place.table, self.keyspace.hash(self.keyspace[place].key()))
     }

@@ -30,10 +30,19 @@ impl Bitmap {
         Some(Self(bits))
     }
 
+    /// Every page of the run must be in the other state, or it would have two owners.
     pub fn fill(&mut self, run: Run, used: bool) {
-        let is_sound = self.next(used, run.first..run.end()) == run.end();
-        assert!(is_sound, "{run:?} is {} twice", if used { "allocated" } else { "freed" });
-        self.0[run.first as usize..run.end() as usize].fill(used);
+        let words = self.0.as_raw_mut_slice();
+        let mut page = run.first;
+        while page < run.end() {
+            let count = (run.end() - page).min(WORD_BITS - page % WORD_BITS);
+            let mask = usize::MAX >> (WORD_BITS - count) << (page % WORD_BITS);
+            let word = &mut words[(page / WORD_BITS) as usize];
+            let is_sound = *word & mask == if used { 0 } else { mask };
+            assert!(is_sound, "{run:?} is {} twice", if used { "allocated" } else { "freed" });
+            *word ^= mask;
+            page += count;
+        }
     }
 
     pub fn is_free(&self, pages: Range<u64>) -> bool {

@@ -261,3 +261,20 @@ impl Device for SwapFile {
         Ok(rustix::fs::fallocate(&self.file, flags, offset, length)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_system_that_cannot_be_probed_is_not_taken_for_a_cold_cache() {
+        let folder = tempfile::tempdir().unwrap();
+        let geometry = Geometry { page_size: 64, pages: 100 };
+        let opened = SwapFile::open(&folder.path().join("swap"), geometry).unwrap();
+        let file = SwapFile { can_probe_cache: false, ..opened };
+        let spans = [Span { offset: 64, length: 64 }; 100];
+        file.read_many(&spans, &mut |_, _| panic!("each is left to a plain read"));
+        assert!(!file.is_warm() && !file.warmth.is_cold());
+        assert!(file.describe_reads().contains("RWF_NOWAIT"));
+    }
+}

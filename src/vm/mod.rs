@@ -249,8 +249,8 @@ impl Vm {
     #[inline]
     pub fn make_ready(&mut self, keyspace: &Keyspace, place: Place, may_read: bool) -> bool {
         let Backing::Swapped(id) = keyspace[place].backing() else { return true };
-        if self.swap_ins.is_asked_for(id) {
-            return self.swap_ins.has_arrived(id);
+        if let Some(has_arrived) = self.swap_ins.has_arrived(id) {
+            return has_arrived;
         }
         // Even a miss starts the disk, which saves a lone read the time that its worker takes to
         // wake. But with other reads waiting, it would block while the disk's queue is full.

@@ -70,14 +70,10 @@ impl SwapIns {
         self.waits.take_woken()
     }
 
+    /// `None` if nobody has asked for it.
     #[inline]
-    pub fn is_asked_for(&self, id: ExtentId) -> bool {
-        self.fetches.contains_key(&id)
-    }
-
-    #[inline]
-    pub fn has_arrived(&self, id: ExtentId) -> bool {
-        self.fetches.get(&id).is_some_and(|fetch| fetch.outcome.is_some())
+    pub fn has_arrived(&self, id: ExtentId) -> Option<bool> {
+        self.fetches.get(&id).map(|fetch| fetch.outcome.is_some())
     }
 
     #[inline]

@@ -380,6 +380,21 @@ mod tests {
     }
 
     #[test]
+    fn a_load_fails_if_the_disk_refused_any_of_its_strings() {
+        let metadata = Default::default();
+        let string =
+            LzfString { offset: 0, db: 0, key: &b"key"[..], lzf: b"\0a", length: 1, metadata };
+        for is_refused in [false, true] {
+            let mut rig = Rig::new();
+            assert_eq!(rig.vm.write_lzf_strings(&[string], Now::default()).len(), 1);
+            rig.device.refuse_next_write_back(is_refused);
+            rig.vm.confirm_after(0);
+            rig.run_jobs();
+            assert_eq!(rig.vm.confirm_restored().is_err(), is_refused);
+        }
+    }
+
+    #[test]
     fn a_refusal_that_another_thread_was_told_of_counts_too() {
         let mut rig = Rig::new();
         let (place, write_back) = written(&mut rig, "key");

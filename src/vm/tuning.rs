@@ -18,6 +18,11 @@ pub const IN_FLIGHT_BYTES: usize = 8 << 20;
 pub const HELD_BYTES: usize = 8 << 20;
 pub const COMPACTION_SLACK_BYTES: usize = 8 << 20;
 
+const _: () = assert!(
+    ALLOWED_WASTE_BYTES + IN_FLIGHT_BYTES + HELD_BYTES + COMPACTION_SLACK_BYTES
+        < crate::config::RESIDENT_SLACK_BYTES
+);
+
 /// The unit of swapping out: big enough for one write to be efficient, and small enough to be
 /// encoded in under a millisecond. Memory is checked each time that it has grown by this much.
 pub const BATCH_BYTES: usize = IN_FLIGHT_BYTES / 32;
@@ -37,8 +42,14 @@ pub const SAMPLES_PER_VICTIM: usize = 5;
 /// Entries that the main thread looks at before it lets clients run: about a millisecond's worth.
 pub const ENTRIES_PER_SLICE: usize = 8 << 10;
 
-/// The share of the limit that may go unused: as room for buffers that come and go, or to make up
-/// for holes in the heap. At a sixteenth, the two together usually leave 90% in use.
+/// A thirty-second of the limit is left for holes in the heap. A compaction copies all that is in
+/// use, so this also bounds its cost: 32 bytes copied for each one freed.
+pub const HOLES_SHARE: usize = 32;
+/// A compaction under load leaves the holes that were made behind it. If they are many, another is
+/// tried this much later, and then at doubling intervals. A gigabyte's takes about a second.
+pub const RECOMPACT_MILLIS: u64 = 10_000;
+/// RAM counts as full within a sixteenth of the threshold, which is room for buffers that come and
+/// go. With the share for holes, that leaves 90% of the limit in use.
 pub const SPARE_SHARE: usize = 16;
 /// A swapped value earns a place in RAM if it had been idle for this many times less than the
 /// latest victim. Under uniform reads of ten times the RAM that admits one read in eight, and a

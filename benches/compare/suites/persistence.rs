@@ -1,6 +1,6 @@
 //! Saving, restarting and logging far more data than RAM, beside servers that hold it all.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -10,12 +10,14 @@ use crate::dataset::Dataset;
 use crate::interrupt::wait_until;
 use crate::load::Load;
 use crate::popularity::Popularity::Uniform;
-use crate::report::Report;
+use crate::report::{Better, Metric, Report};
 use crate::server::Server;
 use crate::values::Values;
 
 const SAVE: &str = "SAVE";
 const RESTART: &str = "Restart";
+const AFTER_RESTART: &str = "Half writes x16 after a restart";
+const IN_USE: Metric = Metric("Percent of vm-max-memory in use", Better::Higher);
 
 /// A command that works in the background, and the INFO fields that tell of it.
 struct Job {
@@ -58,7 +60,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let setup = Setup::swapping(memory, options.swap_data_bytes());
 
     let jobs: Vec<_> = JOBS.iter().filter(|job| options.wants(job.row)).collect();
-    let saves = options.wants(SAVE) || options.wants(RESTART);
+    let saves = [SAVE, RESTART, AFTER_RESTART].iter().any(|row| options.wants(row));
     let takes_part =
         |contender: &Contender| contender.speaks_all_of_redis() && (saves || !jobs.is_empty());
     bench.on_each(report, takes_part, &setup, |server, report| {
@@ -68,6 +70,9 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
             save_and_restart(server, report)?;
             ensure!(server.client()?.run("DBSIZE")? == keys.to_string(), "the restart lost keys");
             dataset.verify_sample(server)?;
+        }
+        if options.wants(AFTER_RESTART) {
+            serve_after_restart(server, report, &mut dataset, options.row_time(10.0))?;
         }
         jobs.iter().try_for_each(|job| overwrite_during(server, report, &mut dataset, job))?;
         dataset.verify_sample(server)
@@ -87,6 +92,25 @@ fn save_and_restart(server: &mut Server, report: &mut Report) -> Result<()> {
     record(SAVE, server, start.elapsed().as_secs_f64())?;
     let time = server.restart()?;
     record(RESTART, server, time.as_secs_f64())
+}
+
+/// Whether the RAM holds values, and not the holes that those loaded at the restart have left.
+fn serve_after_restart(
+    server: &Server,
+    report: &mut Report,
+    dataset: &mut Dataset,
+    time: Duration,
+) -> Result<()> {
+    let outcome = Load::pipelined(16).measure(server, &mut dataset.mix(Uniform, 50), time)?;
+    record_speed(report, AFTER_RESTART, server, &outcome);
+    let peak = megabytes(server.peak_rss_bytes()?);
+    report.record(PEAK_RSS, AFTER_RESTART, server.contender, &[peak]);
+    let mut client = server.client()?;
+    if let Some(limit) = client.info_text("vm_conf_max_memory")? {
+        let percent = 100.0 * client.info("used_memory")? as f64 / limit.parse::<f64>()?;
+        report.record(IN_USE, AFTER_RESTART, server.contender, &[percent]);
+    }
+    Ok(())
 }
 
 fn overwrite_during(

@@ -36,7 +36,8 @@ fn stock_files_mean_what_they_meant() {
 
 #[test]
 fn our_defaults_are_those_of_the_stock_file_of_7_2() {
-    let stock = Config { pidfile: None, ..fixture("redis-7.2.6") };
+    // Redis turns huge pages off for the sake of fork, which pagedis does not use.
+    let stock = Config { pidfile: None, disable_thp: false, ..fixture("redis-7.2.6") };
     assert_eq!(stock.get(&[b"*"]), Config::load(None, &[]).unwrap().get(&[b"*"]));
 }
 

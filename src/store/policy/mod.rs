@@ -164,9 +164,10 @@ impl Policy {
             || now.millis_since(last_used) * PROBATION_FACTOR <= now.millis_since(victim_last_used)
     }
 
-    pub fn note_heap(&mut self, heap: Heap) {
+    pub fn note_heap(&mut self, heap: Heap, now: Now) {
         let was_overrun = self.waste.is_overrun();
-        self.waste.note(heap, self.limit());
+        let limit = Some(self.swap_limit).filter(|&limit| limit != usize::MAX);
+        self.waste.note(heap, limit, now);
         if self.waste.is_overrun() != was_overrun || heap.used > self.threshold() {
             self.request_check();
         }

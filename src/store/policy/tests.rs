@@ -74,49 +74,53 @@ fn a_value_stays_if_there_is_room_or_it_is_in_frequent_use() {
 fn the_biggest_cause_of_a_shortage_is_named() {
     let cause = |keys, heap| {
         let mut policy = policy(100 * MB, 0);
-        policy.note_heap(heap);
+        policy.note_heap(heap, Now::default());
         let readings = Readings { keys, ..readings(110 * MB, FileState::Sound) };
         policy.after_swapping(&readings, &readings, Progress::Exhausted, Now::default());
         policy.shortage()
     };
     assert_eq!(cause(105 * MB, Heap::default()), Some(Shortage::Keys));
     assert_eq!(cause(5 * MB, Heap::default()), Some(Shortage::Buffers));
-    let wasteful = Heap { resident: 400 * MB, used: 110 * MB, holes: 0 };
+    let wasteful = Heap { used: 110 * MB, holes: 0, overhead: 300 * MB };
     assert_eq!(cause(60 * MB, wasteful), Some(Shortage::Waste));
 }
 
-#[test]
-fn swapping_that_only_makes_holes_does_not_run_away() {
-    let mut policy = policy(1000 * MB, 0);
-    let resident = 1025 * MB;
-    for _ in 0..1000 {
-        let used = policy.threshold();
-        policy.note_heap(Heap { resident, used, holes: resident - used - 10 * MB });
-        assert!(policy.threshold() >= 930 * MB);
-    }
-    assert!(policy.wants_compaction());
+fn heap(used: usize, holes: usize) -> Heap {
+    Heap { used: used * MB, holes: holes * MB, overhead: 10 * MB }
 }
 
 #[test]
-fn holes_that_compaction_leaves_are_made_up_for_and_not_compacted_again() {
+fn new_holes_never_lower_the_threshold_and_are_compacted_once_they_matter() {
+    let mut policy = policy(1000 * MB, 0);
+    policy.note_heap(heap(975, 30), Now::default());
+    let threshold = policy.threshold();
+    assert!(threshold > 970 * MB && !policy.wants_compaction());
+    policy.note_heap(heap(975, 50), Now::default());
+    assert_eq!((policy.threshold(), policy.wants_compaction()), (threshold, true));
+}
+
+#[test]
+fn holes_that_compaction_leaves_are_made_up_for_and_tried_again_only_later() {
     let mut policy = policy(100 * MB, 0);
-    let heap = Heap { resident: 160 * MB, used: 100 * MB, holes: 50 * MB };
-    policy.note_heap(heap);
-    assert!(policy.wants_compaction() && policy.threshold() > 90 * MB);
-    policy.note_compacted(heap.used);
-    policy.note_heap(heap);
-    assert_eq!((policy.wants_compaction(), policy.threshold()), (false, 60 * MB));
+    let mut now = Now::default();
+    policy.note_heap(heap(100, 50), now);
+    policy.note_compacted(100 * MB);
+    policy.note_heap(heap(100, 50), now);
+    assert_eq!((policy.wants_compaction(), policy.threshold() / MB), (false, 56));
+    now.steady_nanos += crate::vm::tuning::RECOMPACT_MILLIS * 1_000_000;
+    policy.note_heap(heap(56, 50), now);
+    assert!(policy.wants_compaction());
 }
 
 #[test]
 fn writers_wait_for_a_compaction_only_while_rss_outgrows_it() {
     let mut policy = policy(100 * MB, 0);
     let calm = readings(90 * MB, FileState::Sound);
-    let mut admission_at = |resident| {
-        policy.note_heap(Heap { resident, used: 90 * MB, holes: resident - 100 * MB });
+    let mut admission_at = |holes| {
+        policy.note_heap(heap(90, holes), Now::default());
         policy.after_swapping(&calm, &calm, Progress::Enough, Now::default())
     };
-    assert_eq!(admission_at(125 * MB), None);
-    assert_eq!(admission_at(140 * MB), Some(Admission::Later));
-    assert_eq!(admission_at(125 * MB), None);
+    assert_eq!(admission_at(30), None);
+    assert_eq!(admission_at(40), Some(Admission::Later));
+    assert_eq!(admission_at(30), None);
 }

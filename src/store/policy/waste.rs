@@ -1,19 +1,22 @@
 //! RAM that is resident and not in use, which counts against the promise on RSS all the same.
 //!
-//! Most of it is holes: free slots in pages that also hold something live. Swapping more out only
-//! makes more holes, so the threshold gives way to them by a sixteenth at most. Halfway there, the
-//! heap is compacted instead. Only what a compaction could not free is given way to in full.
+//! Most of it is holes: free slots in pages that also hold something live. To swap more out would
+//! only make more holes, so new ones never lower the threshold. It leaves them a fixed share of
+//! the limit, and when they outgrow that, the heap is compacted. The threshold gives way only to
+//! the waste that compaction cannot free.
 
+use crate::clock::Now;
 use crate::vm::tuning::{
-    ALLOWED_WASTE_BYTES, COMPACTION_SLACK_BYTES, SPARE_SHARE, WRITE_BACK_BYTES,
+    ALLOWED_WASTE_BYTES, COMPACTION_SLACK_BYTES, HOLES_SHARE, IN_FLIGHT_BYTES, RECOMPACT_MILLIS,
 };
 
-/// The process's memory as the kernel and the allocator see it, in bytes.
+/// The process's memory in bytes, without the free pages that can be given back at any time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Heap {
-    pub resident: usize,
     pub used: usize,
     pub holes: usize,
+    /// Code, stacks and the allocator's own records.
+    pub overhead: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -21,7 +24,8 @@ enum Compaction {
     #[default]
     Idle,
     Running {
-        at_start: Heap,
+        used_at_start: usize,
+        excess_at_start: usize,
     },
     /// The next reading shows what it left. This much was freed meanwhile, perhaps behind it.
     Ended {
@@ -34,6 +38,9 @@ pub(super) struct Waste {
     compaction: Compaction,
     /// The holes that the last compaction left.
     lasting_holes: usize,
+    /// When to try those again, and how many such tries there have been in a row.
+    retry_at_ms: u64,
+    retries: u32,
     reserved_bytes: usize,
     is_overrun: bool,
 }
@@ -54,34 +61,43 @@ impl Waste {
         self.is_overrun
     }
 
-    pub fn note(&mut self, heap: Heap, limit: usize) {
+    /// `limit` is `None` if there is no promise on RSS to keep.
+    pub fn note(&mut self, heap: Heap, limit: Option<usize>, now: Now) {
         if let Compaction::Ended { freed_meanwhile } = self.compaction {
-            self.lasting_holes = heap.holes.saturating_sub(freed_meanwhile);
             self.compaction = Compaction::Idle;
+            self.lasting_holes = heap.holes.saturating_sub(freed_meanwhile);
+            self.retry_at_ms = now.steady_ms() + (RECOMPACT_MILLIS << self.retries.min(16));
         } else if heap.holes < self.lasting_holes / 2 {
             self.lasting_holes = heap.holes;
         }
-        let size = limit.max(heap.used);
-        let excess = heap.resident.saturating_sub(heap.used + ALLOWED_WASTE_BYTES);
         let new_holes = heap.holes.saturating_sub(self.lasting_holes);
-        // A compaction copies all that is in use, so it must free a share of that. With RAM to
-        // spare there is no hurry. Values in flight make and fill holes all the time.
-        let is_tight = heap.resident > limit;
-        let worthwhile = if is_tight { size / SPARE_SHARE / 2 } else { heap.used / 2 };
-        let worthwhile = worthwhile.max(WRITE_BACK_BYTES);
-        self.reserved_bytes = excess.saturating_sub(new_holes.saturating_sub(2 * worthwhile));
-        self.is_overrun = false;
-        if let Compaction::Running { at_start } = self.compaction {
-            let allowed = at_start.resident.max(size.saturating_add(ALLOWED_WASTE_BYTES));
-            self.is_overrun = heap.resident.saturating_sub(COMPACTION_SLACK_BYTES) > allowed;
-        } else if new_holes.min(excess) > worthwhile {
-            self.compaction = Compaction::Running { at_start: heap };
+        // With RAM to spare, a compaction is worth its time only if it frees a third of the heap.
+        let mut is_due = new_holes > heap.used / 2 + IN_FLIGHT_BYTES;
+        let mut is_retry_due = false;
+        let mut excess = 0;
+        if let Some(limit) = limit {
+            let room_for_holes = limit.max(heap.used) / HOLES_SHARE;
+            let expected_waste = heap.overhead + self.lasting_holes + room_for_holes;
+            self.reserved_bytes = expected_waste.saturating_sub(ALLOWED_WASTE_BYTES);
+            let allowed = limit.saturating_add(IN_FLIGHT_BYTES).max(heap.used);
+            let resident = heap.used + heap.holes + heap.overhead;
+            excess = resident.saturating_sub(allowed.saturating_add(ALLOWED_WASTE_BYTES));
+            is_due |= excess > 0 && new_holes > room_for_holes;
+            is_retry_due = self.lasting_holes.min(self.reserved_bytes) > 2 * room_for_holes
+                && now.steady_ms() >= self.retry_at_ms;
+        }
+        if let Compaction::Running { excess_at_start, .. } = self.compaction {
+            self.is_overrun = excess > excess_at_start + COMPACTION_SLACK_BYTES;
+        } else if is_due || is_retry_due {
+            self.retries = if is_due { 0 } else { self.retries + 1 };
+            self.compaction =
+                Compaction::Running { used_at_start: heap.used, excess_at_start: excess };
         }
     }
 
     pub fn note_compacted(&mut self, used: usize) {
-        if let Compaction::Running { at_start } = self.compaction {
-            let freed_meanwhile = at_start.used.saturating_sub(used);
+        if let Compaction::Running { used_at_start, .. } = self.compaction {
+            let freed_meanwhile = used_at_start.saturating_sub(used);
             self.compaction = Compaction::Ended { freed_meanwhile };
             self.is_overrun = false;
         }

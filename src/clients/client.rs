@@ -205,7 +205,7 @@ impl Client {
     }
 
     #[inline]
-    pub(crate) fn is_blocked(&self) -> bool {
+    pub fn is_blocked(&self) -> bool {
         matches!(self.state, State::Blocked | State::Paused)
     }
 

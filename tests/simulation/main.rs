@@ -1,6 +1,7 @@
-//! Random commands against the engine and a plain reference, with swap jobs held, reordered and
-//! failed, and snapshots racing with it all. Replies must agree, a snapshot must hold the moment
-//! that it began, and every used page must have exactly one owner.
+//! Random commands against a server that swaps, and a twin that does not. Swap jobs are held,
+//! reordered and failed under real memory limits, while snapshots, the AOF and a replica race with
+//! it all. Replies must agree, every copy of the data must be whole, and every used page must have
+//! exactly one owner.
 //!
 //! Everything follows from the seed. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
 
@@ -8,41 +9,54 @@
 #![allow(clippy::unwrap_used)]
 
 mod disk;
-mod reference;
+mod link;
+mod node;
+#[path = "../server/support/reply.rs"]
+#[allow(dead_code)]
+mod reply;
 mod snapshot;
+mod twin;
+mod workload;
 mod world;
 
-use world::{Faults, World};
+use world::{Coverage, Faults, World};
 
 const STEPS: usize = 600;
 
-fn simulate(threads: usize, faults: Faults) {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..40".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    let (mut swap_ins, mut passed) = (0, 0);
+/// Runs each seed, the odd ones in blocking mode.
+fn simulate(faults: Faults) -> Option<Coverage> {
+    let chosen = std::env::var("SEEDS").ok();
+    let (first, end) = chosen.as_deref().unwrap_or("0..20").split_once("..").unwrap();
+    let mut coverage = Coverage::default();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
-        let mut world = World::new(seed, threads, faults);
+        let mut world = World::new(seed, faults, &mut coverage);
         (0..STEPS).for_each(|_| world.step());
-        let stats = world.finish();
-        (swap_ins, passed) = (swap_ins + stats.swap_ins, passed + stats.passed_through);
+        world.finish();
     }
-    assert!(swap_ins > passed && passed > 0, "one way of swapping in went untested");
+    println!("{coverage:?}");
+    // One run that is being replayed cannot be asked to reach everything.
+    chosen.is_none().then_some(coverage)
 }
 
 #[test]
 fn reordered_jobs_change_no_reply() {
-    simulate(4, Faults::None);
+    if let Some(it) = simulate(Faults::None) {
+        assert!(it.swap_ins > it.passed_through && it.passed_through > 0);
+        assert!(it.served_while_blocked > 0 && it.most_keys > 4096);
+    }
 }
 
 #[test]
-fn failed_writes_change_no_reply() {
-    simulate(4, Faults::FailedWrites);
-    simulate(0, Faults::FailedWrites);
+fn refused_writes_lose_only_the_keys_that_are_evicted() {
+    if let Some(it) = simulate(Faults::RefusedWrites) {
+        assert!(it.write_errors > 0 && it.evicted > 0 && it.out_of_memory > 0);
+    }
 }
 
 #[test]
-fn a_lying_disk_gives_the_right_value_or_an_error() {
-    simulate(4, Faults::Any);
-    simulate(0, Faults::Any);
+fn a_lying_disk_gives_the_right_value_or_an_error_for_a_damaged_key() {
+    if let Some(it) = simulate(Faults::Damage) {
+        assert!(it.unreadable > 0);
+    }
 }

@@ -1,35 +1,29 @@
-//! Plays the saver: reads a snapshot's batches late and out of order, and checks what they held.
+//! Plays the saver: reads a snapshot's batches late and out of order, and keeps what they held.
+
+use std::collections::BTreeMap;
 
 use pagedis::rdb;
 use pagedis::store::{Batch, SavedKey, Store};
-use pagedis::values::{self, Limits};
+use pagedis::values::{Limits, Value};
 use pagedis::vm::payload::Unpacker;
 
-use crate::reference::{Reference, Value};
+/// For each database and key, its expiry and its value, or `None` if that cannot be read.
+pub type Contents = BTreeMap<(usize, Vec<u8>), (Option<i64>, Option<Vec<u8>>)>;
 
 pub struct Saver {
-    began_ms: u64,
-    expected: Reference,
-    saved: Reference,
+    began_ms: i64,
+    saved: Contents,
     batches: Vec<Batch>,
-    may_be_unreadable: bool,
 }
 
 impl Saver {
-    pub fn begin(
-        store: &mut Store,
-        mut expected: Reference,
-        now_ms: u64,
-        may_be_unreadable: bool,
-    ) -> Self {
+    pub fn begin(store: &mut Store) -> Self {
         store.begin_snapshot();
-        expected.expire(now_ms);
-        let saved = Reference::default();
-        Self { began_ms: now_ms, expected, saved, batches: Vec::new(), may_be_unreadable }
+        Self { began_ms: store.now.unix_ms(), saved: Contents::new(), batches: Vec::new() }
     }
 
-    /// Takes a batch or reads one. Returns whether the snapshot is complete, and so has been checked.
-    pub fn step(&mut self, store: &mut Store, random: &mut fastrand::Rng) -> bool {
+    /// Takes a batch or reads one. Returns the contents once the snapshot is complete.
+    pub fn step(&mut self, store: &mut Store, random: &mut fastrand::Rng) -> Option<Contents> {
         if self.batches.is_empty() || random.bool() {
             self.batches.extend(store.take_batch());
         } else {
@@ -43,35 +37,52 @@ impl Saver {
                 .unwrap();
             store.give_back(batch);
         }
-        if !store.is_snapshot_complete() {
-            return false;
-        }
-        store.end_snapshot();
-        self.saved.expire(self.began_ms);
-        assert!(self.saved.0 == self.expected.0, "the snapshot is not of the moment that it began");
-        true
+        store.is_snapshot_complete().then(|| {
+            store.end_snapshot();
+            self.saved.retain(|_, (expiry, _)| expiry.is_none_or(|it| it >= self.began_ms));
+            std::mem::take(&mut self.saved)
+        })
     }
 
     fn keep(&mut self, SavedKey { database, key, metadata, value }: SavedKey<'_>) {
-        let key = key[0] - b'a';
-        let Ok(value) = value else {
-            assert!(self.may_be_unreadable);
-            self.expected.0[database].remove(&key);
-            return;
-        };
-        let mut encoded = Vec::new();
-        value.encode(&mut encoded);
-        let value = match rdb::decode_value(&encoded, &Limits::default()).unwrap() {
-            values::Value::String(string) => Value::String(string),
-            values::Value::List(list) => {
-                Value::List(list.iter().map(|element| element.to_vec()).collect())
-            }
-            other => panic!("{other:?} was never stored"),
-        };
-        let expiry = metadata.expires_at_ms.map(|deadline| deadline as u64);
-        assert!(
-            self.saved.0[database].insert(key, (value, expiry)).is_none(),
-            "a key was saved twice"
-        );
+        let value = value.ok().map(|value| {
+            let mut encoded = Vec::new();
+            value.encode(&mut encoded);
+            plain_form(rdb::decode_value(&encoded, &Limits::default()).unwrap())
+        });
+        let earlier = self.saved.insert((database, key.into()), (metadata.expires_at_ms, value));
+        assert!(earlier.is_none(), "a key was saved twice");
+    }
+}
+
+/// The same for equal values, whatever order their members are kept in.
+fn plain_form(value: Value) -> Vec<u8> {
+    let text = match value {
+        Value::String(string) => return string,
+        Value::Hash(_) | Value::Set(_) => {
+            let text = format!("{value:?}");
+            let mut members: Vec<_> = text.split([',', '{', '}']).map(str::trim).collect();
+            members.sort_unstable();
+            members.join(" ")
+        }
+        ordered => format!("{ordered:?}"),
+    };
+    text.into()
+}
+
+/// All that a store holds now.
+pub fn contents(store: &mut Store) -> Contents {
+    let mut saver = Saver::begin(store);
+    let mut random = fastrand::Rng::with_seed(0);
+    std::iter::repeat_with(|| saver.step(store, &mut random)).flatten().next().unwrap()
+}
+
+#[track_caller]
+pub fn assert_same(what: &str, found: &Contents, expected: &Contents, may_be_unreadable: bool) {
+    for name @ (database, key) in expected.keys().chain(found.keys()) {
+        let is_unreadable = matches!(found.get(name), Some((_, None)));
+        let is_right = found.get(name) == expected.get(name)
+            || is_unreadable && may_be_unreadable && expected.contains_key(name);
+        assert!(is_right, "{what} is wrong about {} in {database}", key.escape_ascii());
     }
 }

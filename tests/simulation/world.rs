@@ -1,286 +1,279 @@
-//! An engine, its clients, its clock and its workers, each moved one random step at a time.
+//! A primary, its clients, its replica and their clock, each moved one random step at a time.
 
-use std::cell::Cell;
-use std::collections::VecDeque;
-use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
+use std::fs;
 
-use pagedis::clock::Clock;
-use pagedis::config::{Compression, Config};
-use pagedis::engine::{ClientId, Engine, Peer};
-use pagedis::keyspace::Backing;
-use pagedis::swapfile::{Geometry, Run};
-use pagedis::vm::{Done, Job, Stats, Vm};
+use tempfile::TempDir;
 
-use crate::disk::{Behaviour, MemoryDisk};
-use crate::reference::{Command, DATABASES, Reference};
-use crate::snapshot::Saver;
+use crate::disk::{Behaviour, Damage};
+use crate::link::Link;
+use crate::node::{ManualClock, Node};
+use crate::snapshot::{Contents, Saver, assert_same, contents};
+use crate::twin::Twin;
+use crate::workload::{Operation, Workload};
 
-const CLIENTS: usize = 3;
+const CLIENTS: [&str; 4] = ["a", "b", "c", "d"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Faults {
     None,
-    FailedWrites,
-    /// Also lost writes, failed reads and flipped bits, after which a reply may be an error.
-    Any,
+    /// The disk refuses writes, at once or at write-back, for a moment or for long. It says so.
+    RefusedWrites,
+    /// Also lost writes, bad sectors and flipped bits, of which it says nothing.
+    Damage,
 }
 
-#[derive(Clone, Default)]
-struct ManualClock(Rc<Cell<u64>>);
-
-impl Clock for ManualClock {
-    fn steady(&self) -> Duration {
-        Duration::from_millis(self.0.get())
-    }
-
-    fn wall(&self) -> Duration {
-        self.steady()
-    }
+/// How often the runs have reached what they are meant to test.
+#[derive(Debug, Default)]
+pub struct Coverage {
+    pub swap_ins: u64,
+    pub passed_through: u64,
+    pub write_errors: u64,
+    pub evicted: usize,
+    pub out_of_memory: usize,
+    pub unreadable: usize,
+    pub served_while_blocked: usize,
+    pub most_keys: usize,
 }
 
-struct Connection {
-    id: ClientId,
-    selected: usize,
-    unanswered: VecDeque<Command>,
-}
-
-pub struct World {
+pub struct World<'a> {
     random: fastrand::Rng,
     faults: Faults,
+    /// The disk refuses everything until then.
+    outage_ends_ms: u64,
     clock: ManualClock,
-    disk: Arc<MemoryDisk>,
-    engine: Engine,
-    reference: Reference,
-    connections: Vec<Connection>,
-    saver: Option<Saver>,
-    queued: Vec<Job>,
-    /// Jobs that have run, with the pages that they own until the engine hears of it.
-    finished: Vec<(Done, Vec<Run>)>,
+    workload: Workload,
+    primary: Node,
+    replica: Node,
+    link: Link,
+    twin: Twin,
+    /// A snapshot of the primary, and what the twin held when it began.
+    saver: Option<(Saver, Contents)>,
+    /// Whether the file is so big and sound that no key may be evicted, nor any write refused.
+    has_room: bool,
+    folders: [TempDir; 2],
+    coverage: &'a mut Coverage,
 }
 
-impl World {
-    pub fn new(seed: u64, threads: usize, faults: Faults) -> Self {
+fn new_folder() -> TempDir {
+    TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// Some files fill up and fragment; the biggest have enough freed to punch holes.
+fn vm_directives(file_bytes: usize, threads: u64, random: &mut fastrand::Rng) -> String {
+    let page_size = random.choice([32, 100, 256, 1024]).unwrap();
+    format!(
+        "--vm-enabled yes --vm-max-threads {threads} --vm-page-size {page_size} --vm-pages {} \
+         --vm-max-memory {} --vm-compression {}",
+        file_bytes / page_size,
+        random.choice(["0", "10kb", "60kb", "200kb"]).unwrap(),
+        random.choice(["lz4", "deflate", "none"]).unwrap(),
+    )
+}
+
+impl<'a> World<'a> {
+    pub fn new(seed: u64, faults: Faults, coverage: &'a mut Coverage) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        // Some files fill up and fragment; the biggest have enough freed to punch holes.
-        let page_size = [32, 100, 256, 4096][random.usize(..4)];
-        let geometry = Geometry {
-            page_size,
-            pages: [64 << 10, 256 << 10, 2 << 20][random.usize(..3)] / page_size,
-        };
-        let config = Config {
-            vm_enabled: true,
-            vm_max_memory: 0,
-            vm_compression: [Compression::Lz4, Compression::Deflate, Compression::None]
-                [random.usize(..3)],
-            databases: DATABASES,
-            save: Vec::new(),
-            ..Config::default()
-        };
-        let (clock, disk) =
-            (ManualClock::default(), Arc::new(MemoryDisk::new(geometry.file_bytes() as usize)));
-        let vm = Vm::new(disk.clone(), geometry, threads).unwrap();
-        let engine = Engine::new(config, Some(vm), Box::new(clock.clone()), seed).unwrap();
-        let (reference, connections, saver, queued, finished) = Default::default();
-        let mut world = Self {
+        let clock = ManualClock::default();
+        let folders = [new_folder(), new_folder()];
+        let threads = if seed.is_multiple_of(2) { 4 } else { 0 };
+        let is_crowded = seed % 10 == 4 && faults != Faults::Damage;
+        let file_bytes = random.choice([64 << 10, 256 << 10, 8 << 20]).unwrap();
+        let directives = format!(
+            "{} --maxmemory {} --maxmemory-policy {} --notify-keyspace-events Ee --dir {} \
+             --appendonly yes --appendfsync no",
+            vm_directives(file_bytes, threads, &mut random),
+            if is_crowded { "1mb" } else { random.choice(["0", "50kb", "120kb"]).unwrap() },
+            random.choice(["noeviction", "allkeys-lru", "allkeys-random", "volatile-ttl"]).unwrap(),
+            folders[0].path().display(),
+        );
+        let mut primary = Node::new(&directives, &clock, seed);
+        primary.start_persistence();
+        let directives = format!(
+            "{} --replicaof primary 1 --dir {}",
+            vm_directives(1 << 20, threads, &mut random),
+            folders[1].path().display(),
+        );
+        let mut replica = Node::new(&directives, &clock, seed + 1);
+        replica.start_persistence();
+        let link = Link::connect(&mut primary, &mut replica);
+        let mut twin = Twin::new(&mut primary, &clock);
+        for address in CLIENTS {
+            twin.connect(&mut primary, address);
+        }
+        Self {
             random,
             faults,
+            outage_ends_ms: 0,
             clock,
-            disk,
-            engine,
-            reference,
-            connections,
-            saver,
-            queued,
-            finished,
-        };
-        (0..CLIENTS).for_each(|_| world.connect());
-        world
+            workload: Workload { is_crowded, meets_damage: faults == Faults::Damage, crowd: 0 },
+            primary,
+            replica,
+            link,
+            twin,
+            saver: None,
+            has_room: faults == Faults::None && file_bytes == 8 << 20,
+            folders,
+            coverage,
+        }
     }
 
     pub fn step(&mut self) {
         self.misbehave();
-        match self.random.u8(..108) {
+        let node = if self.random.u8(..4) == 0 { &mut self.replica } else { &mut self.primary };
+        match self.random.u8(..130) {
             0..30 => self.send(),
-            30..55 => self.run_job(),
-            55..78 => self.deliver_result(),
-            78..88 => self.pass_time(),
-            88..99 => self.engine.resume(),
-            99 => self.reconnect(),
+            30..60 => node.run_job(&mut self.random),
+            60..88 => node.deliver_result(&mut self.random),
+            88..102 => node.engine.resume(),
+            102..112 => self.pass_time(),
+            112..120 => {
+                self.link.carry(&mut self.primary, &mut self.replica, self.random.usize(..50_000));
+            }
+            120..122 => self.twin.connect(&mut self.primary, self.random.choice(CLIENTS).unwrap()),
             _ => self.save_some(),
         }
-        self.settle();
-        self.audit_pages();
-    }
-
-    /// Lets all jobs finish, and checks that every command is answered and every page comes back.
-    pub fn finish(mut self) -> Stats {
-        self.disk.platter().behaviour = Behaviour::Sound;
-        self.drain();
-        for database in 0..DATABASES {
-            self.submit(0, vec![Command::Select(database), Command::Flush]);
-            self.drain();
+        self.check();
+        if !self.workload.is_crowded || self.random.u8(..30) == 0 {
+            self.primary.audit_pages();
         }
-        let vm = self.engine.store().vm().unwrap();
-        assert_eq!(
-            (vm.space().used_pages(), vm.space().swapped_values(), vm.waits().pinned_bytes()),
-            (0, 0, 0)
-        );
-        vm.stats
     }
 
+    /// Lets all work finish, checks each copy of the data, and checks that every page comes back.
+    pub fn finish(mut self) {
+        self.primary.disk.platter().behaviour = Behaviour::Sound;
+        self.drain();
+        self.primary.audit_memory();
+        self.replica.audit_memory();
+        self.replica.audit_pages();
+        let expected = contents(self.twin.node.engine.store_mut());
+        self.coverage.most_keys = self.coverage.most_keys.max(expected.len());
+        let found = contents(self.primary.engine.store_mut());
+        assert_same("the primary", &found, &expected, self.faults == Faults::Damage);
+        assert_same("the replica", &contents(self.replica.engine.store_mut()), &expected, false);
+        assert_same("the AOF", &self.replay_aof(), &expected, false);
+
+        self.twin.submit(&mut self.primary, "a", vec![Operation::of_line("FLUSHALL ASYNC")]);
+        self.drain();
+        for vm in [self.primary.vm(), self.replica.vm()] {
+            let held = vm.waits().pinned_bytes() + vm.in_flight_bytes();
+            assert_eq!((vm.space().used_pages(), vm.space().swapped_values(), held), (0, 0, 0));
+        }
+        let stats = self.primary.vm().stats;
+        self.coverage.swap_ins += stats.swap_ins;
+        self.coverage.passed_through += stats.passed_through;
+        self.coverage.write_errors += stats.write_errors;
+    }
+
+    /// Starts a server on a copy of the primary's AOF, whose folder is locked.
+    fn replay_aof(&mut self) -> Contents {
+        let folder = new_folder();
+        let copy = folder.path().join("appendonlydir");
+        fs::create_dir(&copy).unwrap();
+        for file in fs::read_dir(self.folders[0].path().join("appendonlydir")).unwrap() {
+            let file = file.unwrap();
+            fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+        }
+        let directives = format!(
+            "{} --appendonly yes --dir {}",
+            vm_directives(1 << 20, self.random.u64(..2), &mut self.random),
+            folder.path().display(),
+        );
+        let mut node = Node::new(&directives, &self.clock, 0);
+        node.start_persistence();
+        contents(node.engine.store_mut())
+    }
+
+    /// Goes on until nothing is left to do, even after a tick.
     fn drain(&mut self) {
+        let mut quiet_rounds = 0;
         for _ in 0..10_000 {
-            let is_answered =
-                self.connections.iter().all(|connection| connection.unanswered.is_empty());
-            if is_answered
-                && self.saver.is_none()
-                && self.queued.is_empty()
-                && self.finished.is_empty()
-                && !self.engine.work()
-            {
+            let mut is_busy = self.primary.work(&mut self.random);
+            is_busy |= self.replica.work(&mut self.random);
+            is_busy |= self.link.carry(&mut self.primary, &mut self.replica, usize::MAX);
+            self.check();
+            if self.saver.is_some() {
+                self.save_some();
+            } else if is_busy {
+                quiet_rounds = 0;
+            } else if CLIENTS.iter().all(|it| self.twin.is_answered(it)) && quiet_rounds > 3 {
                 return;
+            } else {
+                quiet_rounds += 1;
+                self.pass_time();
+                self.check();
             }
-            self.saver.take_if(|saver| saver.step(self.engine.store_mut(), &mut self.random));
-            self.run_job();
-            self.deliver_result();
-            self.engine.resume();
-            self.settle();
+            for address in CLIENTS {
+                if self.twin.is_blocked(address) {
+                    self.twin.connect(&mut self.primary, address);
+                }
+            }
         }
         panic!("a client waits for ever");
     }
 
-    fn connect(&mut self) {
-        let id = self.engine.connect(Peer { is_local: true, ..Peer::default() }).unwrap();
-        self.connections.push(Connection { id, selected: 0, unanswered: VecDeque::new() });
-    }
-
-    fn reconnect(&mut self) {
-        let connection = self.connections.swap_remove(self.random.usize(..CLIENTS));
-        self.engine.disconnect(connection.id);
-        self.connect();
+    fn check(&mut self) {
+        let losses_before = self.coverage.evicted + self.coverage.out_of_memory;
+        self.twin.catch_up(&mut self.primary, self.coverage);
+        let losses = self.coverage.evicted + self.coverage.out_of_memory - losses_before;
+        assert!(losses == 0 || !self.has_room, "eviction came before swapping");
+        if self.faults == Faults::Damage {
+            self.twin.damaged_keys = self.primary.damaged_keys();
+        }
     }
 
     fn misbehave(&mut self) {
-        let mut platter = self.disk.platter();
+        let is_refusing = self.faults != Faults::None;
+        if is_refusing && self.random.u32(..300) == 0 {
+            self.outage_ends_ms = self.clock.millis() + self.random.u64(..2000);
+        }
+        let mut platter = self.primary.disk.platter();
         platter.behaviour = match (self.random.u8(..40), self.faults) {
-            (0..3, Faults::FailedWrites | Faults::Any) => Behaviour::FailsWrites,
-            (3..5, Faults::Any) => Behaviour::LosesWrites,
-            (5..7, Faults::Any) => Behaviour::FailsReads,
-            (7, Faults::Any) => {
-                platter.bytes[self.random.usize(..60_000)] ^= 1 << self.random.u8(..8);
+            _ if self.clock.millis() < self.outage_ends_ms => Behaviour::RefusesWriteBack,
+            (0, _) if is_refusing => Behaviour::FailsWrites,
+            (1..4, _) if is_refusing => Behaviour::RefusesWriteBack,
+            (4..6, Faults::Damage) => Behaviour::LosesWrites,
+            (6, Faults::Damage) => {
+                let damage = self.random.choice([Damage::WrongByte, Damage::BadSector]).unwrap();
+                platter.harm(self.random.usize(..30_000), damage);
                 Behaviour::Sound
             }
             (20.., _) => Behaviour::Cold,
             _ => Behaviour::Sound,
         };
+        drop(platter);
+        if self.faults == Faults::Damage {
+            self.twin.damaged_keys.extend(self.primary.damaged_keys());
+        }
     }
 
     fn send(&mut self) {
-        let commands =
-            (0..self.random.usize(1..5)).map(|_| Command::random(&mut self.random)).collect();
-        let connection = self.random.usize(..CLIENTS);
-        self.submit(connection, commands);
-    }
-
-    fn submit(&mut self, connection: usize, commands: Vec<Command>) {
-        let connection = &mut self.connections[connection];
-        let client = self.engine.client_mut(connection.id).unwrap();
-        if client.wants_input() {
-            let bytes: Vec<u8> = commands.iter().flat_map(Command::encode).collect();
-            client.inbox.room().extend_from_slice(&bytes);
-            connection.unanswered.extend(commands);
-            self.engine.note_received(connection.id, bytes.len());
-            self.engine.run_together(&[connection.id]);
-        }
-    }
-
-    fn run_job(&mut self) {
-        if !self.queued.is_empty() {
-            let job = self.queued.swap_remove(self.random.usize(..self.queued.len()));
-            let owned = job.owned_runs();
-            self.finished.push((job.run(self.engine.store().vm().unwrap().disk()), owned));
-        }
-    }
-
-    fn deliver_result(&mut self) {
-        if !self.finished.is_empty() {
-            let (done, _) = self.finished.swap_remove(self.random.usize(..self.finished.len()));
-            self.engine.complete(done);
-        }
+        let count = self.random.usize(1..5);
+        let operations = (0..count).map(|_| self.workload.draw(&mut self.random)).collect();
+        self.twin.submit(&mut self.primary, self.random.choice(CLIENTS).unwrap(), operations);
     }
 
     fn save_some(&mut self) {
-        let store = self.engine.store_mut();
-        if self.saver.is_none() {
-            let (data, now_ms) = (self.reference.clone(), self.clock.0.get());
-            self.saver = Some(Saver::begin(store, data, now_ms, self.faults == Faults::Any));
-        } else if self.random.u8(..20) == 0 {
+        let store = self.primary.engine.store_mut();
+        let Some((saver, expected)) = &mut self.saver else {
+            if !self.workload.is_crowded || self.random.u8(..4) == 0 {
+                self.saver =
+                    Some((Saver::begin(store), contents(self.twin.node.engine.store_mut())));
+            }
+            return;
+        };
+        if self.random.u8(..20) == 0 {
             self.saver = None;
             store.end_snapshot();
-        } else {
-            self.saver.take_if(|saver| saver.step(store, &mut self.random));
+        } else if let Some(found) = saver.step(store, &mut self.random) {
+            assert_same("a snapshot", &found, expected, self.faults == Faults::Damage);
+            self.saver = None;
         }
     }
 
     fn pass_time(&mut self) {
-        self.clock.0.set(self.clock.0.get() + self.random.u64(1..120));
-        self.engine.read_clock();
-        self.engine.tick();
-        self.engine.work();
-    }
-
-    /// Collects new jobs, and checks new replies in the order in which their clients ran.
-    fn settle(&mut self) {
-        self.queued.extend(self.engine.take_jobs());
-        let mut touched = Vec::new();
-        self.engine.commit_writes(&mut touched);
-        for id in touched {
-            let connection =
-                self.connections.iter_mut().find(|connection| connection.id == id).unwrap();
-            let replies = self.engine.client_mut(id).unwrap().reply.unsent().to_vec();
-            let mut rest = &replies[..];
-            while !rest.is_empty() {
-                let command = connection.unanswered.pop_front().unwrap();
-                let first_line = rest.split_inclusive(|&byte| byte == b'\n').next().unwrap();
-                if self.faults == Faults::Any && first_line.starts_with(b"-IOERR") {
-                    rest = &rest[first_line.len()..];
-                    continue;
-                }
-                let asked = command.describe();
-                let expected =
-                    self.reference.run(command, &mut connection.selected, self.clock.0.get());
-                rest = rest.strip_prefix(&expected[..]).unwrap_or_else(|| {
-                    panic!("{asked} gave {}", first_line.escape_ascii());
-                });
-            }
-            self.engine.note_sent(id, replies.len());
+        self.clock.advance(self.random.u64(1..120));
+        for node in [&mut self.primary, &mut self.replica, &mut self.twin.node] {
+            node.tick();
         }
-    }
-
-    fn audit_pages(&self) {
-        let store = self.engine.store();
-        if store.flushed_keys() > 0 {
-            return;
-        }
-        let vm = store.vm().unwrap();
-        let mut runs: Vec<Run> = self.queued.iter().flat_map(Job::owned_runs).collect();
-        runs.extend(self.finished.iter().flat_map(|(_, owned)| owned));
-        runs.extend(vm.queued_runs());
-        for extent in vm.space().orphaned_extents() {
-            runs.extend(vm.locate(extent).runs.as_slice());
-        }
-        let mut swapped = 0;
-        for entry in store.keyspace().tables().flat_map(|(_, table)| table.iter()) {
-            if let Backing::Clean(extent) | Backing::Swapped(extent) = entry.backing() {
-                runs.extend(vm.locate(extent).runs.as_slice());
-                swapped += usize::from(entry.is_swapped());
-            }
-        }
-        runs.sort_by_key(|run| run.first);
-        let owned = runs.iter().flat_map(|run| run.first..run.end());
-        assert!(owned.eq(vm.space().pages().marked_pages()), "a used page has no owner, or two");
-        assert_eq!(swapped, vm.space().swapped_values());
     }
 }

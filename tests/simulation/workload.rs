@@ -1,0 +1,158 @@
+//! What the clients ask for: commands on every type, transactions, scripts and blocking reads.
+
+use fastrand::Rng;
+
+const KEYS_PER_TYPE: u8 = 3;
+const TYPES: [&str; 6] = ["string", "list", "hash", "set", "zset", "stream"];
+
+/// `$type` is a key that is usually of that type, `$any` any key, `$text` a string of any size,
+/// `$item` a short one, `$name` one of a few fields or members, and `$n` a small number.
+const COMMANDS: &[&str] = &[
+    "SET $string $text",
+    "SET $string $text",
+    "SET $string $n",
+    "GET $string",
+    "GET $string",
+    "MGET $string $string $any",
+    "APPEND $string $text",
+    "INCR $string",
+    "RPUSH $list $item $item",
+    "RPUSH $list $item",
+    "LPOP $list",
+    "LRANGE $list 0 -1",
+    "LMOVE $list $list LEFT RIGHT",
+    "HSET $hash $name $item",
+    "HMGET $hash $name $name",
+    "HDEL $hash $name",
+    "SADD $set $name $item",
+    "SORT $set ALPHA",
+    "SUNIONSTORE $set $set $set",
+    "ZADD $zset $n $name $n $item",
+    "ZRANGE $zset 0 -1 WITHSCORES",
+    "ZPOPMIN $zset",
+    "XADD $stream MAXLEN 8 * $name $item",
+    "XRANGE $stream - +",
+    "PEXPIRE $any $n0",
+    "DEL $any",
+    "RENAME $any $any",
+    "COPY $any $any REPLACE",
+    "MOVE $any $db",
+];
+const ON_DATABASES: &[&str] = &["SELECT $db", "SELECT $db", "SWAPDB 0 1", "FLUSHDB ASYNC"];
+const BLOCKING: &[&str] =
+    &["BLPOP $list $list 0", "BZPOPMIN $zset 0", "XREAD BLOCK 0 STREAMS $stream $"];
+
+/// It reads all that it needs before its one write, so an error leaves nothing half done. Its
+/// second key is not declared, and so is read on the spot.
+const SCRIPT: &str = "local first = redis.call('GET', KEYS[1]) or '' \
+    local second = redis.call('GET', ARGV[1]) or '' \
+    redis.call('SET', KEYS[1], second:sub(1, 2000) .. first:sub(1, 2000)) return second";
+
+pub type Words = Vec<Vec<u8>>;
+
+/// One command, or the commands of one transaction.
+#[derive(Clone)]
+pub struct Operation {
+    pub commands: Vec<Words>,
+    pub is_transaction: bool,
+}
+
+impl Operation {
+    pub fn single(words: Words) -> Self {
+        Self { commands: vec![words], is_transaction: false }
+    }
+
+    pub fn of_line(line: &str) -> Self {
+        Self::single(line.split(' ').map(Vec::from).collect())
+    }
+
+    pub fn reply_count(&self) -> usize {
+        self.commands.len() + if self.is_transaction { 2 } else { 0 }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let encode = |words: &Words| redis::Cmd::new().arg(words).get_packed_command();
+        let commands = self.commands.iter().map(encode).collect::<Vec<_>>().concat();
+        if self.is_transaction {
+            [b"MULTI\r\n", &commands[..], b"EXEC\r\n"].concat()
+        } else {
+            commands
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let words = self.commands.iter().flatten();
+        words.map(|word| format!("{:.20} ", word.escape_ascii().to_string())).collect()
+    }
+}
+
+pub struct Workload {
+    /// Whether thousands of other keys are added, and the databases left alone so that they last.
+    pub is_crowded: bool,
+    /// Rules out blocking, since the twin cannot imitate an error that comes long after its
+    /// command, and big strings, whose parts cannot be traced to their keys.
+    pub meets_damage: bool,
+    pub crowd: usize,
+}
+
+impl Workload {
+    pub fn draw(&mut self, random: &mut Rng) -> Operation {
+        let lines = match random.u8(..100) {
+            0..3 if self.is_crowded => return self.add_to_crowd(random),
+            0..5 if !self.is_crowded => ON_DATABASES,
+            5..7 if !self.meets_damage => BLOCKING,
+            7..12 => {
+                let mut words = self.command(&["EVAL script 1 $string $string"], random);
+                words[1] = SCRIPT.into();
+                return Operation::single(words);
+            }
+            12..20 => {
+                let commands = (0..3).map(|_| self.command(COMMANDS, random)).collect();
+                return Operation { commands, is_transaction: true };
+            }
+            _ => COMMANDS,
+        };
+        Operation::single(self.command(lines, random))
+    }
+
+    fn add_to_crowd(&mut self, random: &mut Rng) -> Operation {
+        let mut words = vec![Vec::from("MSET")];
+        for _ in 0..600.min(5000 - self.crowd).max(1) {
+            self.crowd = (self.crowd + 1).min(5000);
+            words.push(format!("crowd:{}", self.crowd).into());
+            words.push(vec![b'x'; if random.u8(..8) == 0 { 40 } else { 1 }]);
+        }
+        Operation::single(words)
+    }
+
+    fn command(&self, lines: &[&str], random: &mut Rng) -> Words {
+        let line = random.choice(lines).unwrap();
+        line.split(' ').map(|word| self.word(word, random)).collect()
+    }
+
+    fn word(&self, word: &str, random: &mut Rng) -> Vec<u8> {
+        let text = match word.strip_prefix('$').unwrap_or_default() {
+            "" => word.into(),
+            "text" if self.meets_damage => return noise(&[20, 300, 3000], random),
+            "text" => return noise(&[20, 300, 3000, 3000, 3000, 20_000, 20_000, 150_000], random),
+            "item" => return noise(&[10, 60, 300], random),
+            "name" => format!("name{}", random.u8(..6)),
+            "n" => random.u8(..50).to_string(),
+            "n0" => random.u32(1..2000).to_string(),
+            "db" => random.u8(..2).to_string(),
+            "any" => format!("{}{}", random.choice(TYPES).unwrap(), random.u8(..KEYS_PER_TYPE)),
+            "string" => format!("string{}", random.u8(..2 * KEYS_PER_TYPE)),
+            kind => format!("{kind}{}", random.u8(..KEYS_PER_TYPE)),
+        };
+        text.into()
+    }
+}
+
+/// Shorter than one of these lengths. Some of it compresses.
+fn noise(lengths: &[usize], random: &mut Rng) -> Vec<u8> {
+    let longest = *random.choice(lengths).unwrap();
+    let mut bytes = vec![b'-'; random.usize(..longest)];
+    let noisy = bytes.len() >> random.u8(..3);
+    bytes[..noisy].fill_with(|| random.alphanumeric() as u8);
+    bytes
+}

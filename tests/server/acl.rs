@@ -270,7 +270,11 @@ fn every_command_needs_the_same_permissions_as_in_redis() {
     let pagedis = Server::start(Mode::NoVm, "");
     let ours = requirements(&pagedis);
     let mut differences = Vec::new();
-    for (name, theirs) in requirements(&Server::start_peer()) {
+    for (name, mut theirs) in requirements(&Server::start_peer()) {
+        // WAIT and WAITAOF are in this category only from Redis 7.4 on.
+        if name.starts_with("wait") && theirs.0[1] != "@blocking" {
+            theirs.0.insert(1, "@blocking".into());
+        }
         pagedis.client().expect(&format!("ACL SETUSER alice +{name} -{name}"), "+OK");
         if ours.get(&name).is_some_and(|ours| *ours != theirs) {
             differences.push(format!("{name}: {:?}, not {theirs:?}", ours[&name]));

@@ -29,7 +29,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Waits until replicas have this client's writes, and counts those that do.
     "wait" "numreplicas timeout", Exactly(3), BLOCKING, [] @CONNECTION => wait;
     /// Waits until this client's writes are synced to the AOF here and on replicas, and counts both.
-    "waitaof" "numlocal numreplicas timeout", Exactly(4), BLOCKING, [] => waitaof;
+    "waitaof" "numlocal numreplicas timeout", Exactly(4), BLOCKING, [] @CONNECTION => waitaof;
     /// Pauses writes until a replica has them all, and swaps roles with it.
     "failover" "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]", AtLeast(1), ADMIN | NOSCRIPT, [] => failover;
     /// Is refused: there is no cluster mode.

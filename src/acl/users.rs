@@ -127,6 +127,12 @@ impl Draft {
         }
         let default = self.users.entry(DEFAULT_USER.into());
         default.or_insert_with(|| Rc::new(implied_default(environment)));
-        Ok(Users(self.users))
+        let mut users = Users(self.users);
+        // Redis's CONFIG REWRITE adds `user default on nopass` to a file. That line must not undo a
+        // `requirepass` that someone sets later.
+        if !users.default_user().needs_password() {
+            users.set_default_password(environment.config.requirepass.as_deref());
+        }
+        Ok(users)
     }
 }

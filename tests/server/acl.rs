@@ -153,6 +153,15 @@ fn requirepass_is_the_password_of_the_default_user() {
 }
 
 #[test]
+fn the_line_that_redis_writes_for_an_open_server_does_not_undo_requirepass() {
+    let directives = "--user default on nopass sanitize-payload ~* &* +@all --requirepass secret";
+    let server = Server::start(Mode::NoVm, directives);
+    let mut client = server.client();
+    client.expect("PING", "-NOAUTH Authentication required.");
+    client.expect("AUTH secret", "+OK");
+}
+
+#[test]
 fn config_rewrite_keeps_users_and_no_password() {
     let mut server = Server::unstarted();
     let path = server.path("pagedis.conf");

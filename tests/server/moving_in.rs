@@ -52,7 +52,7 @@ impl Secured {
 #[test]
 #[ignore = "needs Redis 8 and Valkey 9, named by PAGEDIS_CURRENT_PEERS"]
 fn data_moves_live_from_each_peer_and_back_with_users_and_tls() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let random = &mut fastrand::Rng::with_seed(20);
     for program in current_peers() {
         println!("{program:?}");

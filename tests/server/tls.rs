@@ -30,7 +30,7 @@ fn ping(port: u16, config: &Config) -> io::Result<()> {
 
 #[test]
 fn big_values_and_deep_pipelines_pass_in_both_versions() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     for (mode, version) in [(Mode::Blocking, "TLSv1.2"), (Mode::Threaded, "TLSv1.3")] {
         let (server, port) = start(mode, &authority, &format!("--tls-protocols {version}"));
         let mut client = authority.client(port);
@@ -49,11 +49,11 @@ fn big_values_and_deep_pipelines_pass_in_both_versions() {
 
 #[test]
 fn a_client_needs_the_certificate_that_tls_auth_clients_asks_for() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let mut expired = named("expired");
     expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
     authority.issue("expired", &expired);
-    let stranger = Authority::new();
+    let stranger = Authority::generate();
     let clients = [
         authority.client_config(Some("client")),
         authority.client_config(None),
@@ -77,7 +77,7 @@ fn a_client_needs_the_certificate_that_tls_auth_clients_asks_for() {
 
 #[test]
 fn a_certificate_logs_in_the_enabled_user_that_it_names() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let mut fields = named("client");
     fields.subject_alt_names.push(SanType::URI("spiffe://shop/cart".try_into().unwrap()));
     authority.issue("client", &fields);
@@ -113,7 +113,7 @@ fn version_1(subject: &KeyPair, signer: &KeyPair, last_year: i32) -> String {
 
 #[test]
 fn self_signed_and_version_1_certificates_are_checked_and_accepted() {
-    let folder = Authority::new();
+    let folder = Authority::generate();
     let [own_key, client_key, forger_key] = [(); 3].map(|()| KeyPair::generate().unwrap());
     let mut fields = named("old");
     fields.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -138,7 +138,7 @@ fn self_signed_and_version_1_certificates_are_checked_and_accepted() {
 
 #[test]
 fn renewed_certificates_are_reloaded_and_bad_ones_change_nothing() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let (server, port) = start(Mode::NoVm, &authority, "");
     let mut old_client = authority.client(port);
     let serves = |name: &str| {
@@ -166,7 +166,7 @@ fn renewed_certificates_are_reloaded_and_bad_ones_change_nothing() {
 
 #[test]
 fn an_encrypted_key_needs_its_password_and_other_mistakes_are_named() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let key =
         KeyPair::from_pem(&fs::read_to_string(authority.path("server.key")).unwrap()).unwrap();
     let scheme =
@@ -197,7 +197,7 @@ fn an_encrypted_key_needs_its_password_and_other_mistakes_are_named() {
 
 #[test]
 fn idle_and_plain_connections_hold_nobody_up_and_a_refusal_is_readable() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let (_server, port) = start(Mode::NoVm, &authority, "--maxclients 1");
     let _silent = TcpStream::connect(("127.0.0.1", port)).unwrap();
     let mut plain = Client::connect(port).unwrap();
@@ -214,7 +214,7 @@ fn idle_and_plain_connections_hold_nobody_up_and_a_refusal_is_readable() {
 
 #[test]
 fn a_new_tls_client_can_kill_a_busy_script() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let (server, port) = start(Mode::NoVm, &authority, "--busy-reply-threshold 1");
     let mut runner = authority.client(port);
     runner.send("EVAL 'while true do end' 0");
@@ -225,7 +225,7 @@ fn a_new_tls_client_can_kill_a_busy_script() {
 
 #[test]
 fn a_replica_syncs_over_tls_only_with_a_primary_that_it_trusts() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let (primary, primary_port) = start(Mode::Threaded, &authority, "");
     let mut writer = primary.client();
     writer.fill(0..300, 5000, 1);
@@ -246,7 +246,7 @@ fn a_replica_syncs_over_tls_only_with_a_primary_that_it_trusts() {
 
 #[test]
 fn the_tool_takes_a_rediss_url_and_never_prints_its_password() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let (server, port) = start(Mode::Threaded, &authority, "--requirepass s3/cret");
     server.client().script("AUTH s3/cret => +OK \n SET k value => +OK \n EXISTS k => :1");
     let run = |url: String, trusted: &Authority| {
@@ -259,7 +259,7 @@ fn the_tool_takes_a_rediss_url_and_never_prints_its_password() {
     let url = format!("rediss://default:s3%2Fcret@127.0.0.1:{port}");
     assert_eq!(run(url.clone(), &authority), "value");
     for (output, cause) in [
-        (run(url.clone(), &Authority::new()), "TLS handshake failed"),
+        (run(url.clone(), &Authority::generate()), "TLS handshake failed"),
         (run(url.replace("%2F", "/"), &authority), "percent-encoded"),
         (run(url.replace("%2F", "-"), &authority), "WRONGPASS"),
         (run(url.replace("rediss", "redis"), &authority), "rediss://"),

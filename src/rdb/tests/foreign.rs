@@ -47,6 +47,13 @@ fn each_kind_is_refused_by_name_unless_it_may_be_left_out() {
         let omissions = reader.take_omissions();
         let [(kind, omitted)] = omissions.iter().collect::<Vec<_>>()[..] else { panic!("{name}") };
         assert!(kind.to_string().contains(name) && omitted.count == 1, "{kind}");
+
+        for length in 0..file.len() {
+            let cut =
+                super::reader(&file[..length]).map(|it| it.omitting(Some(Omissions::default())));
+            let items = cut.and_then(|reader| reader.collect::<Result<Vec<_>, _>>());
+            assert!(items.is_err(), "{name}, cut at {length}");
+        }
     }
 }
 

@@ -25,7 +25,7 @@ pub fn named(name: &str) -> CertificateParams {
 
 impl Authority {
     /// It starts with certificates named `server` and `client`.
-    pub fn new() -> Self {
+    pub fn generate() -> Self {
         let mut fields = named("authority");
         fields.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let issuer = CertifiedIssuer::self_signed(fields, KeyPair::generate().unwrap()).unwrap();

@@ -64,6 +64,73 @@ pub fn expand(mut input: &[u8], output: &mut [u8]) -> Option<()> {
     (filled == output.len()).then_some(())
 }
 
+/// Expands a string that is too long to hold whole, from input that comes in pieces.
+pub struct Expander {
+    /// The start of an instruction whose end has yet to come.
+    input: Vec<u8>,
+    /// What has not been taken, which includes as much as an instruction can refer back to.
+    output: Vec<u8>,
+    /// How many more bytes the string must have.
+    missing: usize,
+}
+
+impl Expander {
+    const FARTHEST_REFERENCE: usize = 1 << 13;
+
+    pub fn new(length: usize) -> Self {
+        Self { input: Vec::new(), output: Vec::new(), missing: length }
+    }
+
+    /// `None` if the input is malformed.
+    pub fn feed(&mut self, input: &[u8]) -> Option<()> {
+        self.input.extend_from_slice(input);
+        let (mut rest, before) = (&self.input[..], self.output.len());
+        loop {
+            let (high, length, low);
+            (high, length, low, rest) = match *rest {
+                [control @ ..0x20, ref after @ ..] => {
+                    let Some((literal, after)) = after.split_at_checked(usize::from(control) + 1)
+                    else {
+                        break;
+                    };
+                    self.output.extend_from_slice(literal);
+                    rest = after;
+                    continue;
+                }
+                [control @ 0xe0..=0xff, more, low, ref after @ ..] => {
+                    (control, usize::from(more) + 7, low, after)
+                }
+                [control @ ..0xe0, low, ref after @ ..] => {
+                    (control, usize::from(control >> 5), low, after)
+                }
+                _ => break,
+            };
+            let distance = usize::from(u16::from_be_bytes([high & 0x1f, low])) + 1;
+            let (start, end) =
+                (self.output.len().checked_sub(distance)?, self.output.len() + length + 2);
+            // A reference may overlap what it produces. Each copy then doubles what can be copied.
+            while self.output.len() < end {
+                let count = (self.output.len() - start).min(end - self.output.len());
+                self.output.extend_from_within(start..start + count);
+            }
+        }
+        self.input.drain(..self.input.len() - rest.len());
+        self.missing = self.missing.checked_sub(self.output.len() - before)?;
+        Some(())
+    }
+
+    /// The next `count` bytes, once no later input can refer to them.
+    pub fn take(&mut self, count: usize) -> Option<Vec<u8>> {
+        (self.output.len() >= count + Self::FARTHEST_REFERENCE)
+            .then(|| self.output.drain(..count).collect())
+    }
+
+    /// The rest, unless the input has ended too soon.
+    pub fn finish(self) -> Option<Vec<u8>> {
+        (self.input.is_empty() && self.missing == 0).then_some(self.output)
+    }
+}
+
 pub struct Compressor {
     /// By hash of four bytes, the low 16 bits of where they were last seen. It is never cleared:
     /// an entry is only a guess, checked against the input before use.

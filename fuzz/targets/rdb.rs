@@ -2,18 +2,18 @@
 #![no_main]
 
 use pagedis::rdb::{Item, LzfStrings, Omissions, Reader, decode_value, encode_value};
-use pagedis::values::Limits;
+use pagedis::values::{Limits, Parts};
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let limits = Limits::default();
     let Ok(reader) = Reader::new(file, file.len() as u64, &limits) else { return };
     let mut reader = reader.omitting(Some(Omissions::keeping(1)));
     let mut aside = (file.len() % 2 == 0).then(LzfStrings::default);
-    while let Ok(Some(item)) = reader.next_or_set_aside(aside.as_mut()) {
+    while let Ok(Some(item)) = reader.next_or_set_aside(aside.as_mut(), &mut |_| Ok(())) {
         if let Item::Key { value, .. } = item {
             let mut encoded = Vec::new();
             encode_value(&value, &mut encoded);
-            decode_value(&encoded, &limits).expect("what was read can be saved and loaded");
+            decode_value(&encoded, &mut Parts::Whole(&limits)).expect("what was read can be saved and loaded");
         }
     }
 });

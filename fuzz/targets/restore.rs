@@ -3,16 +3,16 @@
 
 use crc_fast::CrcAlgorithm::Crc64Redis;
 use pagedis::rdb::{decode_value, encode_value, restore_payload};
-use pagedis::values::Limits;
+use pagedis::values::{Limits, Parts};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     // A right version and checksum, or nothing would get past them.
     let mut payload = [body, &10u16.to_le_bytes()].concat();
     payload.extend(crc_fast::checksum(Crc64Redis, &payload).to_le_bytes());
     let limits = Limits::default();
-    if let Ok(value) = restore_payload(&payload, &limits) {
+    if let Ok(value) = restore_payload(&payload, &mut Parts::Whole(&limits)) {
         let mut encoded = Vec::new();
         encode_value(&value, &mut encoded);
-        decode_value(&encoded, &limits).expect("what was restored can be saved and loaded");
+        decode_value(&encoded, &mut Parts::Whole(&limits)).expect("what was restored can be saved and loaded");
     }
 });

@@ -7,7 +7,8 @@ use crate::commands::Needs::{Key, Read};
 use crate::commands::{Args, Command, CommandError, CommandResult, Effects};
 use crate::config::Config;
 use crate::keyspace::Backing;
-use crate::store::{Event, Expiry, Store};
+use crate::store::{Event, Expiry, Footprint, Store};
+use crate::values::Resident;
 use crate::words::Quoted;
 use crate::{command_table, rdb};
 
@@ -57,7 +58,12 @@ fn object(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let idle_seconds = db.usage(key).map_or(0, |(idle_ms, _)| idle_ms / 1000);
     let last_used = (db.unix_ms() as u64 / 1000).saturating_sub(idle_seconds) % (1 << 24);
     let entry = db.peek(key).ok_or(CommandError::NoSuchKey)?;
-    if let Some(value) = entry.value() {
+    if entry.is_in_parts() {
+        let encoding = entry.value().map_or("raw", Resident::encoding_name);
+        let Footprint { parts, swapped_parts, pages, .. } =
+            cx.store.footprint(client.database, key);
+        client.reply.status(format_args!("Value in parts: encoding:{encoding} parts:{parts} swapped_parts:{swapped_parts} pages:{pages} lru:{last_used} lru_seconds_idle:{idle_seconds}"));
+    } else if let Some(value) = entry.value() {
         let mut serialized = Vec::new();
         rdb::ValueRef::from(value).encode(&mut serialized);
         // Any client may ask, so the address that Redis gives here stays private.

@@ -299,6 +299,9 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
     out.add("vm_swap_threshold", server.store.swap_threshold());
     out.add("vm_stats_throttled_clients", server.throttled);
     out.add("vm_stats_clean_objects", server.store.keyspace().count(Group::Clean));
+    out.add("vm_stats_objects_in_parts", server.store.keyspace().count(Group::InParts));
+    out.add("vm_stats_parts", server.store.part_count());
+    out.add("vm_stats_directory_bytes", server.store.directory_bytes());
     out.add("vm_stats_cached_swapins", vm.stats.cached_swap_ins);
     out.add("vm_stats_blocking_swapins", vm.stats.blocking_swap_ins);
     out.add("vm_stats_waited_loads", vm.stats.waited_loads);

@@ -78,8 +78,9 @@ fn usage(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     }
     args.finish()?;
     let client = &mut cx.clients[cx.id];
+    let part_bytes = cx.store.footprint(client.database, key).bytes;
     match cx.store.db(client.database).peek(key) {
-        Some(entry) => client.reply.count(size_of_val(entry) + entry.total_bytes()),
+        Some(entry) => client.reply.count(size_of_val(entry) + entry.total_bytes() + part_bytes),
         None => client.reply.null(),
     }
     Ok(())

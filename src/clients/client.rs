@@ -4,9 +4,13 @@ use super::swap_wait::{Delay, SwapWait};
 use super::transaction::Transaction;
 use crate::acl::Login;
 use crate::clock::Now;
+use crate::commands::DeferredReply;
 use crate::commands::{Flags, Row, Spec};
 use crate::config::OutputBufferLimits;
 use crate::resp::{Inbox, Mark, Reply};
+use crate::store::Retry;
+use crate::values::{PartResult, Parts};
+use std::collections::VecDeque;
 
 /// Past this much in unsent replies, a client whose replies outweigh its requests is paused.
 /// It is still read from, since it may be sending a whole pipeline before it reads.
@@ -95,6 +99,10 @@ pub struct Client {
     /// Its next command has had its turn for memory, and does not queue again after a swap-in.
     pub(crate) is_admitted: bool,
     pub(crate) swap_wait: SwapWait,
+    /// For its next command, if that has had to wait for parts.
+    pub(crate) retry: Retry,
+    /// Long replies that are yet to be written, each with all that comes after it.
+    deferred: VecDeque<(DeferredReply, Reply)>,
     pub(crate) input_has_ended: bool,
     pub(super) is_touched: bool,
     /// Its buffers' part in the total of all clients.
@@ -132,6 +140,8 @@ impl Client {
             state: State::Ready,
             is_admitted: false,
             swap_wait: SwapWait::default(),
+            retry: Retry::default(),
+            deferred: VecDeque::new(),
             input_has_ended: false,
             is_touched: false,
             counted_bytes: 0,
@@ -286,7 +296,8 @@ impl Client {
     /// Has `write` add something that it did not ask for.
     pub(super) fn push(&mut self, write: impl FnOnce(&mut Reply)) {
         let protocol = self.reply.protocol;
-        let out = self.held_pushes.as_mut().unwrap_or(&mut self.reply);
+        let after_deferred = self.deferred.back_mut().map(|(_, following)| following);
+        let out = self.held_pushes.as_mut().or(after_deferred).unwrap_or(&mut self.reply);
         out.protocol = protocol;
         let before = out.unsent().len();
         write(out);
@@ -294,7 +305,7 @@ impl Client {
     }
 
     pub(super) fn exceeds_output_limit(&mut self, limits: &OutputBufferLimits, now: Now) -> bool {
-        let held = self.held_pushes.as_ref().map_or(0, |pushes| pushes.unsent().len());
+        let held: usize = self.held_back().map(|it| it.unsent().len()).sum();
         let (limit, unsent) = match self.reply.unsent().len() + held {
             _ if self.modes.contains(Modes::REPLICA) => (limits.replica, self.owed_bytes),
             // Subscribers and monitors are sent what they did not ask for, so only closing them
@@ -316,11 +327,58 @@ impl Client {
                 && now.steady_ms().saturating_sub(since) / 1000 > limit.soft_seconds
     }
 
+    /// Output that waits for a reply to be finished.
+    fn held_back(&self) -> impl Iterator<Item = &Reply> {
+        self.held_pushes.iter().chain(self.deferred.iter().map(|(_, following)| following))
+    }
+
     /// Closes it without sending what is unsent.
     pub(crate) fn kill(&mut self) {
         self.reply = Reply::default();
         self.held_pushes = None;
+        self.deferred.clear();
         self.state = State::Closing;
+    }
+
+    /// Nobody reads a primary's replies, or those that CLIENT REPLY has silenced.
+    #[inline]
+    pub(crate) fn takes_deferred_replies(&self) -> bool {
+        !self.modes.intersects(Modes::PRIMARY | Modes::REPLY_OFF | Modes::SKIP_REPLY)
+    }
+
+    #[inline]
+    pub(crate) fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    /// Takes the replies that its last command has deferred, each with its place in the output.
+    pub(crate) fn defer(
+        &mut self,
+        replies: impl DoubleEndedIterator<Item = (Mark, DeferredReply)>,
+    ) {
+        let is_wanted = self.state != State::Closing && self.takes_deferred_replies();
+        for (place, deferred) in replies.rev().filter(|_| is_wanted) {
+            let mut following = Reply::default();
+            following.raw(&self.reply.split_off(place));
+            self.deferred.push_front((deferred, following));
+        }
+    }
+
+    /// Takes one step of the first deferred reply.
+    pub(crate) fn advance_deferred(&mut self, parts: &mut Parts<'_>) -> PartResult<()> {
+        if let Some((deferred, following)) = self.deferred.front_mut()
+            && deferred.advance(parts, &mut self.reply)?
+        {
+            self.reply.raw(following.unsent());
+            self.deferred.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Returns whether it has to read some of its replies before any more are written.
+    pub(crate) fn pause_while_unread(&mut self) -> bool {
+        self.pause_if_unread(1, || 0);
+        self.state == State::Unread
     }
 
     /// Call after each command, with how much its reply added.
@@ -342,7 +400,9 @@ impl Client {
     /// Returns whether it was paused and can now go on.
     pub(crate) fn note_sent(&mut self, count: usize, now: Now) -> bool {
         self.reply.mark_sent(count);
-        self.pushed_bytes = self.pushed_bytes.min(self.reply.unsent().len());
+        if self.deferred.is_empty() {
+            self.pushed_bytes = self.pushed_bytes.min(self.reply.unsent().len());
+        }
         self.last_active_ms = now.steady_ms();
         let can_go_on =
             self.state == State::Unread && self.reply.unsent().len() <= UNSENT_BUDGET / 2;
@@ -378,6 +438,7 @@ impl Client {
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.input_size().allocated
             + self.reply.heap_bytes()
+            + self.deferred.iter().map(|(_, following)| following.heap_bytes()).sum::<usize>()
             + self.transaction.as_ref().map_or(0, Transaction::heap_bytes)
     }
 }

@@ -2,12 +2,13 @@
 
 use super::Needs::{Read, Write};
 use super::bits::{SETBIT, parse_offset};
-use super::strings::padded;
+
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_integer;
 use crate::resp::Request;
-use crate::values::bitmap;
+use crate::values::parts::or_roll_back;
+use crate::values::{PartResult, Parts, Text, Value, bitmap, string};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Reads, sets and adds to integers packed in a string.
@@ -64,8 +65,16 @@ impl Field {
         if self.is_signed { high.cast_signed() >> spare } else { (high >> spare).cast_signed() }
     }
 
-    fn read(self, string: &[u8]) -> i64 {
-        self.wrap(bitmap::field(string, self.offset, self.width))
+    /// The bytes that hold it.
+    fn bytes(self) -> std::ops::Range<usize> {
+        self.offset / 8..(self.offset + self.width as usize).div_ceil(8)
+    }
+
+    /// Its number, and the bytes that hold it followed by zeros.
+    fn read(self, string: Text<'_>, parts: &mut Parts<'_>) -> PartResult<(i64, [u8; 16])> {
+        let mut window = [0; 16];
+        string.read(parts, self.offset / 8, &mut window[..self.bytes().len()])?;
+        Ok((self.wrap(bitmap::field(&window, self.offset % 8, self.width)), window))
     }
 
     fn fit(self, number: i128, overflow: Overflow) -> Option<i64> {
@@ -83,15 +92,15 @@ impl Field {
 fn for_each_operation(
     mut args: Args<'_>,
     longest: usize,
-    mut each: impl FnMut(Field, Action, Overflow),
+    mut each: impl FnMut(Field, Action, Overflow) -> PartResult<()>,
 ) -> CommandResult {
     let mut overflow = Overflow::Wrap;
     while let Some(word) = args.keyword() {
         let field = |args: &mut Args<'_>| Field::parse(args, longest);
         match (word.as_bytes(), args.remaining()) {
-            (b"get", 2..) => each(field(&mut args)?, Action::Get, overflow),
-            (b"set", 3..) => each(field(&mut args)?, Action::Set(args.integer()?), overflow),
-            (b"incrby", 3..) => each(field(&mut args)?, Action::Add(args.integer()?), overflow),
+            (b"get", 2..) => each(field(&mut args)?, Action::Get, overflow)?,
+            (b"set", 3..) => each(field(&mut args)?, Action::Set(args.integer()?), overflow)?,
+            (b"incrby", 3..) => each(field(&mut args)?, Action::Add(args.integer()?), overflow)?,
             (b"overflow", _) => {
                 overflow = match Keyword::new(args.bytes()?).as_bytes() {
                     b"wrap" => Overflow::Wrap,
@@ -112,38 +121,66 @@ fn bitfield(cx: &mut Context<'_>, args: &mut Args<'_>, may_write: bool) -> Comma
     for_each_operation(args.clone(), longest, |field, action, _| {
         count += 1;
         if !matches!(action, Action::Get) {
-            written_length = written_length.max((field.offset + field.width as usize).div_ceil(8));
+            written_length = written_length.max(field.bytes().end);
         }
+        Ok(())
     })?;
     cx.reply.array(count);
     if written_length == 0 {
         cx.db.counts_hits = true;
-        let string = cx.db.string(key)?.unwrap_or_default();
+        let (string, mut parts) =
+            cx.db.text(key)?.map_or((Text::default(), Parts::none()), |it| (it.text, it.parts));
         return for_each_operation(args.clone(), longest, |field, _, _| {
-            cx.reply.integer(field.read(string));
+            field.read(string, &mut parts).map(|(number, _)| cx.reply.integer(number))
         });
     }
     if !may_write {
         return Err(CommandError::BitfieldReadOnly);
     }
-    let (string, mut is_changed) = padded(&mut cx.db, key, written_length)?;
-    for_each_operation(args.clone(), longest, |field, action, overflow| {
-        let old = field.read(string);
-        let wanted = match action {
-            Action::Get => old.into(),
-            Action::Set(number) if field.is_signed => number.into(),
-            Action::Set(number) => number.cast_unsigned().into(),
-            Action::Add(step) => i128::from(old) + i128::from(step),
-        };
-        let Some(new) = field.fit(wanted, overflow) else { return cx.reply.null() };
-        if new != old {
-            bitmap::set_field(string, field.offset, field.width, new.cast_unsigned());
-            is_changed = true;
-        }
-        cx.reply.integer(if matches!(action, Action::Set(_)) { old } else { new });
+    let is_changed = cx.db.modify_string(key, |value, parts| {
+        // With its part read first, a single field cannot fail. Several are undone together.
+        or_roll_back(value, count > 1 && value.is_in_parts(), |value| {
+            let mut is_changed = false;
+            for_each_operation(args.clone(), longest, |field, action, overflow| {
+                let (answer, has_written) = apply(value, parts, field, action, overflow)?;
+                is_changed |= has_written;
+                Ok(match answer {
+                    Some(number) => cx.reply.integer(number),
+                    None => cx.reply.null(),
+                })
+            })?;
+            if Text::of(value).unwrap_or_default().len() < written_length {
+                string::write(value, parts, written_length, &[])?;
+                is_changed = true;
+            }
+            Ok::<_, CommandError>(is_changed)
+        })
     })?;
     if is_changed {
         cx.db.changed(key, SETBIT);
     }
     Ok(())
+}
+
+/// Returns the answer, unless the number would overflow, and whether the string has changed.
+fn apply(
+    string: &mut Value,
+    parts: &mut Parts<'_>,
+    field: Field,
+    action: Action,
+    overflow: Overflow,
+) -> PartResult<(Option<i64>, bool)> {
+    let (old, mut window) = field.read(Text::of(string).unwrap_or_default(), parts)?;
+    let wanted = match action {
+        Action::Get => old.into(),
+        Action::Set(number) if field.is_signed => number.into(),
+        Action::Set(number) => number.cast_unsigned().into(),
+        Action::Add(step) => i128::from(old) + i128::from(step),
+    };
+    let Some(new) = field.fit(wanted, overflow) else { return Ok((None, false)) };
+    if new != old {
+        bitmap::set_field(&mut window, field.offset % 8, field.width, new.cast_unsigned());
+        string::write(string, parts, field.offset / 8, &window[..field.bytes().len()])?;
+    }
+    Ok((Some(if matches!(action, Action::Set(_)) { old } else { new }), new != old))
 }

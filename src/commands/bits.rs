@@ -1,18 +1,21 @@
 //! Commands that treat a string as an array of bits.
 
+use std::ops::Range;
+
 use super::Needs::{Key, Read, Write};
-use super::strings::{inclusive_range, padded};
+use super::Reach;
+use super::strings::inclusive_range;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_integer;
-use crate::store::{Event, Expiry};
-use crate::values::{Kind, Value, bitmap};
+use crate::store::{Event, Expiry, TextView};
+use crate::values::{Kind, LongString, PartResult, Parts, Text, Value, bitmap, string};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns one bit of a string.
-    "getbit" "key offset", Exactly(3), READONLY | FAST, [Read.at(1)] => getbit;
+    "getbit" "key offset", Exactly(3), READONLY | FAST, [Read.at(1)], reach(Reach::Bit(2)) => getbit;
     /// Sets one bit of a string, and returns what it was.
-    "setbit" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1)] => setbit;
+    "setbit" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1)], reach(Reach::Bit(2)) => setbit;
     /// Counts the bits that are set.
     "bitcount" "key [start end [BYTE | BIT]]", AtLeast(2), READONLY, [Read.at(1)] => bitcount;
     /// Finds the first bit that is set, or that is clear.
@@ -34,7 +37,11 @@ pub(super) fn parse_offset(text: &[u8], width: u32, longest: usize) -> Result<us
 fn getbit(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
     let offset = parse_offset(args.bytes()?, 1, cx.longest_string())?;
-    cx.reply.flag(bitmap::bit(cx.db.string(key)?.unwrap_or_default(), offset));
+    let mut byte = [0];
+    if let Some(mut view) = cx.db.text(key)? {
+        view.text.read(&mut view.parts, offset / 8, &mut byte)?;
+    }
+    cx.reply.flag(bitmap::bit(&byte, offset % 8));
     Ok(())
 }
 
@@ -46,15 +53,21 @@ fn setbit(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
     let offset = parse_offset(args.bytes()?, 1, cx.longest_string())?;
     let new = args.integer().ok().and_then(parse_bit).ok_or(CommandError::NotBit)?;
-    let (string, grows) = padded(&mut cx.db, key, offset / 8 + 1)?;
-    let old = bitmap::bit(string, offset);
-    if old != new {
-        string[offset / 8] ^= bitmap::mask_of(offset);
-    }
-    if old != new || grows {
+    let is_changed = cx.db.modify_string(key, |value, parts| {
+        let (text, mut byte) = (Text::of(value).unwrap_or_default(), [0]);
+        text.read(parts, offset / 8, &mut byte)?;
+        let old = bitmap::bit(&byte, offset % 8);
+        cx.reply.flag(old);
+        let is_changed = old != new || offset / 8 >= text.len();
+        if is_changed {
+            byte[0] ^= if old == new { 0 } else { bitmap::mask_of(offset) };
+            string::write(value, parts, offset / 8, &byte)?;
+        }
+        Ok::<_, CommandError>(is_changed)
+    })?;
+    if is_changed {
         cx.db.changed(key, SETBIT);
     }
-    cx.reply.flag(old);
     Ok(())
 }
 
@@ -67,8 +80,24 @@ fn parse_unit(word: Option<&[u8]>) -> Result<usize, CommandError> {
     }
 }
 
+/// Shows `visit` each piece of a string that has some of `bits`, until it returns false. With the
+/// piece come the offset of its first bit, and its share of `bits` counted from there.
+fn visit_bits(
+    string: Text<'_>,
+    parts: &mut Parts<'_>,
+    bits: Range<usize>,
+    mut visit: impl FnMut(&[u8], usize, Range<usize>) -> bool,
+) -> PartResult<()> {
+    let mut next = bits.start / 8 * 8;
+    string.visit_while(parts, bits.start / 8..bits.end.div_ceil(8), |piece| {
+        let first = next;
+        next += piece.len() * 8;
+        visit(piece, first, bits.start.saturating_sub(first)..bits.end.min(next) - first)
+    })
+}
+
 fn bitcount(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let Some(string) = cx.db.string(args.bytes()?)? else {
+    let Some(TextView { text: string, mut parts, .. }) = cx.db.text(args.bytes()?)? else {
         cx.reply.count(0);
         return Ok(());
     };
@@ -80,14 +109,19 @@ fn bitcount(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     // Redis answers for a backward range before it looks at the unit.
     let unit = if end < start && start < 0 { 1 } else { parse_unit(args.optional())? };
     let range = inclusive_range(start, end, string.len() * 8 / unit);
-    cx.reply.count(bitmap::count_ones(string, range.start * unit..range.end * unit));
+    let mut count = 0;
+    visit_bits(string, &mut parts, range.start * unit..range.end * unit, |piece, _, bits| {
+        count += bitmap::count_ones(piece, bits);
+        true
+    })?;
+    cx.reply.count(count);
     Ok(())
 }
 
 fn bitpos(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
     let wanted = parse_bit(args.integer()?).ok_or(CommandError::BitArgument)?;
-    let Some(string) = cx.db.string(key)? else {
+    let Some(TextView { text: string, mut parts, .. }) = cx.db.text(key)? else {
         cx.reply.integer(if wanted { -1 } else { 0 });
         return Ok(());
     };
@@ -103,8 +137,12 @@ fn bitpos(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let range = inclusive_range(start, end.unwrap_or(-1), length);
     let bits = range.start * unit..range.end * unit;
     let padding = (!wanted && end.is_none() && !bits.is_empty()).then_some(bits.end);
-    let found = bitmap::position(string, bits, wanted).or(padding);
-    cx.reply.integer(found.map_or(-1, |offset| offset as i64));
+    let mut found = None;
+    visit_bits(string, &mut parts, bits, |piece, first_bit, bits| {
+        found = bitmap::position(piece, bits, wanted).map(|offset| first_bit + offset);
+        found.is_none()
+    })?;
+    cx.reply.integer(found.or(padding).map_or(-1, |offset| offset as i64));
     Ok(())
 }
 
@@ -119,16 +157,40 @@ fn bitop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         _ => return Err(CommandError::Syntax),
     };
     cx.db.counts_hits = true;
-    let values = cx.db.read_many(keys, &[Kind::String])?.into_iter();
+    let values: Vec<_> =
+        keys.map(|key| cx.db.freeze(key, &[Kind::String])).collect::<Result<_, _>>()?;
     let sources: Vec<_> =
-        values.map(|value| value.and_then(|value| value.as_string()).unwrap_or_default()).collect();
-    let result = operate(&sources);
-    cx.reply.count(result.len());
-    if result.is_empty() {
+        values.iter().map(|it| it.as_deref().and_then(Text::of).unwrap_or_default()).collect();
+    let length = sources.iter().map(|source| source.len()).max().unwrap_or(0);
+    cx.reply.count(length);
+    if length == 0 {
         cx.db.delete(destination);
     } else {
-        cx.db.set(destination, Value::String(result), Expiry::Never);
+        let result = combine(&sources, length, &mut cx.db.parts(), operate)?;
+        cx.db.set(destination, result, Expiry::Never);
         cx.db.changed(destination, Event::string("set"));
     }
     Ok(())
+}
+
+/// Applies `operate` to one stretch of the sources after another.
+fn combine(
+    sources: &[Text<'_>],
+    length: usize,
+    parts: &mut Parts<'_>,
+    operate: fn(&[&[u8]]) -> Vec<u8>,
+) -> PartResult<Value> {
+    let stretch = parts.limits().largest_whole();
+    let mut result = LongString::new(parts);
+    for start in (0..length).step_by(stretch) {
+        let pieces = sources.iter().map(|source| source.gather(parts, start..start + stretch));
+        let pieces: Vec<_> = pieces.collect::<PartResult<_>>()?;
+        let combined = operate(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)));
+        if length <= stretch {
+            return Ok(Value::String(combined));
+        }
+        result.append_parts(parts, &combined);
+        parts.make_room();
+    }
+    Ok(Value::LongString(Box::new(result)))
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::DeferredReply;
 use crate::config::Config;
-use crate::resp::{OwnedRequest, Reply};
+use crate::resp::{Mark, OwnedRequest, Reply};
 use crate::store::Db;
 use crate::values::Kind;
 
@@ -14,9 +15,21 @@ pub struct Context<'a> {
     pub reply: &'a mut Reply,
     pub effects: &'a mut Effects,
     pub config: &'a Config,
+    /// How many of the deferred replies are those of earlier commands of a transaction.
+    pub deferred_before: usize,
 }
 
 impl Context<'_> {
+    /// [`Reply::insert_at`], for a reply some of which may have been deferred.
+    pub fn insert_at(&mut self, mark: Mark, write: impl FnOnce(&mut Reply)) {
+        let before = self.reply.since(mark).len();
+        self.reply.insert_at(mark, write);
+        let length = self.reply.since(mark).len() - before;
+        for (place, _) in &mut self.effects.deferred[self.deferred_before..] {
+            *place = place.after_insertion(mark, length);
+        }
+    }
+
     /// How long a command may make a string. What is replayed may have met a higher limit.
     #[inline]
     pub fn longest_string(&self) -> usize {
@@ -60,6 +73,10 @@ pub struct Effects {
     /// False inside a transaction, where a blocking command answers as if it had timed out.
     pub may_block: bool,
     pub block: Option<Block>,
+    /// Whether the reply goes to a socket, so that a long one can be written as that drains.
+    pub may_defer: bool,
+    /// Such replies, each with its place in the client's output.
+    pub deferred: Vec<(Mark, DeferredReply)>,
     /// Whether a script has called the command.
     pub is_in_script: bool,
 }

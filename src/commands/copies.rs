@@ -1,11 +1,14 @@
 //! Commands that copy a whole value of any type: to another key, or out and back in.
 
 use super::Needs::{Key, Read};
+use super::listing::send_text;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::number::parse_integer;
-use crate::store::{Db, Event, Expiry};
-use crate::values::Value;
+use crate::rdb::{RdbError, RestoreError};
+use crate::store::{Db, Event, Expiry, TextView};
+use crate::values::{Kind, Value};
 use crate::{command_table, rdb};
+use std::sync::Arc;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Copies a value and its expiry to another key.
@@ -43,7 +46,7 @@ fn copy(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let is_free = may_replace || !other(&mut cx.db, database)?.contains(new_key);
     let deadline = cx.db.peek(key).and_then(|entry| entry.expires_at());
     cx.db.counts_hits = true;
-    let value = cx.db.value(key)?.filter(|_| is_free).map(|value| value.to_value());
+    let value = cx.db.freeze(key, &Kind::ALL)?.filter(|_| is_free).map(Arc::unwrap_or_clone);
     cx.reply.flag(value.is_some());
     if let Some(value) = value {
         create(&mut other(&mut cx.db, database)?, new_key, value, deadline, "copy_to");
@@ -52,8 +55,10 @@ fn copy(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn dump(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    cx.reply.bulk_or_null(cx.db.value(args.bytes()?)?.map(|value| rdb::dump_payload(value.into())));
-    Ok(())
+    let Some(value) = cx.db.freeze(args.bytes()?, &Kind::ALL)? else { return Ok(cx.reply.null()) };
+    let payload = Arc::new(rdb::dump_payload(&value, &mut cx.db.parts())?);
+    let payload = TextView::of(&payload, cx.db.parts()).expect("a payload is a string");
+    send_text(0..payload.text.len(), payload, false, cx.reply, cx.effects)
 }
 
 #[derive(Default)]
@@ -101,8 +106,10 @@ fn restore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         ttl if options.is_absolute => Some(ttl),
         ttl => Some(ttl.saturating_add(cx.db.unix_ms())),
     };
-    let value = rdb::restore_payload(payload, &cx.db.limits())
-        .map_err(|error| CommandError::Restore(error.into()))?;
+    let value = rdb::restore_payload(payload, &mut cx.db.parts()).map_err(|error| match error {
+        RestoreError::BadData(RdbError::Swap(error)) => error.into(),
+        error => CommandError::Restore(error.into()),
+    })?;
     cx.reply.ok();
     if deadline.is_some_and(|deadline| cx.db.has_passed(deadline)) {
         if cx.db.delete(key) {

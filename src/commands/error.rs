@@ -6,6 +6,7 @@ use crate::rdb::RestoreError;
 use crate::resp::ProtocolError;
 use crate::scripting::ScriptError;
 use crate::store::StoreError;
+use crate::values::PartError;
 use crate::values::hyperloglog::SketchError;
 use crate::vm::SwapOutError;
 
@@ -80,8 +81,7 @@ pub enum CommandError {
     // Strings.
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
     StringTooLong,
-    #[error("ERR Insufficient memory for a string of {0} bytes")]
-    StringMemory(usize),
+
     #[error("ERR offset is out of range")]
     OffsetOutOfRange,
     #[error("ERR decrement would overflow")]
@@ -536,4 +536,11 @@ pub enum CommandError {
     VmDisabled,
     #[error("ERR {0}")]
     SwapOut(#[from] SwapOutError),
+}
+
+impl From<PartError> for CommandError {
+    #[cold]
+    fn from(error: PartError) -> Self {
+        Self::Store(error.into())
+    }
 }

@@ -4,9 +4,9 @@ use super::Needs::{Read, Write};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::config::KeyspaceEvents;
-use crate::store::{Event, Expiry};
-use crate::values::Value;
+use crate::store::{Db, Event, Expiry, LONGEST_PARSED};
 use crate::values::hyperloglog::{self, Sketch, Union};
+use crate::values::{Text, Value};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Shows elements to a HyperLogLog.
@@ -24,12 +24,12 @@ const CACHED: Event = Event { class: KeyspaceEvents::empty(), name: "pfcount" };
 fn pfadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
     let is_new = !cx.db.contains(key);
-    let string = cx.db.string_mut(key)?;
-    if is_new {
-        string.extend_from_slice(hyperloglog::EMPTY);
-    }
-    let is_changed =
-        hyperloglog::add(string, args.rest(), cx.config.hll_sparse_max_bytes)? || is_new;
+    let is_changed = modify_sketch(&mut cx.db, key, |string| {
+        if is_new {
+            string.extend_from_slice(hyperloglog::EMPTY);
+        }
+        Ok(hyperloglog::add(string, args.rest(), cx.config.hll_sparse_max_bytes)? || is_new)
+    })?;
     if is_changed {
         cx.db.changed(key, PFADD);
     }
@@ -37,11 +37,31 @@ fn pfadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     Ok(())
 }
 
+/// Lets `change` change a string in one piece, and say whether it has.
+fn modify_sketch(
+    db: &mut Db<'_>,
+    key: &[u8],
+    change: impl FnOnce(&mut Vec<u8>) -> Result<bool, CommandError>,
+) -> Result<bool, CommandError> {
+    db.modify_string(key, |value, parts| {
+        if let Value::String(string) = value {
+            return change(string);
+        }
+        let mut string =
+            Text::of(value).unwrap_or_default().gather(parts, 0..LONGEST_PARSED)?.into_owned();
+        let is_changed = change(&mut string)?;
+        if is_changed {
+            *value = Value::String(string);
+        }
+        Ok(is_changed)
+    })
+}
+
 fn merge(cx: &mut Context<'_>, args: &mut Args<'_>, union: &mut Union) -> CommandResult {
     cx.db.counts_hits = true;
     for key in args.rest() {
         if let Some(string) = cx.db.string(key)? {
-            union.add(Sketch::new(string)?)?;
+            union.add(Sketch::new(&string)?)?;
         }
     }
     (cx.db.counts_hits, cx.db.touches) = (false, false);
@@ -61,7 +81,8 @@ fn pfcount(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn count_and_cache(cx: &mut Context<'_>, key: &[u8]) -> Result<i64, CommandError> {
-    let Some(sketch) = cx.db.string(key)?.map(Sketch::new).transpose()? else { return Ok(0) };
+    let Some(string) = cx.db.string(key)? else { return Ok(0) };
+    let sketch = Sketch::new(&string)?;
     if let Some(count) = sketch.cached_count() {
         return Ok(count);
     }
@@ -71,7 +92,10 @@ fn count_and_cache(cx: &mut Context<'_>, key: &[u8]) -> Result<i64, CommandError
         return Ok(count);
     }
     (cx.db.counts_hits, cx.db.touches) = (false, false);
-    hyperloglog::cache_count(cx.db.string_mut(key)?, count);
+    modify_sketch(&mut cx.db, key, |string| {
+        hyperloglog::cache_count(string, count);
+        Ok(true)
+    })?;
     cx.db.changed(key, CACHED);
     Ok(count)
 }
@@ -79,7 +103,8 @@ fn count_and_cache(cx: &mut Context<'_>, key: &[u8]) -> Result<i64, CommandError
 fn pfmerge(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, mut union) = (args.clone().bytes()?, Union::default());
     merge(cx, args, &mut union)?;
-    let old = Sketch::new(cx.db.string(key)?.unwrap_or(hyperloglog::EMPTY))?;
+    let old = cx.db.string(key)?;
+    let old = Sketch::new(old.as_deref().unwrap_or(hyperloglog::EMPTY))?;
     let merged = union.to_string(old, cx.config.hll_sparse_max_bytes);
     cx.db.set(key, Value::String(merged), Expiry::Keep);
     cx.db.changed(key, PFADD);

@@ -1,7 +1,7 @@
 //! Commands on keys of any type. None of them reads a value.
 
 use super::Needs::Key;
-use super::scan::{ScanOptions, parse_cursor, reply_with_page};
+use super::scan::{ScanOptions, end_page, parse_cursor};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::store::Event;
 use crate::values::Kind;
@@ -118,18 +118,15 @@ fn keys(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn scan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (cursor, options) = (parse_cursor(args)?, ScanOptions::parse(args, true)?);
     let wanted_kind = options.type_name.map(Kind::from_name);
-    reply_with_page(cx.reply, |reply| {
-        let mut items = 0;
-        let next = cx.db.scan(cursor, options.count, |entry| {
-            if options.matches(entry.key())
-                && wanted_kind.is_none_or(|kind| kind == Some(entry.kind()))
-            {
-                reply.bulk(entry.key());
-                items += 1;
-            }
-        });
-        (items, next)
+    let (start, mut items) = (cx.reply.mark(), 0);
+    let next = cx.db.scan(cursor, options.count, |entry| {
+        if options.matches(entry.key()) && wanted_kind.is_none_or(|kind| kind == Some(entry.kind()))
+        {
+            cx.reply.bulk(entry.key());
+            items += 1;
+        }
     });
+    end_page(cx.reply, start, items, next);
     Ok(())
 }
 

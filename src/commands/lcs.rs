@@ -8,7 +8,7 @@ use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::resp::Reply;
 use crate::store::StoreError;
-use crate::values::Kind;
+use crate::values::{Kind, Text};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Finds the longest subsequence that two strings share.
@@ -116,16 +116,20 @@ fn reply_with_indexes(reply: &mut Reply, matches: &[Match], options: &Options) {
 
 fn lcs(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let keys = [args.bytes()?, args.bytes()?];
-    let values = match cx.db.read_many(keys.into_iter(), &[Kind::String]) {
-        Err(StoreError::WrongType) => return Err(CommandError::LcsNotStrings),
-        values => values?,
-    };
+    let values = keys.map(|key| match cx.db.freeze(key, &[Kind::String]) {
+        Err(StoreError::WrongType) => Err(CommandError::LcsNotStrings),
+        value => Ok(value?),
+    });
+    let [a, b] = values;
+    let values = [a?, b?];
     let [a, b] =
-        [0, 1].map(|index| values[index].and_then(|value| value.as_string()).unwrap_or_default());
+        values.each_ref().map(|value| value.as_deref().and_then(Text::of).unwrap_or_default());
     let options = Options::parse(args)?;
     if (a.len() + 1).saturating_mul(b.len() + 1) > cx.config.proto_max_bulk_len / REDIS_CELL_BYTES {
         return Err(CommandError::LcsTooLarge);
     }
+    let parts = &mut cx.db.parts();
+    let (a, b) = (&*a.gather(parts, 0..a.len())?, &*b.gather(parts, 0..b.len())?);
     if options.only_length {
         let (shorter, longer) = if a.len() < b.len() { (a, b) } else { (b, a) };
         cx.reply.count(sweep(shorter, longer, |_| {}));

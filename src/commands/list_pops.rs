@@ -1,24 +1,26 @@
 //! Commands that take elements off the end of a list, and may wait for them.
 
 use super::Needs::Write;
+use super::Reach;
 use super::blocking::{MultiPop, Timeout};
-use super::collections::count_elements;
+use super::collections::change;
+use super::listing::Listing;
 use super::lists::push_event;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::resp::Reply;
-use crate::store::Event;
+use crate::store::{Event, IfMissing};
 use crate::values::{End, Kind, List};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Takes elements off the front of a list.
-    "lpop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)] => |cx, args| pop(cx, args, End::Front);
+    "lpop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)], reach(Reach::End(End::Front)) => |cx, args| pop(cx, args, End::Front);
     /// Takes elements off the back of a list.
-    "rpop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)] => |cx, args| pop(cx, args, End::Back);
+    "rpop" "key [count]", AtLeast(2), WRITE | FAST, [Write.at(1)], reach(Reach::End(End::Back)) => |cx, args| pop(cx, args, End::Back);
     /// Takes the front element of the first list that exists, or waits for one.
-    "blpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)] => |cx, args| blocking_pop(cx, args, End::Front);
+    "blpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)], reach(Reach::End(End::Front)) => |cx, args| blocking_pop(cx, args, End::Front);
     /// Takes the back element of the first list that exists, or waits for one.
-    "brpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)] => |cx, args| blocking_pop(cx, args, End::Back);
+    "brpop" "key [key ...] timeout", AtLeast(3), WRITE | BLOCKING, [Write.range(1, -2, 1)], reach(Reach::End(End::Back)) => |cx, args| blocking_pop(cx, args, End::Back);
     /// Takes elements off the first list that exists.
     "lmpop" "numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", AtLeast(4), WRITE, [Write.counted_at(1)] => lmpop;
     /// Takes elements off the first list that exists, or waits for one.
@@ -28,9 +30,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Moves an element from an end of one list to an end of another, or waits for one.
     "blmove" "source destination <LEFT | RIGHT> <LEFT | RIGHT> timeout", Exactly(6), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::with_ends(args)?.run(cx, args);
     /// Moves an element from the back of one list to the front of another.
-    "rpoplpush" "source destination", Exactly(3), WRITE | DENYOOM, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::back_to_front(args)?.run(cx, args);
+    "rpoplpush" "source destination", Exactly(3), WRITE | DENYOOM, [Write.at(1), Write.at(2).inserts()], reach(Reach::End(End::Back)) => |cx, args| Move::back_to_front(args)?.run(cx, args);
     /// Moves an element from the back of one list to the front of another, or waits for one.
-    "brpoplpush" "source destination timeout", Exactly(4), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2).inserts()] => |cx, args| Move::back_to_front(args)?.run(cx, args);
+    "brpoplpush" "source destination timeout", Exactly(4), WRITE | DENYOOM | BLOCKING, [Write.at(1), Write.at(2).inserts()], reach(Reach::End(End::Back)) => |cx, args| Move::back_to_front(args)?.run(cx, args);
 };
 
 fn parse_end(args: &mut Args<'_>) -> Result<End, CommandError> {
@@ -62,23 +64,27 @@ fn pop_into_reply(
     count: usize,
     announce: impl FnOnce(&mut Reply, usize),
 ) -> Result<Option<usize>, CommandError> {
-    let limits = cx.db.limits();
-    let Some(list) = cx.db.write::<List>(key)? else { return Ok(None) };
-    let indexes = list.indexes_at(end, count);
-    let (count, left) = (indexes.len(), list.len() - indexes.len());
-    announce(cx.reply, count);
-    match end {
-        _ if count == 0 => return Ok(Some(0)),
-        _ if count == 1 => cx.reply.bulk_or_null(list.get(indexes.start)),
-        End::Front => list.range(indexes).for_each(|element| cx.reply.bulk(element)),
-        End::Back => list.range(indexes).rev().for_each(|element| cx.reply.bulk(element)),
+    let mut announce = Some(announce);
+    if count > 1 {
+        let Some(mut list) = cx.db.view::<List>(key)? else { return Ok(None) };
+        let (start, ranks) = (cx.reply.mark(), list.value.indexes_at(end, count));
+        if let Some(announce) = announce.take() {
+            announce(cx.reply, ranks.len());
+        }
+        let listing = Listing { start, ranks, from: end, precedes_change: true };
+        listing.send(&mut list, cx.reply, cx.effects, |reply, element| reply.bulk(element))?;
     }
-    if left > 0 {
-        list.discard(end, count, &limits);
-    }
-    cx.db.shrunk(key, pop_event(end), left);
-    count_elements(cx, count);
-    Ok(Some(count))
+    change(&mut cx.db, key, IfMissing::Skip, pop_event(end), |list: &mut List, parts| {
+        let count = count.min(list.len());
+        if let Some(announce) = announce {
+            announce(cx.reply, count);
+            if count == 1 {
+                cx.reply.bulk_or_null(list.peek(parts, end)?);
+            }
+        }
+        list.discard(parts, end, count)?;
+        Ok(count)
+    })
 }
 
 fn pop(cx: &mut Context<'_>, args: &mut Args<'_>, end: End) -> CommandResult {
@@ -187,25 +193,31 @@ impl<'a> Move<'a> {
 
     /// Replies with the element if the source exists, and returns whether it does.
     fn transfer(&self, cx: &mut Context<'_>) -> Result<bool, CommandError> {
-        let limits = cx.db.limits();
-        let Some(source) = cx.db.write::<List>(self.source)? else { return Ok(false) };
-        let Some(element) = source.peek(self.from) else { return Ok(false) };
-        // The reply's copy serves while the lists change.
-        let element = cx.reply.bulk_and_borrow(&element);
-        let left = if self.source == self.destination {
-            source.discard(self.from, 1, &limits);
-            source.push(self.to, element, &limits);
-            source.len()
-        } else {
-            // The destination may be refused, so it goes first.
-            cx.db.write_or_create::<List>(self.destination)?.push(self.to, element, &limits);
-            cx.db.write::<List>(self.source)?.map_or(0, |source| {
-                source.discard(self.from, 1, &limits);
-                source.len()
-            })
-        };
+        let Some((source, mut parts)) = cx.db.read::<List>(self.source)? else { return Ok(false) };
+        let Some(element) = source.peek(&mut parts, self.from)? else { return Ok(false) };
+        let element = smallvec::SmallVec::<[u8; 128]>::from_slice(&element);
+        cx.reply.bulk(&element);
+        let is_rotation = self.source == self.destination;
+        // The push goes first, since only it can still fail.
+        cx.db.modify(self.destination, IfMissing::Create, |list: &mut List, parts| {
+            match is_rotation {
+                true => list.rotate(parts, [self.from, self.to], &element),
+                false => list.push(parts, self.to, &element),
+            }
+            .map(|()| true)
+            .map_err(CommandError::from)
+        })?;
         cx.db.announce(self.destination, push_event(self.to));
-        cx.db.shrunk(self.source, pop_event(self.from), left);
+        change(
+            &mut cx.db,
+            self.source,
+            IfMissing::Skip,
+            pop_event(self.from),
+            |list: &mut List, parts| {
+                list.discard(parts, self.from, usize::from(!is_rotation))?;
+                Ok(1)
+            },
+        )?;
         Ok(true)
     }
 }

@@ -1,18 +1,20 @@
 //! Commands that add to, read and edit one list.
 
 use super::Needs::{Read, Write};
-use super::collections::{count_elements, length, shrink};
+use super::Reach;
+use super::collections::{change, length, shrink};
+use super::listing::Listing;
 use super::ranges::{RankRange, index_within};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
-use crate::store::Event;
+use crate::store::{Event, IfMissing};
 use crate::values::{End, List};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds elements at the front of a list.
-    "lpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Front, true);
+    "lpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()], reach(Reach::End(End::Front)) => |cx, args| push(cx, args, End::Front, true);
     /// Adds elements at the back of a list.
-    "rpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Back, true);
+    "rpush" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()], reach(Reach::End(End::Back)) => |cx, args| push(cx, args, End::Back, true);
     /// Adds elements at the front of a list, if it exists.
     "lpushx" "key element [element ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => |cx, args| push(cx, args, End::Front, false);
     /// Adds elements at the back of a list, if it exists.
@@ -22,13 +24,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a list's length.
     "llen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<List>;
     /// Returns the element at an index.
-    "lindex" "key index", Exactly(3), READONLY, [Read.at(1)] => lindex;
+    "lindex" "key index", Exactly(3), READONLY, [Read.at(1)], reach(Reach::Rank(2)) => lindex;
     /// Returns the elements between two indexes.
-    "lrange" "key start stop", Exactly(4), READONLY, [Read.at(1)] => lrange;
+    "lrange" "key start stop", Exactly(4), READONLY, [Read.at(1)], reach(Reach::Rank(2)) => lrange;
     /// Finds where an element occurs in a list.
     "lpos" "key element [RANK rank] [COUNT num-matches] [MAXLEN len]", AtLeast(3), READONLY, [Read.at(1)] => lpos;
     /// Replaces the element at an index.
-    "lset" "key index element", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()] => lset;
+    "lset" "key index element", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()], reach(Reach::Rank(2)) => lset;
     /// Keeps only the elements between two indexes.
     "ltrim" "key start stop", Exactly(4), WRITE, [Write.at(1).deletes()] => ltrim;
     /// Removes occurrences of an element.
@@ -41,65 +43,71 @@ pub(super) fn push_event(end: End) -> Event {
 
 #[inline]
 fn push(cx: &mut Context<'_>, args: &mut Args<'_>, end: End, creates: bool) -> CommandResult {
-    let (key, limits) = (args.bytes()?, cx.db.limits());
-    let list =
-        if creates { Some(cx.db.write_or_create::<List>(key)?) } else { cx.db.write(key)? };
-    let pushed = args.remaining();
-    let Some(list) = list else {
-        cx.reply.count(0);
-        return Ok(());
-    };
-    match end {
-        End::Back if args.remaining() > 1 => list.extend(args.rest(), &limits),
-        _ => args.rest().for_each(|element| list.push(end, element, &limits)),
-    }
-    cx.reply.count(list.len());
-    cx.db.changed(key, push_event(end));
-    count_elements(cx, pushed);
+    let if_missing = if creates { IfMissing::Create } else { IfMissing::Skip };
+    let mut length = 0;
+    change(&mut cx.db, args.bytes()?, if_missing, push_event(end), |list: &mut List, parts| {
+        let pushed = args.remaining();
+        if pushed == 1 {
+            list.push(parts, end, args.bytes()?)?;
+        } else {
+            list.extend(parts, end, args.rest())?;
+        }
+        length = list.len();
+        Ok(pushed)
+    })?;
+    cx.reply.count(length);
     Ok(())
 }
 
 fn linsert(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, limits) = (args.bytes()?, cx.db.limits());
+    let key = args.bytes()?;
     let is_after = args.take("after");
     if !is_after && !args.take("before") {
         return Err(CommandError::Syntax);
     }
     let (pivot, element) = (args.bytes()?, args.bytes()?);
-    let Some(list) = cx.db.write::<List>(key)? else {
-        cx.reply.count(0);
-        return Ok(());
-    };
-    let Some(index) = list.positions(pivot, End::Front, usize::MAX).next() else {
-        cx.reply.integer(-1);
-        return Ok(());
-    };
-    list.insert(index + usize::from(is_after), element, &limits);
-    cx.reply.count(list.len());
-    cx.db.changed(key, Event::list("linsert"));
+    let mut length = 0;
+    let inserted = change(
+        &mut cx.db,
+        key,
+        IfMissing::Skip,
+        Event::list("linsert"),
+        |list: &mut List, parts| {
+            let mut found = None;
+            list.find(parts, pivot, End::Front, usize::MAX, |index| {
+                found.replace(index).is_some()
+            })?;
+            let Some(index) = found else { return Ok(0) };
+            list.insert(parts, index + usize::from(is_after), element)?;
+            length = list.len();
+            Ok(1)
+        },
+    )?;
+    if inserted == Some(0) {
+        cx.reply.integer(-1)
+    } else {
+        cx.reply.count(length)
+    }
     Ok(())
 }
 
 fn lindex(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let element = match cx.db.read::<List>(args.bytes()?)? {
-        Some(list) => index_within(args.integer()?, list.len()).and_then(|index| list.get(index)),
-        None => None,
-    };
-    cx.reply.bulk_or_null(element);
+    match cx.db.read::<List>(args.bytes()?)? {
+        Some((list, mut parts)) => {
+            let index = index_within(args.integer()?, list.len()).unwrap_or(usize::MAX);
+            cx.reply.bulk_or_null(list.get(&mut parts, index)?);
+        }
+        None => cx.reply.null(),
+    }
     Ok(())
 }
 
 fn lrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, range) = (args.bytes()?, RankRange::parse(args)?);
-    match cx.db.read::<List>(key)? {
-        Some(list) => {
-            let indexes = range.within(list.len());
-            cx.reply.array(indexes.len());
-            list.range(indexes).for_each(|element| cx.reply.bulk(element));
-        }
-        None => cx.reply.array(0),
-    }
-    Ok(())
+    let Some(mut list) = cx.db.view::<List>(key)? else { return Ok(cx.reply.array(0)) };
+    let listing = Listing::new(cx.reply.mark(), range.within(list.value.len()));
+    cx.reply.array(listing.ranks.len());
+    listing.send(&mut list, cx.reply, cx.effects, |reply, element| reply.bulk(element))
 }
 
 fn lpos(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -117,45 +125,49 @@ fn lpos(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         }
     }
     let (from, nth) = direction(rank);
-    let list = cx.db.read::<List>(key)?.into_iter();
-    let mut found = list.flat_map(|list| list.positions(wanted, from, within)).skip(nth - 1);
-    if let Some(count) = count {
-        let start = cx.reply.mark();
-        let total = found.take(count).map(|index| cx.reply.count(index)).count();
-        cx.reply.insert_at(start, |reply| reply.array(total));
-    } else if let Some(index) = found.next() {
-        cx.reply.count(index);
-    } else {
-        cx.reply.null();
+    let (start, mut seen, mut listed) = (cx.reply.mark(), 0, 0);
+    if let Some((list, mut parts)) = cx.db.read::<List>(key)? {
+        list.find(&mut parts, wanted, from, within, |index| {
+            seen += 1;
+            if seen >= nth {
+                cx.reply.count(index);
+                listed += 1;
+            }
+            listed < count.unwrap_or(1)
+        })?;
+    }
+    match count {
+        Some(_) => cx.reply.insert_at(start, |reply| reply.array(listed)),
+        None if listed == 0 => cx.reply.null(),
+        None => {}
     }
     Ok(())
 }
 
 fn lset(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, limits) = (args.bytes()?, cx.db.limits());
-    let list = cx.db.write::<List>(key)?.ok_or(CommandError::NoSuchKey)?;
-    let (index, element) = (index_within(args.integer()?, list.len()), args.bytes()?);
-    if !index.is_some_and(|index| list.set(index, element, &limits)) {
-        return Err(CommandError::IndexOutOfRange);
-    }
-    cx.db.changed(key, Event::list("lset"));
-    cx.reply.ok();
-    Ok(())
+    let key = args.bytes()?;
+    let changed =
+        change(&mut cx.db, key, IfMissing::Skip, Event::list("lset"), |list: &mut List, parts| {
+            let index = index_within(args.integer()?, list.len()).unwrap_or(usize::MAX);
+            if list.set(parts, index, args.bytes()?)? {
+                Ok(1)
+            } else {
+                Err(CommandError::IndexOutOfRange)
+            }
+        });
+    changed?.ok_or(CommandError::NoSuchKey).map(|_| cx.reply.ok())
 }
 
 fn ltrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, range, limits) = (args.bytes()?, RankRange::parse(args)?, cx.db.limits());
-    if let Some(list) = cx.db.write::<List>(key)? {
-        let kept = range.within(list.len());
-        let cut = list.len() - kept.len();
-        // With nothing kept, deleting the key frees a large list in the background.
-        if !kept.is_empty() {
-            list.discard(End::Back, list.len() - kept.end, &limits);
-            list.discard(End::Front, kept.start, &limits);
-        }
-        // Redis tells subscribers and WATCH even when nothing was cut.
-        cx.db.shrunk(key, Event::list("ltrim"), kept.len());
-        count_elements(cx, cut);
+    let (key, range, event) = (args.bytes()?, RankRange::parse(args)?, Event::list("ltrim"));
+    let cut = change(&mut cx.db, key, IfMissing::Skip, event, |list: &mut List, parts| {
+        let before = list.len();
+        list.keep(parts, range.within(before))?;
+        Ok(before - list.len())
+    })?;
+    // Redis tells subscribers and WATCH even when nothing was cut.
+    if cut == Some(0) {
+        cx.db.changed(key, event);
     }
     cx.reply.ok();
     Ok(())
@@ -163,9 +175,9 @@ fn ltrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 fn lrem(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, (from, count), unwanted) = (args.bytes()?, direction(args.integer()?), args.bytes()?);
-    let (count, limits) = (if count == 0 { usize::MAX } else { count }, cx.db.limits());
-    shrink(cx, key, Event::list("lrem"), |list: &mut List| {
-        list.remove_equal(unwanted, from, count, &limits);
+    let count = if count == 0 { usize::MAX } else { count };
+    shrink(cx, key, Event::list("lrem"), |list: &mut List, parts| {
+        list.remove_equal(parts, unwanted, from, count)
     })
 }
 

@@ -11,6 +11,7 @@ use super::Needs::Read;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::resp::{Reply, Request};
 use crate::store::Db;
+use crate::values::{Kind, Parts, Text};
 use crate::{command_table, rdb};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
@@ -78,13 +79,15 @@ fn migrate(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let timeout_ms = u64::try_from(numbers.integer()?).ok().filter(|&timeout| timeout > 0);
     let mut keys = Vec::new();
     for key in named {
-        keys.extend(cx.db.value(key)?.map(|_| key));
+        keys.extend(cx.db.freeze(key, &Kind::ALL)?.map(|_| key));
     }
     if keys.is_empty() {
         cx.reply.status("NOKEY");
         return Ok(());
     }
 
+    // The target must not be sent anything twice.
+    cx.db.read_on_the_spot();
     let timeout = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
     let mut target = Target::connect(host, port, timeout).ok_or(CommandError::MigrateConnect)?;
     // Each is awaited, or a refused SELECT would leave the keys in the wrong database.
@@ -115,10 +118,17 @@ fn transfer<'k>(
         let deadline = db.peek(key).and_then(|entry| entry.expires_at());
         // 0 would mean for ever.
         let ttl = deadline.map_or(0, |deadline| deadline.saturating_sub(db.unix_ms()).max(1));
-        if let Some(value) = db.value(key)? {
-            let (mut digits, payload) = (itoa::Buffer::new(), rdb::dump_payload(value.into()));
-            let words = [key, digits.format(ttl).as_bytes(), &payload, b"REPLACE"];
-            target.queue("RESTORE", words.into_iter().take(3 + usize::from(may_replace)));
+        if let Some(value) = db.freeze(key, &Kind::ALL)? {
+            let parts = &mut db.parts();
+            let payload = rdb::dump_payload(&value, parts)?;
+            target.queue_restore(
+                key,
+                ttl,
+                Text::of(&payload).unwrap_or_default(),
+                may_replace,
+                parts,
+            )?;
+            parts.make_room();
             unanswered.push(key);
         }
         if target.outbox.unsent().len() >= BATCH_BYTES || index + 1 == keys.len() {
@@ -171,6 +181,34 @@ impl Target {
         self.outbox.array(1 + arguments.len());
         self.outbox.bulk(name);
         arguments.for_each(|argument| self.outbox.bulk(argument));
+    }
+
+    /// A long payload is sent as it is read.
+    fn queue_restore(
+        &mut self,
+        key: &[u8],
+        ttl: i64,
+        payload: Text<'_>,
+        may_replace: bool,
+        parts: &mut Parts<'_>,
+    ) -> CommandResult {
+        self.outbox.array(4 + usize::from(may_replace));
+        self.outbox.bulk("RESTORE");
+        self.outbox.bulk(key);
+        self.outbox.bulk_integer(ttl);
+        self.outbox.begin_bulk(payload.len());
+        for start in (0..payload.len()).step_by(BATCH_BYTES) {
+            if start > 0 {
+                self.flush()?;
+            }
+            self.outbox.raw(&payload.gather(parts, start..start + BATCH_BYTES)?);
+            parts.make_room();
+        }
+        self.outbox.raw(b"\r\n");
+        if may_replace {
+            self.outbox.bulk("REPLACE");
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> CommandResult {

@@ -2,7 +2,8 @@
 //!
 //! A command is one row of its family's table and one plain function. A handler knows nothing of
 //! swapping or clients: dispatch has checked its arity and loaded the values that its row names.
-//! It checks all its arguments and looks up all its keys before it changes anything.
+//! It checks all its arguments and looks up all its keys before it changes anything. A part of a
+//! big value that is not in RAM makes it fail like any other fault, and it is then run again.
 
 mod access;
 mod args;
@@ -21,12 +22,14 @@ mod hyperloglog;
 mod keys;
 mod lcs;
 mod list_pops;
+mod listing;
 mod lists;
 mod migrate;
 mod object;
 mod quoting;
 mod random;
 mod ranges;
+mod reach;
 mod scan;
 mod set_algebra;
 mod sets;
@@ -44,6 +47,8 @@ pub use args::{Args, Keyword};
 pub use categories::Categories;
 pub use context::{Block, Context, Effects};
 pub use error::{CommandError, CommandResult};
+pub use listing::DeferredReply;
+pub use reach::Reach;
 pub use spec::{Arity, Command, Family, Flags, KeySpec, Needs, Positions, Spec};
 pub use table::{CommandTable, RenameError, Row};
 pub use tracking_error::TrackingError;

@@ -3,6 +3,7 @@
 use super::Needs::{Key, Read};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
+use crate::values::Kind;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns Redis's name for the form that a value has in RAM.
@@ -17,7 +18,8 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 
 fn encoding(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     cx.db.touches = false;
-    cx.reply.bulk_or_null(cx.db.value(args.bytes()?)?.map(|value| value.encoding_name()));
+    cx.reply
+        .bulk_or_null(cx.db.freeze(args.bytes()?, &Kind::ALL)?.map(|value| value.encoding_name()));
     Ok(())
 }
 

@@ -5,7 +5,8 @@ use fastrand::Rng;
 use super::{Args, CommandError, CommandResult, Context};
 use crate::resp::Reply;
 use crate::store::Collection;
-use crate::values::{Element, Hash, Pair, Scored, Set, SortedSet};
+use crate::values::parts::MOST_PREPARED;
+use crate::values::{Element, End, Hash, Pair, PartResult, Parts, Scored, Set, SortedSet};
 
 /// With repeats allowed, a tiny request could ask for a reply of any size.
 const LARGEST_REPEATING_REPLY_MB: usize = 64;
@@ -14,61 +15,39 @@ const SMALLEST_BULK: usize = "$0\r\n\r\n".len();
 const STEPS_PER_SEEK: usize = 16;
 
 pub(super) trait Population: Collection {
-    type Item<'a>: Copy;
     /// The option that asks for each name's value too.
     const WITH_VALUES: Option<&'static str>;
 
-    /// Whether finding an element by index walks all those before it.
-    fn seeks_slowly(&self) -> bool;
-    fn item(&self, index: usize) -> Option<Self::Item<'_>>;
-    fn items(&self) -> impl Iterator<Item = Self::Item<'_>>;
     fn write(reply: &mut Reply, item: Self::Item<'_>, with_value: bool);
 }
 
-macro_rules! population {
-    ($collection:ty, $item:ident, $option:expr, $seeks_slowly:expr, $write:expr) => {
-        impl Population for $collection {
-            type Item<'a> = $item<'a>;
-            const WITH_VALUES: Option<&'static str> = $option;
+impl Population for Set {
+    const WITH_VALUES: Option<&'static str> = None;
 
-            fn seeks_slowly(&self) -> bool {
-                $seeks_slowly(self)
-            }
-
-            fn item(&self, index: usize) -> Option<$item<'_>> {
-                self.at(index)
-            }
-
-            fn items(&self) -> impl Iterator<Item = $item<'_>> {
-                self.iter()
-            }
-
-            fn write(reply: &mut Reply, item: $item<'_>, with_value: bool) {
-                $write(reply, item, with_value);
-            }
-        }
-    };
-}
-
-population!(Set, Element, None, |set: &Set| set.is_packed() && !set.is_intset(), write_member);
-population!(Hash, Pair, Some("withvalues"), Hash::is_packed, write_field);
-population!(SortedSet, Scored, Some("withscores"), SortedSet::is_packed, write_scored);
-
-fn write_member(reply: &mut Reply, member: Element<'_>, _: bool) {
-    reply.bulk(member);
-}
-
-fn write_field(reply: &mut Reply, (field, value): Pair<'_>, with_value: bool) {
-    reply.bulk(field);
-    if with_value {
-        reply.bulk(value);
+    fn write(reply: &mut Reply, member: Element<'_>, _: bool) {
+        reply.bulk(member);
     }
 }
 
-fn write_scored(reply: &mut Reply, (member, score): Scored<'_>, with_score: bool) {
-    reply.bulk(member);
-    if with_score {
-        reply.double(score);
+impl Population for Hash {
+    const WITH_VALUES: Option<&'static str> = Some("withvalues");
+
+    fn write(reply: &mut Reply, (field, value): Pair<'_>, with_value: bool) {
+        reply.bulk(field);
+        if with_value {
+            reply.bulk(value);
+        }
+    }
+}
+
+impl Population for SortedSet {
+    const WITH_VALUES: Option<&'static str> = Some("withscores");
+
+    fn write(reply: &mut Reply, (member, score): Scored<'_>, with_score: bool) {
+        reply.bulk(member);
+        if with_score {
+            reply.double(score);
+        }
     }
 }
 
@@ -76,14 +55,14 @@ fn write_scored(reply: &mut Reply, (member, score): Scored<'_>, with_score: bool
 pub(super) fn pick<T: Population>(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, mut random) = (args.bytes()?, cx.db.random());
     if args.remaining() == 0 {
-        match cx.db.read::<T>(key)?.and_then(|all| all.item(any_index(&mut random, all.size()))) {
-            Some(item) => T::write(cx.reply, item, false),
-            None => cx.reply.null(),
-        }
-        return Ok(());
+        let Some((all, mut parts)) = cx.db.read::<T>(key)? else { return Ok(cx.reply.null()) };
+        let index = any_index(&mut random, all.size());
+        return Ok(all.visit(&mut parts, index..index + 1, End::Front, |item| {
+            T::write(cx.reply, item, false)
+        })?);
     }
     let (count, with_values) = parse_count(args, T::WITH_VALUES)?;
-    let Some(all) = cx.db.read::<T>(key)? else {
+    let Some((all, mut parts)) = cx.db.read::<T>(key)? else {
         cx.reply.array(0);
         return Ok(());
     };
@@ -97,10 +76,9 @@ pub(super) fn pick<T: Population>(cx: &mut Context<'_>, args: &mut Args<'_>) -> 
     let picks = usize::try_from(count).map_or(count.unsigned_abs() as usize, |n| n.min(all.size()));
     cx.reply.array(if with_values && !nests { picks * 2 } else { picks });
     if count < 0 {
-        return write_with_repeats(cx.reply, all, &mut random, picks, write);
+        return write_with_repeats(cx.reply, all, &mut parts, &mut random, picks, write);
     }
-    visit_distinct(all, &mut random, picks, |_, item| write(cx.reply, item));
-    Ok(())
+    Ok(visit_distinct(all, &mut parts, &mut random, picks, |_, item| write(cx.reply, item))?)
 }
 
 pub(super) fn any_index(random: &mut Rng, len: usize) -> usize {
@@ -108,35 +86,54 @@ pub(super) fn any_index(random: &mut Rng, len: usize) -> usize {
 }
 
 /// Visits `count` different items, or all if there are fewer, by ascending index.
-pub(super) fn visit_distinct<'a, T: Population>(
-    all: &'a T,
+pub(super) fn visit_distinct<T: Population>(
+    all: &T,
+    parts: &mut Parts<'_>,
     random: &mut Rng,
     count: usize,
-    mut visit: impl FnMut(usize, T::Item<'a>),
-) {
-    let len = all.size();
-    let mut wanted = count.min(len);
-    if wanted * STEPS_PER_SEEK >= len || (all.seeks_slowly() && wanted > 4) {
-        for (index, item) in all.items().enumerate() {
-            if wanted == 0 {
-                break;
-            }
-            if random.usize(index..len) - index < wanted {
+    mut visit: impl FnMut(&mut Parts<'_>, T::Item<'_>),
+) -> PartResult<()> {
+    let mut wanted = count.min(all.size());
+    if wanted * STEPS_PER_SEEK >= all.size() {
+        let mut unseen = all.size();
+        return all.visit_while(parts, 0..unseen, End::Front, |parts, item| {
+            if random.usize(..unseen) < wanted {
                 wanted -= 1;
-                visit(index, item);
+                visit(parts, item);
             }
-        }
-        return;
+            unseen -= 1;
+            Ok(wanted > 0)
+        });
     }
     let mut indexes = Vec::with_capacity(wanted);
     while indexes.len() < wanted {
-        indexes.resize_with(wanted, || random.usize(..len));
+        indexes.resize_with(wanted, || random.usize(..all.size()));
         indexes.sort_unstable();
         indexes.dedup();
     }
-    for index in indexes {
-        all.item(index).into_iter().for_each(|item| visit(index, item));
+    indexes
+        .chunks(MOST_PREPARED)
+        .try_for_each(|indexes| visit_each(all, parts, indexes, &mut visit))
+}
+
+/// Visits the items at a few `indexes`, whose parts are read in one batch.
+fn visit_each<T: Population>(
+    all: &T,
+    parts: &mut Parts<'_>,
+    indexes: &[usize],
+    mut visit: impl FnMut(&mut Parts<'_>, T::Item<'_>),
+) -> PartResult<()> {
+    parts.make_room();
+    if let Some(layout) = all.layout() {
+        let shares = indexes.iter().flat_map(|&index| layout.shares(index..index + 1, End::Front));
+        parts.expect(shares.map(|share| share.part))?;
     }
+    indexes.iter().try_for_each(|&index| {
+        all.visit_while(parts, index..index + 1, End::Front, |parts, item| {
+            visit(parts, item);
+            Ok(true)
+        })
+    })
 }
 
 fn parse_count(args: &mut Args<'_>, option: Option<&str>) -> Result<(i64, bool), CommandError> {
@@ -152,25 +149,31 @@ fn parse_count(args: &mut Args<'_>, option: Option<&str>) -> Result<(i64, bool),
     Ok((count, with_values))
 }
 
-fn write_with_repeats<'a, T: Population>(
+fn write_with_repeats<T: Population>(
     reply: &mut Reply,
-    all: &'a T,
+    all: &T,
+    parts: &mut Parts<'_>,
     random: &mut Rng,
     count: usize,
-    write: impl Fn(&mut Reply, T::Item<'a>),
+    write: impl Fn(&mut Reply, T::Item<'_>),
 ) -> CommandResult {
-    let (start, len) = (reply.mark(), all.size());
-    let lists_first = count >= len || (all.seeks_slowly() && count > 4);
-    let listed: Vec<_> = if lists_first { all.items().collect() } else { Vec::new() };
-    for left in (1..=count).rev() {
-        let least_size =
-            reply.since(start).len().saturating_add(left.saturating_mul(SMALLEST_BULK));
-        if least_size > LARGEST_REPEATING_REPLY_MB << 20 {
+    let (start, mut left, mut indexes) = (reply.mark(), count, Vec::new());
+    let is_too_large = |reply: &Reply, left: usize| {
+        reply.since(start).len().saturating_add(left.saturating_mul(SMALLEST_BULK))
+            > LARGEST_REPEATING_REPLY_MB << 20
+    };
+    while left > 0 {
+        if is_too_large(reply, left) {
             return Err(CommandError::RandomReplyTooLarge(LARGEST_REPEATING_REPLY_MB));
         }
-        let index = any_index(random, len);
-        let item = listed.get(index).copied().or_else(|| all.item(index));
-        item.into_iter().for_each(|item| write(reply, item));
+        indexes.clear();
+        indexes.resize_with(left.min(MOST_PREPARED), || any_index(random, all.size()));
+        visit_each(all, parts, &indexes, |_, item| {
+            if !is_too_large(reply, left) {
+                write(reply, item);
+                left -= 1;
+            }
+        })?;
     }
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use super::{Args, CommandError, CommandResult, Context};
 use crate::glob;
-use crate::resp::Reply;
+use crate::resp::{Mark, Reply};
 use crate::store::Collection;
+use crate::values::Named;
 
 pub(super) struct ScanOptions<'a> {
     pattern: Option<&'a [u8]>,
@@ -40,11 +41,8 @@ impl<'a> ScanOptions<'a> {
     }
 }
 
-/// Replies with a page of a scan. `write` writes its items, and returns their number and the
-/// next cursor.
-pub(super) fn reply_with_page(reply: &mut Reply, write: impl FnOnce(&mut Reply) -> (usize, u64)) {
-    let start = reply.mark();
-    let (items, cursor) = write(reply);
+/// Makes a page of a scan from the `items` that have been written since `start`.
+pub(super) fn end_page(reply: &mut Reply, start: Mark, items: usize, cursor: u64) {
     reply.insert_at(start, |reply| {
         reply.array(2);
         reply.bulk_integer(cursor);
@@ -52,19 +50,21 @@ pub(super) fn reply_with_page(reply: &mut Reply, write: impl FnOnce(&mut Reply) 
     });
 }
 
-/// The handler of HSCAN, SSCAN and ZSCAN. `write` is as for [`reply_with_page`].
-pub(super) fn scan_collection<T: Collection>(
+/// The handler of HSCAN, SSCAN and ZSCAN. `write` writes an element if the options let it through,
+/// and returns as how many items.
+pub(super) fn scan_collection<T: Collection + Named>(
     cx: &mut Context<'_>,
     args: &mut Args<'_>,
-    write: impl FnOnce(&T, u64, &ScanOptions<'_>, &mut Reply) -> (usize, u64),
+    write: impl Fn(&mut Reply, &ScanOptions<'_>, T::Item<'_>) -> usize,
 ) -> CommandResult {
     let (key, cursor) = (args.bytes()?, parse_cursor(args)?);
-    match cx.db.read::<T>(key)? {
-        Some(collection) => {
-            let options = ScanOptions::parse(args, false)?;
-            reply_with_page(cx.reply, |reply| write(collection, cursor, &options, reply));
-        }
-        None => reply_with_page(cx.reply, |_| (0, 0)),
+    let (start, mut items, mut next) = (cx.reply.mark(), 0, 0);
+    if let Some((all, mut parts)) = cx.db.read::<T>(key)? {
+        let options = ScanOptions::parse(args, false)?;
+        next = all.scan(&mut parts, cursor, options.count, |item| {
+            items += write(cx.reply, &options, item)
+        })?;
     }
+    end_page(cx.reply, start, items, next);
     Ok(())
 }

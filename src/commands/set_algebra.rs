@@ -1,16 +1,17 @@
 //! Intersections, unions and differences of sets.
 
 use std::ptr;
-
-use ahash::AHashSet;
-use either::Either;
+use std::sync::Arc;
 
 use super::Needs::{Key, Read};
+use super::listing::send_result;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
-use crate::number::parse_integer;
+use crate::resp::Reply;
 use crate::store::{Collection, Db, Event};
-use crate::values::{Element, Kind, Set, Value};
+use crate::values::{
+    Element, End, Kind, ListBuilder, PartResult, Parts, Ranked, Set, SetBuilder, Value,
+};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns the members that all the sets have.
@@ -37,42 +38,47 @@ enum Operation {
 }
 
 /// A set for each key; `None` where there is no such key.
-type Operands<'a> = Vec<Option<&'a Set>>;
+type Operands = Vec<Option<Arc<Value>>>;
 
-fn operands<'a, 'k>(
-    db: &'a mut Db<'_>,
-    keys: impl Iterator<Item = &'k [u8]> + Clone,
-) -> Result<Operands<'a>, CommandError> {
+fn operands<'k>(
+    db: &mut Db<'_>,
+    keys: impl Iterator<Item = &'k [u8]>,
+) -> Result<Operands, CommandError> {
     db.counts_hits = true;
-    Ok(db.read_many(keys, &[Kind::Set])?.into_iter().map(|value| Set::of(value?)).collect())
+    keys.map(|key| Ok(db.freeze(key, &[Kind::Set])?)).collect()
 }
 
 fn answer(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {
     let sets = operands(&mut cx.db, args.rest())?;
-    let start = cx.reply.mark();
-    let write = |member| cx.reply.bulk(member);
-    let count = match operation {
-        Operation::Intersection => intersection(sets).map(write).count(),
-        Operation::Union => union(sets).map(write).count(),
-        Operation::Difference => difference(sets).map(write).count(),
-    };
-    cx.reply.insert_at(start, |reply| reply.set(count));
-    Ok(())
+    let parts = &mut cx.db.parts();
+    if let Operation::Union = operation {
+        let result = union(&sets, parts)?;
+        return send_result(cx, result, Reply::set, |reply, member| reply.bulk(member));
+    }
+    // These members are distinct already, so a list will do.
+    let mut members = ListBuilder::default();
+    filter(&sets, parts, operation, |parts, member| {
+        members.push(parts, &member);
+        true
+    })?;
+    let members = members.finish(parts);
+    send_result(cx, members, Reply::set, |reply, member| reply.bulk(member))
 }
 
 fn store(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {
-    let (destination, limits) = (args.bytes()?, cx.db.limits());
-    let (sets, mut result) = (operands(&mut cx.db, args.rest())?, Set::default());
-    match operation {
-        Operation::Intersection => result.extend(intersection(sets), &limits),
-        Operation::Difference => result.extend(difference(sets), &limits),
-        Operation::Union => {
-            // The first set is copied in order, which is far quicker than merging it in.
-            for set in smallest_first(sets).into_iter().rev() {
-                result.extend(set.iter(), &limits);
-            }
-        }
-    }
+    let destination = args.bytes()?;
+    let sets = operands(&mut cx.db, args.rest())?;
+    let parts = &mut cx.db.parts();
+    let result = if let Operation::Union = operation {
+        union(&sets, parts)?
+    } else {
+        let mut members = SetBuilder::default();
+        filter(&sets, parts, operation, |parts, member| {
+            members.push(parts, &member);
+            true
+        })?;
+        members.finish(parts)?
+    };
     cx.reply.count(result.len());
     cx.db.store_result(destination, Value::Set(result), Event::set(args.command_name()));
     Ok(())
@@ -86,50 +92,68 @@ fn sintercard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         limit = args.limit("LIMIT")?;
     }
     args.finish()?;
-    cx.reply.count(intersection(operands(&mut cx.db, keys)?).take(limit).count());
+    let (sets, mut count) = (operands(&mut cx.db, keys)?, 0);
+    filter(&sets, &mut cx.db.parts(), Operation::Intersection, |_, _| {
+        count += 1;
+        count < limit
+    })?;
+    cx.reply.count(count);
     Ok(())
 }
 
 /// The sets that exist, without immediate repeats.
-fn smallest_first(sets: Operands<'_>) -> Vec<&Set> {
-    let mut sets: Vec<_> = sets.into_iter().flatten().collect();
+fn smallest_first(sets: &[Option<Arc<Value>>]) -> Vec<&Set> {
+    let mut sets: Vec<_> = sets.iter().flatten().filter_map(|set| Set::of(set)).collect();
     sets.sort_by_key(|set| set.len());
     sets.dedup_by(|one, other| ptr::eq(*one, *other));
     sets
 }
 
-fn intersection(sets: Operands<'_>) -> impl Iterator<Item = Element<'_>> {
-    let sets = if sets.iter().all(Option::is_some) { smallest_first(sets) } else { Vec::new() };
-    let candidates = sets.first().copied().into_iter().flat_map(Set::iter);
-    candidates.filter(move |member| sets.iter().skip(1).all(|set| set.contains(member)))
-}
-
 /// Small sets of integers give an ascending union, as they do in Redis.
-fn union(sets: Operands<'_>) -> impl Iterator<Item = Element<'_>> {
-    let largest = sets.iter().flatten().map(|set| set.len()).max().unwrap_or(0);
-    let are_integers = sets.iter().flatten().all(|set| set.is_intset());
-    let members = sets.into_iter().flatten().flat_map(Set::iter);
-    if are_integers {
-        let mut integers: Vec<_> = members.filter_map(|member| parse_integer(&member)).collect();
-        integers.sort();
-        integers.dedup();
-        Either::Left(integers.into_iter().map(Element::from))
-    } else {
-        let mut seen = AHashSet::with_capacity(largest * 2);
-        Either::Right(members.filter(move |&member| seen.insert(member)))
+fn union(sets: &[Option<Arc<Value>>], parts: &mut Parts<'_>) -> PartResult<Set> {
+    let mut members = SetBuilder::default();
+    for set in smallest_first(sets) {
+        set.visit_all(parts, |parts, member| Ok(members.push(parts, &member)))?;
     }
+    members.finish(parts)
 }
 
-fn difference(mut sets: Operands<'_>) -> impl Iterator<Item = Element<'_>> {
-    let first = sets.first_mut().and_then(Option::take);
-    let mut others = smallest_first(sets);
-    // Many small sets are quicker to merge once than to ask in turn about every member.
-    let asks = first.map_or(0, Set::len).saturating_mul(others.len().saturating_sub(1));
-    let mut merged = AHashSet::new();
-    if asks > 2 * others.iter().map(|set| set.len()).sum::<usize>() {
-        merged.extend(others.drain(..).flat_map(Set::iter));
-    }
-    first.into_iter().flat_map(Set::iter).filter(move |member| {
-        !merged.contains(member) && !others.iter().rev().any(|set| set.contains(member))
+/// Shows `keep` each member of an intersection or a difference, until it returns false.
+///
+/// Large sets list their members in one order, so each of them is gone through once.
+fn filter(
+    sets: &[Option<Arc<Value>>],
+    parts: &mut Parts<'_>,
+    operation: Operation,
+    mut keep: impl FnMut(&mut Parts<'_>, Element<'_>) -> bool,
+) -> PartResult<()> {
+    let merged;
+    let (candidates, others, must_be_in_others) = match (operation, sets) {
+        (Operation::Difference, [Some(first), rest @ ..]) => {
+            let (first, mut others) = (Set::of(first), smallest_first(rest));
+            others.reverse();
+            // Many small sets are quicker to merge once than to ask in turn about every member.
+            let asks = first.map_or(0, Set::len).saturating_mul(others.len().saturating_sub(1));
+            if asks > 4 * others.iter().map(|set| set.len()).sum::<usize>() {
+                merged = union(rest, parts)?;
+                others = vec![&merged];
+            }
+            (first, others, false)
+        }
+        (Operation::Intersection, _) if sets.iter().all(Option::is_some) => {
+            let mut others = smallest_first(sets);
+            (Some(others.remove(0)), others, true)
+        }
+        _ => (None, Vec::new(), false),
+    };
+    let Some(candidates) = candidates else { return Ok(()) };
+    candidates.visit_while(parts, 0..candidates.len(), End::Front, |parts, member| {
+        for other in &others {
+            parts.make_room();
+            if other.contains(parts, &member)? != must_be_in_others {
+                return Ok(true);
+            }
+        }
+        Ok(keep(parts, member))
     })
 }

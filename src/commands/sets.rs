@@ -1,19 +1,23 @@
 //! Commands on the members of a set.
 
 use super::Needs::{Read, Write};
-use super::collections::{count_elements, length, remove_named};
+use super::Reach;
+use super::collections::{answer_each, change, length, list_all, remove_named};
+use super::listing::send_result;
 use super::random::{self, any_index, visit_distinct};
 use super::scan::scan_collection;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
-use crate::store::Event;
-use crate::values::{Element, Set};
+use crate::resp::{OwnedRequest, Reply};
+use crate::store::{Event, IfMissing};
+use crate::values::parts::or_roll_back;
+use crate::values::{End, List, ListBuilder, Named, PartResult, Parts, Ranked, Set};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds members to a set.
-    "sadd" "key member [member ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => sadd;
+    "sadd" "key member [member ...]", AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()], reach(Reach::Name(2)) => sadd;
     /// Removes members from a set.
-    "srem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()] => |cx, args| remove_named(cx, args, REMOVE_EVENT, Set::remove);
+    "srem" "key member [member ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()], reach(Reach::Name(2)) => |cx, args| remove_named::<Set>(cx, args, REMOVE_EVENT);
     /// Moves a member from one set to another.
     "smove" "source destination member", Exactly(4), WRITE | FAST, [Write.at(1), Write.at(2).inserts()] => smove;
     /// Removes and returns members picked at random.
@@ -21,9 +25,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Counts the members of a set.
     "scard" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<Set>;
     /// Says whether a set has a member.
-    "sismember" "key member", Exactly(3), READONLY | FAST, [Read.at(1).inspects()] => sismember;
+    "sismember" "key member", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => sismember;
     /// Says which of several members a set has.
-    "smismember" "key member [member ...]", AtLeast(3), READONLY | FAST, [Read.at(1)] => smismember;
+    "smismember" "key member [member ...]", AtLeast(3), READONLY | FAST, [Read.at(1)], reach(Reach::Name(2)) => smismember;
     /// Returns every member of a set.
     "smembers" "key", Exactly(2), READONLY, [Read.at(1)] => smembers;
     /// Returns members picked at random.
@@ -38,44 +42,44 @@ const POP_EVENT: Event = Event::set("spop");
 
 /// The most members in each SREM that an SPOP is propagated as.
 const MEMBERS_PER_REPLAY: usize = 1024;
-/// Removing a member costs about as much as copying this many to a new set.
-const COPIES_PER_REMOVAL: usize = 4;
+/// Redis makes a set anew, in the smallest form, if SPOP leaves under this many for each it takes.
+const LEFT_PER_POPPED: usize = 4;
 
 fn sadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, members, limits) = (args.bytes()?, args.rest(), cx.db.limits());
-    let set = cx.db.write_or_create::<Set>(key)?;
-    let added = if members.len() > 1 && set.is_empty() {
-        set.extend(members, &limits);
-        set.len()
-    } else {
-        members.filter(|member| set.insert(member, &limits)).count()
-    };
-    if added > 0 {
-        cx.db.changed(key, ADD_EVENT);
-        count_elements(cx, added);
-    }
-    cx.reply.count(added);
+    let (key, members) = (args.bytes()?, args.rest());
+    let added = change(&mut cx.db, key, IfMissing::Create, ADD_EVENT, |set: &mut Set, parts| {
+        if members.len() > 1 && set.is_empty() {
+            set.extend(parts, members)?;
+            return Ok(set.len());
+        }
+        Ok(set.change_all(
+            parts,
+            members,
+            |set, parts, members| set.check_names(parts, members),
+            Set::insert,
+        )?)
+    })?;
+    cx.reply.count(added.unwrap_or(0));
     Ok(())
 }
 
 fn smove(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (source, destination, member) = (args.bytes()?, args.bytes()?, args.bytes()?);
-    let (limits, refusal) = (cx.db.limits(), cx.db.read::<Set>(destination).err());
-    let is_found = match (cx.db.write::<Set>(source)?, refusal) {
-        (None, _) => false,
-        (Some(_), Some(error)) => return Err(error.into()),
-        (Some(set), None) if source == destination => set.contains(member),
-        (Some(set), None) => {
-            let (is_removed, left) = (set.remove(member), set.len());
-            if is_removed {
-                cx.db.shrunk(source, REMOVE_EVENT, left);
-                if cx.db.write_or_create::<Set>(destination)?.insert(member, &limits) {
-                    cx.db.changed(destination, ADD_EVENT);
-                }
-            }
-            is_removed
-        }
+    let mut has_member = |key| -> Result<_, CommandError> {
+        let set = cx.db.read::<Set>(key)?;
+        Ok(set.map(|(set, mut parts)| set.contains(&mut parts, member)).transpose()?)
     };
+    let Some(is_found) = has_member(source)? else { return Ok(cx.reply.flag(false)) };
+    // The destination is read too before the source changes, so that the move cannot fail halfway.
+    has_member(destination)?;
+    if is_found && source != destination {
+        change(&mut cx.db, source, IfMissing::Skip, REMOVE_EVENT, |set: &mut Set, parts| {
+            Ok(set.remove(parts, member)?.into())
+        })?;
+        change(&mut cx.db, destination, IfMissing::Create, ADD_EVENT, |set: &mut Set, parts| {
+            Ok(set.insert(parts, member)?.into())
+        })?;
+    }
     cx.reply.flag(is_found);
     Ok(())
 }
@@ -91,61 +95,78 @@ fn spop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 fn pop_one(cx: &mut Context<'_>, key: &[u8]) -> CommandResult {
     let mut random = cx.db.random();
-    let Some(set) = cx.db.write::<Set>(key)? else {
+    let popped = change(&mut cx.db, key, IfMissing::Skip, POP_EVENT, |set: &mut Set, parts| {
+        let index = any_index(&mut random, set.len());
+        set.visit(parts, index..index + 1, End::Front, |member| {
+            cx.reply.bulk(member);
+            cx.effects.propagate_as([b"SREM", key, &member]);
+        })?;
+        set.remove_at(parts, index)?;
+        Ok(1)
+    })?;
+    if popped.is_none() {
         cx.reply.null();
-        return Ok(());
-    };
-    let index = any_index(&mut random, set.len());
-    let member = set.at(index);
-    cx.reply.bulk_or_null(member);
-    cx.effects.propagate_as([b"SREM", key, member.as_deref().unwrap_or_default()]);
-    set.remove_at(index);
-    let left = set.len();
-    cx.db.shrunk(key, POP_EVENT, left);
+    }
     Ok(())
 }
 
 fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> CommandResult {
-    let (mut random, limits) = (cx.db.random(), cx.db.limits());
-    let Some(set) = cx.db.write::<Set>(key)?.filter(|_| count > 0) else {
-        cx.reply.set(0);
-        return Ok(());
+    let mut random = cx.db.random();
+    let Some((set, mut parts)) = cx.db.read::<Set>(key)?.filter(|_| count > 0) else {
+        return Ok(cx.reply.set(0));
     };
-    let left = set.len().saturating_sub(count);
-    let taken = set.len() - left;
-    cx.reply.set(taken);
-    if left == 0 {
-        set.iter().for_each(|member| cx.reply.bulk(member));
-        cx.effects.propagate_as([b"DEL", key]);
-    } else {
-        let (mut indexes, mut replayed) = (Vec::with_capacity(count), Vec::new());
-        visit_distinct(&*set, &mut random, count, |index, member| {
-            cx.reply.bulk(member);
-            indexes.push(index);
-            replayed.extend(cx.effects.is_propagating.then_some(member));
-        });
-        for members in replayed.chunks(MEMBERS_PER_REPLAY) {
-            let words = [b"SREM", key].into_iter().chain(members.iter().map(Element::as_ref));
-            cx.effects.propagate_as(words);
-        }
-        if count * COPIES_PER_REMOVAL > left {
-            let (mut kept, mut popped) = (Set::default(), indexes.into_iter().peekable());
-            let others = (0..).zip(set.iter()).filter(|(at, _)| popped.next_if_eq(at).is_none());
-            kept.extend(others.map(|(_, member)| member), &limits);
-            *set = kept;
+    let (mut popped, takes_all) = (ListBuilder::default(), count >= set.len());
+    visit_distinct(set, &mut parts, &mut random, count, |parts, member| {
+        popped.push(parts, &member)
+    })?;
+    let popped = popped.finish(&mut parts);
+    change(&mut cx.db, key, IfMissing::Skip, POP_EVENT, |set: &mut Set, parts| {
+        if takes_all {
+            *set = Set::default();
+            cx.effects.propagate_as([b"DEL", key]);
         } else {
-            indexes.into_iter().rev().for_each(|index| set.remove_at(index));
+            let replayed =
+                cx.effects.is_propagating.then(|| as_removals(key, &popped, parts)).transpose()?;
+            remove_popped(set, parts, &popped)?;
+            cx.effects.replacements.extend(replayed.into_iter().flatten());
         }
-    }
-    cx.db.shrunk(key, POP_EVENT, left);
-    count_elements(cx, taken);
-    Ok(())
+        Ok(popped.len())
+    })?;
+    send_result(cx, popped, Reply::set, |reply, member| reply.bulk(member))
+}
+
+fn as_removals(key: &[u8], popped: &List, parts: &mut Parts<'_>) -> PartResult<Vec<OwnedRequest>> {
+    let removal = |first| {
+        let mut request = OwnedRequest::from_iter([b"SREM", key]);
+        popped.visit(parts, first..first + MEMBERS_PER_REPLAY, End::Front, |member| {
+            request.push(&member)
+        })?;
+        Ok(request)
+    };
+    (0..popped.len()).step_by(MEMBERS_PER_REPLAY).map(removal).collect()
+}
+
+fn remove_popped(set: &mut Set, parts: &mut Parts<'_>, popped: &List) -> PartResult<()> {
+    or_roll_back(set, set.is_in_parts(), |set| {
+        popped.visit_all(parts, |parts, member| {
+            parts.make_room();
+            set.remove(parts, &member).map(drop)
+        })?;
+        if popped.len() * LEFT_PER_POPPED > set.len()
+            && set.len() <= parts.limits().set_max_intset_entries
+        {
+            let mut smallest = Set::default();
+            set.visit_all(parts, |parts, member| smallest.insert(parts, &member).map(drop))?;
+            *set = smallest;
+        }
+        Ok(())
+    })
 }
 
 fn sismember(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let set = cx.db.read::<Set>(args.bytes()?)?;
-    args.rest().for_each(|member| cx.reply.flag(set.is_some_and(|set| set.contains(member))));
-    Ok(())
+    answer_each(cx, args, |reply, set: &Set, parts, member| {
+        set.contains(parts, member).map(|it| reply.flag(it))
+    })
 }
 
 fn smismember(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -154,16 +175,11 @@ fn smismember(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn smembers(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let set = cx.db.read(args.bytes()?)?;
-    cx.reply.set(set.map_or(0, Set::len));
-    set.into_iter().flat_map(Set::iter).for_each(|member| cx.reply.bulk(member));
-    Ok(())
+    list_all::<Set>(cx, args.bytes()?, Reply::set, |reply, member| reply.bulk(member))
 }
 
 fn sscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    scan_collection(cx, args, |set: &Set, cursor, options, reply| {
-        let (next, members) = set.scan(cursor, options.count);
-        let members = members.filter(|member| options.matches(member));
-        (members.map(|member| reply.bulk(member)).count(), next)
+    scan_collection::<Set>(cx, args, |reply, options, member| {
+        options.matches(&member).then(|| reply.bulk(member)).map_or(0, |()| 1)
     })
 }

@@ -1,21 +1,24 @@
 //! SORT and SORT_RO. Text is compared byte by byte, whatever the locale.
 //!
-//! The keys that BY and GET name depend on the data, so they cannot be loaded beforehand.
+//! The keys that BY and GET name depend on the data. They are read a batch at a time while the
+//! command runs, and can leave RAM again once it has used them.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
-use either::Either;
 use memchr::{memchr, memmem};
 
 use super::Needs::{Key, Read};
 use super::collections::count_elements;
+use super::listing::send_result;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_float;
-use crate::resp::{OwnedRequest, Request};
+use crate::resp::{OwnedRequest, Reply, Request};
 use crate::store::{Db, Event, StoreError};
-use crate::values::{Element, Hash, Kind, List, Resident, Value};
+use crate::values::parts::Sorter;
+use crate::values::{
+    End, Hash, Kind, List, ListBuilder, PartResult, Parts, Ranked, Value, sort_key,
+};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sorts a list, set or sorted set, and returns or stores the result.
@@ -26,6 +29,9 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 
 /// Copies of many byte strings, in one buffer.
 type Texts = OwnedRequest;
+
+/// Elements are taken this many at a time, and the keys that they lead to are read together.
+const BATCH: usize = 128;
 
 /// Each option that has one argument, with the index of that argument.
 fn options_with_argument(request: Request<'_>) -> impl Iterator<Item = (Keyword, usize)> {
@@ -81,23 +87,46 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    /// `key` is scratch space. A key of the wrong type counts as missing.
-    fn follow<'v>(
+    /// The key that an element leads to.
+    fn key_for(&self, element: &[u8]) -> Option<Vec<u8>> {
+        let &Self::Lookup { prefix, suffix, .. } = self else { return None };
+        Some([prefix, element, suffix].concat())
+    }
+
+    /// Swaps in the values that these elements lead to, in one batch of reads.
+    fn swap_in(&self, db: &mut Db<'_>, elements: Request<'_>) {
+        let keys: Vec<_> = elements.iter().map_while(|element| self.key_for(element)).collect();
+        db.swap_in_together(keys.iter().map(Vec::as_slice));
+    }
+
+    /// Appends what an element leads to, and returns whether that exists. A key of the wrong type
+    /// counts as missing.
+    fn follow(
         &self,
-        db: &'v mut Db<'_>,
-        element: &'v [u8],
-        key: &mut Vec<u8>,
-    ) -> Result<Option<Element<'v>>, StoreError> {
-        let &Self::Lookup { prefix, suffix, field } = self else {
-            return Ok(matches!(self, Self::Itself).then(|| element.into()));
+        db: &mut Db<'_>,
+        element: &[u8],
+        found: &mut Vec<u8>,
+    ) -> Result<bool, StoreError> {
+        let (Self::Lookup { field, .. }, Some(key)) = (self, self.key_for(element)) else {
+            let is_itself = matches!(self, Self::Itself);
+            found.extend_from_slice(if is_itself { element } else { &[] });
+            return Ok(is_itself);
         };
-        key.clear();
-        [prefix, element, suffix].iter().for_each(|part| key.extend_from_slice(part));
-        let found = match field {
-            Some(field) => db.read::<Hash>(key).map(|hash| hash?.get(field)),
-            None => db.string(key).map(|text| text.map(Element::from)),
+        let mut look_up = || -> Result<_, StoreError> {
+            if let Some(field) = field {
+                let Some((hash, mut parts)) = db.read::<Hash>(&key)? else { return Ok(None) };
+                return Ok(hash
+                    .get(&mut parts, field)?
+                    .map(|value| found.extend_from_slice(&value)));
+            }
+            let Some(mut view) = db.text(&key)? else { return Ok(None) };
+            found.extend_from_slice(&view.text.gather(&mut view.parts, 0..usize::MAX)?);
+            Ok(Some(()))
         };
-        if matches!(found, Err(StoreError::WrongType)) { Ok(None) } else { found }
+        match look_up() {
+            Err(StoreError::WrongType) => Ok(false),
+            outcome => Ok(outcome?.is_some()),
+        }
     }
 }
 
@@ -154,20 +183,8 @@ impl<'a> Options<'a> {
         self.offset.min(len)..self.offset.saturating_add(self.count).min(len)
     }
 
-    /// The elements of a list or sorted set that matter: only LIMIT's, if there is no sorting.
-    fn copy_ordered<'e, Elements: DoubleEndedIterator<Item = Element<'e>>>(
-        &self,
-        len: usize,
-        range: impl FnOnce(Range<usize>) -> Elements,
-    ) -> Texts {
-        let window = self.window(len);
-        match self.by {
-            Pattern::Nothing if self.is_descending => {
-                range(len - window.end..len - window.start).rev().collect()
-            }
-            Pattern::Nothing => range(window).collect(),
-            _ => range(0..len).collect(),
-        }
+    fn has_text_weights(&self) -> bool {
+        self.is_alpha && !matches!(self.by, Pattern::Itself)
     }
 }
 
@@ -175,116 +192,142 @@ fn sort(cx: &mut Context<'_>, args: &mut Args<'_>, may_store: bool) -> CommandRe
     let (key, mut options) = (args.bytes()?, Options::parse(args, may_store)?);
     cx.db.counts_hits = true;
     let kinds = [Kind::List, Kind::Set, Kind::SortedSet];
-    let source = cx.db.read_many([key].into_iter(), &kinds)?.pop().flatten();
-    let is_set = matches!(source, Some(Resident::Collection(Value::Set(_))));
+    let source = cx.db.freeze(key, &kinds)?.unwrap_or_else(|| Value::List(List::default()).into());
+    let is_set = matches!(*source, Value::Set(_));
     // A set's own order differs from one server to the next, and a stored or scripted result must not.
     let must_repeat = options.destination.is_some() || cx.effects.is_in_script;
     if is_set && must_repeat && matches!(options.by, Pattern::Nothing) {
         (options.by, options.is_alpha) = (Pattern::Itself, true);
     }
-    let elements = copy_elements(source, &options);
-    let elements = elements.borrow();
-    let order = if matches!(options.by, Pattern::Nothing) {
-        Either::Left(0..elements.len())
+    let from = if options.is_descending { End::Back } else { End::Front };
+    let result = if matches!(options.by, Pattern::Nothing) {
+        let (len, from) = (size_of_source(&source), if is_set { End::Front } else { from });
+        fetch(&mut cx.db, &source, ranks_of(options.window(len), len, from), from, &options)?
     } else {
-        Either::Right(sorted_indexes(&mut cx.db, elements, &options, is_set)?)
+        let window = Value::List(sorted_window(&mut cx.db, &source, from, &options)?);
+        fetch(&mut cx.db, &window, 0..size_of_source(&window), from, &options)?
     };
+    let Some(destination) = options.destination else {
+        return send_result(cx, result, Reply::array, |reply, marked| {
+            reply.bulk_or_null(marked.get(1..))
+        });
+    };
+    let length = result.len();
+    cx.reply.count(length);
+    cx.db.store_result(destination, Value::List(result), Event::list("sortstore"));
+    count_elements(&mut cx.db, length);
+    Ok(())
+}
 
-    let (length, limits) = (order.len() * options.gets.len(), cx.db.limits());
-    let (mut stored, mut scratch) = (List::default(), Vec::new());
-    match options.destination {
-        Some(_) => cx.reply.count(length),
-        None => cx.reply.array(length),
+fn size_of_source(source: &Value) -> usize {
+    match source {
+        Value::List(list) => list.len(),
+        Value::Set(set) => set.len(),
+        Value::SortedSet(set) => set.len(),
+        _ => unreachable!("nothing else is sorted"),
     }
-    for element in order.filter_map(|index| elements.get(index)) {
-        for pattern in &options.gets {
-            let value = pattern.follow(&mut cx.db, element, &mut scratch)?;
-            match options.destination {
-                Some(_) => stored.push_back(value.as_deref().unwrap_or_default(), &limits),
-                None => cx.reply.bulk_or_null(value),
+}
+
+/// The ranks of the places in `window`, which count from one end of `len` elements.
+fn ranks_of(window: Range<usize>, len: usize, from: End) -> Range<usize> {
+    if from == End::Front { window } else { len - window.end..len - window.start }
+}
+
+/// Shows `visit` copies of the elements at `ranks`, a batch at a time, with the database to use.
+fn for_each_batch(
+    db: &mut Db<'_>,
+    source: &Value,
+    (mut ranks, from): (Range<usize>, End),
+    mut visit: impl FnMut(&mut Db<'_>, Request<'_>) -> CommandResult,
+) -> CommandResult {
+    let mut batch = Texts::default();
+    while !ranks.is_empty() {
+        let (parts, next) = (&mut db.parts(), from.take(&mut ranks, BATCH));
+        parts.make_room();
+        batch.clear(usize::MAX);
+        match source {
+            Value::List(list) => list.visit(parts, next, from, |element| batch.push(&element)),
+            Value::Set(set) => set.visit(parts, next, from, |member| batch.push(&member)),
+            Value::SortedSet(set) => {
+                set.visit(parts, next, from, |(member, _)| batch.push(&member))
             }
-        }
-    }
-    if let Some(destination) = options.destination {
-        let length = stored.len();
-        cx.db.store_result(destination, Value::List(stored), Event::list("sortstore"));
-        count_elements(cx, length);
+            _ => unreachable!("nothing else is sorted"),
+        }?;
+        visit(db, batch.borrow())?;
     }
     Ok(())
 }
 
-/// A copy, because looking other keys up can move the source.
-fn copy_elements(source: Option<Resident<'_>>, options: &Options<'_>) -> Texts {
-    let Some(Resident::Collection(source)) = source else { return Texts::default() };
-    match source {
-        Value::List(list) => options.copy_ordered(list.len(), |indexes| list.range(indexes)),
-        Value::SortedSet(set) => {
-            options.copy_ordered(set.len(), |ranks| set.range(ranks).map(|(member, _)| member))
-        }
-        Value::Set(set) if matches!(options.by, Pattern::Nothing) => {
-            set.iter().skip(options.offset).take(options.count).collect()
-        }
-        Value::Set(set) => set.iter().collect(),
-        Value::String(_) | Value::Hash(_) | Value::Stream(_) => Texts::default(),
-    }
-}
-
-/// An element's index, and a number that settles most comparisons without looking at any text.
-#[derive(Clone, Copy)]
-struct Ranked {
-    rank: u64,
-    index: usize,
-}
-
-/// The indexes of the elements within LIMIT, in order.
-fn sorted_indexes(
+/// What GET makes of each element. For a reply, what exists has a byte in front, and null is empty.
+fn fetch(
     db: &mut Db<'_>,
-    elements: Request<'_>,
+    source: &Value,
+    ranks: Range<usize>,
+    from: End,
     options: &Options<'_>,
-    is_set: bool,
-) -> Result<impl ExactSizeIterator<Item = usize> + use<>, CommandError> {
-    let has_text_weights = options.is_alpha && !matches!(options.by, Pattern::Itself);
-    let (mut weights, mut scratch) = (Texts::default(), Vec::new());
-    let mut rows = Vec::with_capacity(elements.len());
-    for (index, element) in elements.iter().enumerate() {
-        let weight = options.by.follow(db, element, &mut scratch)?;
-        let text = weight.as_deref().unwrap_or_default();
-        let rank = if options.is_alpha { text_rank(weight.as_deref()) } else { number_rank(text)? };
-        if has_text_weights {
-            weights.push(text);
+) -> Result<List, CommandError> {
+    let (mut result, mut found) = (ListBuilder::default(), Vec::new());
+    for_each_batch(db, source, (ranks, from), |db, elements| {
+        options.gets.iter().for_each(|pattern| pattern.swap_in(db, elements));
+        for element in elements.iter() {
+            for pattern in &options.gets {
+                found.clear();
+                found.extend(options.destination.is_none().then_some(b'+'));
+                let exists = pattern.follow(db, element, &mut found)?;
+                result.push(&mut db.parts(), if exists { &found } else { &[] });
+            }
         }
-        rows.push(Ranked { rank, index });
-    }
-
-    let weights = weights.borrow();
-    let compare = |one: &Ranked, other: &Ranked| {
-        let by = |texts: Request<'_>| texts.get(one.index).cmp(&texts.get(other.index));
-        let order = one.rank.cmp(&other.rank).then_with(|| match (has_text_weights, is_set) {
-            (false, _) => by(elements),
-            (true, true) => by(weights).then_with(|| by(elements)),
-            (true, false) => by(weights),
-        });
-        let order = if options.is_descending { order.reverse() } else { order };
-        // Equal elements are interchangeable, and sort faster for being left equal.
-        if has_text_weights { order.then(one.index.cmp(&other.index)) } else { order }
-    };
-    let window = options.window(rows.len());
-    sort_window(&mut rows, window.clone(), compare);
-    Ok(window.map(move |place| rows[place].index))
+        Ok(())
+    })?;
+    Ok(result.finish(&mut db.parts()))
 }
 
-/// Puts into `window` what a full sort would put there.
-fn sort_window<T>(rows: &mut [T], window: Range<usize>, compare: impl Fn(&T, &T) -> Ordering) {
-    if window.is_empty() {
-        return;
-    }
-    if window.end < rows.len() {
-        rows.select_nth_unstable_by(window.end, &compare);
-    }
-    if window.start > 0 {
-        rows[..window.end].select_nth_unstable_by(window.start, &compare);
-    }
-    rows[window].sort_unstable_by(compare);
+/// The elements within LIMIT, ascending. Read `from` that end, equal ones keep the source's order.
+fn sorted_window(
+    db: &mut Db<'_>,
+    source: &Value,
+    from: End,
+    options: &Options<'_>,
+) -> Result<List, CommandError> {
+    let (mut sorter, mut weight, len) = (Sorter::default(), Vec::new(), size_of_source(source));
+    for_each_batch(db, source, (0..len, from), |db, elements| {
+        options.by.swap_in(db, elements);
+        for element in elements.iter() {
+            weight.clear();
+            let exists = options.by.follow(db, element, &mut weight)?;
+            let rank = if options.is_alpha {
+                text_rank(exists.then_some(&weight))
+            } else {
+                number_rank(&weight)?
+            };
+            if !options.has_text_weights() {
+                sorter.push(&mut db.parts(), rank, element, &[]);
+                continue;
+            }
+            if matches!(source, Value::Set(_)) {
+                weight = weight_then_element(&weight, element);
+            }
+            sorter.push(&mut db.parts(), rank, &weight, element);
+        }
+        Ok(())
+    })?;
+    let (kept, mut ranks) = (ranks_of(options.window(len), len, from), 0..);
+    let (mut window, parts) = (ListBuilder::default(), &mut db.parts());
+    sorter.drain(parts, |parts: &mut Parts<'_>, record| -> PartResult<()> {
+        if ranks.next().is_some_and(|rank| kept.contains(&rank)) {
+            window.push(parts, if options.has_text_weights() { record.value } else { record.name });
+        }
+        Ok(())
+    })?;
+    Ok(window.finish(parts))
+}
+
+/// One string that sorts as the pair does. Each zero byte of the weight gets a one after it, so that
+/// the two zeros which end the weight come before anything that could go on.
+fn weight_then_element(weight: &[u8], element: &[u8]) -> Vec<u8> {
+    let escaped =
+        weight.iter().flat_map(|&byte| [byte, 1].into_iter().take(1 + usize::from(byte == 0)));
+    escaped.chain([0, 0]).chain(element.iter().copied()).collect()
 }
 
 /// The first seven bytes. A missing weight comes before an empty one.
@@ -298,5 +341,5 @@ fn text_rank(text: Option<&[u8]>) -> u64 {
 fn number_rank(text: &[u8]) -> Result<u64, CommandError> {
     let number = if text.is_empty() { Some(0.0) } else { parse_float(text.trim_ascii_start()) };
     let number = number.ok_or(CommandError::SortWeightNotFloat)?;
-    Ok(if number < 0.0 { !number.to_bits() } else { number.to_bits() | 1 << 63 })
+    Ok(sort_key(number))
 }

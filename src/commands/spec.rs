@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::access::Declared;
-use super::{Categories, Channels, Keyword};
+use super::{Categories, Channels, Keyword, Reach};
 use crate::number::parse_integer;
 use crate::resp::Request;
 use crate::values::Kind;
@@ -30,6 +30,8 @@ pub struct Spec {
     /// Its ACL categories, beyond those that [`Categories::of`] derives.
     pub categories: Categories,
     pub channels: Channels,
+    /// What it needs of its first key, if that is in parts.
+    pub reach: Reach,
     /// Finds an argument that stands for keys which cannot be known until the command runs.
     pub key_pattern: fn(Request<'_>) -> Option<usize>,
     /// Finds the indexes of the arguments that are numbers of databases.
@@ -43,6 +45,10 @@ impl Spec {
 
     pub const fn channels(self, channels: Channels) -> Self {
         Self { channels, ..self }
+    }
+
+    pub const fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
     }
 
     pub const fn key_pattern(self, key_pattern: fn(Request<'_>) -> Option<usize>) -> Self {
@@ -83,6 +89,7 @@ macro_rules! command_table {
                 channels: $crate::commands::Channels::None,
                 key_pattern: |_| None,
                 databases: |_| Vec::new(),
+                reach: $crate::commands::Reach::Unknown,
             }$(.$method($argument))*,
             run: $run,
         }),+]

@@ -1,12 +1,15 @@
 //! Commands on strings.
 
 use super::Needs::{Key, Read, ReadIf, Write};
+use super::Reach;
 use super::expiry::{Unit, expire_at, make_permanent};
+use super::listing::send_text;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Request;
-use crate::store::{Db, Event, Expiry, StoreError};
+use crate::store::{Event, Expiry, StoreError};
+use crate::values::{Text, string};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a string.
@@ -34,11 +37,11 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a string's length.
     "strlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => strlen;
     /// Returns part of a string.
-    "getrange" "key start end", Exactly(4), READONLY, [Read.at(1)] => getrange;
+    "getrange" "key start end", Exactly(4), READONLY, [Read.at(1)], reach(Reach::Byte(2)) => getrange;
     /// Returns part of a string.
     "substr" "key start end", Exactly(4), READONLY, [Read.at(1)] => getrange;
     /// Overwrites part of a string, padding it with zeros if needed.
-    "setrange" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()] => setrange;
+    "setrange" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()], reach(Reach::Byte(2)) => setrange;
     /// Adds to the end of a string.
     "append" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => append;
     /// Adds one to an integer.
@@ -54,16 +57,30 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 };
 
 fn get(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    cx.reply.bulk_or_null(cx.db.string(args.bytes()?)?);
-    Ok(())
+    reply_with_string(cx, args.bytes()?, false).map(drop)
 }
 
-/// Replies with a key's string for a command that goes on to write. Returns whether it exists.
+/// Replies with a key's string, or with null. Returns whether it exists.
+#[inline(always)]
+fn reply_with_string(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    precedes_change: bool,
+) -> Result<bool, CommandError> {
+    match cx.db.text(key)? {
+        None => {
+            cx.reply.null();
+            Ok(false)
+        }
+        Some(text) => send_text(0..text.text.len(), text, precedes_change, cx.reply, cx.effects)
+            .map(|()| true),
+    }
+}
+
+/// The same for a command that goes on to write.
 fn reply_with_old(cx: &mut Context<'_>, key: &[u8]) -> Result<bool, CommandError> {
     cx.db.counts_hits = true;
-    let old = cx.db.string(key)?;
-    cx.reply.bulk_or_null(old);
-    let exists = old.is_some();
+    let exists = reply_with_string(cx, key, true)?;
     cx.db.counts_hits = false;
     Ok(exists)
 }
@@ -201,9 +218,9 @@ fn mget(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     cx.db.prefetch(keys.clone());
     cx.reply.array(keys.len());
     for key in keys {
-        match cx.db.string(key) {
-            Err(StoreError::WrongType) => cx.reply.null(),
-            found => cx.reply.bulk_or_null(found?),
+        match reply_with_string(cx, key, false) {
+            Err(CommandError::Store(StoreError::WrongType)) => cx.reply.null(),
+            found => drop(found?),
         }
     }
     Ok(())
@@ -228,15 +245,14 @@ fn msetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn strlen(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    cx.reply.count(cx.db.string(args.bytes()?)?.map_or(0, <[u8]>::len));
+    cx.reply.count(cx.db.text(args.bytes()?)?.map_or(0, |it| it.text.len()));
     Ok(())
 }
 
 fn getrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, start, end) = (args.bytes()?, args.integer()?, args.integer()?);
-    let string = cx.db.string(key)?.unwrap_or_default();
-    cx.reply.bulk(&string[inclusive_range(start, end, string.len())]);
-    Ok(())
+    let Some(text) = cx.db.text(key)? else { return Ok(cx.reply.bulk("")) };
+    send_text(inclusive_range(start, end, text.text.len()), text, false, cx.reply, cx.effects)
 }
 
 /// The part of `length` units from `start` to `end`, where negative indexes count from the back.
@@ -247,36 +263,6 @@ pub(super) fn inclusive_range(start: i64, end: i64, length: usize) -> std::ops::
     if range.is_empty() || start < 0 && end < 0 && start > end { 0..0 } else { range }
 }
 
-/// The string at `key`, created or lengthened with zeros to at least `length`, and whether it was.
-/// If there is no memory for that, nothing changes.
-pub(super) fn padded<'a>(
-    db: &'a mut Db<'_>,
-    key: &[u8],
-    length: usize,
-) -> Result<(&'a mut Vec<u8>, bool), CommandError> {
-    let reserve = |string: &mut Vec<u8>, more| {
-        string.try_reserve_exact(more).map_err(|_| CommandError::StringMemory(length))
-    };
-    if !db.contains(key) {
-        // Zeroed memory costs nothing until it is written, but asking for it aborts on failure.
-        let mut trial = Vec::new();
-        reserve(&mut trial, length)?;
-        drop(std::hint::black_box(trial));
-        let string = db.string_mut(key)?;
-        *string = vec![0; length];
-        return Ok((string, true));
-    }
-    let string = db.string_mut(key)?;
-    let missing = length.saturating_sub(string.len());
-    if length > string.capacity() {
-        // Room to grow, without doubling a big string.
-        let spare = if string.is_empty() { 0 } else { length.min(1 << 20).max(length / 8) };
-        reserve(string, missing + spare)?;
-    }
-    string.resize(string.len() + missing, 0);
-    Ok((string, missing > 0))
-}
-
 /// Writes `part` at `offset` or else at the end, and replies with the new length.
 fn write_part(
     cx: &mut Context<'_>,
@@ -285,15 +271,15 @@ fn write_part(
     part: &[u8],
     event: Event,
 ) -> CommandResult {
-    let offset = match (cx.db.string(key)?, offset) {
-        (_, Some(offset)) => offset,
-        (string, None) => string.map_or(0, <[u8]>::len),
-    };
-    let end = offset.checked_add(part.len()).filter(|&end| end <= cx.longest_string());
-    let end = end.ok_or(CommandError::StringTooLong)?;
-    let (string, _) = padded(&mut cx.db, key, end)?;
-    string[offset..end].copy_from_slice(part);
-    cx.reply.count(string.len());
+    let longest = cx.longest_string();
+    cx.db.modify_string(key, |value, parts| {
+        let length = Text::of(value).unwrap_or_default().len();
+        let offset = offset.unwrap_or(length);
+        let end = offset.checked_add(part.len()).filter(|&end| end <= longest);
+        cx.reply.count(length.max(end.ok_or(CommandError::StringTooLong)?));
+        string::write(value, parts, offset, part)?;
+        Ok::<_, CommandError>(true)
+    })?;
     cx.db.changed(key, event);
     Ok(())
 }
@@ -302,7 +288,7 @@ fn setrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, offset, part) = (args.bytes()?, args.integer()?, args.bytes()?);
     let offset = usize::try_from(offset).map_err(|_| CommandError::OffsetOutOfRange)?;
     if part.is_empty() {
-        cx.reply.count(cx.db.string(key)?.map_or(0, <[u8]>::len));
+        cx.reply.count(cx.db.text(key)?.map_or(0, |it| it.text.len()));
         return Ok(());
     }
     write_part(cx, key, Some(offset), part, Event::string("setrange"))
@@ -317,8 +303,11 @@ fn decrby(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn add(cx: &mut Context<'_>, key: &[u8], step: i64) -> CommandResult {
-    let current =
-        cx.db.string(key)?.map_or(Some(0), parse_integer).ok_or(CommandError::NotInteger)?;
+    let current = cx
+        .db
+        .string(key)?
+        .map_or(Some(0), |text| parse_integer(&text))
+        .ok_or(CommandError::NotInteger)?;
     let next = current.checked_add(step).ok_or(CommandError::Overflow)?;
     cx.db.set(key, itoa::Buffer::new().format(next).as_bytes(), Expiry::Keep);
     cx.db.changed(key, Event::string("incrby"));
@@ -328,7 +317,7 @@ fn add(cx: &mut Context<'_>, key: &[u8], step: i64) -> CommandResult {
 
 fn incrbyfloat(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, increment) = (args.bytes()?, args.bytes()?);
-    let sum = match add_floats(cx.db.string(key)?.unwrap_or(b"0"), increment) {
+    let sum = match add_floats(cx.db.string(key)?.as_deref().unwrap_or(b"0"), increment) {
         Ok(sum) => sum,
         Err(FloatError::NotFinite) => return Err(CommandError::NotFiniteSum),
         Err(_) => return Err(CommandError::NotFloat),

@@ -4,7 +4,8 @@
 //! 2. Check that it may run (`checks`).
 //! 3. Hold it back for CLIENT PAUSE, or queue it for EXEC (`modes`).
 //! 4. Admit it against the memory limit, and swap its values in (`parking`).
-//! 5. Call its handler, pass on what it changed (`changes`), and count it.
+//! 5. Call its handler, pass on what it changed (`changes`), and count it. If the handler lacks a
+//!    part of a big value, it has changed nothing, and is called again once that is in RAM.
 //!
 //! Every caller names its origin as a constant, and the steps are inlined. So each origin gets
 //! code of its own, without the branches that it cannot take.
@@ -16,6 +17,7 @@ use crate::commands::{CommandError, Family, Flags, Row};
 use crate::metrics::Timing;
 use crate::resp::Request;
 use crate::scripting::ScriptError;
+use crate::store::StoreError;
 
 /// What became of a command that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +77,7 @@ impl Engine {
         later: &impl Pipeline<'r>,
     ) -> Dispatched {
         match self.prepare(id, origin, row, request, later) {
-            Ok(None) => self.call(id, origin, row, request),
+            Ok(None) => self.call(id, origin, row, request, later),
             Ok(Some(outcome)) => Ok(outcome),
             Err(error) => Err(self.refuse(id, origin, row, error)),
         }
@@ -111,7 +113,14 @@ impl Engine {
 
     /// Step 5.
     #[inline(always)]
-    fn call(&mut self, id: ClientId, origin: Origin, row: Row, request: Request<'_>) -> Dispatched {
+    fn call<'r>(
+        &mut self,
+        id: ClientId,
+        origin: Origin,
+        row: Row,
+        request: Request<'_>,
+        later: &impl Pipeline<'r>,
+    ) -> Dispatched {
         let is_monitored = origin.is_monitored() && !self.metrics.monitors.is_empty();
         // A script is shown before the commands that it calls.
         if is_monitored && row.family == Family::Scripting {
@@ -123,12 +132,21 @@ impl Engine {
         self.effects.may_block = origin.may_block();
         self.effects.is_in_script = origin == Origin::Script;
 
-        let mut result = self.run_handler(id, row, request);
+        self.effects.may_defer = origin.may_defer() && self.clients[id].takes_deferred_replies();
 
-        if let Err(error) = &mut result {
+        let result = loop {
+            let mut result = self.run_handler(id, origin.may_park(), row, request);
+            let Err(error) = &mut result else { break result };
             error.repeat_subcommand_of(request);
             self.clients[id].reply.rewind(reply_start);
-        }
+            if !matches!(error, CommandError::Store(StoreError::NotLoaded)) {
+                break result;
+            }
+            if !self.swap_in_parts(id, row, request, later.clone()) {
+                return Ok(Outcome::Parked);
+            }
+        };
+
         self.now.advance(&*self.clock);
         self.publish_changes_by(Some(id));
         if self.followers.tracking.is_on() && row.has(Flags::READONLY) {

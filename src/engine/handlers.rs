@@ -106,6 +106,7 @@ impl Engine {
     pub(super) fn run_handler(
         &mut self,
         id: ClientId,
+        may_park: bool,
         row: Row,
         request: Request<'_>,
     ) -> CommandResult {
@@ -114,18 +115,25 @@ impl Engine {
         match self.handlers[usize::from(row.index)] {
             Handler::Data(handler) => {
                 let client = &mut self.clients[id];
+                self.store.begin_attempt(may_park.then(|| std::mem::take(&mut client.retry)));
                 let mut db = self.store.db(client.database);
                 db.counts_hits = row.spec.flags.contains(Flags::READONLY);
                 db.touches = !client.modes.contains(Modes::NO_TOUCH);
                 let reply = &mut client.reply;
                 let effects = &mut self.effects;
                 let config = &self.config;
-                match handler(&mut Context { db, reply, effects, config }, args) {
-                    Err(error) if self.store.is_replaying() => {
-                        Err(args.name_unknown_option(request, error))
+                let deferred_before = effects.deferred.len();
+                let result =
+                    handler(&mut Context { db, reply, effects, config, deferred_before }, args);
+                self.store.end_attempt();
+                result.map_err(|error| {
+                    self.effects.deferred.truncate(deferred_before);
+                    if self.store.is_replaying() {
+                        args.name_unknown_option(request, error)
+                    } else {
+                        error
                     }
-                    outcome => outcome,
-                }
+                })
             }
             Handler::Admin(handler) => self.run_admin(handler, id, args),
             Handler::Control(handler) => handler(self, id, args),

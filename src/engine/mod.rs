@@ -23,6 +23,7 @@ mod replaying;
 mod roles;
 mod saving;
 mod scripts;
+mod sending;
 mod serving;
 mod stopping;
 #[cfg(test)]

@@ -32,6 +32,12 @@ impl Origin {
         matches!(self, Self::Client | Self::Unblocked)
     }
 
+    /// Whether a long reply may be written later, as the client's socket drains.
+    #[inline]
+    pub fn may_defer(self) -> bool {
+        matches!(self, Self::Client | Self::Exec)
+    }
+
     /// Whether it was accepted once already, by the server that wrote it down.
     #[inline]
     pub fn is_replay(self) -> bool {

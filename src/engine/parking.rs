@@ -8,7 +8,7 @@ use super::dispatch::Pipeline;
 use crate::clients::{ClientId, State};
 use crate::commands::{CommandError, Flags, Needs, Row};
 use crate::resp::Request;
-use crate::store::{Admission, Need};
+use crate::store::{Admission, Need, Retry};
 use crate::vm::Use;
 
 /// Once a round has taken this long, clients are queueing for the main thread, and even reads from
@@ -83,7 +83,13 @@ impl Engine {
             self.clients.hold_for_snapshot(id);
             Ok(false)
         } else {
-            self.admit_needs(id, transaction.flags(), needs, later)
+            let is_admitted = self.admit_needs(id, transaction.flags(), needs, later);
+            let commands = transaction.by_database(selected, databases).take_while(|_| will_run);
+            let allowed = commands.filter(|&(database, row, request)| {
+                login.check(Some(database), row, request).is_ok()
+            });
+            is_admitted
+                .map(|is_admitted| is_admitted && self.swap_in_hinted_parts(id, allowed, needs()))
         };
         self.clients[id].transaction = Some(transaction);
         is_admitted
@@ -126,10 +132,79 @@ impl Engine {
             needs().find(|&(database, key, need)| !self.store.make_ready(database, key, need));
         let Some((_, key, _)) = missing else { return Ok(true) };
         self.clients[id].swap_wait.blame(key);
+        self.store.begin_attempt(None);
         Ok(self.park(id, needs(), later.clone(), was_admitted))
     }
 
-    /// Starts loading a command's values, of which some are not ready. Returns true if they have
+    /// For a handler that has found parts missing. Returns true if they have been read at once.
+    #[cold]
+    pub(super) fn swap_in_parts<'r>(
+        &mut self,
+        id: ClientId,
+        row: Row,
+        request: Request<'_>,
+        later: impl Iterator<Item = Request<'r>>,
+    ) -> bool {
+        self.effects.replacements.clear();
+        let retry = self.store.abandon_attempt();
+        // Looking a key up may have expired it.
+        self.publish_changes();
+        let database = self.clients[id].database;
+        if let Some((_, key, _)) = needed_keys(database, row, request).next() {
+            self.clients[id].swap_wait.blame(key);
+        }
+        self.park_for_parts(id, retry, needed_keys(database, row, request), later)
+    }
+
+    /// EXEC cannot stop halfway, so it waits beforehand for the parts that its commands hint at.
+    /// Returns true if none is missing.
+    fn swap_in_hinted_parts<'k>(
+        &mut self,
+        id: ClientId,
+        commands: impl Iterator<Item = (usize, Row, Request<'k>)>,
+        needs: impl Iterator<Item = Needed<'k>>,
+    ) -> bool {
+        let retry = std::mem::take(&mut self.clients[id].retry);
+        if !self.store.may_have_to_wait() || !retry.may_follow_hints() {
+            return true;
+        }
+        self.store.begin_attempt(Some(retry));
+        self.store.end_attempt();
+        let missing =
+            commands.filter(|&(database, row, request)| self.follow_hint(database, row, request));
+        if missing.count() == 0 {
+            return true;
+        }
+        let retry = self.store.abandon_attempt();
+        let is_read = self.park_for_parts(id, retry, needs, std::iter::empty());
+        if is_read {
+            self.clients[id].retry = Retry::default();
+        }
+        is_read
+    }
+
+    /// Returns whether a part that the command will probably need is missing.
+    fn follow_hint(&mut self, database: usize, row: Row, request: Request<'_>) -> bool {
+        let key = row.spec.keys.first().and_then(|spec| spec.keys(request).next());
+        key.is_some_and(|key| {
+            self.store
+                .hint(database, key, |value, parts| row.spec.reach.touch(value, parts, request))
+        })
+    }
+
+    /// Returns true if the parts that the last attempt asked for have been read at once.
+    pub(super) fn park_for_parts<'k, 'r>(
+        &mut self,
+        id: ClientId,
+        retry: Retry,
+        needs: impl Iterator<Item = Needed<'k>>,
+        later: impl Iterator<Item = Request<'r>>,
+    ) -> bool {
+        self.clients[id].retry = retry;
+        self.park(id, needs, later, retry.has_waited())
+    }
+
+    /// Starts loading a command's values and parts, of which some are not ready. Returns true if they have
     /// all been read at once, as they are with `vm-max-threads 0`.
     fn park<'k, 'r>(
         &mut self,
@@ -144,6 +219,7 @@ impl Engine {
             return false;
         }
         needs.for_each(|(database, key, need)| self.store.hold(id.into(), database, key, need));
+        self.store.hold_needed_parts(id.into());
         self.look_ahead(id, later);
         if !self.store.must_sleep(id.into()) {
             return true;
@@ -174,6 +250,10 @@ impl Engine {
                     return;
                 }
                 self.store.hold(id.into(), database, key, need);
+            }
+            if self.store.part_count() > 0 {
+                self.follow_hint(database, row, request);
+                self.store.hold_needed_parts(id.into());
             }
         }
     }

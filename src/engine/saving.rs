@@ -4,7 +4,7 @@ use std::task::Poll;
 
 use super::Engine;
 use crate::clients::{ClientId, State};
-use crate::commands::{CommandError, Flags, Needs, Row};
+use crate::commands::{CommandError, Flags, Row};
 use crate::persistence::Persistence;
 use crate::replication::Replication;
 use crate::resp::Request;
@@ -63,7 +63,7 @@ impl Engine {
         }
     }
 
-    /// Whether a command would add to the snapshot's full queue, or copy a value that it is saving.
+    /// Whether a command would add to the snapshot's full queue.
     #[inline]
     pub(super) fn must_wait_for_snapshot(
         &mut self,
@@ -74,9 +74,7 @@ impl Engine {
         self.store.is_snapshotting()
             && row.spec.flags.intersects(Flags::WRITE | Flags::MAY_WRITE)
             && row.spec.keys.iter().any(|spec| {
-                let in_place = matches!(spec.needs, Needs::Write);
-                let mut keys = spec.keys(request);
-                keys.any(|key| self.store.must_wait_for_snapshot(database, key, in_place))
+                spec.keys(request).any(|key| self.store.must_wait_for_snapshot(database, key))
             })
     }
 

@@ -66,6 +66,16 @@ impl Engine {
         self.clients[id].swap_wait.end(self.now.steady_nanos);
         let turn_ends = self.now.steady_nanos + TURN_NANOS;
         while self.clients[id].state == State::Ready && !self.is_stopped {
+            if self.clients[id].has_deferred()
+                && self.scripts.busy.is_none()
+                && self.now.steady_nanos <= turn_ends
+            {
+                self.send_deferred(id);
+                continue;
+            } else if self.clients[id].has_deferred() {
+                self.clients.schedule(id);
+                break;
+            }
             match inbox.parse(PARSED_AT_ONCE, request_limits(&self.clients[id], &self.config)) {
                 Ok(0) => return true,
                 Ok(_) if self.now.steady_nanos > turn_ends => self.clients.schedule(id),
@@ -97,13 +107,14 @@ impl Engine {
             if self.serve(id, request, &requests) == Outcome::Parked {
                 return done;
             }
+            self.hand_over_deferred(id);
             self.serve_blocked();
             self.heed_pause();
             done += 1;
             let client = &mut self.clients[id];
             let reply_bytes = client.reply.unsent().len().saturating_sub(unsent);
             client.pause_if_unread(reply_bytes, || request.iter().map(|word| word.len() + 6).sum());
-            if client.state != State::Ready || self.is_stopped {
+            if client.state != State::Ready || client.has_deferred() || self.is_stopped {
                 return done;
             }
             if reply_bytes > BIG_REPLY_BYTES {

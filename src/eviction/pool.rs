@@ -80,6 +80,10 @@ impl Evictor {
         for _ in 0..most_samples.div_ceil(self.samples) + POOL_SIZE.min(most_samples) {
             self.sample.clear();
             keyspace.sample(sampled_group, self.samples, &mut self.sample);
+            // A part is no key. The RAM that parts take is freed by evicting values in parts.
+            let sampled = self.sample.len();
+            self.sample.retain(|place| place.table != keyspace.parts_table());
+            keyspace.sample(Group::InParts, sampled - self.sample.len(), &mut self.sample);
             self.sample.retain(|&place| is_eligible(&keyspace[place]));
             if matches!(order, Order::Random) && !self.sample.is_empty() {
                 return random.choice(&self.sample).copied();

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::block::{Block, Meta};
 use super::{Access, Tick};
 use crate::swapfile::{Extent, ExtentId};
-use crate::values::{Kind, Resident, Value, allocation_size};
+use crate::values::{Kind, LongString, Parts, Resident, Value, allocation_size};
 
 const LONGEST_EMBEDDED: usize = 256;
 
@@ -29,6 +29,7 @@ const STORING: u8 = 1 << 3;
 const CLEAN: u8 = 2 << 3;
 const SWAPPED: u8 = 3 << 3;
 const EXPIRES: u8 = 1 << 5;
+const IN_PARTS: u8 = 1 << 6;
 const EPOCH: u8 = 1 << 7;
 
 const _: () = assert!(size_of::<Held>() == 3 * size_of::<usize>());
@@ -99,6 +100,21 @@ pub enum Content<'a> {
     Held(Held),
 }
 
+impl Content<'_> {
+    /// The same in parts, if it is too big to swap whole.
+    #[inline]
+    pub fn split_if_big(mut self, parts: &mut Parts<'_>) -> Self {
+        match &mut self {
+            Self::Text(text) if parts.splits(text.len()) => {
+                return Value::LongString(LongString::from_bytes(parts, text).into()).into();
+            }
+            Self::Held(Held::Owned(value)) => value.split_if_big(parts),
+            Self::Text(_) | Self::Held(Held::Shared(_)) => {}
+        }
+        self
+    }
+}
+
 impl<'a> From<&'a [u8]> for Content<'a> {
     fn from(text: &'a [u8]) -> Self {
         Self::Text(text)
@@ -117,11 +133,13 @@ pub struct Entry(Block<Held>);
 impl Entry {
     #[inline]
     pub fn new(key: &[u8], content: Content<'_>, expires_at: Option<i64>, access: Access) -> Self {
-        let kind = match &content {
-            Content::Text(_) => Kind::String,
-            Content::Held(held) => held.get().kind(),
+        let flags = match &content {
+            Content::Text(_) => Kind::String as u8,
+            Content::Held(held) => {
+                held.get().kind() as u8 | if held.get().is_in_parts() { IN_PARTS } else { 0 }
+            }
         };
-        let meta = [0, 0, 0, 0, 0, kind as u8];
+        let meta = [0, 0, 0, 0, 0, flags];
         let mut entry = Self::assemble(meta, key, Some(content), Backing::None, expires_at);
         entry.set_access(access);
         entry
@@ -164,6 +182,12 @@ impl Entry {
     #[inline]
     pub fn is_swapped(&self) -> bool {
         self.flags() & STATE == SWAPPED
+    }
+
+    /// Whether the value is only a directory, whose parts are entries of their own.
+    #[inline]
+    pub fn is_in_parts(&self) -> bool {
+        self.flags() & IN_PARTS != 0
     }
 
     /// Whether changing the value now would have to copy it first.
@@ -274,6 +298,28 @@ impl Entry {
         self.0.value_mut().expect("the string has been unembedded").get_mut()
     }
 
+    /// Leaves a placeholder. The backing stays, so it must be dropped if the value is changed.
+    #[inline]
+    pub(super) fn take_value(&mut self) -> Value {
+        let held = self.0.value_mut().expect("the value has been loaded and unembedded");
+        match std::mem::replace(held, Held::Owned(placeholder())) {
+            Held::Owned(value) => value,
+            Held::Shared(value) => Arc::unwrap_or_clone(value),
+        }
+    }
+
+    #[inline]
+    pub fn return_value(&mut self, value: Value) {
+        *self.0.value_mut().expect("the value was taken") = Held::Owned(value);
+    }
+
+    /// Only through [`Table::update`](super::Table::update).
+    pub fn set_in_parts(&mut self, is_in_parts: bool) {
+        assert_eq!(self.backing(), Backing::None, "a directory has no copy in the swap file");
+        self.0.meta_mut()[FLAGS] =
+            self.flags() & !IN_PARTS | if is_in_parts { IN_PARTS } else { 0 };
+    }
+
     /// Moves the entry to a new allocation, and its value too if that has at most `most_bytes` and
     /// no other thread is reading it. Returns about how many bytes were copied.
     pub fn reallocate(&mut self, most_bytes: usize) -> usize {
@@ -336,6 +382,7 @@ impl Entry {
     /// From `None` to `Storing`.
     pub fn begin_store(&mut self, ticket: Ticket) {
         assert_eq!(self.backing(), Backing::None, "swapping a value out twice");
+        assert!(!self.is_in_parts(), "swapping a directory out");
         self.rebuild(None, Backing::Storing(ticket), self.expires_at());
     }
 

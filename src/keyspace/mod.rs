@@ -27,8 +27,12 @@ pub struct Place {
     pub position: Position,
 }
 
-/// The numbered databases.
+/// Stands for a database in the swap file's record of a part.
+pub const PARTS_DATABASE: usize = u32::MAX as usize;
+
+/// The numbered databases, and the parts of their big values.
 pub struct Keyspace {
+    /// A table for each database, and last the one for parts.
     tables: Vec<Table>,
     table_of_database: Vec<TableId>,
     database_of_table: Vec<usize>,
@@ -38,15 +42,20 @@ pub struct Keyspace {
 impl Keyspace {
     pub fn new(databases: usize, hasher: KeyHasher) -> Self {
         Self {
-            tables: (0..databases).map(|_| Table::new(hasher.clone())).collect(),
+            tables: (0..=databases).map(|_| Table::new(hasher.clone())).collect(),
             table_of_database: (0..databases).map(TableId).collect(),
-            database_of_table: (0..databases).collect(),
+            database_of_table: (0..databases).chain([PARTS_DATABASE]).collect(),
             hasher,
         }
     }
 
     pub fn databases(&self) -> usize {
-        self.tables.len()
+        self.table_of_database.len()
+    }
+
+    #[inline]
+    pub fn parts_table(&self) -> TableId {
+        TableId(self.databases())
     }
 
     #[inline]
@@ -74,7 +83,12 @@ impl Keyspace {
         std::mem::replace(&mut self.tables[table.0], Table::new(self.hasher.clone()))
     }
 
+    /// The databases' tables.
     pub fn tables(&self) -> impl Iterator<Item = (TableId, &Table)> {
+        self.tables_and_parts().take(self.databases())
+    }
+
+    pub fn tables_and_parts(&self) -> impl Iterator<Item = (TableId, &Table)> {
         self.tables.iter().enumerate().map(|(index, table)| (TableId(index), table))
     }
 
@@ -107,14 +121,20 @@ impl Keyspace {
     }
 
     pub fn count(&self, group: Group) -> usize {
-        self.tables.iter().map(|table| table.count(group)).sum()
+        self.tables[..self.tables_with(group)].iter().map(|table| table.count(group)).sum()
+    }
+
+    /// Parts swap as any value does, but they are no keys.
+    fn tables_with(&self, group: Group) -> usize {
+        if group == Group::All { self.databases() } else { self.tables.len() }
     }
 
     /// Adds about `wanted` distinct members of `group` to `sample`, from each table in proportion.
     /// Successive calls go round all members before any comes again.
     pub fn sample(&mut self, group: Group, wanted: usize, sample: &mut Vec<Place>) {
         let total = self.count(group);
-        for (index, table) in self.tables.iter_mut().enumerate() {
+        let tables = self.tables_with(group);
+        for (index, table) in self.tables[..tables].iter_mut().enumerate() {
             if table.count(group) > 0 {
                 let share = (table.count(group) as u64 * wanted as u64).div_ceil(total as u64);
                 let keep = |position| sample.push(Place { table: TableId(index), position });

@@ -17,6 +17,8 @@ pub enum Group {
     Tiny,
     /// In RAM with a copy in the swap file.
     Clean,
+    /// The directory of a value in parts, which stays in RAM.
+    InParts,
     /// With an expiry time.
     Volatile,
     /// Every entry. This one needs no bits.
@@ -24,7 +26,8 @@ pub enum Group {
 }
 
 impl Group {
-    pub(super) const MARKED: [Self; 4] = [Self::Swappable, Self::Tiny, Self::Clean, Self::Volatile];
+    pub(super) const MARKED: [Self; 5] =
+        [Self::Swappable, Self::Tiny, Self::Clean, Self::InParts, Self::Volatile];
 }
 
 /// A bit for each group that an entry is in.
@@ -36,6 +39,7 @@ impl Membership {
     pub fn of(entry: &Entry) -> Self {
         let by_size = || 1 << if entry.is_tiny() { Group::Tiny } else { Group::Swappable } as u8;
         let by_backing = match entry.backing() {
+            Backing::None if entry.is_in_parts() => 1 << Group::InParts as u8,
             Backing::None => by_size(),
             Backing::Clean(_) => by_size() | 1 << Group::Clean as u8,
             Backing::Storing(_) | Backing::Swapped(_) => 0,

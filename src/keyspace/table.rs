@@ -178,6 +178,15 @@ impl Table {
         self.entry_mut(position).value_mut()
     }
 
+    /// Takes a loaded value out of its entry, until [`Entry::return_value`].
+    #[inline]
+    pub fn take_value(&mut self, position: Position) -> Value {
+        if self.entry(position).is_embedded() {
+            self.update(position, Entry::unembed);
+        }
+        self.entry_mut(position).take_value()
+    }
+
     /// Changes or replaces an entry, but not its key.
     #[inline]
     pub fn update<T>(&mut self, position: Position, change: impl FnOnce(&mut Entry) -> T) -> T {

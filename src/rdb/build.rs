@@ -1,40 +1,52 @@
 //! Builds a collection from its entries.
 //!
 //! Collections are quickest to fill many entries at a time, from borrowed bytes. [`extend`] does so
-//! from the layout we write. [`Builder`] checks any other layout and rewrites it as that one, in
-//! batches small enough to stay in the processor's cache.
+//! from the layout we write. [`Builder`] checks any other layout and rewrites it as that one. If
+//! that comes to more than one piece, it hands the pieces on instead.
 
 use std::iter;
 
+use super::assembly::{PIECE_BYTES, Piece, PieceSink};
 use super::error::RdbError;
 use super::sink::Sink;
 use super::source::{Source, plain_string};
-use crate::values::{Limits, Value};
+use crate::values::parts::whole;
+use crate::values::{End, Kind, Limits, Parts, Value};
 
-const BATCH_BYTES: usize = 32 * 1024;
+/// An element, member or field. Only a hash's has a value, and only a sorted set's a score.
+pub struct Row<'a> {
+    pub name: &'a [u8],
+    pub value: &'a [u8],
+    pub score: f64,
+}
 
-/// Adds the rows at the start of `rows` and moves past them. A row is one plain string, or two for
-/// a hash, or one and a binary score for a sorted set.
+/// A row is one plain string, or two for a hash, or one and a binary score for a sorted set.
+#[inline]
+pub fn take_row<'a>(kind: Kind, rows: &mut &'a [u8]) -> Option<Row<'a>> {
+    let row = Row { name: plain_string(rows)?, value: &[], score: 0.0 };
+    Some(match kind {
+        Kind::Hash => Row { value: plain_string(rows)?, ..row },
+        Kind::SortedSet => Row { score: f64::from_le_bytes(rows.array().ok()?), ..row },
+        _ => row,
+    })
+}
+
+/// Adds the rows at the start of `rows` and moves past them. The collection stays whole.
 pub fn extend(collection: &mut Value, rows: &mut &[u8], limits: &Limits) {
-    match collection {
-        Value::String(_) | Value::Stream(_) => {}
-        Value::List(list) => {
-            iter::from_fn(|| plain_string(rows)).for_each(|row| list.push_back(row, limits));
-        }
-        Value::Set(set) => set.extend(iter::from_fn(|| plain_string(rows)), limits),
-        Value::Hash(hash) => {
-            hash.extend(iter::from_fn(|| Some((plain_string(rows)?, plain_string(rows)?))), limits);
-        }
-        Value::SortedSet(set) => {
-            let row = || Some((plain_string(rows)?, f64::from_le_bytes(rows.array().ok()?)));
-            set.extend(iter::from_fn(row), limits);
-        }
-    }
+    let (kind, parts) = (collection.kind(), &mut Parts::Whole(limits));
+    let rows = iter::from_fn(|| take_row(kind, rows));
+    whole(match collection {
+        Value::String(_) | Value::LongString(_) | Value::Stream(_) => Ok(()),
+        Value::List(list) => list.extend(parts, End::Back, rows.map(|row| row.name)),
+        Value::Set(set) => set.extend(parts, rows.map(|row| row.name)),
+        Value::Hash(hash) => hash.extend(parts, rows.map(|row| (row.name, row.value))),
+        Value::SortedSet(set) => set.extend(parts, rows.map(|row| (row.name, row.score))),
+    });
 }
 
 pub fn row_count(collection: &Value) -> usize {
     match collection {
-        Value::String(_) | Value::Stream(_) => 0,
+        Value::String(_) | Value::LongString(_) | Value::Stream(_) => 0,
         Value::List(list) => list.len(),
         Value::Set(set) => set.len(),
         Value::Hash(hash) => hash.len(),
@@ -45,6 +57,8 @@ pub fn row_count(collection: &Value) -> usize {
 pub struct Builder<'a> {
     collection: Value,
     limits: &'a Limits,
+    pieces: PieceSink<'a>,
+    is_in_pieces: bool,
     batch: Vec<u8>,
     rows: usize,
     /// A field or member has come, and its value or score is next.
@@ -52,8 +66,16 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(empty: Value, limits: &'a Limits) -> Self {
-        Self { collection: empty, limits, batch: Vec::new(), rows: 0, mid_row: false }
+    pub fn new(empty: Value, limits: &'a Limits, pieces: PieceSink<'a>) -> Self {
+        Self {
+            collection: empty,
+            limits,
+            pieces,
+            is_in_pieces: false,
+            batch: Vec::new(),
+            rows: 0,
+            mid_row: false,
+        }
     }
 
     /// Takes the next element, member, field, field's value or score as text.
@@ -67,10 +89,7 @@ impl<'a> Builder<'a> {
             _ => {}
         }
         let Ok(()) = self.batch.put_string(entry);
-        if !self.mid_row {
-            self.end_row();
-        }
-        Ok(())
+        if self.mid_row { Ok(()) } else { self.end_row() }
     }
 
     /// Takes the score of the member just pushed.
@@ -80,31 +99,32 @@ impl<'a> Builder<'a> {
         }
         self.batch.extend(score.to_le_bytes());
         self.mid_row = false;
-        self.end_row();
-        Ok(())
+        self.end_row()
     }
 
-    pub fn finish(mut self) -> Result<Value, RdbError> {
+    /// Returns the collection, unless it has gone out in pieces.
+    pub fn finish(mut self) -> Result<Option<Value>, RdbError> {
         if self.mid_row {
             return Err(RdbError::Malformed("hash or sorted set: an odd number of entries"));
         }
-        self.flush();
+        if self.is_in_pieces {
+            return self.hand_on().map(|()| None);
+        }
+        extend(&mut self.collection, &mut &self.batch[..], self.limits);
         match row_count(&self.collection) {
             0 => Err(RdbError::EmptyCollection),
             distinct if distinct < self.rows => Err(RdbError::Duplicate),
-            _ => Ok(self.collection),
+            _ => Ok(Some(self.collection)),
         }
     }
 
-    fn end_row(&mut self) {
+    fn end_row(&mut self) -> Result<(), RdbError> {
         self.rows += 1;
-        if self.batch.len() >= BATCH_BYTES {
-            self.flush();
-        }
+        if self.batch.len() > PIECE_BYTES { self.hand_on() } else { Ok(()) }
     }
 
-    fn flush(&mut self) {
-        extend(&mut self.collection, &mut &self.batch[..], self.limits);
-        self.batch.clear();
+    fn hand_on(&mut self) -> Result<(), RdbError> {
+        self.is_in_pieces = true;
+        (self.pieces)(Piece::Rows(self.collection.kind(), std::mem::take(&mut self.batch)))
     }
 }

@@ -1,18 +1,22 @@
 //! Turns a type byte and body into a value.
 
+use super::assembly::{Assembly, PieceSink};
 use super::build::{self, Builder};
 use super::compact::Container;
 use super::encode::ValueRef;
 use super::error::RdbError;
 use super::format::{list_node, text_score, value_type as types};
+use super::long_strings::read_string;
 use super::source::Source;
 use super::stream::{Layout, read_stream};
 use super::templates::Templates;
-use crate::values::{Hash, Limits, List, Set, SortedSet, Value};
+use crate::values::{Hash, Limits, List, Parts, Set, SortedSet, Value};
 
 /// Reads a type byte and body from any server, which must be all of `encoded`.
-pub fn decode_value(mut encoded: &[u8], limits: &Limits) -> Result<Value, RdbError> {
-    let value = read_value(encoded.byte()?, &mut encoded, limits)?;
+pub fn decode_value(mut encoded: &[u8], parts: &mut Parts<'_>) -> Result<Value, RdbError> {
+    let limits = *parts.limits();
+    let value =
+        Assembly::of(parts, |pieces| read_value(encoded.byte()?, &mut encoded, &limits, pieces))?;
     match encoded.len() {
         0 => Ok(value),
         left => Err(RdbError::TrailingBytes(left)),
@@ -33,8 +37,8 @@ pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> 
         (types::HASH, false) => Value::Hash(Hash::large()),
         (types::ZSET, true) => Value::SortedSet(SortedSet::default()),
         (types::ZSET, false) => Value::SortedSet(SortedSet::large()),
-        (types::SWAPPED_STREAM, _) => return read_stream(Layout::Swap, &mut rows),
-        _ => return decode_value(encoded, &Limits::NONE),
+        (types::SWAPPED_STREAM, _) => return read_swapped_stream(rows),
+        _ => return decode_value(encoded, &mut Parts::none()),
     };
     let count = rows.count()?;
     build::extend(&mut collection, &mut rows, &Limits::NONE);
@@ -47,28 +51,38 @@ pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> 
 /// Rewrites what [`encode_value`](super::encode_value) made as a file holds it. That changes only
 /// a stream.
 pub fn make_portable(encoded: &mut Vec<u8>) -> Result<(), RdbError> {
-    if let Some(mut body) = encoded.strip_prefix(&[types::SWAPPED_STREAM]) {
-        let stream = read_stream(Layout::Swap, &mut body)?;
+    if let Some(body) = encoded.strip_prefix(&[types::SWAPPED_STREAM]) {
+        let stream = read_swapped_stream(body)?;
         encoded.clear();
         ValueRef::Value(&stream).encode_for_file(encoded);
     }
     Ok(())
 }
 
-/// Reads the body of a value and checks all of it.
-pub fn read_value(
+fn read_swapped_stream(mut body: &[u8]) -> Result<Value, RdbError> {
+    Assembly::of(&mut Parts::none(), |pieces| {
+        read_stream(Layout::Swap, &mut body, &Limits::NONE, pieces)
+    })
+}
+
+/// Reads the body of a value and checks it. Returns the value, unless it is big and has gone to
+/// `pieces`. An [`Assembly`] then does the rest of the checking.
+pub fn read_value<'a>(
     value_type: u8,
     source: &mut impl Source,
-    limits: &Limits,
-) -> Result<Value, RdbError> {
+    limits: &'a Limits,
+    pieces: PieceSink<'a>,
+) -> Result<Option<Value>, RdbError> {
     use Container::{Intset, Listpack, Ziplist, Zipmap};
 
     let (list, set) = (|| Value::List(List::default()), || Value::Set(Set::default()));
     let (hash, zset) = (|| Value::Hash(Hash::default()), || Value::SortedSet(SortedSet::default()));
     let (empty, container) = match value_type {
-        types::STRING => return source.owned_string().map(Value::String),
+        types::STRING => {
+            return Ok(read_string(source.string_head()?, source, pieces)?.map(Value::String));
+        }
         types::LIST..=types::ZSET | types::LIST_OF_ZIPLISTS | types::LIST_OF_NODES => {
-            return read_rows(value_type, source, limits);
+            return read_rows(value_type, source, limits, pieces);
         }
         types::LIST_ZIPLIST => (list(), Ziplist),
         types::SET_INTSET => (set(), Intset),
@@ -84,23 +98,28 @@ pub fn read_value(
         types::ARRAY => return Err(RdbError::Unsupported("arrays")),
         types::RATE_LIMITER => return Err(RdbError::Unsupported("GCRA rate limiters")),
         types::HASH_NAMES_AND_LISTPACK | types::HASH_NAMES_AND_VALUES => {
-            return Templates::default().read_hash(value_type, source, limits);
+            return Templates::default().read_hash(value_type, source, limits, pieces);
         }
         _ if types::HASHES_WITH_FIELD_EXPIRY.contains(&value_type) => {
             return Err(RdbError::Unsupported("hash-field expiry"));
         }
         _ => {
             let layout = Layout::of_type(value_type).ok_or(RdbError::UnknownType(value_type))?;
-            return read_stream(layout, source);
+            return read_stream(layout, source, limits, pieces);
         }
     };
-    let mut builder = Builder::new(empty, limits);
+    let mut builder = Builder::new(empty, limits, pieces);
     container.for_each(source.string(&mut Vec::new())?, |entry| builder.push(entry))?;
     builder.finish()
 }
 
 /// Reads one of the layouts that are a count and that many rows or list nodes.
-fn read_rows(value_type: u8, source: &mut impl Source, limits: &Limits) -> Result<Value, RdbError> {
+fn read_rows<'a>(
+    value_type: u8,
+    source: &mut impl Source,
+    limits: &'a Limits,
+    pieces: PieceSink<'a>,
+) -> Result<Option<Value>, RdbError> {
     let count = source.count()?;
     let empty = match value_type {
         types::SET => Value::Set(Set::with_capacity(count, limits)),
@@ -110,7 +129,7 @@ fn read_rows(value_type: u8, source: &mut impl Source, limits: &Limits) -> Resul
         }
         _ => Value::List(List::default()),
     };
-    let (mut builder, scratch) = (Builder::new(empty, limits), &mut Vec::new());
+    let (mut builder, scratch) = (Builder::new(empty, limits, pieces), &mut Vec::new());
     for _ in 0..count {
         let container = match value_type {
             types::LIST_OF_ZIPLISTS => Some(Container::Ziplist),

@@ -4,11 +4,12 @@
 //! which is the one it is quickest to rebuild from.
 
 use super::format::{opcode, value_type};
+use super::outline::{Outline, PartFormat};
 use super::sink::Sink;
 use super::source::plain_string;
 use super::stream::{Layout, put_active_times, put_stream};
-use crate::number::parse_integer;
-use crate::values::{Resident, Set, Value};
+use crate::values::parts::whole;
+use crate::values::{Parts, Ranked, Resident, Set, Value};
 
 /// Appends the type byte and body of `value`, uncompressed, for the swap file. A stream gets a
 /// layout of our own, which is close to a copy and loses nothing.
@@ -51,6 +52,14 @@ impl<'a> ValueRef<'a> {
         let Ok(()) = self.put_body(output);
     }
 
+    /// The same as an outline, which is the only way to write a value that is in parts.
+    pub fn outline(self) -> Outline {
+        let mut outline = Outline::default();
+        let Ok(()) = outline.put(self.type_byte());
+        let Ok(()) = self.put_body(&mut outline);
+        outline
+    }
+
     /// The same, after the record that a file has ahead of the key, if there is one.
     pub fn encode_for_file(self, output: &mut Vec<u8>) {
         let Ok(rest) = self.put_preface(output);
@@ -72,9 +81,9 @@ impl<'a> ValueRef<'a> {
 
     pub(super) fn type_byte(self) -> &'a [u8] {
         match self {
-            Self::String(_) | Self::Lzf { .. } | Self::Value(Value::String(_)) => {
-                &[value_type::STRING]
-            }
+            Self::String(_)
+            | Self::Lzf { .. }
+            | Self::Value(Value::String(_) | Value::LongString(_)) => &[value_type::STRING],
             Self::Value(Value::List(_)) => &[value_type::LIST],
             Self::Value(Value::Hash(_)) => &[value_type::HASH],
             Self::Value(Value::Set(set)) if set.is_intset() => &[value_type::SET_INTSET],
@@ -107,26 +116,25 @@ pub(super) fn string_in(encoded: &[u8]) -> Option<&[u8]> {
 fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
     match value {
         Value::String(string) => sink.put_string(string),
+        Value::LongString(string) => {
+            put_counted(&**string, PartFormat::Bytes, sink, |sink, it| sink.put(it))
+        }
         Value::Stream(stream) => put_stream(stream, Layout::Redis70, sink),
         Value::List(list) => {
-            sink.put_number(list.len() as u64)?;
-            list.iter().try_for_each(|element| sink.put_string(&element))
+            put_counted(list, PartFormat::ListElements, sink, |sink, it| sink.put_string(&it))
         }
         Value::Hash(hash) => {
-            sink.put_number(hash.len() as u64)?;
-            hash.iter().try_for_each(|(field, value)| {
+            put_counted(hash, PartFormat::HashPairs, sink, |sink, (field, value)| {
                 sink.put_string(&field)?;
                 sink.put_string(&value)
             })
         }
         Value::Set(set) if set.is_intset() => put_intset(set, sink),
         Value::Set(set) => {
-            sink.put_number(set.len() as u64)?;
-            set.iter().try_for_each(|member| sink.put_string(&member))
+            put_counted(set, PartFormat::SetMembers, sink, |sink, it| sink.put_string(&it))
         }
         Value::SortedSet(set) => {
-            sink.put_number(set.len() as u64)?;
-            set.iter().try_for_each(|(member, score)| {
+            put_counted(set, PartFormat::ScoredMembers, sink, |sink, (member, score)| {
                 sink.put_string(&member)?;
                 sink.put(&score.to_le_bytes())
             })
@@ -134,9 +142,31 @@ fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
     }
 }
 
+/// A count, and then the value's parts, or the elements of a packed one through `put`.
+fn put_counted<T: Ranked, S: Sink>(
+    value: &T,
+    format: PartFormat,
+    sink: &mut S,
+    put: impl Fn(&mut S, T::Item<'_>) -> Result<(), S::Error>,
+) -> Result<(), S::Error> {
+    sink.put_number(value.size() as u64)?;
+    if let Some(layout) = value.layout() {
+        return sink.put_parts(format, layout);
+    }
+    let mut outcome = Ok(());
+    whole(value.visit_all(&mut Parts::none(), |_, element| {
+        if outcome.is_ok() {
+            outcome = put(sink, element);
+        }
+        Ok(())
+    }));
+    outcome
+}
+
 /// A type of its own lets a swap tell an intset from a listpack that happens to hold integers.
 fn put_intset<S: Sink>(set: &Set, sink: &mut S) -> Result<(), S::Error> {
-    let ends = [0, set.len().saturating_sub(1)].map(|index| parse_integer(&set.at(index)?));
+    let mut integers = set.integers().into_iter().flatten();
+    let ends = [integers.clone().next(), integers.clone().next_back()];
     let width = ends.into_iter().flatten().fold(2, |width, end| match end {
         _ if i16::try_from(end).is_ok() => width,
         _ if i32::try_from(end).is_ok() => width.max(4),
@@ -145,6 +175,5 @@ fn put_intset<S: Sink>(set: &Set, sink: &mut S) -> Result<(), S::Error> {
     let header = [width as u32, set.len() as u32].map(u32::to_le_bytes);
     sink.put_number((size_of_val(&header) + width * set.len()) as u64)?;
     sink.put(header.as_flattened())?;
-    let mut integers = set.iter().filter_map(|member| parse_integer(&member));
     integers.try_for_each(|integer| sink.put(&integer.to_le_bytes()[..width]))
 }

@@ -14,6 +14,8 @@ const SHOWN_KEY_BYTES: usize = 200;
 pub enum RdbError {
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error("a part of the value cannot be read back from the swap file: {0}")]
+    Swap(#[from] crate::values::PartError),
     #[error("this is not an RDB file")]
     NotRdb,
     #[error("RDB version {0} is not one we can read (1 to 15, and Valkey's 80)")]
@@ -41,9 +43,10 @@ pub enum RdbError {
          `skip-unsupported-data yes` goes on without it"
     )]
     Skippable(Unsupported),
-    /// The value has been read to its end. `rest` is what pagedis can hold of it.
+    /// The value has been read to its end. `rest` is what pagedis can hold of it, unless that
+    /// has been given out in pieces.
     #[error("pagedis cannot hold all of this value")]
-    PartlyUnsupported { lacking: Vec<Unsupported>, rest: Box<Value> },
+    PartlyUnsupported { lacking: Vec<Unsupported>, rest: Option<Box<Value>> },
     #[error("pagedis cannot hold {0}")]
     Unsupported(&'static str),
 }

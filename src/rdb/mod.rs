@@ -3,6 +3,7 @@
 //! We write version 10 and read 1 to 15 and Valkey's 80. Input from outside is checked in full, and
 //! no declared length sizes an allocation until the bytes behind it are known to exist.
 
+mod assembly;
 mod build;
 mod compact;
 mod decode;
@@ -11,7 +12,9 @@ mod error;
 mod file_source;
 mod format;
 mod listpack;
+mod long_strings;
 mod lzf_strings;
+mod outline;
 mod payload;
 mod reader;
 mod sink;
@@ -21,16 +24,18 @@ mod stream;
 mod templates;
 mod writer;
 
+pub use assembly::{Assembly, Piece};
 pub use decode::{decode_value, decode_value_as, make_portable};
 pub use encode::{ValueRef, encode_value};
 pub use error::{LoadError, RdbError, RestoreError, Unsupported};
 pub use lzf_strings::{LzfString, LzfStrings};
+pub use outline::{Outline, PartFormat, Stretch};
 pub use payload::{
-    dump_libraries, dump_payload, file_of_libraries, restore_libraries, restore_payload,
+    dump_libraries, dump_payload, dump_whole, file_of_libraries, restore_libraries, restore_payload,
 };
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
 pub use skipping::Omissions;
-pub use writer::{Writer, WriterOptions};
+pub use writer::{Writer, WriterOptions, outline_key};
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! The payload of DUMP, RESTORE and MIGRATE: `value, version:2, checksum:8`.
 
+use super::assembly::PIECE_BYTES;
 use super::decode::decode_value;
 use super::encode::ValueRef;
 use super::error::RestoreError;
@@ -9,11 +10,26 @@ use super::format::{
 };
 use super::sink::Sink;
 use super::source::Source;
-use crate::values::{Limits, Value};
+use crate::values::{LongString, PartResult, Parts, Value};
 
-pub fn dump_payload(value: ValueRef<'_>) -> Vec<u8> {
+/// The payload as a string, which is in parts if the value is.
+pub fn dump_payload(value: &Value, parts: &mut Parts<'_>) -> PartResult<Value> {
+    if !value.is_in_parts() {
+        return Ok(Value::String(dump_whole(value)));
+    }
+    let (mut payload, mut digest) = (LongString::new(parts), crc_fast::Digest::new(CHECKSUM));
+    ValueRef::Value(value).outline().encode(parts, PIECE_BYTES, |parts, piece| {
+        digest.update(piece);
+        payload.append_parts(parts, piece);
+    })?;
+    payload.append_parts(parts, &footer(digest));
+    Ok(Value::LongString(Box::new(payload)))
+}
+
+/// The payload of a value that is not in parts.
+pub fn dump_whole(value: &Value) -> Vec<u8> {
     let mut payload = Vec::new();
-    value.encode(&mut payload);
+    ValueRef::Value(value).encode(&mut payload);
     sealed(payload)
 }
 
@@ -51,15 +67,22 @@ pub fn restore_libraries(payload: &[u8]) -> Result<Vec<Vec<u8>>, RestoreError> {
 }
 
 fn sealed(mut payload: Vec<u8>) -> Vec<u8> {
-    payload.reserve_exact(size_of::<u16>() + size_of::<u64>());
-    payload.extend(WRITTEN_VERSION.to_le_bytes());
-    payload.extend(crc_fast::checksum(CHECKSUM, &payload).to_le_bytes());
+    let mut digest = crc_fast::Digest::new(CHECKSUM);
+    digest.update(&payload);
+    payload.extend(footer(digest));
     payload
 }
 
-pub fn restore_payload(payload: &[u8], limits: &Limits) -> Result<Value, RestoreError> {
+/// `digest` has seen all that comes before.
+fn footer(mut digest: crc_fast::Digest) -> Vec<u8> {
+    let version = WRITTEN_VERSION.to_le_bytes();
+    digest.update(&version);
+    [&version[..], &digest.finalize().to_le_bytes()].concat()
+}
+
+pub fn restore_payload(payload: &[u8], parts: &mut Parts<'_>) -> Result<Value, RestoreError> {
     let encoded = verified(payload).ok_or(RestoreError::VersionOrChecksum)?;
-    Ok(decode_value(encoded, limits)?)
+    Ok(decode_value(encoded, parts)?)
 }
 
 fn verified(payload: &[u8]) -> Option<&[u8]> {

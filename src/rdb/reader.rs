@@ -1,28 +1,27 @@
-//! Reads an RDB file one item at a time, holding no more than one value in memory.
+//! Reads an RDB file one item at a time, holding no more than a piece of a big value in memory.
 //!
 //! What we cannot hold is an error that names it, unless [`Reader::omitting`] allows leaving it out.
 //! The checksum comes last, so the items can be trusted only once the reader has run to its end.
 
 use std::io::{self, Cursor, Read};
 
+use super::assembly::{Assembly, Piece, PieceSink};
 use super::decode::read_value;
 use super::error::{LoadError, RdbError, Unsupported};
 use super::file_source::FileSource;
 use super::format::{
-    FIRST_VERSION_WITH_CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, length, opcode, value_type,
+    FIRST_VERSION_WITH_CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, opcode, value_type,
 };
+use super::long_strings::read_string;
 use super::lzf_strings::{LzfString, LzfStrings};
 use super::skipping::{Omissions, skip_key_metadata, skip_module_state, skip_value};
-use super::source::Source;
-use super::stream::{ACTIVE_TIMES, restore_active_times};
+use super::source::{Source, StringHead};
+use super::stream::{ACTIVE_TIMES, Layout, StreamPiece, restore_active_times};
 use super::templates::Templates;
-use crate::values::{Limits, Value};
+use crate::values::{Limits, Parts, Value};
 
 /// A type byte, an empty name and an empty string.
 const SMALLEST_KEY_BYTES: u64 = 3;
-/// Setting a string aside makes copies of it, which must stay small.
-const LONGEST_SET_ASIDE: usize = 1 << 20;
-
 #[derive(Debug)]
 pub enum Item {
     /// A fact about the file or its writer, such as `redis-ver`.
@@ -33,6 +32,8 @@ pub enum Item {
     FunctionLibrary(Vec<u8>),
     /// Whether `db` exists, and whether the key has expired or came before, is for the caller to say.
     Key { db: u64, key: Vec<u8>, value: Value, metadata: KeyMetadata },
+    /// The same for a big value, whose pieces have just been given out.
+    KeyOfPieces { db: u64, key: Vec<u8>, metadata: KeyMetadata },
     /// A collection with no elements, which some old servers saved. Redis logs and skips it.
     EmptyKey { db: u64, key: Vec<u8> },
     /// A key that [`Reader::next_or_set_aside`] has put with the others.
@@ -47,11 +48,6 @@ pub struct KeyMetadata {
     pub idle_seconds: Option<u64>,
     /// The logarithmic access counter, saved under an LFU policy.
     pub frequency: Option<u8>,
-}
-
-enum StoredString<'a> {
-    Plain(Vec<u8>),
-    Lzf { lzf: &'a [u8], length: usize },
 }
 
 /// An iterator over a file's items. It ends after the checksum has been verified, or after an error.
@@ -109,19 +105,25 @@ impl<R: Read> Reader<R> {
     }
 
     /// The next item. With `aside`, a key whose string is compressed is put there instead.
+    /// A big value goes to `pieces`.
     pub fn next_or_set_aside(
         &mut self,
         aside: Option<&mut LzfStrings>,
+        pieces: PieceSink<'_>,
     ) -> Result<Option<Item>, LoadError> {
         if self.ended {
             return Ok(None);
         }
-        let item = self.read_item(aside);
+        let item = self.read_item(aside, pieces);
         self.ended = !matches!(item, Ok(Some(_)));
         item.map_err(|cause| LoadError { offset: self.offset(), key: self.key.take(), cause })
     }
 
-    fn read_item(&mut self, aside: Option<&mut LzfStrings>) -> Result<Option<Item>, RdbError> {
+    fn read_item(
+        &mut self,
+        aside: Option<&mut LzfStrings>,
+        pieces: PieceSink<'_>,
+    ) -> Result<Option<Item>, RdbError> {
         let offset = self.offset();
         let mut metadata = KeyMetadata::default();
         let mut active_times = Vec::new();
@@ -184,9 +186,16 @@ impl<R: Read> Reader<R> {
                         self.omit(kind, &key)?;
                         continue;
                     }
-                    let mut item = self.read_key(value_type, key, (offset, metadata), aside)?;
-                    if let Item::Key { value: Value::Stream(stream), .. } = &mut item {
-                        restore_active_times(stream, &active_times);
+                    let mut item =
+                        self.read_key(value_type, key, (offset, metadata), aside, pieces)?;
+                    match &mut item {
+                        Item::Key { value: Value::Stream(stream), .. } => {
+                            restore_active_times(stream, &active_times)
+                        }
+                        Item::KeyOfPieces { .. } if Layout::of_type(value_type).is_some() => {
+                            pieces(Piece::Stream(StreamPiece::ActiveTimes(active_times)))?;
+                        }
+                        _ => {}
                     }
                     return Ok(Some(item));
                 }
@@ -209,27 +218,40 @@ impl<R: Read> Reader<R> {
         key: Vec<u8>,
         (offset, metadata): (u64, KeyMetadata),
         aside: Option<&mut LzfStrings>,
+        pieces: PieceSink<'_>,
     ) -> Result<Item, RdbError> {
         let db = self.db;
         let value = match aside.filter(|_| value_type == value_type::STRING) {
             None if value_type::TEMPLATED_HASHES.contains(&value_type) => {
-                self.templates.read_hash(value_type, &mut self.source, &self.limits)
+                self.templates.read_hash(value_type, &mut self.source, &self.limits, pieces)
             }
-            None => read_value(value_type, &mut self.source, &self.limits),
-            Some(aside) => match self.read_string_unless_lzf() {
-                Ok(StoredString::Lzf { lzf, length }) => {
-                    aside.push(LzfString { offset, db, key: &key, lzf, length, metadata });
-                    return Ok(Item::SetAside);
+            None => read_value(value_type, &mut self.source, &self.limits, pieces),
+            Some(aside) => match self.source.string_head() {
+                Ok(StringHead::Lzf { stored, length })
+                    if stored < length && length <= self.limits.largest_whole() =>
+                {
+                    match self.source.lzf_string(stored, length, &mut self.expanded) {
+                        Ok(lzf) => {
+                            aside.push(LzfString { offset, db, key: &key, lzf, length, metadata });
+                            return Ok(Item::SetAside);
+                        }
+                        Err(error) => Err(error),
+                    }
                 }
-                Ok(StoredString::Plain(string)) => Ok(Value::String(string)),
-                Err(error) => Err(error),
+                head => head
+                    .and_then(|head| read_string(head, &mut self.source, pieces))
+                    .map(|string| string.map(Value::String)),
             },
         };
         match value {
-            Ok(value) => Ok(Item::Key { db, key, value, metadata }),
+            Ok(Some(value)) => Ok(Item::Key { db, key, value, metadata }),
+            Ok(None) => Ok(Item::KeyOfPieces { db, key, metadata }),
             Err(RdbError::PartlyUnsupported { lacking, rest }) => {
                 lacking.into_iter().try_for_each(|kind| self.omit(kind, &key))?;
-                Ok(Item::Key { db, key, value: *rest, metadata })
+                Ok(match rest {
+                    Some(value) => Item::Key { db, key, value: *value, metadata },
+                    None => Item::KeyOfPieces { db, key, metadata },
+                })
             }
             Err(RdbError::EmptyCollection) => Ok(Item::EmptyKey { db, key }),
             Err(error) => {
@@ -237,19 +259,6 @@ impl<R: Read> Reader<R> {
                 Err(error)
             }
         }
-    }
-
-    fn read_string_unless_lzf(&mut self) -> Result<StoredString<'_>, RdbError> {
-        let first = self.source.byte()?;
-        if first != length::LZF {
-            return self.source.owned_string_from(first).map(StoredString::Plain);
-        }
-        let lzf = self.source.lzf_string(&mut self.expanded)?;
-        if lzf.len() < self.expanded.len() && self.expanded.len() <= LONGEST_SET_ASIDE {
-            return Ok(StoredString::Lzf { lzf, length: self.expanded.len() });
-        }
-        self.expanded.shrink_to_fit();
-        Ok(StoredString::Plain(std::mem::take(&mut self.expanded)))
     }
 
     fn verify_checksum(&mut self) -> Result<(), RdbError> {
@@ -265,11 +274,23 @@ impl<R: Read> Reader<R> {
     }
 }
 
+/// Gives even a big value whole.
 impl<R: Read> Iterator for Reader<R> {
     type Item = Result<Item, LoadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_or_set_aside(None).transpose()
+        let (limits, mut assembly) = (self.limits, Assembly::default());
+        let parts = &mut Parts::Whole(&limits);
+        let item =
+            self.next_or_set_aside(None, &mut |piece| assembly.add(parts, piece)).transpose()?;
+        let Ok(Item::KeyOfPieces { db, key, metadata }) = item else { return Some(item) };
+        Some(match assembly.finish(parts) {
+            Ok(value) => Ok(Item::Key { db, key, value, metadata }),
+            Err(cause) => {
+                self.ended = true;
+                Err(LoadError { offset: self.offset(), key: Some(key), cause })
+            }
+        })
     }
 }
 

@@ -3,6 +3,9 @@
 use std::convert::Infallible;
 
 use super::format::length;
+use super::outline::PartFormat;
+use crate::values::End;
+use crate::values::parts::{Layout, Part};
 
 pub trait Sink {
     type Error;
@@ -38,6 +41,19 @@ pub trait Sink {
         self.put_number(lzf.len() as u64)?;
         self.put_number(expanded_length as u64)?;
         self.put(lzf)
+    }
+
+    /// All the parts of a directory. Only an [`Outline`](super::Outline) takes those in the store.
+    fn put_parts(&mut self, format: PartFormat, layout: &dyn Layout) -> Result<(), Self::Error>
+    where
+        Self: Sized,
+    {
+        layout.shares(0..layout.element_count(), End::Front).try_for_each(|share| {
+            match share.part {
+                Part::Inline(part) => format.put(part, share.offsets, self),
+                Part::Stored(_) => unreachable!("a value in parts is written from its outline"),
+            }
+        })
     }
 
     /// A string, compressed if this sink compresses.

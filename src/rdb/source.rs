@@ -6,6 +6,14 @@ use super::error::RdbError;
 use super::format::length;
 use crate::lzf;
 
+/// How a string is stored, as its first bytes say.
+#[derive(Clone, Copy)]
+pub enum StringHead {
+    Plain(usize),
+    Integer(i32),
+    Lzf { stored: usize, length: usize },
+}
+
 pub trait Source {
     fn remaining(&self) -> u64;
 
@@ -40,51 +48,67 @@ pub trait Source {
         within(declared, self.remaining())
     }
 
+    #[inline]
+    fn string_head(&mut self) -> Result<StringHead, RdbError> {
+        Ok(match self.byte()? {
+            first @ ..length::INT_8 => {
+                StringHead::Plain(within(number_from(first, self)?, self.remaining())?)
+            }
+            length::INT_8 => StringHead::Integer(i8::from_le_bytes(self.array()?).into()),
+            length::INT_16 => StringHead::Integer(i16::from_le_bytes(self.array()?).into()),
+            length::INT_32 => StringHead::Integer(i32::from_le_bytes(self.array()?)),
+            length::LZF => match (self.count()?, self.number()?) {
+                (stored, length) if length <= lzf::max_expanded_len(stored) as u64 => {
+                    StringHead::Lzf { stored, length: length as usize }
+                }
+                _ => return Err(RdbError::Malformed("LZF length")),
+            },
+            _ => return Err(RdbError::Malformed("string encoding")),
+        })
+    }
+
     /// A string, borrowed from the source if it is stored plainly and otherwise built in `scratch`.
     #[inline]
     fn string<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8], RdbError> {
-        match self.byte()? {
-            first @ ..length::INT_8 => {
-                let len = within(number_from(first, self)?, self.remaining())?;
-                self.bytes(len)
+        match self.string_head()? {
+            StringHead::Plain(length) => return self.bytes(length),
+            StringHead::Integer(integer) => {
+                itoa::Buffer::new().format(integer).as_bytes().clone_into(scratch)
             }
-            encoding => {
-                read_encoded_string(encoding, self, scratch)?;
-                Ok(scratch)
-            }
+            StringHead::Lzf { stored, length } => drop(self.lzf_string(stored, length, scratch)?),
         }
+        Ok(scratch)
     }
 
     /// A string with no spare capacity.
     fn owned_string(&mut self) -> Result<Vec<u8>, RdbError> {
-        let first = self.byte()?;
-        self.owned_string_from(first)
+        let head = self.string_head()?;
+        self.owned_string_from(head)
     }
 
-    /// The same after its first byte.
-    fn owned_string_from(&mut self, first: u8) -> Result<Vec<u8>, RdbError> {
-        match first {
-            first @ ..length::INT_8 => {
-                let len = within(number_from(first, self)?, self.remaining())?;
-                self.owned_bytes(len)
-            }
-            encoding => {
+    /// The same after its head.
+    fn owned_string_from(&mut self, head: StringHead) -> Result<Vec<u8>, RdbError> {
+        match head {
+            StringHead::Plain(length) => self.owned_bytes(length),
+            StringHead::Integer(integer) => Ok(itoa::Buffer::new().format(integer).into()),
+            StringHead::Lzf { stored, length } => {
                 let mut string = Vec::new();
-                read_encoded_string(encoding, self, &mut string)?;
+                self.lzf_string(stored, length, &mut string)?;
                 Ok(string)
             }
         }
     }
 
-    /// An LZF string after its first byte: checked by expanding it into `expanded`, and returned.
-    fn lzf_string(&mut self, expanded: &mut Vec<u8>) -> Result<&[u8], RdbError> {
-        let (compressed_len, len) = (self.count()?, self.number()?);
-        if len > lzf::max_expanded_len(compressed_len) as u64 {
-            return Err(RdbError::Malformed("LZF length"));
-        }
-        let compressed = self.bytes(compressed_len)?;
-        expanded.reserve_exact((len as usize).saturating_sub(expanded.len()));
-        expanded.resize(len as usize, 0);
+    /// An LZF string after its head: checked by expanding it into `expanded`, and returned.
+    fn lzf_string(
+        &mut self,
+        stored: usize,
+        length: usize,
+        expanded: &mut Vec<u8>,
+    ) -> Result<&[u8], RdbError> {
+        let compressed = self.bytes(stored)?;
+        expanded.reserve_exact(length.saturating_sub(expanded.len()));
+        expanded.resize(length, 0);
         lzf::expand(compressed, expanded).ok_or(RdbError::Malformed("LZF string"))?;
         Ok(compressed)
     }
@@ -133,25 +157,4 @@ fn within(declared: u64, remaining: u64) -> Result<usize, RdbError> {
         Ok(len) if declared <= remaining => Ok(len),
         _ => Err(RdbError::LengthPastEnd { declared, remaining }),
     }
-}
-
-/// Replaces the contents of `string` with an integer's digits or an LZF string's expansion.
-fn read_encoded_string(
-    encoding: u8,
-    source: &mut (impl Source + ?Sized),
-    string: &mut Vec<u8>,
-) -> Result<(), RdbError> {
-    string.clear();
-    let integer = match encoding {
-        length::INT_8 => i8::from_le_bytes(source.array()?).into(),
-        length::INT_16 => i16::from_le_bytes(source.array()?).into(),
-        length::INT_32 => i32::from_le_bytes(source.array()?),
-        length::LZF => return source.lzf_string(string).map(drop),
-        _ => return Err(RdbError::Malformed("string encoding")),
-    };
-    let mut digits = itoa::Buffer::new();
-    let digits = digits.format(integer).as_bytes();
-    string.reserve_exact(digits.len());
-    string.extend_from_slice(digits);
-    Ok(())
 }

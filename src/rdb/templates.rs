@@ -5,14 +5,16 @@
 
 use std::collections::HashMap;
 
+use super::assembly::PieceSink;
+use super::build::Builder;
 use super::compact::Container;
-use super::decode::decode_value;
+
 use super::error::RdbError;
 use super::format::{template_names, value_type};
-use super::sink::Sink;
+
 use super::source::Source;
 use crate::number::parse_integer;
-use crate::values::{Limits, Value};
+use crate::values::{Hash, Limits, Value};
 
 const MALFORMED: RdbError = RdbError::Malformed("hash template");
 
@@ -34,29 +36,31 @@ impl Templates {
     }
 
     /// Reads the body of any of [`value_type::TEMPLATED_HASHES`].
-    pub fn read_hash(
+    pub fn read_hash<'a>(
         &self,
         kind: u8,
         source: &mut impl Source,
-        limits: &Limits,
-    ) -> Result<Value, RdbError> {
+        limits: &'a Limits,
+        pieces: PieceSink<'a>,
+    ) -> Result<Option<Value>, RdbError> {
+        let hash = Builder::new(Value::Hash(Hash::default()), limits, pieces);
         let defined = |id| self.0.get(&id).ok_or(MALFORMED);
         match kind {
             value_type::HASH_NAMES_AND_LISTPACK => {
                 let names = read_names(source)?;
-                join(&names, &read_id_and_values(source)?.1, limits)
+                join(&names, &read_id_and_values(source)?.1, hash)
             }
             value_type::HASH_NAMES_AND_VALUES => {
                 let names = read_names(source)?;
-                join(&names, &read_strings(source, names.len())?, limits)
+                join(&names, &read_strings(source, names.len())?, hash)
             }
             value_type::HASH_TEMPLATE_LISTPACK => {
                 let (id, values) = read_id_and_values(source)?;
-                join(defined(id)?, &values, limits)
+                join(defined(id)?, &values, hash)
             }
             _ => {
                 let names = defined(source.number()?)?;
-                join(names, &read_strings(source, names.len())?, limits)
+                join(names, &read_strings(source, names.len())?, hash)
             }
         }
     }
@@ -93,14 +97,16 @@ fn read_id_and_values(source: &mut impl Source) -> Result<(u64, Strings), RdbErr
     Ok((id.cast_unsigned(), entries.collect()))
 }
 
-fn join(names: &[Vec<u8>], values: &[Vec<u8>], limits: &Limits) -> Result<Value, RdbError> {
+fn join(
+    names: &[Vec<u8>],
+    values: &[Vec<u8>],
+    mut hash: Builder<'_>,
+) -> Result<Option<Value>, RdbError> {
     if names.len() != values.len() {
         return Err(MALFORMED);
     }
-    let mut plain = vec![value_type::HASH];
-    let Ok(()) = plain.put_number(names.len() as u64);
     for string in names.iter().zip(values).flat_map(|(name, value)| [name, value]) {
-        let Ok(()) = plain.put_string(string);
+        hash.push(string)?;
     }
-    decode_value(&plain, limits)
+    hash.finish()
 }

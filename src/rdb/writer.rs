@@ -2,10 +2,13 @@
 
 use std::io::{self, BufWriter, IntoInnerError, Write};
 
+use std::ops::Range;
+
 use crc_fast::Digest;
 
 use super::encode::ValueRef;
 use super::format::{CHECKSUM, WRITTEN_MAGIC, opcode};
+use super::outline::{Outline, PartFormat};
 use super::reader::KeyMetadata;
 use super::sink::Sink;
 use crate::lzf::Compressor;
@@ -48,7 +51,7 @@ impl<W: Write> Writer<W> {
     /// Moves what `section` holds to the end of this file.
     pub fn append(&mut self, section: &mut Writer<Vec<u8>>) -> io::Result<()> {
         section.sink.output.flush()?;
-        self.db = section.db.take().or(self.db);
+        self.db = section.db.take();
         self.sink.put(section.get_mut())?;
         section.get_mut().clear();
         Ok(())
@@ -86,22 +89,24 @@ impl<W: Write> Writer<W> {
         value: ValueRef<'_>,
         metadata: KeyMetadata,
     ) -> io::Result<()> {
-        let sink = &mut self.sink;
-        let value = value.put_preface(sink)?;
-        if let Some(expires_at_ms) = metadata.expires_at_ms {
-            sink.put(&[opcode::EXPIRY_MS])?;
-            sink.put(&expires_at_ms.to_le_bytes())?;
-        }
-        if let Some(idle_seconds) = metadata.idle_seconds {
-            sink.put(&[opcode::IDLE])?;
-            sink.put_number(idle_seconds)?;
-        }
-        if let Some(frequency) = metadata.frequency {
-            sink.put(&[opcode::FREQUENCY, frequency])?;
-        }
-        sink.put(value.type_byte())?;
-        sink.put_string(key)?;
-        value.put_body(sink)
+        put_key(key, value, metadata, &mut self.sink)
+    }
+
+    /// Some of the raw bytes of an [`outline_key`].
+    pub fn raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+        // They may have selected any database.
+        self.db = None;
+        self.sink.put(bytes)
+    }
+
+    /// One of the parts of an [`outline_key`].
+    pub fn part(
+        &mut self,
+        format: PartFormat,
+        part: &[u8],
+        offsets: Range<usize>,
+    ) -> io::Result<()> {
+        format.put(part, offsets, &mut self.sink)
     }
 
     /// The destination, which has not yet been given the last buffer's worth of bytes.
@@ -125,6 +130,38 @@ impl Writer<Vec<u8>> {
     pub fn section(options: WriterOptions) -> Self {
         Self::without_header(Vec::new(), WriterOptions { checksum: false, ..options })
     }
+}
+
+/// All that a file has for a key whose value is in parts.
+pub fn outline_key(db: u64, key: &[u8], value: ValueRef<'_>, metadata: KeyMetadata) -> Outline {
+    let mut outline = Outline::default();
+    let Ok(()) = outline.put(&[opcode::SELECT_DB]);
+    let Ok(()) = outline.put_number(db);
+    let Ok(()) = put_key(key, value, metadata, &mut outline);
+    outline
+}
+
+fn put_key<S: Sink>(
+    key: &[u8],
+    value: ValueRef<'_>,
+    metadata: KeyMetadata,
+    sink: &mut S,
+) -> Result<(), S::Error> {
+    let value = value.put_preface(sink)?;
+    if let Some(expires_at_ms) = metadata.expires_at_ms {
+        sink.put(&[opcode::EXPIRY_MS])?;
+        sink.put(&expires_at_ms.to_le_bytes())?;
+    }
+    if let Some(idle_seconds) = metadata.idle_seconds {
+        sink.put(&[opcode::IDLE])?;
+        sink.put_number(idle_seconds)?;
+    }
+    if let Some(frequency) = metadata.frequency {
+        sink.put(&[opcode::FREQUENCY, frequency])?;
+    }
+    sink.put(value.type_byte())?;
+    sink.put_string(key)?;
+    value.put_body(sink)
 }
 
 struct FileSink<W: Write> {

@@ -16,6 +16,13 @@ pub enum Protocol {
 #[derive(Clone, Copy, Debug)]
 pub struct Mark(usize);
 
+impl Mark {
+    /// The same place, after [`Reply::insert_at`] has put `length` bytes at `insertion`.
+    pub fn after_insertion(self, insertion: Self, length: usize) -> Self {
+        Self(if self.0 >= insertion.0 { self.0 + length } else { self.0 })
+    }
+}
+
 #[derive(Default)]
 pub struct Reply {
     bytes: Vec<u8>,
@@ -80,7 +87,11 @@ impl Reply {
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         if !self.is_past_limit() {
-            self.bulk_regardless_of_limit(bytes.as_ref());
+            let bytes = bytes.as_ref();
+            self.bytes.reserve(bytes.len() + 32);
+            self.begin_bulk(bytes.len());
+            self.raw(bytes);
+            self.raw(b"\r\n");
         }
     }
 
@@ -89,20 +100,15 @@ impl Reply {
         self.limit.is_some_and(|limit| self.bytes.len() > limit)
     }
 
+    /// Starts a string whose `length` bytes, and then a line break, are to be written raw.
     #[inline]
-    fn bulk_regardless_of_limit(&mut self, bytes: &[u8]) {
-        self.bytes.reserve(bytes.len() + 32);
-        self.length_line(b'$', bytes.len());
-        self.raw(bytes);
-        self.raw(b"\r\n");
+    pub fn begin_bulk(&mut self, length: usize) {
+        self.length_line(b'$', length);
     }
 
-    /// Returns the reply's own copy of `bytes`, which outlives them.
-    #[inline]
-    pub fn bulk_and_borrow(&mut self, bytes: &[u8]) -> &[u8] {
-        self.bulk_regardless_of_limit(bytes);
-        let end = self.bytes.len() - "\r\n".len();
-        &self.bytes[end - bytes.len()..end]
+    /// Takes back, and returns, everything written since `mark`.
+    pub fn split_off(&mut self, mark: Mark) -> Vec<u8> {
+        self.bytes.split_off(mark.0.min(self.bytes.len()))
     }
 
     #[inline]

@@ -31,7 +31,7 @@ impl Compactor {
         let mut positions = Vec::with_capacity(STEP_ENTRIES);
         let mut cost = 0;
         while cost < SLICE_BYTES {
-            let Some((id, _)) = keyspace.tables().nth(self.table) else {
+            let Some((id, _)) = keyspace.tables_and_parts().nth(self.table) else {
                 self.table = 0;
                 return true;
             };

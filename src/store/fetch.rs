@@ -5,6 +5,7 @@ use super::Store;
 use crate::keyspace::{Backing, Entry, Place};
 use crate::swapfile::ReadError;
 use crate::values::{Kind, Resident, Value};
+use crate::vm::tuning::READS_PER_JOB;
 use crate::vm::{SwapOutError, Use, Vm, Waiter};
 
 /// What a command will do with a value.
@@ -46,7 +47,8 @@ impl Store {
 
     /// Keeps the key's value in RAM for `waiter`, which sleeps until it is there.
     pub fn hold(&mut self, waiter: Waiter, database: usize, key: &[u8], need: Need) {
-        if let Some(place) = self.find_needed(database, key, need) {
+        let place = self.find_needed(database, key, need);
+        if let Some(place) = place.filter(|&place| !self.keyspace[place].is_in_parts()) {
             self.hold_at(waiter, place);
         }
     }
@@ -67,8 +69,13 @@ impl Store {
         self.is_main_thread_busy = is_busy;
     }
 
+    /// Whether using the key may well take more RAM. A part that is changed stays, where one that
+    /// is only read can go again at once.
     pub fn is_swapped(&self, database: usize, key: &[u8], need: Need) -> bool {
-        self.find_needed(database, key, need).is_some_and(|place| self.keyspace[place].is_swapped())
+        let entry = self.find_needed(database, key, need).map(|place| &self.keyspace[place]);
+        entry.is_some_and(|entry| {
+            entry.is_swapped() || entry.is_in_parts() && need.usage == Use::Write
+        })
     }
 
     pub fn has_woken(&self) -> bool {
@@ -139,13 +146,18 @@ impl Store {
     /// A value that has been loaded for writing, cut loose from whatever the swap file has of it.
     #[inline]
     pub(super) fn value_mut(&mut self, place: Place) -> &mut Value {
-        self.capture(place);
+        self.drop_copy_in_file(place);
+        self.keyspace[place.table].value_mut(place.position)
+    }
+
+    /// Also voids a write that is under way.
+    #[inline]
+    pub(super) fn drop_copy_in_file(&mut self, place: Place) {
         if self.keyspace[place].backing() != Backing::None
             && let Some(extent) = self.keyspace.update(place, Entry::drop_backing)
         {
             self.vm.as_mut().expect("only VM gives values pages").free(extent, false);
         }
-        self.keyspace[place.table].value_mut(place.position)
     }
 
     /// Swaps a value out before returning. `None` without VM or without the key.
@@ -155,6 +167,42 @@ impl Store {
         key: &[u8],
     ) -> Option<Result<(), SwapOutError>> {
         let place = self.find_live(self.keyspace.table_of(database), key)?;
-        Some(self.vm.as_mut()?.force_out(&mut self.keyspace, place, self.now))
+        let mut places = self.places_of_value(place);
+        places.retain(|&place| !self.keyspace[place].is_swapped());
+        let vm = self.vm.as_mut()?;
+        if places.is_empty() {
+            return Some(Err(SwapOutError::NotResident));
+        }
+        Some(
+            places
+                .chunks(READS_PER_JOB)
+                .try_for_each(|places| vm.force_out(&mut self.keyspace, places, self.now)),
+        )
+    }
+
+    /// Swaps in as many of a value's parts as there is room for.
+    pub(super) fn swap_parts_in(&mut self, place: Place) -> Result<(), ReadError> {
+        for places in self.places_of_value(place).chunks(READS_PER_JOB) {
+            self.swap_out_excess_now();
+            self.read_now(places);
+            places.iter().try_for_each(|&place| self.load_at(place, Use::Write))?;
+        }
+        Ok(())
+    }
+
+    /// The entries that swap for a key: its own, or else those of its parts.
+    pub fn entries_of(&self, database: usize, key: &[u8]) -> impl Iterator<Item = &Entry> {
+        let places = self
+            .find(self.keyspace.table_of(database), key)
+            .map(|place| self.places_of_value(place));
+        places.into_iter().flatten().map(|place| &self.keyspace[place])
+    }
+
+    pub(super) fn places_of_value(&self, place: Place) -> Vec<Place> {
+        let entry = &self.keyspace[place];
+        let directory =
+            entry.value().and_then(Resident::as_collection).filter(|_| entry.is_in_parts());
+        let Some(value) = directory else { return vec![place] };
+        value.layouts().into_iter().flat_map(|layout| self.places_of_parts(layout)).collect()
     }
 }

@@ -61,7 +61,7 @@ impl Store {
         let space = vm.space();
         let key_bytes: usize = self.keyspace.tables().map(|(_, table)| table.key_bytes()).sum();
         Readings {
-            keys: key_bytes + space.pages().heap_bytes(),
+            keys: key_bytes + self.directory_bytes() + space.pages().heap_bytes(),
             pinned: vm.waits().pinned_bytes(),
             in_flight: vm.in_flight_bytes(),
             ever_freed: vm.freed_bytes(),
@@ -155,6 +155,7 @@ impl Store {
 
     pub(super) fn swap_out_new(&mut self, place: Place) {
         if let Some(vm) = &mut self.vm
+            && !self.keyspace[place].is_in_parts()
             && (!self.keyspace[place].is_tiny() || self.policy.swaps_everything())
         {
             vm.swap_out_new(&mut self.keyspace, place, self.now);
@@ -172,7 +173,7 @@ impl Store {
         self.policy.begin_check();
         let before = self.readings();
         let limit = self.policy.threshold().min(self.policy.limit());
-        if before.used > limit && self.free_some_flushed() {
+        if before.used > limit && self.free_some_garbage() {
             // What is already garbage goes before any live value.
             self.policy.request_check();
             return Admission::Granted;
@@ -205,6 +206,11 @@ impl Store {
             self.stats.evicted_keys += 1;
             self.drop_key(place, Event::EVICTED);
             evicted += 1;
+            if self.has_parts_to_reap() {
+                // Only once the value's parts have been freed does it show how much that was.
+                self.policy.request_check();
+                return Admission::Granted;
+            }
             readings = self.readings();
         }
     }
@@ -212,7 +218,7 @@ impl Store {
     #[cold]
     fn swap_out_for_command(&mut self) {
         self.drop_unheld();
-        while self.used_bytes() > self.policy.threshold() && self.free_some_flushed() {}
+        while self.used_bytes() > self.policy.threshold() && self.free_some_garbage() {}
         loop {
             let before = self.readings();
             let Some(vm) = &mut self.vm else { break };

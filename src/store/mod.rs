@@ -1,5 +1,6 @@
 //! The one door to keys and values. Behind it, values expire, swap and get evicted.
 
+mod attempt;
 mod changes;
 mod collection;
 mod compaction;
@@ -8,19 +9,22 @@ mod expiry;
 mod fetch;
 mod flushed;
 mod memory;
+mod parts;
 mod policy;
 mod restoring;
 mod restraints;
 mod snapshot;
 
+pub use attempt::Retry;
 pub use changes::{Change, Changes, Event};
-pub use collection::Collection;
-pub use db::{Db, Expiry, StoreError};
+pub use collection::{Collection, TextView, View};
+pub use db::{Db, Expiry, IfMissing, LONGEST_PARSED, StoreError};
 pub use fetch::Need;
+pub use parts::Footprint;
 pub use policy::{Admission, Heap};
 pub use restoring::RestoreFault;
 pub use restraints::Restraints;
-pub use snapshot::{Batch, DatabaseSize, SavedKey};
+pub use snapshot::{Batch, DatabaseSize, Saved};
 
 use crate::alloc::free_in_background;
 use crate::clock::Now;
@@ -62,6 +66,8 @@ pub struct Store {
     expirer: expiry::Expirer,
     snapshot: snapshot::Snapshot,
     flushed: flushed::Flushed,
+    parts: parts::PartTable,
+    attempt: attempt::Attempt,
     random: fastrand::Rng,
 }
 
@@ -88,6 +94,8 @@ impl Store {
             expirer: expiry::Expirer::default(),
             snapshot: snapshot::Snapshot::default(),
             flushed: flushed::Flushed::default(),
+            parts: parts::PartTable::default(),
+            attempt: attempt::Attempt::default(),
             random,
         };
         store.configure(config);
@@ -106,6 +114,7 @@ impl Store {
             list_max_size: config.list_max_listpack_size,
             stream_max_entries: config.stream_node_max_entries,
             stream_max_bytes: config.stream_node_max_bytes,
+            part_size: config.vm_part_size,
         };
         self.usage = Usage::new(config);
         self.evictor = Evictor::new(config);
@@ -170,7 +179,7 @@ impl Store {
 
     /// Frees all that flushing has left.
     pub fn finish_flushing(&mut self) {
-        while self.free_some_flushed() {}
+        while self.free_some_garbage() {}
     }
 
     /// Keys that have been flushed and not yet freed.
@@ -202,13 +211,17 @@ impl Store {
 
     /// Does a short slice of background work. Returns whether more could be done right away.
     pub fn work(&mut self) -> bool {
-        self.free_some_flushed()
+        self.free_some_garbage()
             | self.tidy_after_snapshot()
             | self.expire_some()
             | self.keep_to_limits()
     }
 
-    fn free_some_flushed(&mut self) -> bool {
+    /// Frees some of what flushes and deleted big values have left. Returns whether there was any.
+    fn free_some_garbage(&mut self) -> bool {
+        if self.reap_some_parts() {
+            return true;
+        }
         let Some(entries) = self.flushed.next_segment() else { return false };
         entries.iter().for_each(Entry::prefetch);
         for entry in entries {
@@ -240,8 +253,10 @@ impl Store {
     #[inline]
     fn dispose(&mut self, entry: Entry) {
         let was_swapped = entry.is_swapped();
+        let is_in_parts = entry.is_in_parts();
         let (value, extent) = entry.dismantle();
-        if let Some(value) = value {
+        // A directory is dropped here, so that its parts are known to be garbage at once.
+        if let Some(value) = value.filter(|_| !is_in_parts) {
             let bytes = value.get().heap_bytes();
             free_in_background(value, bytes);
         }

@@ -8,7 +8,7 @@ use crate::eviction::Usage;
 use crate::keyspace::{Access, Entry, Place};
 use crate::rdb::{KeyMetadata, LzfString};
 use crate::swapfile::Codec;
-use crate::values::{Kind, Value};
+use crate::values::{Kind, Parts, Value};
 use crate::vm::Vm;
 
 /// Room for the loader's buffers, which come and go. Without it, each would take memory over the
@@ -36,9 +36,10 @@ impl Store {
         &mut self,
         database: usize,
         key: &[u8],
-        value: Value,
+        mut value: Value,
         metadata: KeyMetadata,
     ) -> Result<(), RestoreFault> {
+        value.split_if_big(&mut Parts::Stored(self));
         let entry = Entry::new(key, value.into(), metadata.expires_at_ms, self.access_of(metadata));
         let place = self.insert_restored(database, entry)?;
         if self.is_nearly_full() {

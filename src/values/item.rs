@@ -5,9 +5,8 @@
 //! 0..=127    that many bytes
 //! 128..=143  low byte of the length, the bytes, the low byte again; the tag has four more bits
 //! 144        8-byte length, the bytes, the length again
-//! 145        5-byte id of bytes stored elsewhere
-//! 146..=153  an integer in 1 to 8 bytes
-//! 154..=255  none: the integers 0 to 101
+//! 145..=152  an integer in 1 to 8 bytes
+//! 153..=255  none: the integers 0 to 102
 //! ```
 //!
 //! A payload's size can be told from either of its ends, so a run of items reads in both
@@ -19,12 +18,10 @@ use crate::number::parse_integer;
 
 const MEDIUM: u8 = 128;
 const LONG: u8 = 144;
-const SPILLED: u8 = 145;
-const INTEGER: u8 = 146;
-const TINY: u8 = 154;
+const INTEGER: u8 = 145;
+const TINY: u8 = 153;
 
 const MEDIUM_LIMIT: usize = (LONG - MEDIUM) as usize * 256;
-const SPILL_ID_SIZE: usize = 5;
 
 /// The payload size for each tag, or `VARIABLE`.
 const SIZES: [u8; 256] = {
@@ -34,7 +31,7 @@ const SIZES: [u8; 256] = {
         sizes[tag as usize] = match tag {
             0..MEDIUM => tag,
             MEDIUM..=LONG => VARIABLE,
-            SPILLED => SPILL_ID_SIZE as u8,
+
             _ => tag - INTEGER + 1,
         };
         tag += 1;
@@ -47,8 +44,6 @@ const VARIABLE: u8 = u8::MAX;
 pub enum Item<'a> {
     Bytes(&'a [u8]),
     Integer(i64),
-    /// Stands for bytes in a [`Spill`](super::spill::Spill).
-    Spilled(usize),
 }
 
 impl<'a> Item<'a> {
@@ -65,7 +60,7 @@ impl<'a> Item<'a> {
                 let edge = edge_size(tag);
                 Self::Bytes(&payload[edge..payload.len() - edge])
             }
-            SPILLED => Self::Spilled(read_integer(payload) as usize),
+
             INTEGER..TINY => Self::Integer(read_integer(payload)),
             TINY.. => Self::Integer(i64::from(tag - TINY)),
         }
@@ -87,7 +82,6 @@ impl<'a> Item<'a> {
                 let size = integer_size(integer);
                 (INTEGER + size as u8 - 1, size)
             }
-            Self::Spilled(_) => (SPILLED, SPILL_ID_SIZE),
         }
     }
 
@@ -102,7 +96,6 @@ impl<'a> Item<'a> {
                 write_integer(bytes.len() as i64, &mut payload[edge + bytes.len()..]);
             }
             Self::Integer(integer) => write_integer(integer, payload),
-            Self::Spilled(id) => write_integer(id as i64, payload),
         }
     }
 
@@ -121,22 +114,32 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// For buffers that have no spill; the others go through `Spill::element`.
     #[inline]
     pub fn element(self) -> Element<'a> {
         match self {
             Self::Bytes(bytes) => bytes.into(),
             Self::Integer(integer) => integer.into(),
-            Self::Spilled(_) => unreachable!("only a spill makes and reads spilled items"),
         }
     }
 
-    pub fn spill_id(self) -> Option<usize> {
-        match self {
-            Self::Spilled(id) => Some(id),
-            _ => None,
-        }
+    pub fn integer(self) -> Option<i64> {
+        if let Self::Integer(integer) = self { Some(integer) } else { None }
     }
+}
+
+/// How many tags [`size_of_block`] takes at once.
+pub const BLOCK: usize = 32;
+
+/// The size of the payloads of `tags`, if the tags alone tell it. With no branch and no table, this
+/// becomes a few vector instructions, which makes skipping the rows of a full part cheap.
+#[inline]
+pub fn size_of_block(tags: &[u8; BLOCK]) -> Option<usize> {
+    let is_variable = tags.iter().fold(false, |any, tag| any | (MEDIUM..=LONG).contains(tag));
+    let sizes = tags.map(|tag| {
+        let integer_size = if tag < TINY { tag.wrapping_sub(LONG) } else { 0 };
+        if tag < MEDIUM { tag } else { integer_size }
+    });
+    (!is_variable).then(|| sizes.iter().map(|&size| u16::from(size)).sum::<u16>().into())
 }
 
 /// The size of the payload that starts at `start`.

@@ -1,5 +1,12 @@
 //! How large each type of collection may grow before it leaves its packed form.
 
+const USUAL_PART_SIZE: usize = 8 << 10;
+/// A value of up to this many parts swaps whole. Past it, its directory is under 1% of its size.
+const MOST_PARTS_WHOLE: usize = 8;
+/// A packed collection swaps whole, so it is never bigger than this, whatever the settings say.
+/// Redis's defaults allow about half as much.
+pub const LARGEST_PACKED: usize = 128 << 10;
+
 /// The `*-max-listpack-*`, `set-max-intset-entries` and `stream-node-*` settings. Lengths are in
 /// bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +23,8 @@ pub struct Limits {
     /// For each chunk of a stream. Zero means no limit.
     pub stream_max_entries: usize,
     pub stream_max_bytes: usize,
+    /// `vm-part-size`
+    pub part_size: usize,
 }
 
 impl Default for Limits {
@@ -31,6 +40,7 @@ impl Default for Limits {
             list_max_size: -2,
             stream_max_entries: 100,
             stream_max_bytes: 4096,
+            part_size: USUAL_PART_SIZE,
         }
     }
 }
@@ -48,7 +58,14 @@ impl Limits {
         list_max_size: i64::MIN,
         stream_max_entries: 0,
         stream_max_bytes: 0,
+        part_size: USUAL_PART_SIZE,
     };
+
+    /// The size in bytes above which a value swaps in parts.
+    #[inline]
+    pub fn largest_whole(&self) -> usize {
+        self.part_size * MOST_PARTS_WHOLE
+    }
 
     pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {
         len <= self.hash_max_entries && field.len().max(value.len()) <= self.hash_max_value

@@ -1,10 +1,10 @@
 //! The six types of value, as data structures that know nothing of commands or swapping.
 //!
-//! A small collection is one packed buffer. A large one is made of many, in a deque (lists and
-//! streams) or a counted tree (the rest), so there is no allocation per element and no pause to
-//! rehash.
+//! A small collection is one packed buffer. A large one is made of many, its [`parts`], so there is
+//! no allocation per element and no pause to rehash, and a big one swaps a part at a time.
 
 pub mod bitmap;
+mod builders;
 mod element;
 mod hash;
 pub mod hyperloglog;
@@ -12,34 +12,44 @@ mod intset;
 mod item;
 mod limits;
 mod list;
+mod named;
 mod packed;
 mod packer;
+pub mod part_contents;
+pub mod parts;
 mod resident;
 mod rows;
 mod set;
 mod sorted_set;
-mod spill;
 pub mod stream;
+pub mod string;
 mod table;
 #[cfg(test)]
 mod tests;
-mod tree;
+mod varint;
 
 use std::fmt;
 
+pub use builders::{HashBuilder, SetBuilder, SortedSetBuilder};
 pub use element::Element;
 pub use hash::{Hash, Pair};
-pub use limits::Limits;
-pub use list::{End, List};
+pub use limits::{LARGEST_PACKED, Limits};
+pub use list::{List, ListBuilder};
+pub use named::Named;
 pub use packed::allocation_size;
+use parts::{Directory, Layout, whole};
+pub use parts::{End, PartError, PartResult, Parts, Ranked};
 pub use resident::Resident;
 pub use set::Set;
-pub use sorted_set::{LexBound, Scored, SortedSet};
+pub use sorted_set::{LexBound, Scored, SortedSet, sort_key};
 pub use stream::Stream;
+pub use string::{LongString, Text};
 
+/// Cloning one that is in parts copies none of them. The two share each part until one changes it.
 #[derive(Clone)]
 pub enum Value {
     String(Vec<u8>),
+    LongString(Box<LongString>),
     List(List),
     Hash(Hash),
     Set(Set),
@@ -57,7 +67,7 @@ const _: () = {
 impl Value {
     pub fn kind(&self) -> Kind {
         match self {
-            Self::String(_) => Kind::String,
+            Self::String(_) | Self::LongString(_) => Kind::String,
             Self::List(_) => Kind::List,
             Self::Hash(_) => Kind::Hash,
             Self::Set(_) => Kind::Set,
@@ -66,10 +76,12 @@ impl Value {
         }
     }
 
-    /// About how much the allocator holds for this value. Takes constant time.
+    /// About how much the allocator holds for it, without parts that are in the store. Takes
+    /// constant time.
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::String(bytes) => packed::allocation_size(bytes.capacity()),
+            Self::LongString(string) => string.heap_bytes(),
             Self::List(list) => list.heap_bytes(),
             Self::Hash(hash) => hash.heap_bytes(),
             Self::Set(set) => set.heap_bytes(),
@@ -78,10 +90,62 @@ impl Value {
         }
     }
 
+    /// Whether its parts are in the store, so that the value itself is only their directory.
+    #[inline]
+    pub fn is_in_parts(&self) -> bool {
+        match self {
+            Self::String(_) => false,
+            Self::LongString(string) => string.directory().is_stored(),
+            Self::List(list) => list.directory().is_some_and(Directory::is_stored),
+            Self::Hash(hash) => hash.is_in_parts(),
+            Self::Set(set) => set.is_in_parts(),
+            Self::SortedSet(set) => set.is_in_parts(),
+            Self::Stream(stream) => stream.is_in_parts(),
+        }
+    }
+
+    /// Hands its parts over to the store, if it has outgrown swapping whole.
+    #[inline]
+    pub fn split_if_big(&mut self, parts: &mut Parts<'_>) {
+        if self.is_packed() || self.is_in_parts() {
+            return;
+        }
+        let size = if let Self::String(bytes) = self { bytes.len() } else { self.heap_bytes() };
+        match self {
+            Self::LongString(string) if parts.splits(usize::MAX) => string.store_parts(parts),
+            _ if !parts.splits(size) => {}
+            Self::String(bytes) => {
+                *self = Self::LongString(Box::new(LongString::from_bytes(parts, bytes)))
+            }
+            Self::LongString(_) => {}
+            Self::List(list) => list.store_parts(parts),
+            Self::Hash(hash) => hash.store_parts(parts),
+            Self::Set(set) => set.store_parts(parts),
+            Self::SortedSet(set) => set.store_parts(parts),
+            Self::Stream(stream) => stream.store_parts(parts),
+        }
+    }
+
+    /// Each of its directories.
+    pub fn layouts(&self) -> Vec<&dyn Layout> {
+        match self {
+            Self::String(_) => Vec::new(),
+            Self::LongString(string) => Vec::from_iter(string.layout()),
+            Self::List(list) => Vec::from_iter(list.layout()),
+            Self::Hash(hash) => Vec::from_iter(hash.layout()),
+            Self::Set(set) => Vec::from_iter(set.layout()),
+            Self::SortedSet(set) => {
+                set.layout().into_iter().chain(set.table_directory().map(|it| it as _)).collect()
+            }
+            Self::Stream(stream) => stream.layouts().collect(),
+        }
+    }
+
     /// OBJECT ENCODING's answer: Redis's name for the form that this one stands in for.
     pub fn encoding_name(&self) -> &'static str {
         match self {
             Self::String(bytes) => Resident::String(bytes).encoding_name(),
+            Self::LongString(_) => "raw",
             Self::List(list) if !list.is_packed() => "quicklist",
             Self::Hash(hash) if !hash.is_packed() => "hashtable",
             Self::Set(set) if !set.is_packed() => "hashtable",
@@ -95,7 +159,7 @@ impl Value {
     /// Whether this is a collection in its small form.
     pub fn is_packed(&self) -> bool {
         match self {
-            Self::String(_) | Self::Stream(_) => false,
+            Self::String(_) | Self::LongString(_) | Self::Stream(_) => false,
             Self::List(list) => list.is_packed(),
             Self::Hash(hash) => hash.is_packed(),
             Self::Set(set) => set.is_packed(),
@@ -106,7 +170,7 @@ impl Value {
     /// Whether this is a collection with nothing left in it, whose key must go.
     pub fn is_empty_collection(&self) -> bool {
         match self {
-            Self::String(_) | Self::Stream(_) => false,
+            Self::String(_) | Self::LongString(_) | Self::Stream(_) => false,
             Self::List(list) => list.is_empty(),
             Self::Hash(hash) => hash.is_empty(),
             Self::Set(set) => set.is_empty(),
@@ -118,14 +182,28 @@ impl Value {
 impl fmt::Debug for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} ", self.encoding_name())?;
-        match self {
-            Self::String(bytes) => Element::from(&bytes[..]).fmt(formatter),
-            Self::List(list) => formatter.debug_list().entries(list.iter()).finish(),
-            Self::Hash(hash) => formatter.debug_map().entries(hash.iter()).finish(),
-            Self::Set(set) => formatter.debug_set().entries(set.iter()).finish(),
-            Self::SortedSet(set) => formatter.debug_map().entries(set.iter()).finish(),
-            Self::Stream(stream) => stream.fmt(formatter),
+        if self.is_in_parts() {
+            return formatter.write_str("in parts");
         }
+        let mut out = formatter.debug_list();
+        let mut show = |item: &dyn fmt::Debug| {
+            out.entry(item);
+            Ok(())
+        };
+        let parts = &mut Parts::Whole(&Limits::NONE);
+        whole(match self {
+            Self::String(bytes) => show(&Element::from(&bytes[..])),
+            Self::LongString(string) => Text::Long(string)
+                .gather(parts, 0..string.len())
+                .and_then(|it| show(&Element::from(&*it))),
+            Self::List(list) => list.visit_all(parts, |_, element| show(&element)),
+            Self::Hash(hash) => hash.visit_all(parts, |_, pair| show(&pair)),
+            Self::Set(set) => set.visit_all(parts, |_, member| show(&member)),
+            Self::SortedSet(set) => set.visit_all(parts, |_, scored| show(&scored)),
+            Self::Stream(stream) => stream
+                .visit_all(parts, |_, entry| show(&(entry.id, Vec::from_iter(entry.fields())))),
+        });
+        out.finish()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Rows in one allocation: a whole small collection, or a leaf of a large one.
+//! Rows in one allocation: a whole small collection, or a part of a large one.
 //!
 //! ```text
 //! payloads | tags | sort keys | padding | padding's length | row count
@@ -19,7 +19,7 @@ use super::rows::{Row, Rows, SortKey};
 /// Last bytes between this and `LONG_COUNT` are left for an intset to mark itself with.
 pub const MAX_SHORT_COUNT: u8 = 240;
 pub const LONG_COUNT: u8 = u8::MAX;
-const LONG_TRAILER_SIZE: usize = 10;
+pub const LONGEST_TRAILER: usize = 10;
 
 #[derive(Clone, Default)]
 pub struct Packed<K, const W: usize> {
@@ -40,32 +40,12 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
 
     #[inline]
     pub fn rows(&self) -> Rows<'_, K, W> {
-        let (padded, padding, count) = match &*self.bytes {
-            [rest @ .., padding, count @ ..=MAX_SHORT_COUNT] => {
-                (rest, *padding, usize::from(*count))
-            }
-            [] => return Rows::default(),
-            bytes => {
-                let (rest, trailer) = bytes.split_at(bytes.len() - LONG_TRAILER_SIZE);
-                (rest, trailer[0], read_integer(&trailer[1..9]) as usize)
-            }
-        };
-        let columns = &padded[..padded.len() - usize::from(padding)];
-        let (rest, keys) = columns.split_at(columns.len() - count * K::SIZE);
-        let (payloads, tags) = rest.split_at(rest.len() - count * W);
-        Rows::new(payloads, tags, keys)
+        rows(&self.bytes)
     }
 
     #[inline]
     pub fn len(&self) -> usize {
         self.rows().len()
-    }
-
-    /// Starts to fetch every cache line at once. A search of a cold leaf would otherwise wait for
-    /// the trailer, the keys and the payload in turn.
-    #[inline]
-    pub fn warm(&self) {
-        black_box(self.bytes.iter().rev().step_by(64).fold(0, |sum, byte| sum ^ byte));
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -121,9 +101,53 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
     }
 }
 
+impl<K, const W: usize> From<Packed<K, W>> for Vec<u8> {
+    fn from(packed: Packed<K, W>) -> Self {
+        packed.bytes.into()
+    }
+}
+
+/// The rows in the bytes of a [`Packed`].
+#[inline]
+pub fn rows<K: SortKey, const W: usize>(bytes: &[u8]) -> Rows<'_, K, W> {
+    let (padded, padding, count) = match bytes {
+        [rest @ .., padding, count @ ..=MAX_SHORT_COUNT] => (rest, *padding, usize::from(*count)),
+        [] => return Rows::default(),
+        bytes => {
+            let (rest, trailer) = bytes.split_at(bytes.len() - LONGEST_TRAILER);
+            (rest, trailer[0], read_integer(&trailer[1..9]) as usize)
+        }
+    };
+    let columns = &padded[..padded.len() - usize::from(padding)];
+    let (rest, keys) = columns.split_at(columns.len() - count * K::SIZE);
+    let (payloads, tags) = rest.split_at(rest.len() - count * W);
+    Rows::new(payloads, tags, keys)
+}
+
+/// The same for a search among `count` rows. It first fetches all the cache lines of the narrow
+/// columns at once, where the search would wait for one after another.
+#[inline]
+pub fn rows_counted<K: SortKey, const W: usize>(bytes: &[u8], count: usize) -> Rows<'_, K, W> {
+    let narrow = &bytes[bytes.len().saturating_sub(count * (K::SIZE + W) + usize::from(u8::MAX))..];
+    black_box(narrow.iter().rev().step_by(64).fold(0, |sum, byte| sum ^ byte));
+    rows(bytes)
+}
+
+/// [`Packed::splice`], for the bytes of one.
+#[inline]
+pub fn splice<K: SortKey, const W: usize>(
+    bytes: &mut Vec<u8>,
+    range: Range<usize>,
+    row: Option<Row<'_, K, W>>,
+) {
+    let mut packed = Packed { bytes: mem::take(bytes).into(), key_type: PhantomData };
+    packed.splice(range, row);
+    *bytes = packed.into();
+}
+
 #[inline]
 fn trailer_size(count: usize) -> usize {
-    if count <= usize::from(MAX_SHORT_COUNT) { 2 } else { LONG_TRAILER_SIZE }
+    if count <= usize::from(MAX_SHORT_COUNT) { 2 } else { LONGEST_TRAILER }
 }
 
 /// The size of the buffer for `count` rows whose columns take `size` bytes.
@@ -139,7 +163,7 @@ fn seal(mut bytes: Vec<u8>, count: usize) -> Box<[u8]> {
     let padded = sealed_size(bytes.len(), count) - trailer_size(count);
     let padding = (padded - bytes.len()) as u8;
     bytes.resize(padded, 0);
-    if trailer_size(count) == LONG_TRAILER_SIZE {
+    if trailer_size(count) == LONGEST_TRAILER {
         let mut trailer = [padding, 0, 0, 0, 0, 0, 0, 0, 0, LONG_COUNT];
         write_integer(count as i64, &mut trailer[1..9]);
         bytes.extend_from_slice(&trailer);

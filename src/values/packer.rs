@@ -5,6 +5,7 @@
 use std::iter::Peekable;
 
 use super::item::Item;
+use super::limits::LARGEST_PACKED;
 use super::packed::Packed;
 use super::rows::{RowWriter, Rows};
 use super::table::hash_of;
@@ -32,13 +33,16 @@ impl<const W: usize> Packer<W> {
         self.writer.rows()
     }
 
-    /// Adds `row`, whose first item is `name`, unless a row has that name already.
+    /// Adds `row`, whose first item is `name`, unless a row has that name already or it does not fit.
     pub fn push_distinct(&mut self, name: &[u8], row: [Item<'_>; W]) -> bool {
         let hash = hash_of(name) as usize;
         let (word, bit) = (hash / 64 % FILTER_WORDS, 1 << (hash % 64));
         let is_new = self.filter[word] & bit == 0 || self.rows().search(row[0]).is_none();
         self.filter[word] |= bit;
-        is_new.then(|| self.push(row)).is_some()
+        let size: usize = row.iter().map(|item| item.layout().1).sum();
+        (is_new && self.rows().byte_len() + size <= LARGEST_PACKED)
+            .then(|| self.push(row))
+            .is_some()
     }
 
     pub fn push(&mut self, row: [Item<'_>; W]) {

@@ -29,6 +29,11 @@ impl<'a> Resident<'a> {
         if let Self::String(text) = self { Some(text) } else { None }
     }
 
+    #[inline]
+    pub fn as_collection(self) -> Option<&'a Value> {
+        if let Self::Collection(value) = self { Some(value) } else { None }
+    }
+
     /// OBJECT ENCODING's answer.
     pub fn encoding_name(self) -> &'static str {
         match self {

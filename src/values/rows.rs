@@ -6,7 +6,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::item::{Item, size_after, size_before};
+use super::End;
+use super::item::{BLOCK, Item, size_after, size_before, size_of_block};
 
 pub trait SortKey: Copy + Default + PartialOrd + 'static {
     const SIZE: usize = size_of::<Self>();
@@ -34,7 +35,7 @@ macro_rules! numeric_sort_key {
         }
     )*};
 }
-numeric_sort_key!(u32, f64);
+numeric_sort_key!(u32, u128, f64);
 
 pub type Row<'a, K, const W: usize> = (K, [Item<'a>; W]);
 
@@ -56,9 +57,31 @@ impl<'a, K: SortKey, const W: usize> Rows<'a, K, W> {
         self.payloads.len() + self.tags.len() + self.keys.len()
     }
 
+    /// The indexes of the rows that have `key`, or else the empty range where they would be.
     #[inline]
-    pub fn sort_keys(&self) -> impl Iterator<Item = K> + Clone {
-        self.keys.chunks_exact(K::SIZE).map(K::read)
+    pub fn indexes_of(&self, key: K) -> Range<usize> {
+        let key_at = |index: usize| K::read(&self.keys[index * K::SIZE..][..K::SIZE]);
+        let start = partition_point(0..self.len(), |index| key_at(index) < key);
+        let is_tied = |index| index < self.len() && key_at(index) == key;
+        match is_tied(start + 1) {
+            true => start..partition_point(start..self.len(), is_tied),
+            false => start..start + usize::from(is_tied(start)),
+        }
+    }
+
+    /// Shows `visit` each row until it returns false, and returns whether it never did.
+    #[inline]
+    pub fn visit_while<E>(
+        mut self,
+        from: End,
+        mut visit: impl FnMut(Row<'a, K, W>) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        while let Some(row) = if from == End::Front { self.next() } else { self.next_back() } {
+            if !visit(row)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The first `count` rows and the rest. Walks the tags of whichever part is shorter.
@@ -67,10 +90,9 @@ impl<'a, K: SortKey, const W: usize> Rows<'a, K, W> {
         let count = count.min(self.len());
         let (front, back) = self.tags.split_at(count * W);
         let payloads = self.payloads;
-        let middle = if front.len() <= back.len() {
-            (front.iter()).fold(0, |at, tag| at + size_after(*tag, payloads, at))
-        } else {
-            (back.iter()).rfold(payloads.len(), |at, tag| at - size_before(*tag, payloads, at))
+        let middle = match front.len() <= back.len() {
+            true => end_of_payloads(front, payloads),
+            false => start_of_payloads(back, payloads),
         };
         let (payloads, keys) = (payloads.split_at(middle), self.keys.split_at(count * K::SIZE));
         (Self::new(payloads.0, front, keys.0), Self::new(payloads.1, back, keys.1))
@@ -113,6 +135,38 @@ impl<'a, K: SortKey, const W: usize> Rows<'a, K, W> {
         }
         None
     }
+}
+
+/// Where the payloads of `tags` end, if those are the first tags.
+#[inline(always)]
+fn end_of_payloads(tags: &[u8], payloads: &[u8]) -> usize {
+    let skip =
+        |at, tags: &[u8]| tags.iter().fold(at, |at, tag| at + size_after(*tag, payloads, at));
+    let (blocks, rest) = tags.as_chunks::<BLOCK>();
+    let skip_block =
+        |at, block| size_of_block(block).map_or_else(|| skip(at, block), |size| at + size);
+    skip(blocks.iter().fold(0, skip_block), rest)
+}
+
+/// Where the payloads of `tags` start, if those are the last tags.
+#[inline(always)]
+fn start_of_payloads(tags: &[u8], payloads: &[u8]) -> usize {
+    let skip =
+        |at, tags: &[u8]| tags.iter().rfold(at, |at, tag| at - size_before(*tag, payloads, at));
+    let (rest, blocks) = tags.as_rchunks::<BLOCK>();
+    let skip_block =
+        |at, block| size_of_block(block).map_or_else(|| skip(at, block), |size| at - size);
+    skip(blocks.iter().rfold(payloads.len(), skip_block), rest)
+}
+
+/// The first of `indexes` that is not `is_before`.
+#[inline]
+fn partition_point(mut indexes: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
+    while !indexes.is_empty() {
+        let middle = indexes.start.midpoint(indexes.end);
+        indexes = if is_before(middle) { middle + 1..indexes.end } else { indexes.start..middle };
+    }
+    indexes.start
 }
 
 /// Takes one row's items off the front of `payloads`.

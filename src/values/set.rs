@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use either::Either;
-
 use super::intset::{self, Intset};
 use super::item::Item;
+use super::limits::LARGEST_PACKED;
+use super::named::{Named, whole_scan};
 use super::packed::Packed;
 use super::packer::Packer;
+use super::parts::{Directory, End, Layout, Part, PartResult, Parts, Ranked};
 use super::rows::RowWriter;
 use super::table::Table;
 use super::{Element, Limits};
@@ -36,6 +37,12 @@ impl Default for Set {
     }
 }
 
+impl From<Table<1>> for Set {
+    fn from(table: Table<1>) -> Self {
+        Self(Form::Large(Box::new(table)))
+    }
+}
+
 impl Set {
     /// An empty set that keeps insertion order even if it is given only integers.
     pub fn listpack() -> Self {
@@ -44,7 +51,7 @@ impl Set {
 
     /// An empty set that is already in the large form.
     pub fn large() -> Self {
-        Self(Form::Large(Box::default()))
+        Table::default().into()
     }
 
     /// An empty set in the form that `count` members call for.
@@ -82,120 +89,120 @@ impl Set {
     pub fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.heap_bytes(),
-            Form::Large(table) => table.heap_bytes(),
+            Form::Large(table) => size_of_val(&**table) + table.rows.directory.heap_bytes(),
         }
     }
 
-    pub fn contains(&self, member: &[u8]) -> bool {
-        match self.view() {
-            View::Large(table) => table.find(member).1.is_some(),
+    /// `None` while it is small.
+    pub fn directory(&self) -> Option<&Directory<u32>> {
+        if let Form::Large(table) = &self.0 { Some(&table.rows.directory) } else { None }
+    }
+
+    pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
+        if let Form::Large(table) = &mut self.0 {
+            table.rows.directory.store(parts);
+        }
+    }
+
+    /// The members in ascending order, if it is an intset.
+    pub fn integers(&self) -> Option<impl DoubleEndedIterator<Item = i64> + Clone> {
+        let View::Integers(integers) = self.view() else { return None };
+        Some((0..integers.len()).map(move |index| integers.get(index)))
+    }
+
+    #[inline]
+    pub fn contains(&self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        Ok(match self.view() {
+            View::Large(table) => table.find(parts, member)?.1.is_some(),
             _ => self.small_index(member).is_some(),
-        }
-    }
-
-    /// The member at `index` in iteration order. A random index gives a fair pick.
-    pub fn at(&self, index: usize) -> Option<Element<'_>> {
-        self.range(index..index.saturating_add(1)).next()
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Element<'_>> + Clone {
-        self.range(0..self.len())
-    }
-
-    /// One step of SSCAN: the next cursor, and about `count` members (all of them while packed).
-    pub fn scan(
-        &self,
-        cursor: u64,
-        count: usize,
-    ) -> (u64, impl ExactSizeIterator<Item = Element<'_>> + Clone) {
-        let (next, indexes) = match &self.0 {
-            Form::Small(_) => (0, 0..self.len()),
-            Form::Large(table) => table.scan(cursor, count),
-        };
-        (next, self.range(indexes))
+        })
     }
 
     /// Adds `member` and says whether it is new.
-    pub fn insert(&mut self, member: &[u8], limits: &Limits) -> bool {
-        let small = match &mut self.0 {
-            Form::Small(small) => small,
-            Form::Large(table) => return table.insert([member]),
-        };
-        let item = Item::new(member);
-        match (Intset::new(&small.bytes), item) {
-            (Some(integers), Item::Integer(number)) => {
-                let Err(index) = integers.search(number) else { return false };
-                if integers.len() < limits.set_max_intset_entries {
-                    intset::insert(&mut small.bytes, index, number);
-                    return true;
-                }
-            }
-            (Some(integers), _) => {
-                let digits = |index| Element::from(integers.get(index)).len();
-                let indexes = 0..integers.len();
-                let longest = indexes.clone().map(digits).fold(member.len(), usize::max);
-                if limits.packs_set(indexes.len() + 1, longest) {
-                    let mut writer = RowWriter::default();
-                    let items = indexes.map(|index| Item::Integer(integers.get(index)));
-                    items.chain([item]).for_each(|item| writer.push(((), [item])));
-                    *small = Packed::concat(&[writer.rows()]);
-                    return true;
-                }
-            }
-            (None, _) if small.rows().search(item).is_some() => return false,
-            (None, _) if limits.packs_set(small.len() + 1, member.len()) => {
-                small.insert(small.len(), ((), [item]));
-                return true;
-            }
-            (None, _) => {}
+    #[inline]
+    pub fn insert(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        if let Form::Large(table) = &mut self.0 {
+            let (spot, old) = table.find(parts, member)?;
+            return Ok(old
+                .is_none()
+                .then(|| table.put(parts, spot, [Item::new(member)]))
+                .is_some());
+        }
+        if let Some(is_new) = self.insert_if_it_stays_small(member, parts.limits()) {
+            return Ok(is_new);
         }
         let mut large = Self::large();
-        large.extend(self.iter().chain([member.into()]), limits);
+        self.visit_all(parts, |parts, member| large.insert(parts, &member).map(drop))?;
         *self = large;
-        true
+        self.insert(parts, member)
     }
 
-    /// Inserts every member; fastest for members in the order that another set gave them.
-    pub fn extend(&mut self, members: impl IntoIterator<Item: AsRef<[u8]>>, limits: &Limits) {
-        let mut members = members.into_iter().peekable();
+    /// Inserts every member. An empty set is filled fastest in the order that another gave them.
+    pub fn extend(
+        &mut self,
+        parts: &mut Parts<'_>,
+        members: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> PartResult<()> {
+        let (mut members, limits) = (members.into_iter().peekable(), parts.limits());
         let is_text = members.peek().is_some_and(|first| parse_integer(first.as_ref()).is_none());
-        if self.is_packed() && self.is_empty() && (is_text || !self.is_intset()) {
-            self.0 = Form::Small(Packer::pack_while(&mut members, |packer, member| {
-                let member = member.as_ref();
-                limits.packs_set(packer.rows().len() + 1, member.len())
-                    && packer.push_distinct(member, [Item::new(member)])
-            }));
-        }
-        loop {
-            if let Form::Large(table) = &mut self.0 {
-                return table.extend(members.map(|member| [member]));
+        match (self.is_empty() && (is_text || !self.is_intset()), &mut self.0) {
+            (true, Form::Small(small)) => {
+                *small = Packer::pack_while(&mut members, |packer, member| {
+                    let member = member.as_ref();
+                    limits.packs_set(packer.rows().len() + 1, member.len())
+                        && packer.push_distinct(member, [Item::new(member)])
+                });
             }
-            let Some(member) = members.next() else { return };
-            self.insert(member.as_ref(), limits);
+            (true, Form::Large(table)) => {
+                table.fill_while_in_order(parts, &mut members, |member| {
+                    [Item::new(member.as_ref())]
+                });
+            }
+            (false, _) => {}
         }
+        members.try_for_each(|member| self.insert(parts, member.as_ref()).map(drop))
     }
 
-    /// Removes `member` and says whether it was there.
-    pub fn remove(&mut self, member: &[u8]) -> bool {
-        if let Form::Large(table) = &mut self.0 {
-            return table.remove(table.find(member).0);
+    /// Removes the member of this rank, if there is one.
+    pub fn remove_at(&mut self, parts: &mut Parts<'_>, rank: usize) -> PartResult<()> {
+        match (rank < self.len(), &mut self.0) {
+            (false, _) => {}
+            (_, Form::Small(small)) if Intset::new(&small.bytes).is_some() => {
+                intset::remove(&mut small.bytes, rank)
+            }
+            (_, Form::Small(small)) => small.remove(rank),
+            (_, Form::Large(table)) => table.rows.remove_range(parts, rank..rank + 1)?,
         }
-        let index = self.small_index(member);
-        index.map(|index| self.remove_at(index)).is_some()
+        Ok(())
     }
 
-    /// Removes the member that [`Self::at`] gives for `index`, if any.
-    pub fn remove_at(&mut self, index: usize) {
-        if index >= self.len() {
-            return;
-        }
-        match &mut self.0 {
-            Form::Small(small) if Intset::new(&small.bytes).is_some() => {
-                intset::remove(&mut small.bytes, index);
+    /// Says whether `member` is new, or `None` if only the large form can take it.
+    fn insert_if_it_stays_small(&mut self, member: &[u8], limits: &Limits) -> Option<bool> {
+        let Form::Small(small) = &mut self.0 else { return None };
+        let (item, has_room) =
+            (Item::new(member), small.bytes.len() + member.len() <= LARGEST_PACKED);
+        match (Intset::new(&small.bytes), item) {
+            (Some(integers), Item::Integer(number)) => {
+                let Err(index) = integers.search(number) else { return Some(false) };
+                (has_room && integers.len() < limits.set_max_intset_entries).then_some(())?;
+                intset::insert(&mut small.bytes, index, number);
             }
-            Form::Small(small) => small.remove(index),
-            Form::Large(table) => table.remove_at(index),
+            (Some(integers), _) => {
+                let items = (0..integers.len()).map(|index| Item::Integer(integers.get(index)));
+                let longest =
+                    items.clone().map(|item| item.element().len()).fold(member.len(), usize::max);
+                (has_room && limits.packs_set(integers.len() + 1, longest)).then_some(())?;
+                let mut writer = RowWriter::default();
+                items.chain([item]).for_each(|item| writer.push(((), [item])));
+                *small = Packed::concat(&[writer.rows()]);
+            }
+            (None, _) if small.rows().search(item).is_some() => return Some(false),
+            (None, _) => {
+                (has_room && limits.packs_set(small.len() + 1, member.len())).then_some(())?;
+                small.insert(small.len(), ((), [item]));
+            }
         }
+        Some(true)
     }
 
     #[inline]
@@ -215,19 +222,82 @@ impl Set {
             View::Large(_) => None,
         }
     }
+}
 
-    fn range(&self, indexes: Range<usize>) -> impl ExactSizeIterator<Item = Element<'_>> + Clone {
+impl Ranked for Set {
+    type Item<'a> = Element<'a>;
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn layout(&self) -> Option<&dyn Layout> {
+        Some(self.directory()?)
+    }
+
+    #[inline]
+    fn visit_while(
+        &self,
+        parts: &mut Parts<'_>,
+        mut ranks: Range<usize>,
+        from: End,
+        mut visit: impl FnMut(&mut Parts<'_>, Element<'_>) -> PartResult<bool>,
+    ) -> PartResult<()> {
         match self.view() {
             View::Integers(integers) => {
-                let indexes = indexes.start..indexes.end.min(integers.len());
-                Either::Left(Either::Left(indexes.map(move |index| integers.get(index).into())))
+                ranks.end = ranks.end.min(integers.len());
+                while let Some(rank) = from.take(&mut ranks, 1).next()
+                    && visit(parts, integers.get(rank).into())?
+                {}
+                Ok(())
             }
-            View::Packed(packed) => Either::Left(Either::Right(
-                packed.rows().slice(indexes).map(|((), [member])| member.element()),
-            )),
-            View::Large(table) => Either::Right(
-                table.rows.range(indexes).map(|(_, [member])| table.spill.element(member)),
-            ),
+            View::Packed(packed) => {
+                let rows = packed.rows().slice(ranks);
+                rows.visit_while(from, |((), [member])| visit(parts, member.element())).map(drop)
+            }
+            View::Large(table) => {
+                table.rows.visit_while(parts, ranks, from, |parts, (_, [member])| {
+                    visit(parts, member.element())
+                })
+            }
         }
+    }
+}
+
+impl Named for Set {
+    #[inline]
+    fn is_in_parts(&self) -> bool {
+        self.directory().is_some_and(Directory::is_stored)
+    }
+
+    #[inline]
+    fn part_for(&self, member: &[u8]) -> Option<Part<'_>> {
+        if let Form::Large(table) = &self.0 { table.part_for(member) } else { None }
+    }
+
+    #[inline]
+    fn remove(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        if let Form::Large(table) = &mut self.0 {
+            let spot = table.find(parts, member)?.0;
+            return Ok(table.remove(parts, spot));
+        }
+        let Some(rank) = self.small_index(member) else { return Ok(false) };
+        self.remove_at(parts, rank).map(|()| true)
+    }
+
+    fn scan(
+        &self,
+        parts: &mut Parts<'_>,
+        cursor: u64,
+        count: usize,
+        visit: impl FnMut(Element<'_>),
+    ) -> PartResult<u64> {
+        let (next, ranks) = match &self.0 {
+            Form::Small(_) => whole_scan(self.len()),
+            Form::Large(table) => table.scan(parts, cursor, count)?,
+        };
+        self.visit(parts, ranks, End::Front, visit).map(|()| next)
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use super::job::Claim;
 use super::tuning::{PATIENCE_MILLIS, RETRY_MILLIS};
 use crate::clock::Now;
-use crate::keyspace::{Backing, Entry, Keyspace};
+use crate::keyspace::{Backing, Entry, Keyspace, PARTS_DATABASE};
 use crate::logging::UserData;
 use crate::swapfile::{Allocator, ReadError};
 
@@ -162,11 +162,17 @@ impl Health {
     pub(super) fn read_failed(&mut self, key: &[u8], database: usize, error: &ReadError) {
         let named = (database, key[..key.len().min(LONGEST_LOGGED_KEY)].to_vec());
         if self.logged_keys.len() < MOST_LOGGED_KEYS && !self.logged_keys.contains(&named) {
-            tracing::warn!(
-                "The value of key {} in database {database} cannot be read from the swap file: \
-                 {error}. Delete or overwrite the key, and check the disk.",
-                UserData(&named.1),
-            );
+            match database {
+                PARTS_DATABASE => tracing::warn!(
+                    "A part of a big value cannot be read from the swap file: {error}. The next \
+                     save names its key. Delete or overwrite that, and check the disk."
+                ),
+                _ => tracing::warn!(
+                    "The value of key {} in database {database} cannot be read from the swap file: \
+                     {error}. Delete or overwrite the key, and check the disk.",
+                    UserData(&named.1),
+                ),
+            }
             self.logged_keys.push(named);
         }
     }

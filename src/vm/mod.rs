@@ -356,30 +356,34 @@ impl Vm {
         progress
     }
 
-    /// Swaps one value out on this thread, whatever its age and the memory in use.
+    /// Swaps these values out on this thread, whatever their age and the memory in use.
     pub fn force_out(
         &mut self,
         keyspace: &mut Keyspace,
-        place: Place,
+        places: &[Place],
         now: Now,
     ) -> Result<(), SwapOutError> {
-        match keyspace[place].backing() {
-            Backing::Swapped(_) => return Err(SwapOutError::NotResident),
-            // Another thread may have this write in hand, so it is voided and made again here.
-            Backing::Storing(_) => drop(keyspace.update(place, Entry::drop_backing)),
-            Backing::None | Backing::Clean(_) => {}
+        for &place in places {
+            // Another thread may have such a write in hand, so it is voided and made again here.
+            if let Backing::Storing(_) = keyspace[place].backing() {
+                keyspace.update(place, Entry::drop_backing);
+            }
+            if keyspace[place].backing() == Backing::None {
+                self.swap_outs.begin(keyspace, place);
+            }
         }
-        if keyspace[place].backing() == Backing::None {
-            self.swap_outs.begin(keyspace, place);
-            self.finish_swap_outs_now(keyspace, now);
-        }
-        match (keyspace[place].backing(), self.space.health().state(now)) {
-            (Backing::Clean(_), _) => self.take_victim(keyspace, place),
-            (Backing::Swapped(_), _) => {}
-            (_, FileState::Retrying | FileState::Failing) => return Err(SwapOutError::Failing),
-            (_, _) => return Err(SwapOutError::Full),
-        }
-        Ok(())
+        self.finish_swap_outs_now(keyspace, now);
+        places.iter().try_for_each(|&place| {
+            match (keyspace[place].backing(), self.space.health().state(now)) {
+                (Backing::Clean(_), _) => {
+                    self.take_victim(keyspace, place);
+                    Ok(())
+                }
+                (Backing::Swapped(_), _) => Ok(()),
+                (_, FileState::Retrying | FileState::Failing) => Err(SwapOutError::Failing),
+                (_, _) => Err(SwapOutError::Full),
+            }
+        })
     }
 
     /// Starts writing a value that has just been created, if the file can take it. Its batch goes

@@ -10,9 +10,6 @@ use crate::values::{Kind, Resident, Value};
 /// Set in a record's kind if the collection had outgrown its packed form, which it then keeps.
 const LARGE: u8 = 1 << 3;
 
-/// The transcoder keeps a buffer as big as the longest string that it has seen.
-const LONGEST_TRANSCODED: usize = 1 << 20;
-
 /// The record's kind, and its payload, which may be in `scratch`.
 pub fn encode<'a>(value: Resident<'a>, scratch: &'a mut Vec<u8>) -> (u8, &'a [u8]) {
     match value {
@@ -51,19 +48,10 @@ impl Unpacker {
         Self { transcoder: keeps_compression.then(Compressor::default), payload: Vec::new() }
     }
 
-    /// Frees the last value, which may be big.
-    pub fn forget(&mut self) {
-        self.payload = Vec::new();
-    }
-
     pub fn unpack<'a>(&'a mut self, record: &Record<'a>) -> Result<ValueRef<'a>, ReadError> {
-        self.forget();
         let (is_string, length) = (record.label.kind == Kind::String as u8, record.payload_length);
         let transcoder = self.transcoder.as_mut();
-        let lzf = match (
-            record.codec,
-            transcoder.filter(|_| is_string && length <= LONGEST_TRANSCODED),
-        ) {
+        let lzf = match (record.codec, transcoder.filter(|_| is_string)) {
             (Codec::None, _) if is_string => return Ok(ValueRef::String(record.stored)),
             (Codec::Lzf, Some(_)) => Some(record.stored),
             (Codec::Lz4, Some(transcoder)) => transcoder.transcode_lz4(record.stored, length),

@@ -3,6 +3,7 @@
 //! Invariant: pages that a snapshot has retained are not reused. If their key lets go of them, they
 //! are freed only when the snapshot has read them.
 
+use std::collections::hash_map::Entry as Slot;
 use std::io;
 
 use ahash::HashMap;
@@ -19,6 +20,14 @@ use crate::swapfile::{Allocator, BLOCK_BYTES, Extent, ExtentId, Location, Placem
 /// Clean copies are given up this many at a time, so that their cache misses overlap.
 const CLEAN_COPIES_AT_ONCE: usize = 64;
 
+#[derive(Default)]
+struct Retention {
+    /// More than one if copies of a value share the part.
+    readers: usize,
+    /// The extent's ownership, once its key has let go.
+    orphan: Option<Extent>,
+}
+
 pub struct Space {
     disk: Disk,
     pages: Allocator,
@@ -26,8 +35,8 @@ pub struct Space {
     trimmer: Trimmer,
     /// Free blocks to give back to the file system, which no job has in hand yet.
     to_punch: Option<Vec<Run>>,
-    /// The extents that a snapshot has yet to read, each with its ownership once its key has let go.
-    retained: HashMap<ExtentId, Option<Extent>>,
+    /// The extents that a snapshot has yet to read, and how often.
+    retained: HashMap<ExtentId, Retention>,
     /// The pages of the retained extents that no key has any more.
     orphaned_pages: u64,
     swapped_values: usize,
@@ -158,7 +167,7 @@ impl Space {
             return self.pages.free(extent);
         };
         self.orphaned_pages += self.pages.locate(extent.id()).runs.page_count();
-        assert!(owner.replace(extent).is_none(), "a retained extent is freed twice");
+        assert!(owner.orphan.replace(extent).is_none(), "a retained extent is freed twice");
     }
 
     pub(super) fn note_failed_write(&mut self, error: &io::Error, stats: &mut Stats, now: Now) {
@@ -169,26 +178,34 @@ impl Space {
 
     /// Keeps an extent's record readable for a snapshot, whatever becomes of its key.
     pub fn retain(&mut self, id: ExtentId) -> Location {
-        self.retained.entry(id).or_default();
+        self.retained.entry(id).or_default().readers += 1;
         self.pages.locate(id)
     }
 
     /// Call when the snapshot has read these extents.
     pub fn end_retention(&mut self, ids: impl IntoIterator<Item = ExtentId>) {
-        for orphan in ids.into_iter().filter_map(|id| self.retained.remove(&id)?) {
+        for id in ids {
+            let Slot::Occupied(mut retention) = self.retained.entry(id) else { continue };
+            retention.get_mut().readers -= 1;
+            let Some(orphan) =
+                (retention.get().readers == 0).then(|| retention.remove().orphan).flatten()
+            else {
+                continue;
+            };
             self.orphaned_pages -= self.pages.locate(orphan.id()).runs.page_count();
             self.pages.free(orphan);
         }
     }
 
     pub fn end_all_retention(&mut self) {
+        self.retained.values_mut().for_each(|retention| retention.readers = 1);
         self.end_retention(self.retained.keys().copied().collect::<Vec<_>>());
         self.retained.shrink_to_fit();
     }
 
     /// The extents that only a snapshot owns, for audits.
     pub fn orphaned_extents(&self) -> impl Iterator<Item = ExtentId> {
-        self.retained.values().flatten().map(Extent::id)
+        self.retained.values().filter_map(|retention| Some(retention.orphan.as_ref()?.id()))
     }
 
     pub(super) fn tick(&mut self, keyspace: &Keyspace, now: Now) {

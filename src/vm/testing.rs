@@ -76,7 +76,7 @@ impl Rig {
 
     pub fn add_swapped(&mut self, key: &str) -> Place {
         let place = self.add(key);
-        self.vm.force_out(&mut self.keyspace, place, at(0)).unwrap();
+        self.vm.force_out(&mut self.keyspace, &[place], at(0)).unwrap();
         place
     }
 

@@ -48,7 +48,7 @@ impl Clock for ManualClock {
 
 /// One store's data, as the allocator would count it in a process of its own.
 fn meter(store: &Store) -> usize {
-    let tables = store.keyspace().tables().map(|(_, table)| {
+    let tables = store.keyspace().tables_and_parts().map(|(_, table)| {
         table.key_bytes() + table.members(Group::Swappable).map(Entry::value_bytes).sum::<usize>()
     });
     tables.sum::<usize>()
@@ -210,7 +210,7 @@ impl Node {
     }
 
     fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.engine.store().keyspace().tables().flat_map(|(_, table)| table.iter())
+        self.engine.store().keyspace().tables_and_parts().flat_map(|(_, table)| table.iter())
     }
 
     fn runs_of(&self, entry: &Entry) -> Vec<Run> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use pagedis::rdb;
-use pagedis::store::{Batch, SavedKey, Store};
-use pagedis::values::{Limits, Value};
+use pagedis::store::{Batch, Saved, Store};
+use pagedis::values::{Limits, Parts, Value};
 use pagedis::vm::payload::Unpacker;
 
 /// For each database and key, its expiry and its value, or `None` if that cannot be read.
@@ -28,7 +28,7 @@ impl Saver {
             self.batches.extend(store.take_batch());
         } else {
             let mut batch = self.batches.swap_remove(random.usize(..self.batches.len()));
-            let keep = |key: SavedKey<'_>| {
+            let keep = |key: Saved<'_>| {
                 self.keep(key);
                 Ok::<_, ()>(())
             };
@@ -44,13 +44,20 @@ impl Saver {
         })
     }
 
-    fn keep(&mut self, SavedKey { database, key, metadata, value }: SavedKey<'_>) {
-        let value = value.ok().map(|value| {
+    fn keep(&mut self, saved: Saved<'_>) {
+        let (database, key, expiry, value) = match saved {
+            Saved::Key { database, key, metadata, value } => {
+                (database, key, metadata.expires_at_ms, Some(value))
+            }
+            Saved::Damaged { database, key, .. } => (database, key, None, None),
+            Saved::Raw(_) | Saved::Part { .. } => panic!("no collection is big enough for parts"),
+        };
+        let value = value.map(|value| {
             let mut encoded = Vec::new();
             value.encode(&mut encoded);
-            plain_form(rdb::decode_value(&encoded, &Limits::default()).unwrap())
+            plain_form(rdb::decode_value(&encoded, &mut Parts::Whole(&Limits::default())).unwrap())
         });
-        let earlier = self.saved.insert((database, key.into()), (metadata.expires_at_ms, value));
+        let earlier = self.saved.insert((database, key.into()), (expiry, value));
         assert!(earlier.is_none(), "a key was saved twice");
     }
 }

@@ -2,14 +2,19 @@
 
 use super::grid::Square;
 use super::text::{parse_point, parse_unit, reply_with_distance, reply_with_point};
+use crate::commands::collections::answer_each;
 use crate::commands::sorted_sets::{AddOptions, Additions, add_members};
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::number::FloatText;
 use crate::resp::{OwnedRequest, Reply};
-use crate::values::SortedSet;
+use crate::values::{PartResult, Parts, SortedSet};
 
-pub fn square_of(set: &SortedSet, member: &[u8]) -> Option<Square> {
-    set.score(member).map(Square::from_score)
+pub fn square_of(
+    set: &SortedSet,
+    parts: &mut Parts<'_>,
+    member: &[u8],
+) -> PartResult<Option<Square>> {
+    Ok(set.score(parts, member)?.map(Square::from_score))
 }
 
 pub fn geoadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -52,19 +57,19 @@ fn reply_for_each(
     args: &mut Args<'_>,
     write: impl Fn(&mut Reply, Option<Square>),
 ) -> CommandResult {
-    let set = cx.db.read::<SortedSet>(args.bytes()?)?;
-    cx.reply.array(args.remaining());
-    args.rest().for_each(|member| write(cx.reply, set.and_then(|set| square_of(set, member))));
-    Ok(())
+    cx.reply.array(args.remaining() - 1);
+    answer_each(cx, args, |reply, set, parts, member| {
+        square_of(set, parts, member).map(|square| write(reply, square))
+    })
 }
 
 pub fn geodist(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, from, to, unit) = (args.bytes()?, args.bytes()?, args.bytes()?, args.optional());
     args.finish()?;
     let unit_meters = unit.map_or(Ok(1.0), parse_unit)?;
-    let meters = (cx.db.read::<SortedSet>(key)?).and_then(|set| {
-        Some(square_of(set, from)?.centre().meters_to(square_of(set, to)?.centre()))
-    });
+    let Some((set, mut parts)) = cx.db.read::<SortedSet>(key)? else { return Ok(cx.reply.null()) };
+    let [from, to] = [from, to].map(|member| square_of(set, &mut parts, member));
+    let meters = from?.zip(to?).map(|(from, to)| from.centre().meters_to(to.centre()));
     match meters {
         Some(meters) => reply_with_distance(cx.reply, meters / unit_meters),
         None => cx.reply.null(),

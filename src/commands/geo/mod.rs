@@ -9,6 +9,7 @@ mod sphere;
 mod text;
 
 use super::Needs::{Key, Read, Write};
+use super::Reach;
 use super::{Args, Command, CommandResult, Context, Handler};
 use crate::command_table;
 use query::{Syntax, find_destination};
@@ -18,11 +19,11 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds members at positions, or moves them there.
     "geoadd" "key [NX | XX] [CH] longitude latitude member [longitude latitude member ...]", AtLeast(5), WRITE | DENYOOM, [Write.at(1).updates()] => members::geoadd;
     /// Returns the positions of members.
-    "geopos" "key [member [member ...]]", AtLeast(2), READONLY, [Read.at(1)] => members::geopos;
+    "geopos" "key [member [member ...]]", AtLeast(2), READONLY, [Read.at(1)], reach(Reach::Name(2)) => members::geopos;
     /// Returns the positions of members as standard geohashes.
-    "geohash" "key [member [member ...]]", AtLeast(2), READONLY, [Read.at(1)] => members::geohash;
+    "geohash" "key [member [member ...]]", AtLeast(2), READONLY, [Read.at(1)], reach(Reach::Name(2)) => members::geohash;
     /// Returns how far apart two members are.
-    "geodist" "key member1 member2 [M | KM | FT | MI]", AtLeast(4), READONLY, [Read.at(1)] => members::geodist;
+    "geodist" "key member1 member2 [M | KM | FT | MI]", AtLeast(4), READONLY, [Read.at(1)], reach(Reach::Name(2)) => members::geodist;
     /// Returns the members in a circle or box.
     "geosearch" "key <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]", AtLeast(7), READONLY, [Read.at(1)] => |cx, args| search(cx, args, Syntax::Search { destination: None });
     /// Stores the members in a circle or box.

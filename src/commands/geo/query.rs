@@ -7,7 +7,10 @@ use super::sphere::{Point, Shape};
 use super::text::{parse_point, parse_unit};
 use crate::commands::{Args, CommandError, CommandResult, Keyword};
 use crate::resp::Request;
-use crate::values::SortedSet;
+use crate::values::{Parts, SortedSet};
+
+/// The sorted set that a query is about, if there is one.
+pub type Searched<'a> = Option<(&'a SortedSet, Parts<'a>)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax<'a> {
@@ -63,7 +66,7 @@ impl<'a> Query<'a> {
     pub fn parse(
         args: &mut Args<'a>,
         syntax: Syntax<'a>,
-        set: Option<&SortedSet>,
+        set: &mut Searched<'_>,
     ) -> Result<Self, CommandError> {
         let mut draft = Draft::default();
         match syntax {
@@ -99,7 +102,7 @@ impl<'a> Draft<'a> {
         option: &[u8],
         args: &mut Args<'a>,
         syntax: Syntax<'_>,
-        set: Option<&SortedSet>,
+        set: &mut Searched<'_>,
     ) -> CommandResult {
         let Self { centre, shape, options } = self;
         let is_search = matches!(syntax, Syntax::Search { .. });
@@ -175,10 +178,12 @@ fn parse_given(args: &mut Args<'_>) -> Result<Centre, CommandError> {
 }
 
 /// With no set there is nothing to find, so any centre will do.
-fn parse_member(args: &mut Args<'_>, set: Option<&SortedSet>) -> Result<Centre, CommandError> {
+fn parse_member(args: &mut Args<'_>, set: &mut Searched<'_>) -> Result<Centre, CommandError> {
     let member = args.bytes()?;
-    let Some(set) = set else { return Ok(Centre::Member(Point::default())) };
-    Ok(Centre::Member(square_of(set, member).ok_or(CommandError::NoSuchGeoMember)?.centre()))
+    let Some((set, parts)) = set else { return Ok(Centre::Member(Point::default())) };
+    Ok(Centre::Member(
+        square_of(set, parts, member)?.ok_or(CommandError::NoSuchGeoMember)?.centre(),
+    ))
 }
 
 fn parse_length(args: &mut Args<'_>, name: &'static str) -> Result<f64, CommandError> {

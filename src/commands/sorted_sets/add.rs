@@ -1,10 +1,10 @@
 //! Adding members and changing their scores: ZADD, ZINCRBY, and the part that GEOADD shares.
 
-use super::output::{build, reply_with_score};
-use crate::commands::collections::count_elements;
+use super::output::reply_with_score;
+use crate::commands::collections::change;
 use crate::commands::{Args, CommandError, CommandResult, Context};
-use crate::store::Event;
-use crate::values::{Limits, SortedSet};
+use crate::store::{Event, IfMissing};
+use crate::values::{Named, PartResult, Parts, SortedSet};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct AddOptions {
@@ -143,13 +143,14 @@ pub fn add_members(
     options: AddOptions,
     members: &Additions<'_>,
 ) -> Result<bool, CommandError> {
-    let limits = cx.db.limits();
-    let set = match options.only_existing {
-        true => cx.db.write(key)?,
-        false => Some(cx.db.write_or_create(key)?),
-    };
-    let Outcome { added, updated, score } =
-        set.map(|set| apply(set, options, members.as_slice(), &limits)).unwrap_or_default();
+    let if_missing = if options.only_existing { IfMissing::Skip } else { IfMissing::Create };
+    let event = Event::sorted_set(if options.increments { "zincr" } else { "zadd" });
+    let mut outcome = Outcome::default();
+    change(&mut cx.db, key, if_missing, event, |set, parts| {
+        outcome = apply(set, parts, options, members.as_slice())?;
+        Ok(outcome.added + outcome.updated)
+    })?;
+    let Outcome { added, updated, score } = outcome;
     match score {
         _ if !options.increments => {
             cx.reply.count(if options.counts_updates { added + updated } else { added });
@@ -157,33 +158,36 @@ pub fn add_members(
         Some(score) if score.is_nan() => return Err(CommandError::ScoreIsNan),
         score => reply_with_score(cx.reply, score),
     }
-    let has_changed = added + updated > 0;
-    if has_changed {
-        cx.db.changed(key, Event::sorted_set(if options.increments { "zincr" } else { "zadd" }));
-        count_elements(cx, added + updated);
-    }
-    Ok(has_changed)
+    Ok(added + updated > 0)
 }
 
+#[inline]
 fn apply(
     set: &mut SortedSet,
+    parts: &mut Parts<'_>,
     options: AddOptions,
     members: &[Addition<'_>],
-    limits: &Limits,
-) -> Outcome {
-    let mut outcome = Outcome::default();
+) -> PartResult<Outcome> {
+    let (mut outcome, members) = (Outcome::default(), members.iter().copied());
     if members.len() > 1 && set.is_empty() && options == AddOptions::default() {
-        *set = build(members.iter().copied(), limits);
-        return Outcome { added: set.len(), ..outcome };
+        *set = SortedSet::with_capacity(members.len(), parts.limits());
+        set.extend(parts, members)?;
+        return Ok(Outcome { added: set.len(), ..outcome });
     }
-    for &(member, given) in members {
-        set.update(member, limits, |old| {
+    let update = |set: &mut SortedSet, parts: &mut Parts<'_>, (member, given)| {
+        let old = set.update(parts, member, |old| {
             outcome.score = options.new_score(old, given);
-            let new = outcome.score.filter(|new| !new.is_nan())?;
-            outcome.added += usize::from(old.is_none());
-            outcome.updated += usize::from(old.is_some_and(|old| old != new));
-            Some(new)
-        });
-    }
-    outcome
+            outcome.score.filter(|new| !new.is_nan())
+        })?;
+        let new = outcome.score.filter(|new| !new.is_nan());
+        outcome.added += usize::from(old.is_none() && new.is_some());
+        Ok(old.zip(new).is_some_and(|(old, new)| old != new))
+    };
+    let updated = set.change_all(
+        parts,
+        members,
+        |set, parts, members| set.check_updates(parts, members),
+        update,
+    )?;
+    Ok(Outcome { updated, ..outcome })
 }

@@ -1,15 +1,14 @@
 //! Unions, intersections and differences. A plain set takes part with every score 1.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use ahash::RandomState;
-use either::Either;
-use indexmap::IndexMap;
-
-use super::output::{Layout, build, sort, store};
+use super::output::{Layout, store};
+use crate::commands::listing::send_result;
 use crate::commands::{Args, CommandError, CommandResult, Context, Keyword};
-use crate::store::{Collection, Db};
-use crate::values::{Kind, Resident, Scored, Set, SortedSet};
+use crate::store::Db;
+use crate::values::{
+    End, Kind, PartResult, Parts, Ranked, Scored, SetBuilder, SortedSetBuilder, Value,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -51,50 +50,76 @@ fn zero_if_nan(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
 }
 
-struct Source<'a> {
+struct Source {
     /// `None` for a missing key.
-    value: Option<Either<&'a SortedSet, &'a Set>>,
+    value: Option<Arc<Value>>,
     weight: f64,
 }
 
-impl<'a> Source<'a> {
-    fn new(value: Option<Resident<'a>>) -> Self {
-        let either =
-            |value| SortedSet::of(value).map(Either::Left).or(Set::of(value).map(Either::Right));
-        Self { value: value.and_then(either), weight: 1.0 }
-    }
-
+impl Source {
     fn len(&self) -> usize {
-        self.value.map_or(0, |value| value.either(SortedSet::len, Set::len))
+        match self.value.as_deref() {
+            Some(Value::SortedSet(sorted)) => sorted.len(),
+            Some(Value::Set(set)) => set.len(),
+            _ => 0,
+        }
     }
 
-    /// The members with their weighted scores.
-    fn iter(&self) -> impl Iterator<Item = Scored<'a>> {
-        let members = self.value.into_iter().flat_map(|value| {
-            value.map_either(SortedSet::iter, |set| set.iter().map(|member| (member, 1.0)))
-        });
-        members.map(|(member, score)| (member, zero_if_nan(score * self.weight)))
+    /// Shows `visit` the members with their weighted scores, until it returns false. They come in
+    /// the order in which other large sources are quickest to ask about them.
+    fn visit_while(
+        &self,
+        parts: &mut Parts<'_>,
+        mut visit: impl FnMut(&mut Parts<'_>, Scored<'_>) -> PartResult<bool>,
+    ) -> PartResult<()> {
+        let weigh = |score: f64| zero_if_nan(score * self.weight);
+        match self.value.as_deref() {
+            Some(Value::SortedSet(sorted)) => sorted
+                .visit_by_name(parts, |parts, (member, score)| {
+                    visit(parts, (member, weigh(score)))
+                }),
+            Some(Value::Set(set)) => {
+                set.visit_while(parts, 0..set.len(), End::Front, |parts, member| {
+                    visit(parts, (member, weigh(1.0)))
+                })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The weighted score, which may be NaN.
     #[inline]
-    fn score(&self, member: &[u8]) -> Option<f64> {
-        match self.value? {
-            Either::Left(sorted) => Some(sorted.score(member)? * self.weight),
-            Either::Right(set) => set.contains(member).then_some(self.weight),
-        }
+    fn score(&self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<Option<f64>> {
+        parts.make_room();
+        Ok(match self.value.as_deref() {
+            Some(Value::SortedSet(sorted)) => {
+                sorted.score(parts, member)?.map(|score| score * self.weight)
+            }
+            Some(Value::Set(set)) => set.contains(parts, member)?.then_some(self.weight),
+            _ => None,
+        })
     }
 }
 
 pub fn reply(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {
-    let (members, with_scores) = combine(&mut cx.db, args, operation, true)?;
-    Layout::new(with_scores, cx.reply).write_all(cx.reply, members.into_iter());
-    Ok(())
+    let (members, aggregate, with_scores) = combine(&mut cx.db, args, operation, true)?;
+    // The packed form would drop the sign of a score of -0.
+    let result =
+        members.finish_large(&mut cx.db.parts(), |so_far, next| aggregate.apply(so_far, next))?;
+    let layout = Layout::new(with_scores, cx.reply);
+    send_result(
+        cx,
+        result,
+        |reply, count| layout.announce(reply, count),
+        move |reply, it| layout.write(reply, it),
+    )
 }
 
 pub fn save(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {
-    let (destination, limits) = (args.bytes()?, cx.db.limits());
-    let result = build(combine(&mut cx.db, args, operation, false)?.0.into_iter(), &limits);
+    let destination = args.bytes()?;
+    let (members, aggregate, _) = combine(&mut cx.db, args, operation, false)?;
+    let result =
+        members.finish(&mut cx.db.parts(), |so_far, next| aggregate.apply(so_far, next))?;
     store(cx, destination, result, args.command_name());
     Ok(())
 }
@@ -105,29 +130,33 @@ pub fn zintercard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         limit = args.limit("LIMIT")?;
     }
     args.finish()?;
-    let common = intersection(&mut sources, Aggregate::Sum);
-    cx.reply.count(common.take(limit).count());
+    let mut count = 0;
+    intersection(&mut sources, &mut cx.db.parts(), Aggregate::Sum, |_, _| {
+        count += 1;
+        count < limit
+    })?;
+    cx.reply.count(count);
     Ok(())
 }
 
-fn read_sources<'a>(
-    db: &'a mut Db<'_>,
-    args: &mut Args<'_>,
-) -> Result<Vec<Source<'a>>, CommandError> {
+fn read_sources(db: &mut Db<'_>, args: &mut Args<'_>) -> Result<Vec<Source>, CommandError> {
     let count = usize::try_from(args.integer()?).ok().filter(|&count| count > 0);
     let count = count.ok_or(CommandError::NoInputKeys(args.command_name()))?;
     let keys = args.clone().rest().take(count);
     (0..count).try_for_each(|_| args.bytes().map(drop))?;
-    Ok(db.read_many(keys, &[Kind::SortedSet, Kind::Set])?.into_iter().map(Source::new).collect())
+    keys.map(|key| {
+        Ok(Source { value: db.freeze(key, &[Kind::SortedSet, Kind::Set])?, weight: 1.0 })
+    })
+    .collect()
 }
 
-/// The result in order, and whether WITHSCORES was given.
-fn combine<'a>(
-    db: &'a mut Db<'_>,
+/// The members, how the scores of one that is there twice are merged, and whether WITHSCORES was given.
+fn combine(
+    db: &mut Db<'_>,
     args: &mut Args<'_>,
     operation: Operation,
     allows_with_scores: bool,
-) -> Result<(Vec<Scored<'a>>, bool), CommandError> {
+) -> Result<(SortedSetBuilder, Aggregate, bool), CommandError> {
     let mut sources = read_sources(db, args)?;
     let (mut aggregate, mut with_scores) = (Aggregate::Sum, false);
     let merges_scores = operation != Operation::Difference;
@@ -143,49 +172,71 @@ fn combine<'a>(
             _ => return Err(CommandError::Syntax),
         }
     }
-    let members = match operation {
-        Operation::Union => union(&mut sources, aggregate),
-        Operation::Intersection => intersection(&mut sources, aggregate).collect(),
-        Operation::Difference => difference(&sources),
+    let (mut members, parts) = (SortedSetBuilder::default(), &mut db.parts());
+    let keep = |parts: &mut Parts<'_>, (member, score): Scored<'_>| {
+        members.push(parts, &member, score);
+        true
     };
-    Ok((sort(members), with_scores))
+    match operation {
+        Operation::Union => union(&mut sources, parts, keep)?,
+        Operation::Intersection => intersection(&mut sources, parts, aggregate, keep)?,
+        Operation::Difference => difference(&sources, parts, keep)?,
+    }
+    Ok((members, aggregate, with_scores))
 }
 
-fn union<'a>(sources: &mut [Source<'a>], aggregate: Aggregate) -> Vec<Scored<'a>> {
+/// Gives a member once for each source that has it.
+fn union(
+    sources: &mut [Source],
+    parts: &mut Parts<'_>,
+    mut keep: impl FnMut(&mut Parts<'_>, Scored<'_>) -> bool,
+) -> PartResult<()> {
     // Redis adds scores from the smallest source up, and the order shows in the rounding.
     sources.sort_by_key(Source::len);
-    let largest = sources.last().map_or(0, Source::len);
-    let mut scores = IndexMap::with_capacity_and_hasher(largest, RandomState::new());
-    sources.iter().flat_map(Source::iter).for_each(|(member, score)| {
-        let merge = |so_far: &mut f64| *so_far = aggregate.apply(*so_far, score);
-        scores.entry(member).and_modify(merge).or_insert(score);
-    });
-    scores.into_iter().collect()
+    sources.iter().try_for_each(|source| source.visit_while(parts, |parts, it| Ok(keep(parts, it))))
 }
 
-fn intersection<'a>(
-    sources: &mut [Source<'a>],
+fn intersection(
+    sources: &mut [Source],
+    parts: &mut Parts<'_>,
     aggregate: Aggregate,
-) -> impl Iterator<Item = Scored<'a>> {
+    mut keep: impl FnMut(&mut Parts<'_>, Scored<'_>) -> bool,
+) -> PartResult<()> {
     sources.sort_by_key(Source::len);
-    let others = sources.get(1..).unwrap_or_default();
-    sources.first().into_iter().flat_map(Source::iter).filter_map(move |(member, score)| {
-        let merge =
-            |so_far, other: &Source<'_>| Some(aggregate.apply(so_far, other.score(&member)?));
-        Some((member, others.iter().try_fold(score, merge)?))
+    let Some((smallest, others)) = sources.split_first() else { return Ok(()) };
+    smallest.visit_while(parts, |parts, (member, mut score)| {
+        for other in others {
+            let Some(next) = other.score(parts, &member)? else { return Ok(true) };
+            score = aggregate.apply(score, next);
+        }
+        Ok(keep(parts, (member, score)))
     })
 }
 
-fn difference<'a>(sources: &[Source<'a>]) -> Vec<Scored<'a>> {
-    let Some((first, others)) = sources.split_first() else { return Vec::new() };
-    // Each source costs the lesser of its length and the first's: it is either listed or probed.
+fn difference(
+    sources: &[Source],
+    parts: &mut Parts<'_>,
+    mut keep: impl FnMut(&mut Parts<'_>, Scored<'_>) -> bool,
+) -> PartResult<()> {
+    let Some((first, others)) = sources.split_first() else { return Ok(()) };
+    // Many small sources are quicker to merge once than to ask in turn about every member.
     let (listed, probed): (Vec<_>, Vec<_>) =
-        others.iter().partition(|other| other.len() <= first.len());
-    let longest = listed.iter().map(|other| other.len()).max().unwrap_or(0);
-    let mut excluded = HashSet::with_capacity_and_hasher(longest, RandomState::new());
-    excluded.extend(listed.into_iter().flat_map(Source::iter).map(|(member, _)| member));
-    let kept = first.iter().filter(|(member, _)| {
-        !excluded.contains(member) && probed.iter().all(|other| other.score(member).is_none())
-    });
-    kept.collect()
+        others.iter().partition(|other| other.len() * 4 < first.len());
+    let mut excluded = SetBuilder::default();
+    for source in listed {
+        source.visit_while(parts, |parts, (member, _)| {
+            excluded.push(parts, &member);
+            Ok(true)
+        })?;
+    }
+    let excluded =
+        Source { value: Some(Arc::new(Value::Set(excluded.finish(parts)?))), weight: 1.0 };
+    first.visit_while(parts, |parts, scored| {
+        for other in probed.iter().copied().chain([&excluded]) {
+            if other.score(parts, &scored.0)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(keep(parts, scored))
+    })
 }

@@ -1,17 +1,16 @@
 //! Commands on members by name, and on the whole set.
 
 use super::output::{Direction, reply_with_score};
+use crate::commands::collections::answer_each;
 use crate::commands::scan::scan_collection;
 use crate::commands::{Args, CommandResult, Context};
 use crate::number::FloatText;
 use crate::values::SortedSet;
 
 pub fn zscore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let set = cx.db.read::<SortedSet>(args.bytes()?)?;
-    for member in args.rest() {
-        reply_with_score(cx.reply, set.and_then(|set| set.score(member)));
-    }
-    Ok(())
+    answer_each(cx, args, |reply, set: &SortedSet, parts, member| {
+        set.score(parts, member).map(|score| reply_with_score(reply, score))
+    })
 }
 
 pub fn zmscore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -26,10 +25,12 @@ pub fn zrank(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) ->
     }
     let with_score = args.take("withscore");
     args.finish()?;
-    let found = cx.db.read::<SortedSet>(key)?.and_then(|set| {
-        let (rank, score) = set.rank(member)?;
-        Some((if direction == Direction::Ascending { rank } else { set.len() - 1 - rank }, score))
-    });
+    let found = match cx.db.read::<SortedSet>(key)? {
+        Some((set, mut parts)) => set.rank(&mut parts, member)?.map(|(rank, score)| {
+            (if direction == Direction::Ascending { rank } else { set.len() - 1 - rank }, score)
+        }),
+        None => None,
+    };
     match (found, with_score) {
         (Some((rank, score)), true) => {
             cx.reply.array(2);
@@ -44,13 +45,12 @@ pub fn zrank(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) ->
 }
 
 pub fn zscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    scan_collection(cx, args, |set: &SortedSet, cursor, options, reply| {
-        let ((next, members), mut items) = (set.scan(cursor, options.count), 0);
-        for (member, score) in members.filter(|(member, _)| options.matches(member)) {
-            reply.bulk(member);
-            reply.bulk(FloatText::new(score).as_bytes());
-            items += 2;
+    scan_collection::<SortedSet>(cx, args, |reply, options, (member, score)| {
+        if !options.matches(&member) {
+            return 0;
         }
-        (items, next)
+        reply.bulk(member);
+        reply.bulk(FloatText::new(score).as_bytes());
+        2
     })
 }

@@ -1,17 +1,24 @@
 //! Where members and scores end up: in a reply, or in a new sorted set.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::commands::Context;
+use crate::commands::listing::Listing;
+use crate::commands::{CommandResult, Context, Effects};
 use crate::resp::Reply;
-use crate::store::Event;
-use crate::values::{Limits, Scored, SortedSet, Value};
+use crate::store::{Event, View};
+use crate::values::{End, Scored, SortedSet, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     Ascending,
     Descending,
+}
+
+impl Direction {
+    /// The end that it starts from.
+    pub fn start(self) -> End {
+        if self == Self::Ascending { End::Front } else { End::Back }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,22 +50,24 @@ impl Layout {
         }
     }
 
-    pub fn write_all<'a>(self, reply: &mut Reply, all: impl ExactSizeIterator<Item = Scored<'a>>) {
-        reply.array(if self == Self::Flat { 2 * all.len() } else { all.len() });
-        all.for_each(|scored| self.write(reply, scored));
+    pub fn announce(self, reply: &mut Reply, count: usize) {
+        reply.array(if self == Self::Flat { 2 * count } else { count });
     }
 
-    pub fn write_range(
+    /// Replies with an array of the members of these ranks.
+    #[inline]
+    pub fn send(
         self,
+        set: &mut View<'_, SortedSet>,
+        (ranks, direction): (Range<usize>, Direction),
+        precedes_change: bool,
         reply: &mut Reply,
-        set: &SortedSet,
-        ranks: Range<usize>,
-        direction: Direction,
-    ) {
-        match direction {
-            Direction::Ascending => self.write_all(reply, set.range(ranks)),
-            Direction::Descending => self.write_all(reply, set.range(ranks).rev()),
-        }
+        effects: &mut Effects,
+    ) -> CommandResult {
+        let listing =
+            Listing { start: reply.mark(), ranks, from: direction.start(), precedes_change };
+        self.announce(reply, listing.ranks.len());
+        listing.send(set, reply, effects, move |reply, scored| self.write(reply, scored))
     }
 }
 
@@ -67,24 +76,6 @@ pub fn reply_with_score(reply: &mut Reply, score: Option<f64>) {
         Some(score) => reply.double(score),
         None => reply.null(),
     }
-}
-
-/// Puts members in a sorted set's order. Runs that are in order already are only merged.
-pub fn sort(mut members: Vec<Scored<'_>>) -> Vec<Scored<'_>> {
-    members.sort_by(|(a, a_score), (b, b_score)| {
-        a_score.partial_cmp(b_score).unwrap_or(Ordering::Equal).then_with(|| (**a).cmp(b))
-    });
-    members
-}
-
-/// Fastest for members in order.
-pub fn build(
-    members: impl ExactSizeIterator<Item = (impl AsRef<[u8]>, f64)>,
-    limits: &Limits,
-) -> SortedSet {
-    let mut set = SortedSet::with_capacity(members.len(), limits);
-    set.extend(members, limits);
-    set
 }
 
 /// Ends a `*STORE` command, replying with the size of its result.

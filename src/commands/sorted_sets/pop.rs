@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::output::{Direction, Layout};
 use crate::commands::blocking::{MultiPop, Timeout};
-use crate::commands::collections::count_elements;
-use crate::commands::{Args, CommandError, CommandResult, Context};
+use crate::commands::collections::change;
+use crate::commands::{Args, CommandError, CommandResult, Context, Effects};
 use crate::resp::Reply;
-use crate::store::Event;
-use crate::values::{Kind, SortedSet};
+use crate::store::{Event, IfMissing, View};
+use crate::values::{End, Kind, Ranked, SortedSet};
 
 /// The name of both the plain command and the event.
 fn pop_name(direction: Direction) -> &'static str {
@@ -25,21 +25,34 @@ fn pop_first<'k>(
     keys: impl IntoIterator<Item = &'k [u8]>,
     direction: Direction,
     count: usize,
-    write: impl FnOnce(&mut Reply, &[u8], &SortedSet, Range<usize>),
+    write: impl FnOnce(
+        &mut Reply,
+        &mut Effects,
+        &[u8],
+        &mut View<'_, SortedSet>,
+        Range<usize>,
+    ) -> CommandResult,
 ) -> Result<bool, CommandError> {
     for key in keys {
-        let Some(set) = cx.db.write::<SortedSet>(key)? else { continue };
-        let count = count.min(set.len());
-        let left = set.len() - count;
-        let ranks = if direction == Direction::Ascending { 0..count } else { left..set.len() };
-        write(cx.reply, key, set, ranks.clone());
-        if count > 0 {
-            set.remove_range(ranks);
-            let (name, mut digits) = (pop_name(direction), itoa::Buffer::new());
-            cx.db.shrunk(key, Event::sorted_set(name), left);
-            count_elements(cx, count);
-            cx.effects.propagate_as([name.as_bytes(), key, digits.format(count).as_bytes()]);
-        }
+        let Some(mut set) = cx.db.view::<SortedSet>(key)? else { continue };
+        let ranks = direction.start().take(&mut (0..set.value.len()), count);
+        write(cx.reply, cx.effects, key, &mut set, ranks.clone())?;
+        let (name, count) = (pop_name(direction), ranks.len());
+        change(
+            &mut cx.db,
+            key,
+            IfMissing::Skip,
+            Event::sorted_set(name),
+            |set: &mut SortedSet, parts| {
+                set.remove_range(parts, ranks)?;
+                Ok(count)
+            },
+        )?;
+        cx.effects.propagate_as([
+            name.as_bytes(),
+            key,
+            itoa::Buffer::new().format(count).as_bytes(),
+        ]);
         return Ok(true);
     }
     Ok(false)
@@ -52,8 +65,8 @@ pub fn zpop(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) -> 
         1 => (args.at_least(0, CommandError::Negative)?, Layout::new(true, cx.reply)),
         _ => return Err(CommandError::Syntax),
     };
-    let is_served = pop_first(cx, [key], direction, count, |reply, _, set, ranks| {
-        layout.write_range(reply, set, ranks, direction);
+    let is_served = pop_first(cx, [key], direction, count, |reply, effects, _, set, ranks| {
+        layout.send(set, (ranks, direction), true, reply, effects)
     })?;
     if !is_served {
         cx.reply.array(0);
@@ -63,10 +76,12 @@ pub fn zpop(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) -> 
 
 pub fn bzpop(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) -> CommandResult {
     let (keys, timeout) = Timeout::parse_after_keys(cx, args)?;
-    let is_served = pop_first(cx, keys.clone(), direction, 1, |reply, key, set, ranks| {
+    let is_served = pop_first(cx, keys.clone(), direction, 1, |reply, _, key, set, ranks| {
         reply.array(3);
         reply.bulk(key);
-        set.range(ranks).for_each(|scored| Layout::Flat.write(reply, scored));
+        Ok(set
+            .value
+            .visit(&mut set.parts, ranks, End::Front, |scored| Layout::Flat.write(reply, scored))?)
     })?;
     if is_served { Ok(()) } else { timeout.block(cx, keys, Kind::SortedSet) }
 }
@@ -85,10 +100,10 @@ pub fn bzmpop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn pop_many(cx: &mut Context<'_>, pop: &MultiPop<'_, Direction>) -> Result<bool, CommandError> {
-    pop_first(cx, pop.keys(), pop.end, pop.count, |reply, key, set, ranks| {
+    pop_first(cx, pop.keys(), pop.end, pop.count, |reply, effects, key, set, ranks| {
         reply.array(2);
         reply.bulk(key);
-        Layout::Pairs.write_range(reply, set, ranks, pop.end);
+        Layout::Pairs.send(set, (ranks, pop.end), true, reply, effects)
     })
 }
 

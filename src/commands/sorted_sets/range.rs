@@ -2,13 +2,13 @@
 
 use std::ops::{Bound, Range};
 
-use super::output::{Direction, Layout, build, store};
+use super::output::{Direction, Layout, store};
 use crate::commands::collections::shrink;
 use crate::commands::ranges::RankRange;
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::number::{parse_float, parse_integer};
-use crate::store::Event;
-use crate::values::{LexBound, SortedSet};
+use crate::store::{Collection, Event};
+use crate::values::{End, Kind, LexBound, PartResult, Parts, Ranked, SortedSet, SortedSetBuilder};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {
@@ -34,11 +34,11 @@ impl<'a> Bounds<'a> {
         })
     }
 
-    fn ranks(self, set: &SortedSet) -> Range<usize> {
+    fn ranks(self, set: &SortedSet, parts: &mut Parts<'_>) -> PartResult<Range<usize>> {
         match self {
-            Self::Rank(range) => range.within(set.len()),
-            Self::Score(min, max) => set.ranks_by_score(min, max),
-            Self::Lex(min, max) => set.ranks_by_lex(min, max),
+            Self::Rank(range) => Ok(range.within(set.len())),
+            Self::Score(min, max) => set.ranks_by_score(parts, min, max),
+            Self::Lex(min, max) => set.ranks_by_lex(parts, min, max),
         }
     }
 }
@@ -113,16 +113,16 @@ impl<'a> Query<'a> {
     }
 
     /// Counted from the lowest score, whatever the direction.
-    fn ranks(&self, set: &SortedSet) -> Range<usize> {
-        let all = self.bounds.ranks(set);
+    fn ranks(&self, set: &SortedSet, parts: &mut Parts<'_>) -> PartResult<Range<usize>> {
+        let all = self.bounds.ranks(set, parts)?;
         let skip = self.skip.min(all.len());
         let take = self.take.min(all.len() - skip);
-        match (self.bounds, self.direction) {
+        Ok(match (self.bounds, self.direction) {
             (Bounds::Rank(_), Direction::Ascending) => all,
             (Bounds::Rank(_), Direction::Descending) => set.len() - all.end..set.len() - all.start,
             (_, Direction::Ascending) => all.start + skip..all.start + skip + take,
             (_, Direction::Descending) => all.end - skip - take..all.end - skip,
-        }
+        })
     }
 }
 
@@ -133,31 +133,40 @@ pub fn zrange(
 ) -> CommandResult {
     let (key, query) = (args.bytes()?, Query::parse(args, fixed, true)?);
     let layout = Layout::new(query.with_scores, cx.reply);
-    match cx.db.read::<SortedSet>(key)? {
-        Some(set) => layout.write_range(cx.reply, set, query.ranks(set), query.direction),
-        None => cx.reply.array(0),
-    }
-    Ok(())
+    let Some(mut set) = cx.db.view::<SortedSet>(key)? else { return Ok(cx.reply.array(0)) };
+    let ranks = query.ranks(set.value, &mut set.parts)?;
+    layout.send(&mut set, (ranks, query.direction), false, cx.reply, cx.effects)
 }
 
 pub fn zrangestore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (destination, source) = (args.bytes()?, args.bytes()?);
-    let (query, limits) = (Query::parse(args, None, false)?, cx.db.limits());
-    let result =
-        cx.db.read::<SortedSet>(source)?.map(|set| build(set.range(query.ranks(set)), &limits));
-    store(cx, destination, result.unwrap_or_default(), "zrangestore");
+    let query = Query::parse(args, None, false)?;
+    let source = cx.db.freeze(source, &[Kind::SortedSet])?;
+    let (mut members, parts) = (SortedSetBuilder::default(), &mut cx.db.parts());
+    if let Some(set) = source.as_deref().and_then(SortedSet::of) {
+        let ranks = query.ranks(set, parts)?;
+        set.visit_while(parts, ranks, End::Front, |parts, (member, score)| {
+            members.push(parts, &member, score);
+            Ok(true)
+        })?;
+    }
+    let result = members.finish(parts, |_, last| last)?;
+    store(cx, destination, result, "zrangestore");
     Ok(())
 }
 
 pub fn count(cx: &mut Context<'_>, args: &mut Args<'_>, by: By) -> CommandResult {
     let (key, bounds) = (args.bytes()?, Bounds::parse(by, args.bytes()?, args.bytes()?)?);
-    cx.reply.count(cx.db.read(key)?.map_or(0, |set| bounds.ranks(set).len()));
+    let ranks =
+        cx.db.read(key)?.map_or(Ok(0..0), |(set, mut parts)| bounds.ranks(set, &mut parts))?;
+    cx.reply.count(ranks.len());
     Ok(())
 }
 
 pub fn remove(cx: &mut Context<'_>, args: &mut Args<'_>, by: By) -> CommandResult {
     let (key, bounds) = (args.bytes()?, Bounds::parse(by, args.bytes()?, args.bytes()?)?);
-    shrink(cx, key, Event::sorted_set(args.command_name()), |set: &mut SortedSet| {
-        set.remove_range(bounds.ranks(set));
+    shrink(cx, key, Event::sorted_set(args.command_name()), |set: &mut SortedSet, parts| {
+        let ranks = bounds.ranks(set, parts)?;
+        set.remove_range(parts, ranks.clone()).map(|()| ranks.len())
     })
 }

@@ -5,10 +5,10 @@
 
 use super::ids::{self, NewId};
 use crate::commands::collections::count_elements;
-use crate::commands::{Args, CommandError, CommandResult, Context, Keyword};
-use crate::store::Event;
-use crate::values::Limits;
+use crate::commands::{Args, CommandError, CommandResult, Context, Effects, Keyword};
+use crate::store::{Event, IfMissing};
 use crate::values::stream::{Id, LARGEST_ENTRY, Log, Stream, Threshold};
+use crate::values::{Limits, PartResult, Parts};
 
 const XTRIM: Event = Event::stream("xtrim");
 
@@ -61,19 +61,27 @@ impl Trim {
         }
     }
 
+    /// Reads what trimming will need, once one more entry has been added.
+    #[inline]
+    fn prepare(&self, log: &Log, parts: &mut Parts<'_>) -> PartResult<()> {
+        let exact = self.threshold.filter(|_| !self.is_approximate);
+        exact.map_or(Ok(()), |threshold| log.excess(parts, threshold, 1).map(drop))
+    }
+
     /// Returns how many entries it removed.
     #[inline]
-    fn apply(&self, log: &mut Log, limits: &Limits) -> usize {
+    fn apply(&self, log: &mut Log, parts: &mut Parts<'_>) -> PartResult<usize> {
         let before = log.len();
         match (self.threshold, self.limit) {
             (None, _) => {}
-            (Some(threshold), _) if !self.is_approximate => log.trim(threshold),
-            (Some(threshold), Some(0)) => log.trim_chunks(threshold, usize::MAX),
+            (Some(threshold), _) if !self.is_approximate => log.trim(parts, threshold)?,
+            (Some(threshold), Some(0)) => log.trim_chunks(parts, threshold, usize::MAX),
             (Some(threshold), limit) => {
-                log.trim_chunks(threshold, limit.unwrap_or_else(|| default_trim_limit(limits)));
+                let limit = limit.unwrap_or_else(|| default_trim_limit(parts.limits()));
+                log.trim_chunks(parts, threshold, limit);
             }
         }
-        before - log.len()
+        Ok(before - log.len())
     }
 }
 
@@ -111,12 +119,16 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         cx.reply.null();
         return Ok(());
     }
-    let (now, limits) = (cx.db.unix_ms(), cx.db.limits());
-    let log = &mut cx.db.write_or_create::<Stream>(key)?.log;
-    // A new stream takes any ID but zero, so a failure leaves no key behind.
-    let id = wanted.after(log.last_id, now)?;
-    log.append(id, words.clone(), &limits);
-    let (is_trimmed, len, id) = (trim.apply(log, &limits) > 0, log.len(), id.text());
+    let (now, mut outcome) = (cx.db.unix_ms(), (Id::ZERO, false, 0));
+    cx.db.modify(key, IfMissing::Create, |Stream { log, .. }: &mut Stream, parts| {
+        let id = wanted.after(log.last_id, now)?;
+        trim.prepare(log, parts)?;
+        log.append(parts, id, words.clone())?;
+        outcome = (id, trim.apply(log, parts)? > 0, log.len());
+        Ok::<_, CommandError>(true)
+    })?;
+    let (id, is_trimmed, len) = outcome;
+    let id = id.text();
     cx.reply.bulk(&id);
     cx.db.changed(key, Event::stream("xadd"));
     if is_trimmed {
@@ -132,37 +144,57 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 pub fn xtrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, mut trim, limits) = (args.bytes()?, Trim::default(), cx.db.limits());
+    let (key, mut trim) = (args.bytes()?, Trim::default());
     while let Some(word) = args.optional() {
         if !trim.parse_option(word, args)? {
             return Err(CommandError::Syntax);
         }
     }
     trim.check(true, cx.db.is_replaying())?;
-    let (removed, len) = (cx.db.write::<Stream>(key)?)
-        .map_or((0, 0), |stream| (trim.apply(&mut stream.log, &limits), stream.len()));
-    if removed > 0 {
-        cx.db.changed(key, XTRIM);
-        count_elements(cx, removed);
-        let mut digits = itoa::Buffer::new();
-        cx.effects.propagate_as([b"XTRIM", key, b"MAXLEN", b"=", digits.format(len).as_bytes()]);
-    }
+    let removed = change_entries(cx, key, XTRIM, |log, parts, effects| {
+        let removed = trim.apply(log, parts)?;
+        effects.propagate_as([
+            b"XTRIM",
+            key,
+            b"MAXLEN",
+            b"=",
+            itoa::Buffer::new().format(log.len()).as_bytes(),
+        ]);
+        Ok(removed)
+    })?;
     cx.reply.count(removed);
     Ok(())
 }
 
 pub fn xdel(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let key = args.bytes()?;
-    let removed = match cx.db.write::<Stream>(key)? {
-        Some(stream) => ids::all(args.rest())?.filter(|&id| stream.log.remove(id)).count(),
-        None => 0,
-    };
-    if removed > 0 {
-        cx.db.changed(key, Event::stream("xdel"));
-        count_elements(cx, removed);
-    }
+    let removed = change_entries(cx, args.bytes()?, Event::stream("xdel"), |log, parts, _| {
+        let mut ids = ids::all(args.rest())?;
+        parts.check(ids.clone().filter_map(|id| log.chunk_for(id)).map(|chunk| chunk.part))?;
+        Ok(ids.try_fold(0, |count, id| {
+            log.remove(parts, id).map(|was_there| count + usize::from(was_there))
+        })?)
+    })?;
     cx.reply.count(removed);
     Ok(())
+}
+
+/// Lets `remove` remove entries and say how many, and reports that. The stream stays even if empty.
+fn change_entries(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    event: Event,
+    remove: impl FnOnce(&mut Log, &mut Parts<'_>, &mut Effects) -> Result<usize, CommandError>,
+) -> Result<usize, CommandError> {
+    let mut removed = 0;
+    cx.db.modify(key, IfMissing::Skip, |stream: &mut Stream, parts| {
+        removed = remove(&mut stream.log, parts, cx.effects)?;
+        Ok::<_, CommandError>(removed > 0)
+    })?;
+    if removed > 0 {
+        cx.db.changed(key, event);
+        count_elements(&mut cx.db, removed);
+    }
+    Ok(removed)
 }
 
 pub fn xsetid(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -181,19 +213,24 @@ pub fn xsetid(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             return Err(CommandError::SetIdBelow("the provided max_deleted_entry_id"));
         }
     }
-    let log = &mut cx.db.write::<Stream>(key)?.ok_or(CommandError::NoSuchKey)?.log;
-    if last_id < log.max_deleted_id {
-        return Err(CommandError::SetIdBelow("current max_deleted_entry_id"));
-    }
-    if last_id < log.top_id() {
-        return Err(CommandError::SetIdBelow("the target stream top item"));
-    }
-    if entries_added.is_some_and(|count| count < log.len() as i64) {
-        return Err(CommandError::EntriesAddedTooFew);
-    }
-    (log.last_id, log.entries_added) = (last_id, entries_added.unwrap_or(log.entries_added));
-    if max_deleted_id != Id::ZERO {
-        log.max_deleted_id = max_deleted_id;
+    let exists = cx.db.modify(key, IfMissing::Skip, |Stream { log, .. }: &mut Stream, _| {
+        if last_id < log.max_deleted_id {
+            return Err(CommandError::SetIdBelow("current max_deleted_entry_id"));
+        }
+        if last_id < log.top_id() {
+            return Err(CommandError::SetIdBelow("the target stream top item"));
+        }
+        if entries_added.is_some_and(|count| count < log.len() as i64) {
+            return Err(CommandError::EntriesAddedTooFew);
+        }
+        (log.last_id, log.entries_added) = (last_id, entries_added.unwrap_or(log.entries_added));
+        if max_deleted_id != Id::ZERO {
+            log.max_deleted_id = max_deleted_id;
+        }
+        Ok(true)
+    })?;
+    if !exists {
+        return Err(CommandError::NoSuchKey);
     }
     cx.db.changed(key, Event::stream("xsetid"));
     cx.reply.ok();

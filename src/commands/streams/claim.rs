@@ -1,11 +1,12 @@
 //! XCLAIM and XAUTOCLAIM.
 
 use super::pending::existing_group;
-use super::turn::{Names, Turn};
+use super::turn::{Names, Turn, check_entry};
 use super::{ids, output};
 use crate::commands::{Args, CommandError, CommandResult, Context, Keyword};
 use crate::number::parse_integer;
-use crate::values::stream::Id;
+use crate::values::PartResult;
+use crate::values::stream::{Delivery, Id};
 
 /// XAUTOCLAIM looks at this many pending entries for each that it may claim.
 const LOOKS_PER_CLAIM: usize = 10;
@@ -33,25 +34,25 @@ enum Outcome {
 
 impl Claim {
     /// Replies with the entry if it is claimed.
-    fn attempt(&self, turn: &mut Turn<'_>, id: Id) -> Outcome {
-        let Some(entry) = turn.log.get(id) else {
-            turn.forget(id);
-            return Outcome::Gone;
+    fn attempt(&self, turn: &mut Turn<'_, '_>, id: Id) -> PartResult<Outcome> {
+        let delivery = turn.group.delivery(turn.parts, id)?;
+        let Some(entry) = turn.log.get(turn.parts, id)? else {
+            return turn.forget(id).map(|()| Outcome::Gone);
         };
-        let deliveries = match turn.group.pending().get(id) {
+        let deliveries = match delivery {
             Some(delivery) if delivery.idle_ms(turn.now) >= self.min_idle_ms => delivery.count,
             None if self.is_forced => 1,
-            _ => return Outcome::Left,
+            _ => return Ok(Outcome::Left),
         };
-        let count = self.count.unwrap_or(deliveries.saturating_add((!self.just_id).into()));
-        turn.assign(id, self.time.unwrap_or(turn.now), count);
-        turn.note_activity();
         if self.just_id {
             turn.reply.bulk(id.text());
         } else {
             output::entry(turn.reply, entry);
         }
-        Outcome::Claimed
+        let count = self.count.unwrap_or(deliveries.saturating_add((!self.just_id).into()));
+        turn.assign(id, self.time.unwrap_or(turn.now), count)?;
+        turn.note_activity();
+        Ok(Outcome::Claimed)
     }
 }
 
@@ -66,7 +67,7 @@ fn integer(args: &mut Args<'_>, name: &'static str) -> Result<i64, CommandError>
 
 pub fn xclaim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (names, now) = (names(args)?, cx.db.unix_ms());
-    existing_group(&mut cx.db, names.key, names.group)?;
+    let (stream, group, mut parts) = existing_group(&mut cx.db, names.key, names.group)?;
     let mut claim = Claim { min_idle_ms: integer(args, "min-idle-time")?, ..Claim::default() };
     let ids = args.clone().rest().map_while(|word| ids::exact(word).ok());
     args.several(ids.clone().count());
@@ -85,11 +86,19 @@ pub fn xclaim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     // A client's clock may be off, which is no reason to refuse it.
     claim.time = claim.time.filter(|time| (0..=now).contains(time));
     claim.count = claim.count.filter(|&count| count >= 0);
+    if stream.is_in_parts() {
+        parts.gather(ids.clone(), |parts, id| {
+            check_entry(stream, group, parts, names.consumer, id).map(drop)
+        })?;
+    }
     Turn::take(cx, names, |turn| {
         turn.group.last_id = turn.group.last_id.max(last_id);
-        let start = turn.reply.mark();
-        let count = ids.filter(|&id| matches!(claim.attempt(turn, id), Outcome::Claimed)).count();
+        let (start, mut count) = (turn.reply.mark(), 0);
+        for id in ids {
+            count += usize::from(matches!(claim.attempt(turn, id)?, Outcome::Claimed));
+        }
         turn.reply.insert_at(start, |reply| reply.array(count));
+        Ok(())
     })
 }
 
@@ -107,25 +116,44 @@ pub fn xautoclaim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             return Err(CommandError::CountOptionNotPositive);
         }
     }
+    let (due, next) = find_due(cx, names, &claim, first, most)?;
     Turn::take(cx, names, |turn| {
-        let pending_from =
-            |turn: &Turn<'_>, id| Some(turn.group.pending().starting_at(id).next()?.0);
-        let (start, mut next) = (turn.reply.mark(), pending_from(turn, first));
-        let (mut claimed, mut gone) = (0, Vec::new());
-        for _ in 0..most * LOOKS_PER_CLAIM {
-            let Some(id) = next.filter(|_| claimed + gone.len() < most) else { break };
-            match claim.attempt(turn, id) {
-                Outcome::Claimed => claimed += 1,
-                Outcome::Gone => gone.push(id),
-                Outcome::Left => {}
-            }
-            next = id.next().and_then(|id| pending_from(turn, id));
+        let (start, mut gone) = (turn.reply.mark(), Vec::new());
+        for &id in &due {
+            gone.extend(matches!(claim.attempt(turn, id)?, Outcome::Gone).then_some(id));
         }
         turn.reply.insert_at(start, |reply| {
             reply.array(3);
-            reply.bulk(next.unwrap_or(Id::ZERO).text());
-            reply.array(claimed);
+            reply.bulk(next.text());
+            reply.array(due.len() - gone.len());
         });
         turn.reply.bulks(gone.into_iter().map(Id::text));
+        Ok(())
     })
+}
+
+/// Up to `most` pending entries from `first` on that are idle or gone, and the ID to go on from.
+fn find_due(
+    cx: &mut Context<'_>,
+    names: Names<'_>,
+    claim: &Claim,
+    first: Id,
+    most: usize,
+) -> Result<(Vec<Id>, Id), CommandError> {
+    let now = cx.db.unix_ms();
+    let (stream, group, mut parts) = existing_group(&mut cx.db, names.key, names.group)?;
+    let (mut due, mut looks, mut next) = (Vec::new(), 0, Id::ZERO);
+    group.pending().visit_from(&mut parts, first, |parts, id, row| {
+        if due.len() == most || looks == most * LOOKS_PER_CLAIM {
+            next = id;
+            return Ok(false);
+        }
+        looks += 1;
+        let exists = check_entry(stream, group, parts, names.consumer, id)?;
+        due.extend(
+            (!exists || Delivery::from(row).idle_ms(now) >= claim.min_idle_ms).then_some(id),
+        );
+        Ok(true)
+    })?;
+    Ok((due, next))
 }

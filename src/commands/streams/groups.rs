@@ -3,7 +3,8 @@
 use super::ids;
 use super::turn::CONSUMER_CREATED;
 use crate::commands::{Args, CommandError, CommandResult, Context};
-use crate::store::{Db, Event};
+use crate::store::{Db, Event, IfMissing};
+use crate::values::Parts;
 use crate::values::stream::{Group, Log, Stream};
 
 #[derive(Default)]
@@ -29,19 +30,27 @@ impl Options {
     }
 }
 
-fn existing_stream<'a>(db: &'a mut Db<'_>, key: &[u8]) -> Result<&'a mut Stream, CommandError> {
-    db.write(key)?.ok_or(CommandError::GroupNeedsKey)
-}
-
-fn edit_group<R>(
+/// Returns what `edit` does: whether it has changed the stream.
+fn edit_stream(
     db: &mut Db<'_>,
     key: &[u8],
-    name: &[u8],
-    edit: impl FnOnce(&mut Group, &Log) -> R,
-) -> Result<R, CommandError> {
-    existing_stream(db, key)?
-        .edit_group(name, edit)
-        .ok_or_else(|| CommandError::no_group(key, name))
+    edit: impl FnOnce(&mut Stream, &mut Parts<'_>) -> Result<bool, CommandError>,
+) -> Result<bool, CommandError> {
+    if !db.contains(key) {
+        return Err(CommandError::GroupNeedsKey);
+    }
+    db.modify(key, IfMissing::Skip, edit)
+}
+
+fn edit_group(
+    db: &mut Db<'_>,
+    [key, name]: [&[u8]; 2],
+    edit: impl FnOnce(&mut Group, &Log, &mut Parts<'_>) -> Result<bool, CommandError>,
+) -> Result<bool, CommandError> {
+    edit_stream(db, key, |stream, parts| {
+        let outcome = stream.edit_group(name, |group, log| edit(group, log, parts));
+        outcome.ok_or_else(|| CommandError::no_group(key, name))?
+    })
 }
 
 pub fn create(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -51,8 +60,11 @@ pub fn create(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         return Err(CommandError::GroupNeedsKey);
     }
     let id = (id != b"$").then(|| ids::exact(id)).transpose()?;
-    let stream = cx.db.write_or_create::<Stream>(key)?;
-    if !stream.add_group(name, Group::new(id.unwrap_or(stream.log.last_id), options.entries_read)) {
+    let is_added = cx.db.modify(key, IfMissing::Create, |stream: &mut Stream, parts| {
+        let group = Group::new(id.unwrap_or(stream.log.last_id), options.entries_read);
+        Ok::<_, CommandError>(stream.add_group(parts, name, group))
+    })?;
+    if !is_added {
         return Err(CommandError::BusyGroup);
     }
     cx.db.changed(key, Event::stream("xgroup-create"));
@@ -63,11 +75,11 @@ pub fn create(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 pub fn setid(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, name, id) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let options = Options::parse(args, false)?;
-    edit_group(&mut cx.db, key, name, |group, log| -> CommandResult {
+    edit_group(&mut cx.db, [key, name], |group, log, _| {
         group.last_id = if id == b"$" { log.last_id } else { ids::or_extreme(id, 0)? };
         group.entries_read = options.entries_read;
-        Ok(())
-    })??;
+        Ok(true)
+    })?;
     cx.db.changed(key, Event::stream("xgroup-setid"));
     cx.reply.ok();
     Ok(())
@@ -75,7 +87,7 @@ pub fn setid(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 pub fn destroy(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, name) = (args.bytes()?, args.bytes()?);
-    let is_removed = existing_stream(&mut cx.db, key)?.remove_group(name);
+    let is_removed = edit_stream(&mut cx.db, key, |stream, _| Ok(stream.remove_group(name)))?;
     if is_removed {
         cx.db.changed(key, Event::stream("xgroup-destroy"));
     }
@@ -85,7 +97,8 @@ pub fn destroy(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 pub fn createconsumer(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, name, consumer, now) = (args.bytes()?, args.bytes()?, args.bytes()?, cx.db.unix_ms());
-    let (_, is_new) = edit_group(&mut cx.db, key, name, |group, _| group.enrol(consumer, now))?;
+    let is_new =
+        edit_group(&mut cx.db, [key, name], |group, _, _| Ok(group.enrol(consumer, now).1))?;
     if is_new {
         cx.db.changed(key, CONSUMER_CREATED);
     }
@@ -95,7 +108,11 @@ pub fn createconsumer(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResul
 
 pub fn delconsumer(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, name, consumer) = (args.bytes()?, args.bytes()?, args.bytes()?);
-    let pending = edit_group(&mut cx.db, key, name, |group, _| group.remove_consumer(consumer))?;
+    let mut pending = None;
+    edit_group(&mut cx.db, [key, name], |group, _, parts| {
+        pending = group.remove_consumer(parts, consumer)?;
+        Ok(pending.is_some())
+    })?;
     if pending.is_some() {
         cx.db.changed(key, Event::stream("xgroup-delconsumer"));
     }

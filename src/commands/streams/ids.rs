@@ -14,9 +14,9 @@ pub fn exact(word: &[u8]) -> Result<Id, CommandError> {
 /// Checks them all before any is used, so that a bad one changes nothing.
 pub fn all<'a>(
     words: impl Iterator<Item = &'a [u8]> + Clone,
-) -> Result<impl Iterator<Item = Id>, CommandError> {
+) -> Result<impl Iterator<Item = Id> + Clone, CommandError> {
     words.clone().try_for_each(|word| exact(word).map(drop))?;
-    Ok(words.flat_map(exact))
+    Ok(words.filter_map(|word| exact(word).ok()))
 }
 
 /// Also `-` and `+`, for the lowest and the highest.

@@ -12,9 +12,12 @@ mod read;
 mod turn;
 
 use super::Needs::{Read, Write};
+use super::Reach;
 use super::{Command, Handler, collections};
 use crate::command_table;
 use crate::values::stream::Stream;
+
+pub(super) use ids::exact as exact_id;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Appends an entry, and may trim the oldest.
@@ -24,17 +27,17 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "xtrim" "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count]",
         AtLeast(4), WRITE, [Write.at(1).deletes()] => add::xtrim;
     /// Removes entries by their IDs.
-    "xdel" "key id [id ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()] => add::xdel;
+    "xdel" "key id [id ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()], reach(Reach::Id(2)) => add::xdel;
     /// Sets the ID that new entries must be above, and the stream's counters.
     "xsetid" "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
         AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => add::xsetid;
     /// Counts a stream's entries.
     "xlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => collections::length::<Stream>;
     /// Gets the entries between two IDs, oldest first.
-    "xrange" "key start end [COUNT count]", AtLeast(4), READONLY, [Read.at(1)] => range::xrange;
+    "xrange" "key start end [COUNT count]", AtLeast(4), READONLY, [Read.at(1)], reach(Reach::Id(2)) => range::xrange;
     /// Gets the entries between two IDs, newest first.
     "xrevrange" "key end start [COUNT count]",
-        AtLeast(4), READONLY, [Read.at(1)] => range::xrevrange;
+        AtLeast(4), READONLY, [Read.at(1)], reach(Reach::Id(2)) => range::xrevrange;
     /// Gets the entries after an ID from each stream, and may wait for some.
     "xread" "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]",
         AtLeast(4), READONLY | BLOCKING, [Read.after_streams(1)] => read::xread;

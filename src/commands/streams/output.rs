@@ -1,7 +1,11 @@
 //! Entries as replies.
 
+use crate::commands::listing::Listing;
+use crate::commands::{CommandResult, Effects};
 use crate::resp::Reply;
-use crate::values::stream::Entry;
+use crate::store::View;
+use crate::values::PartResult;
+use crate::values::stream::{Entry, Stream};
 
 #[inline]
 pub fn entry(reply: &mut Reply, entry: Entry<'_>) {
@@ -14,23 +18,26 @@ pub fn entry(reply: &mut Reply, entry: Entry<'_>) {
     }
 }
 
+/// Replies with an array of the entries that `listing` names.
 #[inline]
-pub fn entries<'a>(reply: &mut Reply, entries: impl Iterator<Item = Entry<'a>>) {
-    list(reply, entries, entry);
+pub fn entries(
+    stream: &mut View<'_, Stream>,
+    listing: Listing,
+    reply: &mut Reply,
+    effects: &mut Effects,
+) -> CommandResult {
+    reply.array(listing.ranks.len());
+    listing.send(stream, reply, effects, entry)
 }
 
-/// An array of `items`, whose number is known only at their end.
+/// An array of what `write` writes and counts.
 #[inline]
-pub fn list<T>(
+pub fn list(
     reply: &mut Reply,
-    items: impl Iterator<Item = T>,
-    mut write: impl FnMut(&mut Reply, T),
-) {
+    write: impl FnOnce(&mut Reply) -> PartResult<usize>,
+) -> PartResult<()> {
     let start = reply.mark();
-    let mut count = 0;
-    items.for_each(|item| {
-        write(reply, item);
-        count += 1;
-    });
+    let count = write(reply)?;
     reply.insert_at(start, |reply| reply.array(count));
+    Ok(())
 }

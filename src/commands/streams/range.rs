@@ -1,7 +1,9 @@
 //! XRANGE and XREVRANGE.
 
 use super::{ids, output};
+use crate::commands::listing::Listing;
 use crate::commands::{Args, CommandResult, Context};
+use crate::values::End;
 use crate::values::stream::Stream;
 
 pub fn xrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -20,11 +22,16 @@ fn range<const REVERSED: bool>(cx: &mut Context<'_>, args: &mut Args<'_>) -> Com
         count = args.integer()?.try_into().unwrap_or(0);
     }
     args.finish()?;
-    match cx.db.read::<Stream>(key)?.map(|stream| stream.log.between(start, end)) {
-        None => cx.reply.array(0),
-        Some(_) if count == 0 => cx.reply.null_array(),
-        Some(entries) if REVERSED => output::entries(cx.reply, entries.rev().take(count)),
-        Some(entries) => output::entries(cx.reply, entries.take(count)),
+    let Some(mut stream) = cx.db.view::<Stream>(key)? else { return Ok(cx.reply.array(0)) };
+    if count == 0 {
+        return Ok(cx.reply.null_array());
     }
-    Ok(())
+    let from = if REVERSED { End::Back } else { End::Front };
+    let ranks = stream.value.log.ranks_between(&mut stream.parts, [start, end], from, count)?;
+    output::entries(
+        &mut stream,
+        Listing { from, ..Listing::new(cx.reply.mark(), ranks) },
+        cx.reply,
+        cx.effects,
+    )
 }

@@ -1,13 +1,16 @@
 //! XREAD and XREADGROUP.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use super::turn::{Names, Turn};
+use super::pending::existing_group;
+use super::turn::{Names, Turn, check_entry};
 use super::{ids, output};
+use crate::commands::listing::Listing;
 use crate::commands::{Args, Block, CommandError, CommandResult, Context};
 use crate::resp::{Mark, OwnedRequest, Reply, Request};
-use crate::values::Kind;
-use crate::values::stream::{Id, Stream};
+use crate::values::stream::{Delivery, Group, Id, Stream};
+use crate::values::{End, Kind, PartResult, Parts, Ranked};
 
 struct Options<'a> {
     count: usize,
@@ -63,7 +66,7 @@ impl<'a> Options<'a> {
     /// Ends the reply that began at `start`, unless no stream was served and it may wait instead.
     fn conclude(&self, cx: &mut Context<'_>, start: Mark, served: usize) -> Option<Block> {
         match self.block {
-            _ if served > 0 => cx.reply.insert_at(start, |reply| {
+            _ if served > 0 => cx.insert_at(start, |reply| {
                 if reply.is_resp3() { reply.map(served) } else { reply.array(served) }
             }),
             Some(timeout) if cx.effects.may_block => {
@@ -87,15 +90,21 @@ pub fn xread(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let options = Options::parse(cx, args, false)?;
     let (start, mut served) = (cx.reply.mark(), 0);
     for (key, id) in options.streams() {
-        let stream = cx.db.read::<Stream>(key)?;
+        let stream = cx.db.view::<Stream>(key)?;
         let after = match id {
             b"$" => continue,
             b">" => return Err(CommandError::NewEntriesWithoutGroup),
             id => ids::exact(id)?,
         };
-        if let Some(stream) = stream.filter(|stream| stream.log.top_id() > after) {
+        if let Some(mut stream) = stream.filter(|stream| stream.value.log.top_id() > after) {
+            let ranks = stream.value.log.ranks_after(&mut stream.parts, after, options.count)?;
             begin_stream(cx.reply, key);
-            output::entries(cx.reply, stream.log.after(after).take(options.count));
+            output::entries(
+                &mut stream,
+                Listing::new(cx.reply.mark(), ranks),
+                cx.reply,
+                cx.effects,
+            )?;
             served += 1;
         }
     }
@@ -108,7 +117,7 @@ pub fn xread(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     cx.db.counts_hits = false;
     for (key, id) in options.streams() {
         let last_id =
-            cx.db.read::<Stream>(key)?.map_or(Id::ZERO, |stream| stream.log.last_id).text();
+            cx.db.read::<Stream>(key)?.map_or(Id::ZERO, |(stream, _)| stream.log.last_id).text();
         request.push(if id == b"$" { last_id.as_ref() } else { id });
     }
     cx.effects.block = Some(Block { run_again_as: Some(request), ..block });
@@ -119,7 +128,7 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let options = Options::parse(cx, args, true)?;
     let (group, consumer) = options.member.ok_or(CommandError::MissingGroupOption)?;
     for (key, id) in options.streams() {
-        if cx.db.read::<Stream>(key)?.and_then(|stream| stream.group(group)).is_none() {
+        if cx.db.read::<Stream>(key)?.and_then(|(stream, _)| stream.group(group)).is_none() {
             return Err(CommandError::no_key_or_group(
                 key,
                 group,
@@ -128,22 +137,28 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         }
         history_after(id)?;
     }
+    // Later streams are checked before the first one changes.
+    for (key, id) in options.streams().skip(1) {
+        let (stream, found, mut parts) = existing_group(&mut cx.db, key, group)?;
+        match history_after(id)? {
+            Some(after) => {
+                drop(find_history(stream, found, &mut parts, consumer, after, options.count)?)
+            }
+            None => {
+                let ranks = find_new(stream, found, &mut parts, consumer, &options)?;
+                stream
+                    .layout()
+                    .map_or(Ok(()), |layout| layout.check(&mut parts, ranks, End::Front))?;
+            }
+        }
+    }
     let (start, mut served) = (cx.reply.mark(), 0);
     for (key, id) in options.streams() {
-        let history_after = history_after(id)?;
-        Turn::take(cx, Names { key, group, consumer }, |turn| {
-            if history_after.is_none() && turn.log.top_id() <= turn.group.last_id {
-                return;
-            }
-            begin_stream(turn.reply, key);
-            let start = turn.reply.mark();
-            let count = match history_after {
-                Some(after) => deliver_again(turn, after, options.count),
-                None => deliver_new(turn, &options),
-            };
-            turn.reply.insert_at(start, |reply| reply.array(count));
-            served += 1;
-        })?;
+        let names = Names { key, group, consumer };
+        served += usize::from(match history_after(id)? {
+            Some(after) => deliver_again(cx, names, after, options.count).map(|()| true)?,
+            None => deliver_new(cx, names, &options)?,
+        });
     }
     cx.effects.block =
         options.conclude(cx, start, served).map(|block| Block { needs_its_keys: true, ..block });
@@ -159,36 +174,110 @@ fn history_after(id: &[u8]) -> Result<Option<Id>, CommandError> {
     }
 }
 
-/// Returns how many entries it replied with.
-fn deliver_new(turn: &mut Turn<'_>, options: &Options<'_>) -> usize {
-    let (log, mut count) = (turn.log, 0);
-    for entry in log.after(turn.group.last_id).take(options.count) {
-        turn.group.advance(entry.id, log);
-        output::entry(turn.reply, entry);
-        if options.needs_acknowledging {
-            turn.assign(entry.id, turn.now, 1);
-            turn.note_activity();
+/// The ranks of the entries to deliver. Reads the parts in which they will be listed as pending.
+fn find_new(
+    stream: &Stream,
+    group: &Group,
+    parts: &mut Parts<'_>,
+    consumer: &[u8],
+    options: &Options<'_>,
+) -> PartResult<Range<usize>> {
+    let ranks = stream.log.ranks_after(parts, group.last_id, options.count)?;
+    if stream.is_in_parts() && options.needs_acknowledging && !ranks.is_empty() {
+        let (pending, consumer) = (group.pending(), group.find_consumer(consumer));
+        group.check_change(parts, Id::MAX, consumer)?;
+        // New entries go last in both lists, unless the group has been set back.
+        if pending.id_at(parts, pending.len().saturating_sub(1))? > Some(group.last_id) {
+            stream.visit_while(parts, ranks.clone(), End::Front, |parts, entry| {
+                group.check_change(parts, entry.id, consumer).map(|()| true)
+            })?;
         }
-        count += 1;
     }
-    count
+    Ok(ranks)
 }
 
-/// Replies with the consumer's pending entries, and returns how many.
-fn deliver_again(turn: &mut Turn<'_>, mut after: Id, most: usize) -> usize {
-    for count in 0..most {
-        let consumer = turn.group.consumer(turn.consumer);
-        let next = after.next().and_then(|start| turn.group.pending_of(consumer, start).next());
-        let Some((id, delivery)) = next else { return count };
-        if let Some(entry) = turn.log.get(id) {
-            output::entry(turn.reply, entry);
-            turn.assign(id, turn.now, delivery.count.saturating_add(1));
-        } else {
-            turn.reply.array(2);
-            turn.reply.bulk(id.text());
-            turn.reply.null_array();
+/// Returns whether there were any.
+fn deliver_new(
+    cx: &mut Context<'_>,
+    names: Names<'_>,
+    options: &Options<'_>,
+) -> Result<bool, CommandError> {
+    let mut ranks = 0..0;
+    if let Some(mut stream) = cx.db.view::<Stream>(names.key)?
+        && let Some(group) = stream.value.group(names.group)
+    {
+        ranks = find_new(stream.value, group, &mut stream.parts, names.consumer, options)?;
+        if !ranks.is_empty() {
+            begin_stream(cx.reply, names.key);
+            let listing =
+                Listing { precedes_change: true, ..Listing::new(cx.reply.mark(), ranks.clone()) };
+            output::entries(&mut stream, listing, cx.reply, cx.effects)?;
         }
-        after = id;
     }
-    most
+    let is_served = !ranks.is_empty();
+    Turn::take(cx, names, |turn| {
+        while !ranks.is_empty() {
+            let mut ids = smallvec::SmallVec::<[Id; 16]>::new();
+            turn.log.visit(turn.parts, End::Front.take(&mut ranks, 1024), End::Front, |entry| {
+                ids.push(entry.id)
+            })?;
+            for id in ids {
+                turn.group.advance(id, turn.log);
+                if options.needs_acknowledging {
+                    turn.assign(id, turn.now, 1)?;
+                    turn.note_activity();
+                }
+            }
+            if !ranks.is_empty() {
+                turn.parts.make_room();
+            }
+        }
+        Ok(())
+    })?;
+    Ok(is_served)
+}
+
+/// The first of a consumer's pending entries that are above `after`, with their parts read.
+fn find_history(
+    stream: &Stream,
+    group: &Group,
+    parts: &mut Parts<'_>,
+    name: &[u8],
+    after: Id,
+    most: usize,
+) -> PartResult<Vec<(Id, Delivery)>> {
+    let mut history = Vec::new();
+    if let Some((consumer, start)) = group.find_consumer(name).zip(after.next()) {
+        group.visit_pending(parts, Some(group.consumer(consumer)), start, |id, delivery| {
+            history.push((id, delivery));
+            history.len() < most
+        })?;
+    }
+    if stream.is_in_parts() {
+        parts.gather(&history, |parts, &(id, _)| {
+            check_entry(stream, group, parts, name, id).map(drop)
+        })?;
+    }
+    Ok(history)
+}
+
+/// Replies with the consumer's pending entries.
+fn deliver_again(cx: &mut Context<'_>, names: Names<'_>, after: Id, most: usize) -> CommandResult {
+    let (stream, group, mut parts) = existing_group(&mut cx.db, names.key, names.group)?;
+    let history = find_history(stream, group, &mut parts, names.consumer, after, most)?;
+    begin_stream(cx.reply, names.key);
+    cx.reply.array(history.len());
+    Turn::take(cx, names, |turn| {
+        for (id, delivery) in history {
+            if let Some(entry) = turn.log.get(turn.parts, id)? {
+                output::entry(turn.reply, entry);
+                turn.assign(id, turn.now, delivery.count.saturating_add(1))?;
+            } else {
+                turn.reply.array(2);
+                turn.reply.bulk(id.text());
+                turn.reply.null_array();
+            }
+        }
+        Ok(())
+    })
 }

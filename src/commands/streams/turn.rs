@@ -4,8 +4,9 @@
 
 use crate::commands::{CommandError, Context, Effects};
 use crate::resp::Reply;
-use crate::store::Event;
+use crate::store::{Event, IfMissing};
 use crate::values::stream::{ConsumerId, Delivery, Group, Id, Log, Stream};
+use crate::values::{PartResult, Parts};
 
 pub const CONSUMER_CREATED: Event = Event::stream("xgroup-createconsumer");
 
@@ -16,9 +17,10 @@ pub struct Names<'a> {
     pub consumer: &'a [u8],
 }
 
-pub struct Turn<'a> {
+pub struct Turn<'a, 'p> {
     pub log: &'a Log,
     pub group: &'a mut Group,
+    pub parts: &'a mut Parts<'p>,
     pub consumer: ConsumerId,
     pub reply: &'a mut Reply,
     pub now: i64,
@@ -27,48 +29,61 @@ pub struct Turn<'a> {
     has_changed: bool,
 }
 
-impl Turn<'_> {
-    /// Lets the consumer `act`, creating it if need be, and reports what changed.
+impl Turn<'_, '_> {
+    /// Lets the consumer `act`, creating it if need be, and reports what changed. Every part that
+    /// `act` needs must have been checked, since the turn changes the group from its start.
     #[inline]
-    pub fn take<R>(
+    pub fn take(
         cx: &mut Context<'_>,
         names: Names<'_>,
-        act: impl FnOnce(&mut Turn<'_>) -> R,
-    ) -> Result<R, CommandError> {
+        act: impl FnOnce(&mut Turn<'_, '_>) -> PartResult<()>,
+    ) -> Result<(), CommandError> {
         let (now, reply, effects) = (cx.db.unix_ms(), &mut *cx.reply, &mut *cx.effects);
-        let edit = |group: &mut Group, log: &Log| {
-            let ((consumer, is_new), started_at) =
-                (group.enrol(names.consumer, now), group.last_id);
+        let (mut is_new, mut has_changed) = (false, false);
+        let edit = |group: &mut Group, log: &Log, parts: &mut Parts<'_>| {
+            let (consumer, started_at);
+            ((consumer, is_new), started_at) = (group.enrol(names.consumer, now), group.last_id);
             group.consumer_mut(consumer).seen_time = now;
             if is_new {
                 let Names { key, group, consumer } = names;
                 effects.propagate_as([&b"XGROUP"[..], b"CREATECONSUMER", key, group, consumer]);
             }
-            let mut turn =
-                Turn { log, group, consumer, reply, now, names, effects, has_changed: false };
+            let mut turn = Turn {
+                log,
+                group,
+                parts,
+                consumer,
+                reply,
+                now,
+                names,
+                effects,
+                has_changed: false,
+            };
             let outcome = act(&mut turn);
             if turn.group.last_id != started_at {
                 turn.note_position();
             }
-            (outcome, is_new, turn.has_changed)
+            has_changed = turn.has_changed;
+            outcome
         };
-        let stream = cx.db.write::<Stream>(names.key)?;
-        let (outcome, is_new, has_changed) = stream
-            .and_then(|stream| stream.edit_group(names.group, edit))
-            .ok_or_else(|| CommandError::no_key_or_group(names.key, names.group, ""))?;
+        cx.db.read_on_the_spot();
+        let outcome = cx.db.modify(names.key, IfMissing::Skip, |stream: &mut Stream, parts| {
+            let outcome = stream.edit_group(names.group, |group, log| edit(group, log, parts));
+            Ok::<_, CommandError>(outcome.transpose()?.is_some())
+        });
         if is_new {
             cx.db.changed(names.key, CONSUMER_CREATED);
         }
         if has_changed {
-            cx.db.changed_unannounced();
+            cx.db.count_changes(1);
         }
-        Ok(outcome)
+        outcome.map(drop)
     }
 
     /// Makes an entry, which the stream must still have, pending for the consumer.
     #[inline]
-    pub fn assign(&mut self, id: Id, time: i64, count: i64) {
-        self.group.assign(id, Delivery { owner: self.consumer, time, count });
+    pub fn assign(&mut self, id: Id, time: i64, count: i64) -> PartResult<()> {
+        self.group.assign(self.parts, id, Delivery { owner: self.consumer, time, count })?;
         self.has_changed = true;
         if self.effects.is_propagating {
             let Names { key, group, consumer } = self.names;
@@ -80,6 +95,7 @@ impl Turn<'_> {
             let words = claim.into_iter().chain(options.map(str::as_bytes));
             self.effects.propagate_as(words.chain([last_id.as_ref()]));
         }
+        Ok(())
     }
 
     /// Records that the consumer has got an entry that it did not have.
@@ -89,12 +105,13 @@ impl Turn<'_> {
     }
 
     /// Drops an entry that the stream no longer has, if it is pending.
-    pub fn forget(&mut self, id: Id) {
-        if self.group.acknowledge(id) {
+    pub fn forget(&mut self, id: Id) -> PartResult<()> {
+        if self.group.acknowledge(self.parts, id)? {
             self.has_changed = true;
             let Names { key, group, .. } = self.names;
             self.effects.propagate_as([b"XACK", key, group, id.text().as_ref()]);
         }
+        Ok(())
     }
 
     /// XCLAIM can carry the group's last ID, but not its count of entries read.
@@ -109,4 +126,17 @@ impl Turn<'_> {
             self.effects.propagate_as(words);
         }
     }
+}
+
+/// Reads the parts that delivering or claiming an entry would need. Returns whether it exists.
+pub fn check_entry(
+    stream: &Stream,
+    group: &Group,
+    parts: &mut Parts<'_>,
+    consumer: &[u8],
+    id: Id,
+) -> PartResult<bool> {
+    let exists = stream.log.get(parts, id).map(|entry| entry.is_some());
+    group.check_change(parts, id, group.find_consumer(consumer))?;
+    exists
 }

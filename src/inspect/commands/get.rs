@@ -12,8 +12,8 @@ use crate::inspect::output::{self, Key, caveats};
 use crate::inspect::survey::{Survey, read_current};
 use crate::number::FloatText;
 use crate::swapfile::Record;
-use crate::values::stream::{Entry, Id};
-use crate::values::{Resident, Value};
+use crate::values::parts::whole;
+use crate::values::{End, Parts, Ranked, Text, Value};
 use crate::vm::payload;
 use crate::{rdb, words};
 
@@ -45,26 +45,32 @@ impl From<&Value> for Shown {
     fn from(value: &Value) -> Self {
         let text = |bytes: &[u8]| Key(bytes.into());
         match value {
-            Value::List(list) => Self::Elements(list.iter().map(|item| text(&item)).collect()),
-            Value::Set(set) => Self::Elements(set.iter().map(|item| text(&item)).collect()),
-            Value::Hash(hash) => Self::Pairs(
-                hash.iter().map(|(field, value)| [text(&field), text(&value)]).collect(),
-            ),
-            Value::SortedSet(set) => {
-                let score = |score| text(FloatText::new(score).as_bytes());
-                Self::Pairs(set.iter().map(|(member, at)| [text(&member), score(at)]).collect())
+            Value::List(list) => Self::Elements(shown(list, |element| text(&element))),
+            Value::Set(set) => Self::Elements(shown(set, |member| text(&member))),
+            Value::Hash(hash) => {
+                Self::Pairs(shown(hash, |(field, value)| [text(&field), text(&value)]))
             }
-            Value::Stream(stream) => {
-                let words = |entry: Entry<'_>| {
-                    let fields =
-                        entry.fields().flat_map(|(name, value)| [text(&name), text(&value)]);
-                    [text(entry.id.text().as_ref())].into_iter().chain(fields).collect()
-                };
-                Self::Entries(stream.log.after(Id::ZERO).map(words).collect())
-            }
+            Value::SortedSet(set) => Self::Pairs(shown(set, |(member, score)| {
+                [text(&member), text(FloatText::new(score).as_bytes())]
+            })),
+            Value::Stream(stream) => Self::Entries(shown(&**stream, |entry| {
+                let fields = entry.fields().flat_map(|(name, value)| [text(&name), text(&value)]);
+                [text(entry.id.text().as_ref())].into_iter().chain(fields).collect()
+            })),
             Value::String(bytes) => Self::Text(text(bytes)),
+            Value::LongString(string) => Self::Text(text(&whole(
+                Text::Long(string).gather(&mut Parts::none(), 0..string.len()),
+            ))),
         }
     }
+}
+
+fn shown<V: Ranked, T>(value: &V, show: impl Fn(V::Item<'_>) -> T) -> Vec<T> {
+    let mut all = Vec::with_capacity(value.size());
+    whole(
+        value.visit(&mut Parts::none(), 0..value.size(), End::Front, |item| all.push(show(item))),
+    );
+    all
 }
 
 impl Shown {
@@ -86,7 +92,7 @@ pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
     // These come first, since a string need not end its line.
     caveats(out, &notes)?;
     if options.dump {
-        out.write_all(&rdb::dump_payload(Resident::from(&value).into()))?;
+        out.write_all(&rdb::dump_whole(&value))?;
     } else if json {
         let (kind, shown) = (value.kind().name(), Shown::from(&value));
         output::json(

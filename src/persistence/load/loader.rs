@@ -59,9 +59,12 @@ pub enum Record {
     Key {
         database: u64,
         key: Vec<u8>,
-        value: Value,
+        /// `None` if the pieces just before make it up.
+        value: Option<Value>,
         metadata: KeyMetadata,
     },
+    /// Some of a big value.
+    Piece(rdb::Piece),
     /// Only while [`Loader::keep_lzf`] asks for them.
     LzfStrings(LzfStrings),
     /// About this many more keys are to come.
@@ -207,7 +210,10 @@ impl Reader {
         loop {
             let offset = items.offset();
             let keeps_lzf = self.keeps_lzf.load(Ordering::Relaxed);
-            let item = items.next_or_set_aside(keeps_lzf.then_some(&mut aside))?;
+            let item = items.next_or_set_aside(keeps_lzf.then_some(&mut aside), &mut |piece| {
+                let bytes = piece.heap_bytes();
+                Ok(self.add(chunk, offset, Record::Piece(piece), bytes)?)
+            })?;
             let bytes = aside.heap_bytes();
             if bytes >= CHUNK_BYTES || bytes > 0 && item.is_none() {
                 let strings = std::mem::replace(&mut aside, LzfStrings::with_capacity(CHUNK_BYTES));
@@ -217,8 +223,16 @@ impl Reader {
                 None => return Ok(()),
                 Some(Item::Key { db, key, value, metadata }) => {
                     let bytes = key.len() + value.heap_bytes();
-                    let record = Record::Key { database: db, key, value, metadata };
+                    let record = Record::Key { database: db, key, value: Some(value), metadata };
                     self.add(chunk, offset, record, bytes)?;
+                }
+                Some(Item::KeyOfPieces { db, key, metadata }) => {
+                    self.add(
+                        chunk,
+                        offset,
+                        Record::Key { database: db, key, value: None, metadata },
+                        0,
+                    )?;
                 }
                 Some(Item::EmptyKey { db, key }) => {
                     tracing::warn!("Skipping {} in database {db}: it is empty.", UserData(&key));

@@ -20,10 +20,11 @@ use crate::commands::CommandError;
 use crate::filesystem::{Files, Temporary};
 use crate::logging::UserData;
 use crate::metrics::Fields;
-use crate::rdb::{KeyMetadata, LzfString, LzfStrings};
+use crate::rdb::{Assembly, KeyMetadata, LzfString, LzfStrings, RdbError};
 use crate::resp::Request;
 use crate::scripting::{Libraries, LoadLimits, OnConflict};
 use crate::store::{Admission, Store};
+use crate::values::{Parts, Value};
 use crate::vm::Vm;
 use crate::words::Quoted;
 use loader::Record;
@@ -104,6 +105,8 @@ pub struct Loading {
     pub(super) started: Now,
     pub(super) tally: Tally,
     loader: Loader,
+    /// The big value that is being read. A fault in it is reported when its key comes.
+    assembly: Result<Assembly, RdbError>,
     loaded_bytes: u64,
     expected_keys: u64,
     path: Arc<Path>,
@@ -123,6 +126,7 @@ impl Loading {
             started: now,
             tally: Tally::default(),
             loader,
+            assembly: Ok(Assembly::default()),
             loaded_bytes: 0,
             expected_keys: 0,
             path: Path::new("").into(),
@@ -243,10 +247,20 @@ impl Loading {
         match record {
             Record::Key { database, key, value, metadata } => {
                 let fault = |cause| LoadFault::Key { offset, key: key.clone(), cause };
+                let value = value.map_or_else(|| self.finish_pieces(store), Ok);
+                let value = value.map_err(|cause| fault(cause.to_string()))?;
                 if self.is_wanted(store, database, metadata).map_err(fault)? {
                     let outcome = store.restore(database as usize, &key, value, metadata);
                     outcome.map_err(|cause| fault(cause.to_string()))?;
                 }
+            }
+            Record::Piece(piece) => {
+                if let Ok(assembly) = &mut self.assembly
+                    && let Err(fault) = assembly.add(&mut Parts::Stored(store), piece)
+                {
+                    self.assembly = Err(fault);
+                }
+                return Ok(Step::End(Slice::Full));
             }
             Record::LzfStrings(strings) => {
                 self.load_lzf_strings(store, &strings)?;
@@ -260,6 +274,11 @@ impl Loading {
             Record::Command(_) => unreachable!("`step` leaves commands to its caller"),
         }
         Ok(Step::Loaded)
+    }
+
+    fn finish_pieces(&mut self, store: &mut Store) -> Result<Value, RdbError> {
+        std::mem::replace(&mut self.assembly, Ok(Assembly::default()))?
+            .finish(&mut Parts::Stored(store))
     }
 
     fn load_lzf_strings(

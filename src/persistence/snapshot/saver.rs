@@ -16,15 +16,13 @@ use super::output::{Destination, Output};
 use crate::alloc;
 use crate::filesystem::{FileError, Handle, close_in_background};
 use crate::logging::UserData;
-use crate::rdb::{ValueRef, Writer, WriterOptions};
-use crate::store::{Batch, DatabaseSize, SavedKey, Store};
+use crate::rdb::{Writer, WriterOptions};
+use crate::store::{Batch, DatabaseSize, Saved, Store};
 use crate::vm::Disk;
 use crate::vm::payload::Unpacker;
 
 /// One thread compresses more slowly than a disk writes.
 const ENCODERS: usize = 2;
-/// A value this big goes straight to the file, so that RAM need not hold it once more.
-const STREAMED_BYTES: usize = 1 << 20;
 /// Once these are dealt with, the next save names more.
 const MOST_DAMAGED_KEYS: usize = 10_000;
 const DAMAGED_KEYS_IN_MESSAGE: usize = 10;
@@ -72,7 +70,9 @@ impl std::fmt::Display for Damage {
 pub struct Saver {
     file: Handle,
     /// Closed when the last batch has come back, which tells the threads to finish the file.
-    batches: Option<Sender<Batch>>,
+    batches: Option<Sender<(Batch, Turn)>>,
+    /// Closed when the last batch that was sent has been written.
+    last_turn: Receiver<()>,
     /// Closed by the threads when they end.
     saved: Receiver<Batch>,
     is_cancelled: Arc<AtomicBool>,
@@ -112,7 +112,15 @@ impl Saver {
         let thread = thread
             .map_err(FileError::of("write", &destination.path))
             .inspect_err(|_| store.end_snapshot())?;
-        Ok(Self { file, batches: Some(batches), saved, is_cancelled, thread: Some(thread) })
+        let (_, last_turn) = unbounded();
+        Ok(Self {
+            file,
+            batches: Some(batches),
+            last_turn,
+            saved,
+            is_cancelled,
+            thread: Some(thread),
+        })
     }
 
     /// The file that is being written. It can be read even after it has lost its name.
@@ -130,8 +138,10 @@ impl Saver {
             }
         }
         for batch in std::iter::from_fn(|| store.take_batch()).take(BATCHES_PER_SLICE) {
+            let (_ends, next_begins) = unbounded();
+            let turn = Turn { begins: std::mem::replace(&mut self.last_turn, next_begins), _ends };
             // If the threads have failed, the next call finds out.
-            self.batches.as_ref().and_then(|batches| batches.send(batch).ok());
+            self.batches.as_ref().and_then(|batches| batches.send((batch, turn)).ok());
         }
         if store.is_snapshot_complete() {
             self.batches = None;
@@ -174,12 +184,19 @@ impl Drop for Saver {
     }
 }
 
+/// Batches are encoded side by side, but written in order, since a big value spans many. Nothing is
+/// sent on these channels: closing them is the signal, so a failed batch ends its turn too.
+struct Turn {
+    begins: Receiver<()>,
+    _ends: Sender<()>,
+}
+
 struct Task {
     file: Mutex<Writer<Output>>,
     options: WriterOptions,
     disk: Option<Disk>,
     damage: Mutex<Damage>,
-    queue: Receiver<Batch>,
+    queue: Receiver<(Batch, Turn)>,
     is_cancelled: Arc<AtomicBool>,
 }
 
@@ -243,11 +260,13 @@ impl Task {
                 recv(stopped) -> _ => break,
                 recv(self.queue) -> batch => batch,
             };
-            let Ok(mut batch) = batch else { break };
+            let Ok((mut batch, turn)) = batch else { break };
             batch.read(self.disk.as_ref(), &mut unpacker, |saved| {
                 self.encode(saved, &mut section)
             })?;
+            let _ = turn.begins.recv();
             lock(&self.file).append(&mut section)?;
+            drop(turn);
             alloc::publish();
             let _ = results.send(batch);
             waker.wake_by_ref();
@@ -255,37 +274,29 @@ impl Task {
         Ok(())
     }
 
-    fn encode(&self, saved: SavedKey<'_>, section: &mut Writer<Vec<u8>>) -> io::Result<()> {
-        let SavedKey { database, key, metadata, value } = saved;
-        match value {
-            Ok(value) if size_of_value(value) < STREAMED_BYTES => {
+    fn encode(&self, saved: Saved<'_>, section: &mut Writer<Vec<u8>>) -> io::Result<()> {
+        match saved {
+            Saved::Key { database, key, metadata, value } => {
                 section.select_db(database as u64)?;
                 section.key(key, value, metadata)
             }
-            Ok(value) => {
-                let mut file = lock(&self.file);
-                file.select_db(database as u64)?;
-                file.key(key, value, metadata)
-            }
+            Saved::Raw(bytes) => section.raw(bytes),
+            Saved::Part { format, bytes, offsets } => section.part(format, bytes, offsets),
             // The save goes on, so that it can name every damaged key.
-            Err(cause) => {
+            Saved::Damaged { database, key, cause } => {
                 let mut damage = lock(&self.damage);
-                damage.count += 1;
-                if damage.count <= MOST_DAMAGED_KEYS {
-                    tracing::warn!("Cannot save {} in database {database}: {cause}", UserData(key));
-                    damage.keys.insert((database, key.into()));
+                if !damage.includes(database, key) {
+                    damage.count += 1;
+                    if damage.count <= MOST_DAMAGED_KEYS {
+                        tracing::warn!(
+                            "Cannot save {} in database {database}: {cause}",
+                            UserData(key)
+                        );
+                        damage.keys.insert((database, key.into()));
+                    }
                 }
                 Ok(())
             }
-        }
-    }
-}
-
-fn size_of_value(value: ValueRef<'_>) -> usize {
-    match value {
-        ValueRef::Value(value) => value.heap_bytes(),
-        ValueRef::String(bytes) | ValueRef::Encoded(bytes) | ValueRef::Lzf { lzf: bytes, .. } => {
-            bytes.len()
         }
     }
 }

@@ -8,13 +8,15 @@
 //! ```
 
 mod activity;
+mod assembly;
 mod node;
 mod read;
 mod write;
 
 pub use activity::{ACTIVE_TIMES, put_active_times, restore_active_times};
+pub use assembly::{StreamAssembly, StreamPiece};
 pub use read::read_stream;
-pub use write::put_stream;
+pub use write::{put_node, put_pending_entries, put_pending_ids, put_stream, put_swapped_node};
 
 /// In the order in which they came, each with all that those before it have.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ use crate::rdb::RdbError;
 use crate::rdb::compact::{Entry as Item, listpack_entries};
 use crate::rdb::listpack::ListpackWriter;
 use crate::values::Element;
-use crate::values::stream::{Chunk, Id};
+use crate::values::stream::{Entries, Id, chunk};
 
 const DELETED: i64 = 1;
 const SHARES_NAMES: i64 = 2;
@@ -20,12 +20,12 @@ const SHARES_NAMES: i64 = 2;
 const LEADING_ITEMS: usize = 3;
 
 /// The node's key is the chunk's base.
-pub fn write(chunk: &Chunk, listpack: &mut ListpackWriter) {
-    let ((key, len, _), (name_count, names)) = (chunk.parts(), chunk.names());
+pub fn write(entries: Entries<'_>, len: usize, listpack: &mut ListpackWriter) {
+    let Entries { base: key, name_count, names, .. } = entries;
     [len, 0, name_count].into_iter().for_each(|count| listpack.integer(count as i64));
     names.for_each(|name| listpack.element(&name));
     listpack.integer(0);
-    for entry in chunk.entries() {
+    for entry in entries {
         let ((has_own_names, words), start) = (entry.as_pushed(), listpack.count());
         listpack.integer(if has_own_names { 0 } else { SHARES_NAMES });
         listpack.integer(entry.id.ms.wrapping_sub(key.ms).cast_signed());
@@ -38,17 +38,24 @@ pub fn write(chunk: &Chunk, listpack: &mut ListpackWriter) {
     }
 }
 
-/// Checks all of a node, whose entries must be above `previous`. Deleted ones are left out.
-pub fn read(key: Id, listpack: &[u8], previous: Id) -> Result<Chunk, RdbError> {
+/// Checks all of a node, whose entries must be above `previous`. Returns the count and the
+/// chunk of those that are not deleted.
+pub fn read(key: Id, listpack: &[u8], previous: Id) -> Result<(usize, Vec<u8>), RdbError> {
     let items = listpack_entries(listpack)?;
     let buffer = Vec::with_capacity(listpack.len());
     chunk_of(key, &items, previous, buffer).ok_or(RdbError::Malformed("stream node"))
 }
 
-fn chunk_of(key: Id, mut items: &[Item<'_>], mut previous: Id, buffer: Vec<u8>) -> Option<Chunk> {
+fn chunk_of(
+    key: Id,
+    mut items: &[Item<'_>],
+    mut previous: Id,
+    mut bytes: Vec<u8>,
+) -> Option<(usize, Vec<u8>)> {
     let rest = &mut items;
     let (mut live, mut deleted, name_count) = (count(rest)?, count(rest)?, count(rest)?);
-    let mut chunk = Chunk::new(key, words(rest, name_count)?, buffer);
+    let len = live;
+    chunk::begin(&mut bytes, key, words(rest, name_count)?);
     (key > previous && count(rest)? == 0).then_some(())?;
     while !rest.is_empty() {
         let flags = integer(rest)?;
@@ -63,10 +70,10 @@ fn chunk_of(key: Id, mut items: &[Item<'_>], mut previous: Id, buffer: Vec<u8>) 
             continue;
         }
         (id > previous && id >= key).then_some(())?;
-        chunk.push(id, has_own_names, words);
+        chunk::push(&mut bytes, id, has_own_names, words);
         (live, previous) = (live.checked_sub(1)?, id);
     }
-    (live == 0 && deleted == 0).then_some(chunk)
+    (live == 0 && deleted == 0).then_some((len, bytes))
 }
 
 fn integer(rest: &mut &[Item<'_>]) -> Option<i64> {

@@ -1,25 +1,49 @@
-//! Reads a stream's body, and checks that its parts agree with one another.
+//! Reads a stream's body.
 
-use super::{Layout, node};
+use super::{Layout, StreamAssembly, StreamPiece, node};
 use crate::rdb::RdbError::{self, Malformed};
 use crate::rdb::Unsupported;
+use crate::rdb::assembly::{PIECE_BYTES, Piece, PieceSink};
 use crate::rdb::source::Source;
-use crate::values::Value;
-use crate::values::stream::{Chunk, Delivery, Group, Id, Log, Stream};
+use crate::values::stream::{Entries, Id};
+use crate::values::{Limits, Parts, Value};
 
-/// Who gets the pending entries that Redis 8.8 keeps with no consumer.
-const HOLDER_OF_RELEASED: &[u8] = b"released";
+/// Pending entries are handed on this many at a time.
+const IDS_PER_PIECE: usize = 1024;
 
-pub fn read_stream(layout: Layout, source: &mut impl Source) -> Result<Value, RdbError> {
-    let mut stream = Box::<Stream>::default();
-    stream.log = read_log(layout, source)?;
+/// Puts a stream together on the spot, until it turns out to be big.
+struct Collector<'a> {
+    small: Option<Box<StreamAssembly>>,
+    small_bytes: usize,
+    limits: &'a Limits,
+    pieces: PieceSink<'a>,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, piece: StreamPiece) -> Result<(), RdbError> {
+        self.small_bytes += piece.heap_bytes();
+        if let Some(so_far) = self.small.take_if(|_| self.small_bytes > PIECE_BYTES) {
+            (self.pieces)(Piece::StreamSoFar(so_far))?;
+        }
+        match &mut self.small {
+            Some(stream) => stream.add(&mut Parts::Whole(self.limits), piece),
+            None => (self.pieces)(Piece::Stream(piece)),
+        }
+    }
+}
+
+/// Returns the stream, unless it is big and has gone to `pieces`.
+pub fn read_stream<'a>(
+    layout: Layout,
+    source: &mut impl Source,
+    limits: &'a Limits,
+    pieces: PieceSink<'a>,
+) -> Result<Option<Value>, RdbError> {
+    let stream = &mut Collector { small: Some(Box::default()), small_bytes: 0, limits, pieces };
+    read_log(layout, source, stream)?;
     let mut lacking = Vec::new();
     for _ in 0..source.count()? {
-        let name = source.owned_string()?;
-        let group = read_group(layout, source, &stream.log, &mut lacking)?;
-        if !stream.add_group(&name, group) {
-            return Err(Malformed("stream: two groups have one name"));
-        }
+        read_group(layout, source, stream, &mut lacking)?;
     }
     if layout >= Layout::Redis86 {
         // Every stream has these settings and counters, which mean nothing without producers.
@@ -30,11 +54,12 @@ pub fn read_stream(layout: Layout, source: &mut impl Source) -> Result<Value, Rd
         }
         let (_ids_added, _duplicates) = (source.number()?, source.number()?);
     }
+    let rest = stream.small.take().map(|stream| stream.finish()).transpose()?;
     if lacking.is_empty() {
-        return Ok(Value::Stream(stream));
+        return Ok(rest);
     }
     lacking.dedup();
-    Err(RdbError::PartlyUnsupported { lacking, rest: Box::new(Value::Stream(stream)) })
+    Err(RdbError::PartlyUnsupported { lacking, rest: rest.map(Box::new) })
 }
 
 /// `name, count, (the producer's own id for an entry, that entry's ID)…`
@@ -47,83 +72,78 @@ fn skip_producer(source: &mut impl Source) -> Result<(), RdbError> {
     Ok(())
 }
 
-fn read_log(layout: Layout, source: &mut impl Source) -> Result<Log, RdbError> {
-    let (mut log, scratch) = (Log::default(), &mut Vec::new());
+fn read_log(
+    layout: Layout,
+    source: &mut impl Source,
+    stream: &mut Collector<'_>,
+) -> Result<(), RdbError> {
+    let (mut top_id, scratch) = (Id::ZERO, &mut Vec::new());
     for _ in 0..source.count()? {
-        let key = source.string(scratch)?.try_into().map_err(|_| Malformed("stream node's key"))?;
-        log.load_chunk(if layout == Layout::Swap {
-            let chunk = Chunk::from_parts(from_raw(key), source.count()?, source.owned_string()?);
-            chunk.ok_or(Malformed("stream chunk"))?
+        let (count, bytes) = if layout == Layout::Swap {
+            (source.count()?, source.owned_string()?)
         } else {
-            node::read(from_raw(key), source.string(scratch)?, log.top_id())?
-        });
+            let key =
+                source.string(scratch)?.try_into().map_err(|_| Malformed("stream node's key"))?;
+            node::read(from_raw(key), source.string(scratch)?, top_id)?
+        };
+        top_id = Entries::of(&bytes).next_back().map_or(top_id, |entry| entry.id);
+        stream.add(StreamPiece::Chunk { count, bytes })?;
     }
-    let len = source.number()?;
-    (log.last_id, log.entries_added) = (read_id(source)?, log.len() as i64);
-    if layout >= Layout::Redis70 {
+    let (len, last_id) = (source.number()?, read_id(source)?);
+    let (max_deleted_id, entries_added) = if layout >= Layout::Redis70 {
         let _first_id = read_id(source)?;
-        log.max_deleted_id = read_id(source)?;
-        log.entries_added = source.number()?.cast_signed();
-    }
-    if len != log.len() as u64 || log.entries_added < log.len() as i64 {
-        return Err(Malformed("stream: its length disagrees with its entries"));
-    }
-    if log.last_id < log.top_id() {
-        return Err(Malformed("stream: an entry is above its last ID"));
-    }
-    Ok(log)
+        (read_id(source)?, source.number()?.cast_signed())
+    } else {
+        (Id::ZERO, len.cast_signed())
+    };
+    stream.add(StreamPiece::Counters { len, last_id, max_deleted_id, entries_added })
 }
 
 fn read_group(
     layout: Layout,
     source: &mut impl Source,
-    log: &Log,
+    stream: &mut Collector<'_>,
     lacking: &mut Vec<Unsupported>,
-) -> Result<Group, RdbError> {
-    let last_id = read_id(source)?;
-    let entries_read = match layout {
-        Layout::Redis5 => log.entries_added_by(last_id),
-        _ => source.number()?.try_into().ok(),
-    };
-    let mut group = Group::new(last_id, entries_read);
-    // Each entry's time and count of deliveries, until a consumer says that it owns it.
-    let mut unowned: Vec<(Id, Option<(i64, i64)>)> = Vec::new();
-    for _ in 0..source.count()? {
+) -> Result<(), RdbError> {
+    let (name, last_id) = (source.owned_string()?, read_id(source)?);
+    let entries_read = (layout > Layout::Redis5).then(|| source.number()).transpose()?;
+    let entries_read = entries_read.map(|count| count.try_into().ok());
+    stream.add(StreamPiece::Group { name, last_id, entries_read })?;
+    read_list(source, stream, StreamPiece::Pending, |source| {
         let (id, time) = (from_raw(source.array()?), read_time(source)?);
-        unowned.push((id, Some((time, source.number()?.try_into().unwrap_or(i64::MAX)))));
-    }
-    unowned.sort_unstable_by_key(|&(id, _)| id);
-    let mut owned = Vec::with_capacity(unowned.len());
-    let mut give = |id: Id, owner| {
-        let found = unowned.binary_search_by_key(&id, |&(id, _)| id).ok();
-        let (time, count) = (found.and_then(|index| unowned[index].1.take()))
-            .ok_or(Malformed("stream: a consumer owns an entry that is not pending for it"))?;
-        owned.push((id, Delivery { owner, time, count }));
-        Ok::<_, RdbError>(())
-    };
+        Ok((id, time, source.number()?.try_into().unwrap_or(i64::MAX)))
+    })?;
     for _ in 0..source.count()? {
         let (name, seen_time) = (source.owned_string()?, read_time(source)?);
-        let (owner, true) = group.enrol(&name, seen_time) else {
-            return Err(Malformed("stream: two consumers have one name"));
-        };
         let active_time = if layout >= Layout::Redis72 { read_time(source)? } else { seen_time };
-        group.consumer_mut(owner).active_time = Some(active_time).filter(|&time| time >= 0);
-        for _ in 0..source.count()? {
-            give(from_raw(source.array()?), owner)?;
-        }
+        let active_time = Some(active_time).filter(|&time| time >= 0);
+        stream.add(StreamPiece::Consumer { name, seen_time, active_time })?;
+        read_list(source, stream, StreamPiece::Owned, |source| source.array().map(from_raw))?;
     }
     if layout >= Layout::Redis88 {
         for _ in 0..source.count()? {
-            lacking.push(Unsupported::ReleasedEntries);
-            give(from_raw(source.array()?), group.enrol(HOLDER_OF_RELEASED, 0).0)?;
+            if lacking.last() != Some(&Unsupported::ReleasedEntries) {
+                lacking.push(Unsupported::ReleasedEntries);
+            }
+            stream.add(StreamPiece::Released(from_raw(source.array()?)))?;
         }
     }
-    if owned.len() < unowned.len() {
-        return Err(Malformed("stream: a pending entry has no consumer"));
+    Ok(())
+}
+
+/// Reads a count and that many items.
+fn read_list<S: Source, T>(
+    source: &mut S,
+    stream: &mut Collector<'_>,
+    piece: fn(Vec<T>) -> StreamPiece,
+    read_item: impl Fn(&mut S) -> Result<T, RdbError>,
+) -> Result<(), RdbError> {
+    let count = source.count()?;
+    for start in (0..count).step_by(IDS_PER_PIECE) {
+        let items = (start..count.min(start + IDS_PER_PIECE)).map(|_| read_item(source));
+        stream.add(piece(items.collect::<Result<_, _>>()?))?;
     }
-    owned.sort_by_key(|&(id, _)| id);
-    owned.into_iter().for_each(|(id, delivery)| group.assign(id, delivery));
-    Ok(group)
+    Ok(())
 }
 
 fn read_id(source: &mut impl Source) -> Result<Id, RdbError> {

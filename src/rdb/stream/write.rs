@@ -1,24 +1,18 @@
 //! Writes a stream's body.
 
 use super::{Layout, UNKNOWN, node};
+use crate::rdb::PartFormat;
 use crate::rdb::listpack::ListpackWriter;
 use crate::rdb::sink::Sink;
-use crate::values::stream::{Group, Id, Stream};
+use crate::values::stream::{Delivery, Entries, Group, Id, Stream, ids_in};
 
 /// `layout` is 7.0's or the swap file's.
 pub fn put_stream<S: Sink>(stream: &Stream, layout: Layout, sink: &mut S) -> Result<(), S::Error> {
-    let (log, mut listpack) = (&stream.log, ListpackWriter::default());
-    sink.put_number(log.chunks().len() as u64)?;
-    for chunk in log.chunks() {
-        let (key, len, bytes) = chunk.parts();
-        sink.put_plain_string(&raw(key))?;
-        if layout == Layout::Swap {
-            sink.put_number(len as u64)?;
-            sink.put_plain_string(bytes)?;
-        } else {
-            sink.put_string(listpack.build(|listpack| node::write(chunk, listpack)))?;
-        }
-    }
+    let log = &stream.log;
+    sink.put_number(log.directory().part_count() as u64)?;
+    let format =
+        if layout == Layout::Swap { PartFormat::SwappedStreamNode } else { PartFormat::StreamNode };
+    sink.put_parts(format, log.directory())?;
     sink.put_number(log.len() as u64)?;
     [log.last_id, log.first_id(), log.max_deleted_id]
         .iter()
@@ -35,11 +29,7 @@ fn put_group<S: Sink>(group: &Group, layout: Layout, sink: &mut S) -> Result<(),
     put_id(group.last_id, sink)?;
     sink.put_number(group.entries_read.unwrap_or(UNKNOWN).cast_unsigned())?;
     sink.put_number(group.pending().len() as u64)?;
-    for (id, delivery) in group.pending().iter() {
-        sink.put(&raw(id))?;
-        sink.put(&delivery.time.to_le_bytes())?;
-        sink.put_number(delivery.count.cast_unsigned())?;
-    }
+    sink.put_parts(PartFormat::PendingEntries, group.pending().directory())?;
     sink.put_number(group.consumers().len() as u64)?;
     for consumer in group.consumers() {
         sink.put_string(consumer.name())?;
@@ -48,9 +38,37 @@ fn put_group<S: Sink>(group: &Group, layout: Layout, sink: &mut S) -> Result<(),
             sink.put(&consumer.active_time.unwrap_or(UNKNOWN).to_le_bytes())?;
         }
         sink.put_number(consumer.pending().len() as u64)?;
-        consumer.pending().iter().try_for_each(|(id, ())| sink.put(&raw(id)))?;
+        sink.put_parts(PartFormat::PendingIds, consumer.pending().directory())?;
     }
     Ok(())
+}
+
+pub fn put_node<S: Sink>(chunk: &[u8], count: usize, sink: &mut S) -> Result<(), S::Error> {
+    let entries = Entries::of(chunk);
+    sink.put_plain_string(&raw(entries.base))?;
+    sink.put_string(
+        ListpackWriter::default().build(|listpack| node::write(entries, count, listpack)),
+    )
+}
+
+pub fn put_swapped_node<S: Sink>(chunk: &[u8], count: usize, sink: &mut S) -> Result<(), S::Error> {
+    sink.put_number(count as u64)?;
+    sink.put_plain_string(chunk)
+}
+
+/// For a part of a group's pending entries.
+pub fn put_pending_entries<S: Sink>(part: &[u8], sink: &mut S) -> Result<(), S::Error> {
+    ids_in(part).try_for_each(|(id, row)| {
+        let delivery = Delivery::from(row);
+        sink.put(&raw(id))?;
+        sink.put(&delivery.time.to_le_bytes())?;
+        sink.put_number(delivery.count.cast_unsigned())
+    })
+}
+
+/// For a part of a consumer's.
+pub fn put_pending_ids<S: Sink>(part: &[u8], sink: &mut S) -> Result<(), S::Error> {
+    ids_in::<1>(part).try_for_each(|(id, _)| sink.put(&raw(id)))
 }
 
 fn put_id<S: Sink>(id: Id, sink: &mut S) -> Result<(), S::Error> {

@@ -38,9 +38,10 @@ fn a_string_that_stays_compressed_is_checked_all_the_same() {
     // One literal byte, then 29 repeats of the byte that is `distance` + 1 back.
     let file = |distance| file_of("REDIS0010", &[b"\0\x01k\xc3\x05\x1e\0a\xe0\x14", &[distance]]);
     let (sound, damaged, mut aside) = (file(0), file(1), LzfStrings::default());
-    let error = reader(&damaged).unwrap().next_or_set_aside(Some(&mut aside)).unwrap_err();
+    let error =
+        reader(&damaged).unwrap().next_or_set_aside(Some(&mut aside), &mut |_| Ok(())).unwrap_err();
     assert_eq!(error.to_string(), load(&damaged).unwrap_err().to_string());
-    reader(&sound).unwrap().next_or_set_aside(Some(&mut aside)).unwrap();
+    reader(&sound).unwrap().next_or_set_aside(Some(&mut aside), &mut |_| Ok(())).unwrap();
     let strings: Vec<_> =
         aside.iter().map(|it| (it.offset, it.key, it.lzf.len(), it.length)).collect();
     assert_eq!(strings, [(9, &b"k"[..], 5, 30)]);
@@ -67,7 +68,7 @@ fn encoded_values() -> Vec<Vec<u8>> {
 
 #[test]
 fn a_mutated_value_is_refused_or_sound() {
-    let (mut random, limits) = (fastrand::Rng::with_seed(3), Limits::default());
+    let mut random = fastrand::Rng::with_seed(3);
     let (mut refused, mut accepted) = (0, 0);
     for encoded in encoded_values() {
         for _ in 0..if encoded.len() < 400 { 100 } else { 10 } {
@@ -76,11 +77,11 @@ fn a_mutated_value_is_refused_or_sound() {
                 let bytes = [random.u8(..), random.u8(..21), 0x80, 0x81, 0xc3, 0xfe, 0xff];
                 mutated[random.usize(..encoded.len())] = random.choice(bytes).unwrap();
             }
-            let Ok(value) = decode_value(&mutated, &limits) else {
+            let Ok(value) = decode(&mutated) else {
                 refused += 1;
                 continue;
             };
-            let restored = restore_payload(&dump_payload(ValueRef::Value(&value)), &limits);
+            let restored = super::restore(&dump_whole(&value));
             assert_eq!(Model::of(&restored.unwrap()), Model::of(&value));
             accepted += 1;
         }
@@ -134,12 +135,12 @@ fn a_payload_needs_a_known_version_and_its_checksum() {
     let restore = |version: u16, flip: u64| {
         let mut payload = [b"\0\x01a", &version.to_le_bytes()[..]].concat();
         payload.extend((crc_fast::checksum(CHECKSUM, &payload) ^ flip).to_le_bytes());
-        restore_payload(&payload, &Limits::default())
+        super::restore(&payload)
     };
     for version in [6, 15, 80] {
         assert_eq!(Model::of(&restore(version, 0).unwrap()), Model::String(b"a".into()));
     }
-    for refused in [restore(16, 0), restore(10, 1), restore_payload(b"short", &Limits::default())] {
+    for refused in [restore(16, 0), restore(10, 1), super::restore(b"short")] {
         assert!(matches!(refused, Err(RestoreError::VersionOrChecksum)));
     }
 }

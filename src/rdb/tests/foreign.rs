@@ -2,8 +2,8 @@
 
 use super::{Model, file_of, keys_of, load, reader};
 use crate::rdb::format::CHECKSUM;
-use crate::rdb::{Item, Omissions, restore_payload};
-use crate::values::{Limits, Value};
+use crate::rdb::{Item, Omissions};
+use crate::values::Value;
 
 const JSON_MODULE: &[u8] = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";
 /// One field of each sort: two integers, a float, a double and a string.
@@ -97,7 +97,7 @@ fn hashes_with_templates_are_read_as_ordinary_hashes() {
         let covered = [&body.concat()[..], b"\x0f\0"].concat();
         for checksum in [crc_fast::checksum(CHECKSUM, &covered), 0] {
             let payload = [&covered[..], &checksum.to_le_bytes()].concat();
-            let hash = Model::of(&restore_payload(&payload, &Limits::default()).unwrap());
+            let hash = Model::of(&super::restore(&payload).unwrap());
             assert_eq!(Some(&hash), expected.values().next().map(|(hash, _)| hash));
         }
     }

@@ -14,7 +14,7 @@ use super::format::{CHECKSUM, value_type};
 use super::sink::Sink;
 use super::source::Source;
 use super::*;
-use crate::values::{Hash, Limits, List, Set, SortedSet, Value};
+use crate::values::{End, Hash, Limits, List, Parts, Ranked, Set, SortedSet, Text, Value};
 
 const SERVERS: [&str; 6] =
     ["redis-2.2.15", "redis-2.4.18", "redis-2.8.24", "redis-7.0.15", "redis-8.8", "valkey-9.1"];
@@ -33,44 +33,64 @@ impl Model {
     fn of(value: &Value) -> Self {
         match value {
             Value::Stream(_) => unreachable!("streams have tests of their own"),
-            Value::String(string) => Self::String(string.clone()),
-            Value::List(list) => Self::List(list.iter().map(|element| element.to_vec()).collect()),
-            Value::Set(set) => Self::Set(set.iter().map(|member| member.to_vec()).collect()),
-            Value::Hash(hash) => Self::Hash(
-                hash.iter().map(|(name, value)| (name.to_vec(), value.to_vec())).collect(),
-            ),
-            Value::SortedSet(set) => Self::SortedSet(
-                set.iter().map(|(member, score)| (member.to_vec(), score)).collect(),
-            ),
+            Value::String(_) | Value::LongString(_) => {
+                let text = Text::of(value).unwrap();
+                Self::String(text.gather(&mut Parts::none(), 0..text.len()).unwrap().into())
+            }
+            Value::List(list) => Self::List(collect(list, |element| element.to_vec())),
+            Value::Set(set) => Self::Set(collect(set, |member| member.to_vec())),
+            Value::Hash(hash) => {
+                Self::Hash(collect(hash, |(name, value)| (name.to_vec(), value.to_vec())))
+            }
+            Value::SortedSet(set) => {
+                Self::SortedSet(collect(set, |(member, score)| (member.to_vec(), score)))
+            }
         }
     }
 
     fn to_value(&self) -> Value {
-        let limits = &Limits::default();
+        let limits = Limits::default();
+        let parts = &mut Parts::Whole(&limits);
         match self {
             Self::String(string) => Value::String(string.clone()),
             Self::List(elements) => {
                 let mut list = List::default();
-                elements.iter().for_each(|element| list.push_back(element, limits));
+                list.extend(parts, End::Back, elements).unwrap();
                 Value::List(list)
             }
             Self::Set(members) => {
                 let mut set = Set::default();
-                set.extend(members, limits);
+                set.extend(parts, members).unwrap();
                 Value::Set(set)
             }
             Self::Hash(pairs) => {
                 let mut hash = Hash::default();
-                hash.extend(pairs, limits);
+                hash.extend(parts, pairs).unwrap();
                 Value::Hash(hash)
             }
             Self::SortedSet(scores) => {
                 let mut set = SortedSet::default();
-                set.extend(scores.iter().map(|(member, score)| (member, *score)), limits);
+                set.extend(parts, scores.iter().map(|(member, score)| (member, *score))).unwrap();
                 Value::SortedSet(set)
             }
         }
     }
+}
+
+fn collect<V: Ranked, T, All: FromIterator<T>>(value: &V, plain: impl Fn(V::Item<'_>) -> T) -> All {
+    let mut all = Vec::new();
+    value
+        .visit(&mut Parts::none(), 0..value.size(), End::Front, |item| all.push(plain(item)))
+        .unwrap();
+    all.into_iter().collect()
+}
+
+fn decode(encoded: &[u8]) -> Result<Value, RdbError> {
+    decode_value(encoded, &mut Parts::Whole(&Limits::default()))
+}
+
+fn restore(payload: &[u8]) -> Result<Value, RestoreError> {
+    restore_payload(payload, &mut Parts::Whole(&Limits::default()))
 }
 
 /// By database and name.
@@ -105,5 +125,5 @@ fn load(file: &[u8]) -> Result<Keys, LoadError> {
 }
 
 fn refusal(encoded: &[u8]) -> String {
-    decode_value(encoded, &Limits::default()).unwrap_err().to_string()
+    decode(encoded).unwrap_err().to_string()
 }

@@ -50,7 +50,7 @@ fn a_swap_keeps_a_form_that_the_contents_no_longer_call_for() {
     let integers = [i64::MIN, -70_000, 3, 40_000].map(|integer| integer.to_string());
     for mut set in [Set::default(), Set::listpack(), Set::large()] {
         for integer in integers.iter().rev() {
-            set.insert(integer.as_bytes(), &Limits::default());
+            set.insert(&mut Parts::none(), integer.as_bytes()).unwrap();
             let value = Value::Set(set.clone());
             assert_eq!(format!("{:?}", swapped(&value)), format!("{value:?}"));
         }
@@ -67,9 +67,9 @@ proptest! {
 
     #[test]
     fn a_value_keeps_its_contents_and_form(model in any_model()) {
-        let (value, limits) = (model.to_value(), Limits::default());
+        let value = model.to_value();
         let encoded = encoded(&value);
-        prop_assert_eq!(&Model::of(&decode_value(&encoded, &limits).unwrap()), &model);
+        prop_assert_eq!(&Model::of(&decode(&encoded).unwrap()), &model);
         // `Debug` shows the form and the order of iteration.
         prop_assert_eq!(format!("{:?}", swapped(&value)), format!("{value:?}"));
         let string = if let Model::String(string) = &model { Some(&string[..]) } else { None };

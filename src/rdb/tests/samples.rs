@@ -6,7 +6,7 @@ use super::*;
 const ZIPLIST: &[u8] = b"\x11\x11\0\0\0\x0e\0\0\0\x02\0\0\x02ab\x04\xf6\xff";
 
 fn decoded(parts: &[&[u8]]) -> Model {
-    Model::of(&decode_value(&parts.concat(), &Limits::default()).unwrap())
+    Model::of(&decode(&parts.concat()).unwrap())
 }
 
 fn list(elements: &[&str]) -> Model {

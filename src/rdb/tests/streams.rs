@@ -7,17 +7,17 @@ use crate::values::stream::{Delivery, Group, Id};
 fn sample() -> Value {
     let (mut stream, mut group) = (Stream::default(), Group::new(Id::from(3), Some(3)));
     let limits = Limits { stream_max_entries: 3, ..Limits::default() };
+    let parts = &mut Parts::Whole(&limits);
     let entries = ["a 1 b -5000", "a x b 70000", "c 9223372036854775807", "a 1 b 2"];
     for (id, words) in (1..).map(Id::from).zip(entries) {
-        stream.log.append(
-            id,
-            words.split(' ').map(str::as_bytes).collect::<Vec<_>>().into_iter(),
-            &limits,
-        );
+        stream
+            .log
+            .append(parts, id, words.split(' ').map(str::as_bytes).collect::<Vec<_>>().into_iter())
+            .unwrap();
         let (owner, _) = group.enrol(&words.as_bytes()[..1], 7);
-        group.assign(id, Delivery { owner, time: 5, count: 2 });
+        group.assign(parts, id, Delivery { owner, time: 5, count: 2 }).unwrap();
     }
-    stream.add_group(b"g", group);
+    stream.add_group(parts, b"g", group);
     Value::Stream(stream.into())
 }
 
@@ -31,26 +31,26 @@ fn portable(value: &Value) -> Vec<u8> {
 fn the_swap_layout_is_never_taken_from_outside_and_converts_to_the_saved_one() {
     let mut encoded = Vec::new();
     encode_value(&sample(), &mut encoded);
-    assert!(matches!(decode_value(&encoded, &Limits::NONE), Err(RdbError::UnknownType(_))));
+    assert!(matches!(decode(&encoded), Err(RdbError::UnknownType(_))));
     make_portable(&mut encoded).unwrap();
     let (mut saved, body) = (Vec::new(), portable(&sample()));
     ValueRef::Value(&sample()).encode_for_file(&mut saved);
     assert!(encoded == saved && saved.ends_with(&body));
-    assert_eq!(body, portable(&decode_value(&body, &Limits::NONE).unwrap()));
+    assert_eq!(body, portable(&decode(&body).unwrap()));
 }
 
 #[test]
 fn a_damaged_stream_is_refused_or_sound() {
     let sound = portable(&sample());
     for at in 1..sound.len() {
-        assert!(decode_value(&sound[..at], &Limits::NONE).is_err());
+        assert!(decode(&sound[..at]).is_err());
         for change in [1, 2, 3, 0x10, 0x40, 0x7f, 0x80, 0xff] {
             let mut damaged = sound.clone();
             damaged[at] ^= change;
-            let Ok(Value::Stream(stream)) = decode_value(&damaged, &Limits::NONE) else { continue };
-            let ids: Vec<_> = stream.log.after(Id::ZERO).map(|entry| entry.id).collect();
+            let Ok(Value::Stream(stream)) = decode(&damaged) else { continue };
+            let ids: Vec<_> = collect(&stream.log, |entry| entry.id);
             assert!(ids.len() == stream.len() && ids.is_sorted_by(|a, b| a < b));
-            decode_value(&portable(&Value::Stream(stream)), &Limits::NONE).unwrap();
+            decode(&portable(&Value::Stream(stream))).unwrap();
         }
     }
 }

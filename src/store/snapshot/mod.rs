@@ -7,21 +7,27 @@
 //! Nothing here waits. The caller takes batches, reads them anywhere, and gives them back.
 
 mod batch;
+mod parts;
 
 use std::collections::VecDeque;
 
-pub use batch::{Batch, SavedKey};
+pub use batch::{Batch, Saved};
 
 use super::Store;
 use crate::keyspace::{Entry, Group, Place, Table, TableId};
-use crate::rdb::KeyMetadata;
+use crate::rdb::{KeyMetadata, ValueRef, outline_key};
+use crate::values::parts::Layout;
+use crate::values::{End, Value};
 use crate::vm::Vm;
+use parts::{BigValue, BigValues};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// The walk keeps this much queued, and leaves the rest of the queue to writers.
 const WALK_BYTES: usize = 2 << 20;
 /// With this much queued, writers of pending keys wait.
 const QUEUE_BYTES: usize = 4 << 20;
+/// A string in parts is saved in one piece up to this length, since only so can it be compressed.
+const LONGEST_GATHERED: usize = QUEUE_BYTES / 4;
 /// Entries are looked at this many at a time, so that their cache misses overlap.
 const STEP_ENTRIES: usize = 32;
 const STEPS_PER_SLICE: usize = 32;
@@ -32,6 +38,13 @@ pub struct DatabaseSize {
     pub database: usize,
     pub keys: usize,
     pub expiring_keys: usize,
+}
+
+/// A key whose value is in parts.
+struct Frozen {
+    database: usize,
+    key: Box<[u8]>,
+    value: std::sync::Arc<Value>,
 }
 
 /// The way through one table.
@@ -56,6 +69,7 @@ pub(super) struct Snapshot {
     current: usize,
     pending: usize,
     flushed_tables: usize,
+    big_values: BigValues,
     open: Batch,
     sealed: VecDeque<Batch>,
     /// Of the batches that are sealed or taken.
@@ -86,21 +100,28 @@ impl Snapshot {
         self.walks.binary_search_by_key(&table, |walk| walk.table).ok()
     }
 
-    /// `entry` must be pending.
+    /// `entry` must be pending. If its value is in parts, the caller has to capture those.
     fn capture(
         &mut self,
         table: TableId,
         entry: &mut Entry,
         metadata: KeyMetadata,
         vm: Option<&mut Vm>,
-    ) {
+    ) -> Option<Frozen> {
         entry.set_epoch(self.epoch);
-        let Some(walk) = self.walk_of(table).map(|index| &mut self.walks[index]) else { return };
+        let walk = self.walk_of(table).map(|index| &mut self.walks[index])?;
         walk.pending -= 1;
         self.pending -= 1;
-        if self.is_wanted {
-            self.open.add(walk.database, entry, metadata, vm);
+        let database = self.is_wanted.then_some(walk.database)?;
+        if entry.is_in_parts() {
+            return Some(Frozen { database, key: entry.key().into(), value: entry.share()? });
         }
+        self.open.add(database, entry, metadata, vm);
+        self.seal_if_full();
+        None
+    }
+
+    fn seal_if_full(&mut self) {
         if self.open.weight >= BATCH_BYTES {
             self.seal();
         }
@@ -137,6 +158,9 @@ impl Store {
     pub fn take_batch(&mut self) -> Option<Batch> {
         if self.snapshot.sealed.is_empty() && self.snapshot.queued_weight < WALK_BYTES {
             self.walk_a_slice();
+            if self.snapshot.pending == 0 {
+                self.capture_some_parts();
+            }
             self.snapshot.seal();
         }
         self.snapshot.sealed.pop_front()
@@ -147,7 +171,8 @@ impl Store {
         let snapshot = &self.snapshot;
         !snapshot.sealed.is_empty()
             || snapshot.may_walk()
-            || snapshot.open.weight > 0 && snapshot.queued_weight < WALK_BYTES
+            || (snapshot.open.weight > 0 || !snapshot.big_values.is_empty())
+                && snapshot.queued_weight < WALK_BYTES
     }
 
     /// Takes back a batch of the current snapshot, in any order.
@@ -156,19 +181,21 @@ impl Store {
         self.snapshot.queued_resident_bytes -= batch.resident_bytes;
         self.snapshot.has_advanced = true;
         if let Some(vm) = &mut self.vm {
-            vm.space_mut().end_retention(batch.lent);
+            vm.space_mut().end_retention(batch.retained);
         }
     }
 
     /// Whether every key has been taken and given back.
     pub fn is_snapshot_complete(&self) -> bool {
-        self.snapshot.pending + self.snapshot.queued_weight + self.snapshot.open.weight == 0
+        let snapshot = &self.snapshot;
+        snapshot.pending + snapshot.queued_weight + snapshot.open.weight + snapshot.big_values.len()
+            == 0
     }
 
     /// Ends the snapshot, complete or not. Batches that are still out must have been dropped.
     pub fn end_snapshot(&mut self) {
         let snapshot = &mut self.snapshot;
-        (snapshot.open, snapshot.sealed) = Default::default();
+        (snapshot.open, snapshot.sealed, snapshot.big_values) = Default::default();
         (snapshot.queued_weight, snapshot.queued_resident_bytes) = (0, 0);
         (snapshot.is_wanted, snapshot.has_advanced) = (false, true);
         if let Some(vm) = &mut self.vm {
@@ -186,21 +213,12 @@ impl Store {
         self.snapshot.pending
     }
 
-    /// Whether a write to `key` should wait for [`Self::has_snapshot_advanced`]: because the queue
-    /// is full, or because changing a big value `in_place` now would mean copying it.
-    pub fn must_wait_for_snapshot(&mut self, database: usize, key: &[u8], in_place: bool) -> bool {
-        if !in_place && !self.snapshot.is_behind() {
-            return false;
-        }
-        let Some(place) = self.find(self.keyspace.table_of(database), key) else { return false };
-        if self.keyspace[place].epoch() != self.snapshot.epoch && self.snapshot.is_behind() {
-            return true;
-        }
-        if !batch::is_shared_when_captured(&self.keyspace[place]) || !in_place {
-            return false;
-        }
-        self.capture(place);
-        self.keyspace[place].is_being_read_elsewhere()
+    /// Whether a write to `key` would add to a full queue, and so should wait for
+    /// [`Self::has_snapshot_advanced`].
+    pub fn must_wait_for_snapshot(&self, database: usize, key: &[u8]) -> bool {
+        let is_pending = |place: Place| self.keyspace[place].epoch() != self.snapshot.epoch;
+        self.snapshot.is_behind()
+            && self.find(self.keyspace.table_of(database), key).is_some_and(is_pending)
     }
 
     /// Whether a batch has come back or the snapshot has ended, since this was last forgotten.
@@ -218,7 +236,30 @@ impl Store {
         if self.keyspace[place].epoch() != self.snapshot.epoch {
             let metadata = self.metadata_of(&self.keyspace[place]);
             let entry = self.keyspace[place.table].entry_mut(place.position);
-            self.snapshot.capture(place.table, entry, metadata, self.vm.as_mut());
+            let big = self.snapshot.capture(place.table, entry, metadata, self.vm.as_mut());
+            self.capture_in_parts(big, metadata);
+        }
+    }
+
+    /// Finishes what [`Snapshot::capture`] has begun for a value in parts.
+    fn capture_in_parts(&mut self, frozen: Option<Frozen>, metadata: KeyMetadata) {
+        let Some(Frozen { database, key, value }) = frozen else { return };
+        match &*value {
+            Value::LongString(string) if string.len() <= LONGEST_GATHERED => {
+                let layout: &dyn Layout = string.directory();
+                let mut batch = std::mem::take(&mut self.snapshot.open);
+                let parts: Vec<_> = layout
+                    .shares(0..string.len(), End::Front)
+                    .map(|it| self.capture_part(&mut batch, it))
+                    .collect();
+                batch.add_gathered(database, &key, metadata, parts);
+                self.snapshot.open = batch;
+                self.snapshot.seal_if_full();
+            }
+            value => {
+                let outline = outline_key(database as u64, &key, ValueRef::Value(value), metadata);
+                self.snapshot.big_values.push_back(BigValue { database, key, outline });
+            }
         }
     }
 
@@ -293,7 +334,8 @@ impl Store {
             };
             if entry.epoch() != self.snapshot.epoch {
                 let metadata = self.metadata_of(&entry);
-                self.snapshot.capture(table, &mut entry, metadata, self.vm.as_mut());
+                let big = self.snapshot.capture(table, &mut entry, metadata, self.vm.as_mut());
+                self.capture_in_parts(big, metadata);
             }
             self.flushed.note_freed(1);
             self.dispose(entry);

@@ -1,101 +1,137 @@
 //! A large sorted set: a table from member to score, and a tree in score order.
 //!
-//! Invariant: both hold the same members. A long member is spilled once, and the table owns its id.
+//! Invariants: both hold the same members, and both keep their parts in the store or neither does.
 
 use std::ops::Range;
 
-use super::{Scored, score};
+use super::score;
 use crate::values::item::Item;
-use crate::values::rows::RowWriter;
-use crate::values::table::{Slot, Table};
-use crate::values::tree::{Position, Tree};
-
-/// Above this length, two copies of a member cost more than one allocation and two ids.
-const MAX_INLINE: usize = 24;
+use crate::values::parts::{
+    End, MOST_PREPARED, PartResult, Parts, Position, Sorter, Tree, or_roll_back,
+};
+use crate::values::table::{Spot, Table, hash_of};
 
 #[derive(Clone, Default)]
 pub struct Large {
-    pub scores: Table<2, MAX_INLINE>,
+    pub scores: Table<2>,
     pub order: Tree<f64, 1>,
 }
 
 impl Large {
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.scores.rows.directory.heap_bytes()
+            + self.order.directory.heap_bytes()
+    }
+
+    pub fn store_parts(&mut self, parts: &mut Parts<'_>) {
+        self.scores.rows.directory.store(parts);
+        self.order.directory.store(parts);
+    }
+
+    /// Keeps both halves in the store once either is.
     #[inline]
-    pub fn find(&self, member: &[u8]) -> (Slot, Option<f64>) {
-        let (slot, row) = self.scores.find(member);
-        (slot, row.map(|[_, score]| score::unpack(score)))
+    pub fn store_parts_together(&mut self, parts: &mut Parts<'_>) {
+        if self.scores.rows.directory.is_stored() != self.order.directory.is_stored() {
+            self.store_parts(parts);
+        }
     }
 
-    pub fn rank(&self, member: &[u8], score: f64) -> usize {
-        self.order.rank(self.position(member, score))
+    #[inline]
+    pub fn find(&self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<(Spot, Option<f64>)> {
+        let (spot, row) = self.scores.find(parts, member)?;
+        Ok((spot, row.map(|[_, score]| score::unpack(score))))
     }
 
-    pub fn range(
+    #[inline]
+    pub fn position(
         &self,
-        ranks: Range<usize>,
-    ) -> impl DoubleEndedIterator<Item = Scored<'_>> + ExactSizeIterator + Clone {
-        (self.order.range(ranks))
-            .map(|(score, [member])| (self.scores.spill.element(member), score))
+        parts: &mut Parts<'_>,
+        member: &[u8],
+        score: f64,
+    ) -> PartResult<Position> {
+        Ok(self.order.seek(parts, Some(score), |other| other.cmp(member))?.0)
     }
 
     pub fn update(
         &mut self,
+        parts: &mut Parts<'_>,
         member: &[u8],
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
-    ) -> Option<f64> {
-        let (slot, old) = self.find(member);
-        if let Some(new) = decide(old).filter(|new| Some(*new) != old) {
-            if let Some(old) = old {
-                self.order.splice(self.position(member, old), 1, None);
-            }
-            let stored = self.put_score(slot, member, new);
-            self.order.splice(self.position(member, new), 0, Some((new, [stored])));
+    ) -> PartResult<Option<f64>> {
+        let (spot, old) = self.find(parts, member)?;
+        let Some(new) = decide(old).filter(|new| Some(*new) != old) else { return Ok(old) };
+        let old_slot =
+            old.and_then(|old| self.order.slot_for(Some(old), |other| other.cmp(member)));
+        let old_read = old_slot.map_or(Ok(()), |slot| parts.read(slot.part).map(drop));
+        let position = self.position(parts, member, new)?;
+        old_read?;
+        // The new row goes in first. Removing the old one could empty the part that was just found.
+        self.order.splice(parts, position, 0, Some((new, [Item::new(member)])));
+        if let Some(old) = old {
+            let position = self.position(parts, member, old)?;
+            self.order.splice(parts, position, 1, None);
         }
-        old
+        self.scores.put(parts, spot, [Item::new(member), score::pack(new, &mut [0; 8])]);
+        self.store_parts_together(parts);
+        Ok(old)
     }
 
-    /// Sets many scores. New members that come in ascending order join the tree without a search.
-    pub fn extend(&mut self, members: impl Iterator<Item = (impl AsRef<[u8]>, f64)>) {
-        let mut pending = RowWriter::default();
-        for (member, score) in members {
-            let member = member.as_ref();
-            let last = (pending.rows().next_back()).or_else(|| self.order.last());
-            let goes_last = last.is_none_or(|(highest, [last])| {
-                highest < score || (highest == score && self.scores.compare(last, member).is_lt())
-            });
-            if goes_last && let (slot, None) = self.find(member) {
-                let stored = self.put_score(slot, member, score);
-                self.order.append(&mut pending, (score, [stored]));
-            } else {
-                self.order.flush(&mut pending);
-                self.update(member, |_| Some(score));
+    /// Reads the parts of the order that members would leave and, with a new score, enter. The
+    /// members' parts of the table have been read. At most `most_leaving` leave any one part.
+    pub fn check_moves<'m>(
+        &self,
+        parts: &mut Parts<'_>,
+        most_leaving: usize,
+        moves: impl Iterator<Item = (&'m [u8], Option<f64>)>,
+    ) -> PartResult<()> {
+        let (directory, mut wanted) = (&self.order.directory, Vec::new());
+        for (member, new) in moves {
+            let slot_for = |score| self.order.slot_for(Some(score), |other| other.cmp(member));
+            wanted.extend(new.and_then(slot_for).map(|slot| slot.part));
+            let Some(old) = self.find(parts, member)?.1.and_then(slot_for) else { continue };
+            wanted.push(old.part);
+            if old.count <= most_leaving {
+                // If the part is emptied, a member that was bound for it goes to a neighbour.
+                let first = directory.rank(old.path);
+                let neighbours = first.checked_sub(1).into_iter().chain([first + old.count]);
+                wanted.extend(
+                    neighbours.filter_map(|rank| directory.at(rank)).map(|(it, _)| it.part),
+                );
             }
         }
-        self.order.flush(&mut pending);
+        parts.check(wanted.into_iter())
     }
 
-    pub fn remove(&mut self, member: &[u8]) -> bool {
-        let (slot, Some(score)) = self.find(member) else { return false };
-        self.order.splice(self.position(member, score), 1, None);
-        self.scores.remove(slot)
+    pub fn remove(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        let (spot, Some(score)) = self.find(parts, member)? else { return Ok(false) };
+        let position = self.position(parts, member, score)?;
+        self.order.splice(parts, position, 1, None);
+        Ok(self.scores.remove(parts, spot))
     }
 
-    pub fn remove_range(&mut self, ranks: Range<usize>) {
-        self.order.remove_range(ranks, |rows| {
-            for (_, [member]) in rows {
-                let (slot, _) = self.scores.find(&self.scores.spill.element(member));
-                self.scores.remove(slot);
-            }
-        });
-    }
-
-    fn position(&self, member: &[u8], score: f64) -> Position {
-        self.order.seek(Some(score), |other| self.scores.compare(other, member)).0
-    }
-
-    fn put_score<'m>(&mut self, slot: Slot, member: &'m [u8], score: f64) -> Item<'m> {
-        let mut scratch = [0; 8];
-        let score = score::pack(score, &mut scratch);
-        self.scores.put(slot, member, |member, _| [member, score])
+    /// The members leave the table in its own order, so that each of its parts is changed once.
+    pub fn remove_range(&mut self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()> {
+        let mut leaving = Sorter::default();
+        self.order.visit_while(parts, ranks.clone(), End::Front, |parts, (_, [member])| {
+            let member = member.element();
+            leaving.push(parts, hash_of(&member).into(), &member, &[]);
+            Ok(true)
+        })?;
+        let few = leaving.unsorted().filter(|_| ranks.len() <= MOST_PREPARED);
+        let prepared =
+            few.map(|few| parts.check(few.filter_map(|it| self.scores.part_for(it.name))));
+        let is_prepared = prepared.transpose()?.is_some();
+        or_roll_back(self, !is_prepared, |this| {
+            this.order.remove_range(parts, ranks)?;
+            leaving.drain(parts, |parts, member| {
+                let spot = this.scores.find(parts, member.name)?.0;
+                this.scores.remove(parts, spot);
+                if !is_prepared {
+                    parts.make_room();
+                }
+                Ok(())
+            })
+        })
     }
 }

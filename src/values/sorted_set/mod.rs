@@ -1,21 +1,24 @@
-//! Sorted sets: members and scores packed in order while small, then a table and a counted tree.
+//! Sorted sets: members and scores packed in order while small, then a table and a tree in score order.
 //!
 //! Every range is turned into ranks first, so reading, counting and removing are each written once.
 //! Scores are never NaN.
 
 mod large;
-mod score;
+pub(super) mod score;
 
 use std::cmp::Ordering;
 use std::ops::{Bound, Range};
 
-use either::Either;
-
+use super::builders::SortedSetBuilder;
 use super::item::Item;
+use super::limits::LARGEST_PACKED;
+use super::named::{Named, whole_scan};
 use super::packed::Packed;
 use super::packer::Packer;
+use super::parts::{Directory, End, Layout, Order, Part, PartResult, Parts, Ranked};
 use super::{Element, Limits};
-use large::Large;
+pub(super) use large::Large;
+pub use score::sort_key;
 
 #[derive(Clone)]
 pub struct SortedSet(Form);
@@ -41,6 +44,12 @@ pub enum LexBound<'a> {
 impl Default for SortedSet {
     fn default() -> Self {
         Self(Form::Packed(Packed::default()))
+    }
+}
+
+impl From<Large> for SortedSet {
+    fn from(large: Large) -> Self {
+        Self(Form::Large(Box::new(large)))
     }
 }
 
@@ -73,174 +82,300 @@ impl SortedSet {
     pub fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Packed(packed) => packed.heap_bytes(),
-            Form::Large(large) => large.scores.heap_bytes() + large.order.heap_bytes(),
+            Form::Large(large) => large.heap_bytes(),
         }
     }
 
-    pub fn score(&self, member: &[u8]) -> Option<f64> {
-        match &self.0 {
-            Form::Packed(packed) => Some(search(packed, member)?.1),
-            Form::Large(large) => large.find(member).1,
+    /// The directory of the members in order. `None` while it is packed.
+    pub fn directory(&self) -> Option<&Directory<<f64 as Order>::Fence>> {
+        self.as_large().map(|large| &large.order.directory)
+    }
+
+    /// The directory of the members by name. `None` while it is packed.
+    pub fn table_directory(&self) -> Option<&Directory<u32>> {
+        self.as_large().map(|large| &large.scores.rows.directory)
+    }
+
+    pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
+        if let Form::Large(large) = &mut self.0 {
+            large.store_parts(parts);
         }
+    }
+
+    #[inline]
+    pub fn score(&self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<Option<f64>> {
+        Ok(match &self.0 {
+            Form::Packed(packed) => search(packed, member).map(|(_, score)| score),
+            Form::Large(large) => large.find(parts, member)?.1,
+        })
     }
 
     /// The ascending rank of `member`, and its score.
-    pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
-        match &self.0 {
-            Form::Packed(packed) => search(packed, member),
-            Form::Large(large) => {
-                (large.find(member).1).map(|score| (large.rank(member, score), score))
-            }
-        }
-    }
-
-    /// The member of that rank. A random rank gives a fair pick.
-    pub fn at(&self, rank: usize) -> Option<Scored<'_>> {
-        self.range(rank..rank.saturating_add(1)).next()
-    }
-
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Scored<'_>> + ExactSizeIterator + Clone {
-        self.range(0..self.len())
-    }
-
-    /// Those of the members in `ranks` that exist, ascending.
-    pub fn range(
-        &self,
-        ranks: Range<usize>,
-    ) -> impl DoubleEndedIterator<Item = Scored<'_>> + ExactSizeIterator + Clone {
-        match &self.0 {
-            Form::Packed(packed) => Either::Left(
-                (packed.rows().slice(ranks))
-                    .map(|((), [member, score])| (member.element(), score::unpack(score))),
-            ),
-            Form::Large(large) => Either::Right(large.range(ranks)),
-        }
+    pub fn rank(&self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<Option<(usize, f64)>> {
+        let large = match &self.0 {
+            Form::Packed(packed) => return Ok(search(packed, member)),
+            Form::Large(large) => large,
+        };
+        let Some(score) = large.find(parts, member)?.1 else { return Ok(None) };
+        Ok(Some((large.order.rank(large.position(parts, member, score)?), score)))
     }
 
     /// The ranks of the members whose scores lie between `min` and `max`.
-    pub fn ranks_by_score(&self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
-        let edge = |bound, outward: Ordering, unbounded| match bound {
-            Bound::Included(score) => self.count_before(Some(score), |_| outward.reverse()),
-            Bound::Excluded(score) => self.count_before(Some(score), |_| outward),
-            Bound::Unbounded => unbounded,
+    pub fn ranks_by_score(
+        &self,
+        parts: &mut Parts<'_>,
+        min: Bound<f64>,
+        max: Bound<f64>,
+    ) -> PartResult<Range<usize>> {
+        let mut edge = |bound, outward: Ordering, (infinity, unbounded)| match bound {
+            Bound::Included(score) if score != infinity => {
+                self.count_before(parts, Some(score), |_| outward.reverse())
+            }
+            Bound::Excluded(score) => self.count_before(parts, Some(score), |_| outward),
+            _ => Ok(unbounded),
         };
-        let start = edge(min, Ordering::Less, 0);
-        start..edge(max, Ordering::Greater, self.len()).max(start)
+        let start = edge(min, Ordering::Less, (f64::NEG_INFINITY, 0));
+        between(start, edge(max, Ordering::Greater, (f64::INFINITY, self.len())))
     }
 
     /// The ranks of the members between `min` and `max`. Meaningful when all scores are equal.
-    pub fn ranks_by_lex(&self, min: LexBound<'_>, max: LexBound<'_>) -> Range<usize> {
-        let beside =
-            |member: &[u8], tie| self.count_before(None, |other| (*other).cmp(member).then(tie));
-        let edge = |bound, outward: Ordering| match bound {
-            LexBound::Least => 0,
-            LexBound::Greatest => self.len(),
+    pub fn ranks_by_lex(
+        &self,
+        parts: &mut Parts<'_>,
+        min: LexBound<'_>,
+        max: LexBound<'_>,
+    ) -> PartResult<Range<usize>> {
+        let mut beside = |member: &[u8], tie| {
+            self.count_before(parts, None, |other| other.cmp(member).then(tie))
+        };
+        let mut edge = |bound, outward: Ordering| match bound {
+            LexBound::Least => Ok(0),
+            LexBound::Greatest => Ok(self.len()),
             LexBound::Included(member) => beside(member, outward.reverse()),
             LexBound::Excluded(member) => beside(member, outward),
         };
-        let start = edge(min, Ordering::Less);
-        start..edge(max, Ordering::Greater).max(start)
-    }
-
-    /// One step of ZSCAN: the next cursor, and about `count` members (all of them while packed).
-    pub fn scan(
-        &self,
-        cursor: u64,
-        count: usize,
-    ) -> (u64, impl ExactSizeIterator<Item = Scored<'_>> + Clone) {
-        let Form::Large(large) = &self.0 else { return (0, Either::Left(self.iter())) };
-        let table = &large.scores;
-        let (next, indexes) = table.scan(cursor, count);
-        let members = (table.rows.range(indexes))
-            .map(|(_, [member, score])| (table.spill.element(member), score::unpack(score)));
-        (next, Either::Right(members))
+        between(edge(min, Ordering::Less), edge(max, Ordering::Greater))
     }
 
     /// Sets the score of `member` and says whether the member is new.
-    pub fn insert(&mut self, member: &[u8], score: f64, limits: &Limits) -> bool {
-        self.update(member, limits, |_| Some(score)).is_none()
+    pub fn insert(&mut self, parts: &mut Parts<'_>, member: &[u8], score: f64) -> PartResult<bool> {
+        Ok(self.update(parts, member, |_| Some(score))?.is_none())
     }
 
     /// Shows `decide` the score of `member`, if any, and sets the one it returns, if any: all of
     /// ZADD's options in one lookup. Returns the score from before.
+    #[inline]
     pub fn update(
         &mut self,
+        parts: &mut Parts<'_>,
         member: &[u8],
-        limits: &Limits,
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
-    ) -> Option<f64> {
+    ) -> PartResult<Option<f64>> {
         let packed = match &mut self.0 {
             Form::Packed(packed) => packed,
-            Form::Large(large) => return large.update(member, decide),
+            Form::Large(large) => return large.update(parts, member, decide),
         };
         let found = search(packed, member);
         let old = found.map(|(_, score)| score);
-        let Some(new) = decide(old).filter(|new| Some(*new) != old) else { return old };
-        if found.is_some() || limits.packs_sorted_set(packed.len() + 1, member) {
+        let Some(new) = decide(old).filter(|new| Some(*new) != old) else { return Ok(old) };
+        let has_room = packed.bytes.len() + member.len() <= LARGEST_PACKED;
+        if found.is_some() || has_room && parts.limits().packs_sorted_set(packed.len() + 1, member)
+        {
             place(packed, found.map(|(rank, _)| rank), member, new);
         } else {
-            let mut large = Box::<Large>::default();
-            large.extend(self.iter().chain([(member.into(), new)]));
-            self.0 = Form::Large(large);
+            let mut large = Self::large();
+            large.extend(parts, packed.rows().map(scored).chain([(member.into(), new)]))?;
+            *self = large;
         }
-        old
+        Ok(old)
     }
 
-    /// Inserts every member; fastest in ascending order.
+    /// Reads all the parts that giving members these scores could change.
+    pub fn check_updates<'m>(
+        &self,
+        parts: &mut Parts<'_>,
+        updates: impl ExactSizeIterator<Item = (&'m [u8], f64)> + Clone,
+    ) -> PartResult<()> {
+        self.check_names(parts, updates.clone().map(|(member, _)| member))?;
+        let Some(large) = self.as_large() else { return Ok(()) };
+        large.check_moves(
+            parts,
+            updates.len(),
+            updates.map(|(member, score)| (member, Some(score))),
+        )
+    }
+
+    /// Inserts every member. An empty sorted set is filled fastest in ascending order.
     pub fn extend(
         &mut self,
+        parts: &mut Parts<'_>,
         members: impl IntoIterator<Item = (impl AsRef<[u8]>, f64)>,
-        limits: &Limits,
-    ) {
-        let mut members = members.into_iter().peekable();
-        if self.is_packed() && self.is_empty() {
-            self.0 = Form::Packed(Packer::pack_while(&mut members, |packer, (member, score)| {
-                let (member, mut rows) = (member.as_ref(), packer.rows());
-                limits.packs_sorted_set(rows.len() + 1, member)
-                    && rows.next_back().is_none_or(|((), last)| precedes(last, member, *score))
-                    && packer.push_distinct(member, packed_row(member, *score, &mut [0; 8]))
-            }));
-        }
-        loop {
-            if let Form::Large(large) = &mut self.0 {
-                return large.extend(members);
+    ) -> PartResult<()> {
+        let (mut members, limits) = (members.into_iter().peekable(), parts.limits());
+        match (self.is_empty(), &mut self.0) {
+            (true, Form::Packed(packed)) => {
+                *packed = Packer::pack_while(&mut members, |packer, (member, score)| {
+                    let (member, mut rows) = (member.as_ref(), packer.rows());
+                    limits.packs_sorted_set(rows.len() + 1, member)
+                        && rows.next_back().is_none_or(|((), last)| precedes(last, member, *score))
+                        && packer.push_distinct(member, packed_row(member, *score, &mut [0; 8]))
+                });
             }
-            let Some((member, score)) = members.next() else { return };
-            self.insert(member.as_ref(), score, limits);
+            (true, Form::Large(large)) => {
+                let mut builder = SortedSetBuilder::default();
+                members
+                    .by_ref()
+                    .for_each(|(member, score)| builder.push(parts, member.as_ref(), score));
+                **large = builder.into_large(parts, |_, last| last)?;
+            }
+            (false, _) => {}
         }
-    }
-
-    /// Removes `member` and says whether it was there.
-    pub fn remove(&mut self, member: &[u8]) -> bool {
-        match &mut self.0 {
-            Form::Packed(packed) => packed.remove_named(member),
-            Form::Large(large) => large.remove(member),
-        }
+        members.try_for_each(|(member, score)| self.insert(parts, member.as_ref(), score).map(drop))
     }
 
     /// Removes those of the members in `ranks` that exist.
-    pub fn remove_range(&mut self, ranks: Range<usize>) {
+    pub fn remove_range(&mut self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()> {
         let ranks = ranks.start..ranks.end.min(self.len());
         match &mut self.0 {
             _ if ranks.is_empty() => {}
             Form::Packed(packed) => packed.splice(ranks, None),
             Form::Large(large) if ranks.len() == large.order.len() => **large = Large::default(),
-            Form::Large(large) => large.remove_range(ranks),
+            Form::Large(large) => large.remove_range(parts, ranks)?,
         }
+        Ok(())
+    }
+
+    fn as_large(&self) -> Option<&Large> {
+        if let Form::Large(large) = &self.0 { Some(large) } else { None }
     }
 
     /// How many members have a lower score, or the same one and are `Less` by `compare`.
-    fn count_before(&self, score: Option<f64>, compare: impl Fn(Element<'_>) -> Ordering) -> usize {
-        match &self.0 {
+    fn count_before(
+        &self,
+        parts: &mut Parts<'_>,
+        score: Option<f64>,
+        compare: impl Fn(&[u8]) -> Ordering,
+    ) -> PartResult<usize> {
+        Ok(match &self.0 {
             Form::Packed(packed) => {
                 (packed.rows()).take_while(|((), row)| is_before(*row, score, &compare)).count()
             }
+            Form::Large(large) => large.order.rank(large.order.seek(parts, score, compare)?.0),
+        })
+    }
+}
+
+impl Ranked for SortedSet {
+    type Item<'a> = Scored<'a>;
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn layout(&self) -> Option<&dyn Layout> {
+        Some(self.directory()?)
+    }
+
+    #[inline]
+    fn visit_while(
+        &self,
+        parts: &mut Parts<'_>,
+        ranks: Range<usize>,
+        from: End,
+        mut visit: impl FnMut(&mut Parts<'_>, Scored<'_>) -> PartResult<bool>,
+    ) -> PartResult<()> {
+        match &self.0 {
+            Form::Packed(packed) => packed
+                .rows()
+                .slice(ranks)
+                .visit_while(from, |row| visit(parts, scored(row)))
+                .map(drop),
             Form::Large(large) => {
-                let compare = |member: Item<'_>| compare(large.scores.spill.element(member));
-                large.order.rank(large.order.seek(score, compare).0)
+                large.order.visit_while(parts, ranks, from, |parts, (score, [member])| {
+                    visit(parts, (member.element(), score))
+                })
             }
         }
     }
+}
+
+impl Named for SortedSet {
+    #[inline]
+    fn is_in_parts(&self) -> bool {
+        self.directory().is_some_and(Directory::is_stored)
+    }
+
+    #[inline]
+    fn part_for(&self, member: &[u8]) -> Option<Part<'_>> {
+        self.as_large()?.scores.part_for(member)
+    }
+
+    fn remove(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        match &mut self.0 {
+            Form::Packed(packed) => Ok(packed.remove_named(member)),
+            Form::Large(large) => large.remove(parts, member),
+        }
+    }
+
+    fn scan(
+        &self,
+        parts: &mut Parts<'_>,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(Scored<'_>),
+    ) -> PartResult<u64> {
+        let Some(large) = self.as_large() else {
+            let (next, ranks) = whole_scan(self.len());
+            return self.visit(parts, ranks, End::Front, visit).map(|()| next);
+        };
+        let (next, ranks) = large.scores.scan(parts, cursor, count)?;
+        large.scores.rows.visit_while(parts, ranks, End::Front, |_, row| {
+            visit(scored(row));
+            Ok(true)
+        })?;
+        Ok(next)
+    }
+
+    fn check_removal<'n>(
+        &self,
+        parts: &mut Parts<'_>,
+        members: impl Iterator<Item = &'n [u8]> + Clone,
+    ) -> PartResult<()> {
+        self.check_names(parts, members.clone())?;
+        let Some(large) = self.as_large() else { return Ok(()) };
+        large.check_moves(parts, 0, members.map(|member| (member, None)))
+    }
+}
+
+impl SortedSet {
+    /// Shows `visit` every member in the order of a table, in which looking it up in another set or
+    /// sorted set is quickest, until it returns false.
+    pub fn visit_by_name(
+        &self,
+        parts: &mut Parts<'_>,
+        mut visit: impl FnMut(&mut Parts<'_>, Scored<'_>) -> PartResult<bool>,
+    ) -> PartResult<()> {
+        let Some(large) = self.as_large() else {
+            return self.visit_while(parts, 0..self.len(), End::Front, visit);
+        };
+        large
+            .scores
+            .rows
+            .visit_while(parts, 0..self.len(), End::Front, |parts, row| visit(parts, scored(row)))
+    }
+}
+
+/// Both ends are looked for before either fails, so that their parts are swapped in together.
+fn between(start: PartResult<usize>, end: PartResult<usize>) -> PartResult<Range<usize>> {
+    let start = start?;
+    Ok(start..end?.max(start))
+}
+
+#[inline]
+fn scored<K>((_, [member, score]): (K, [Item<'_>; 2])) -> Scored<'_> {
+    (member.element(), score::unpack(score))
 }
 
 /// The rank and score of `member` in a packed set.
@@ -253,14 +388,14 @@ fn search(packed: &Packed<(), 2>, member: &[u8]) -> Option<(usize, f64)> {
 fn is_before(
     [member, own_score]: [Item<'_>; 2],
     score: Option<f64>,
-    compare: impl Fn(Element<'_>) -> Ordering,
+    compare: impl Fn(&[u8]) -> Ordering,
 ) -> bool {
     let by_score = score.and_then(|score| score::unpack(own_score).partial_cmp(&score));
-    (by_score.unwrap_or(Ordering::Equal)).then_with(|| compare(member.element())).is_lt()
+    (by_score.unwrap_or(Ordering::Equal)).then_with(|| compare(&member.element())).is_lt()
 }
 
 fn precedes(row: [Item<'_>; 2], member: &[u8], score: f64) -> bool {
-    is_before(row, Some(score), |other| (*other).cmp(member))
+    is_before(row, Some(score), |other| other.cmp(member))
 }
 
 fn packed_row<'a>(member: &'a [u8], score: f64, scratch: &'a mut [u8; 8]) -> [Item<'a>; 2] {

@@ -26,6 +26,11 @@ pub fn unpack(item: Item<'_>) -> f64 {
         Item::Integer(whole) => whole as f64,
         Item::Bytes(bytes) => (bytes.try_into())
             .map_or_else(|_| read_integer(bytes) as f64 / SCALE, f64::from_le_bytes),
-        Item::Spilled(_) => unreachable!("scores are never spilled"),
     }
+}
+
+/// A score's bits, arranged to compare as the score does.
+#[inline]
+pub fn sort_key(score: f64) -> u64 {
+    if score < 0.0 { !score.to_bits() } else { score.to_bits() | 1 << 63 }
 }

@@ -8,15 +8,21 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::{Id, IdMap, Log};
+use crate::values::parts::{PartResult, Parts, or_roll_back};
 
 /// About what a name's allocation and its share of a `BTreeMap` take, beyond the name.
 pub(super) const NAME_OVERHEAD: usize = 64;
-/// About what the first node of the map of names, and the first runs of pending entries, take.
+/// About what the first node of the map of names takes.
 const GROUP_OVERHEAD: usize = 512;
 
 /// Stands for a consumer of one group, until that consumer is removed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ConsumerId(usize);
+
+impl ConsumerId {
+    /// A dump lists a group's pending entries before it says whose they are.
+    pub const NOT_YET_KNOWN: Self = Self(usize::MAX);
+}
 
 /// The last delivery of a pending entry.
 #[derive(Clone, Copy)]
@@ -25,6 +31,12 @@ pub struct Delivery {
     /// Unix time in milliseconds, like the other times here.
     pub time: i64,
     pub count: i64,
+}
+
+impl From<[i64; 3]> for Delivery {
+    fn from([owner, time, count]: [i64; 3]) -> Self {
+        Self { owner: ConsumerId(owner as usize), time, count }
+    }
 }
 
 impl Delivery {
@@ -36,7 +48,7 @@ impl Delivery {
 #[derive(Clone)]
 pub struct Consumer {
     name: Arc<[u8]>,
-    pending: IdMap<()>,
+    pending: IdMap<1>,
     /// When it last tried to read or claim.
     pub seen_time: i64,
     /// When it last got an entry.
@@ -48,12 +60,12 @@ impl Consumer {
         &self.name
     }
 
-    pub fn pending(&self) -> &IdMap<()> {
+    pub fn pending(&self) -> &IdMap<1> {
         &self.pending
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + NAME_OVERHEAD + self.name.len()
+        size_of::<Self>() + NAME_OVERHEAD + self.name.len() + self.pending.directory().heap_bytes()
     }
 }
 
@@ -63,7 +75,7 @@ pub struct Group {
     pub last_id: Id,
     /// How many entries the stream had had by `last_id`, if that is known.
     pub entries_read: Option<i64>,
-    pending: IdMap<Delivery>,
+    pending: IdMap<3>,
     consumers: Slab<Consumer>,
     by_name: BTreeMap<Arc<[u8]>, ConsumerId>,
     consumer_bytes: usize,
@@ -75,22 +87,54 @@ impl Group {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let each_pending = size_of::<(Id, Delivery)>() + size_of::<Id>();
-        size_of::<Self>() + GROUP_OVERHEAD + self.consumer_bytes + self.pending.len() * each_pending
+        size_of::<Self>()
+            + GROUP_OVERHEAD
+            + self.consumer_bytes
+            + self.pending.directory().heap_bytes()
     }
 
-    pub fn pending(&self) -> &IdMap<Delivery> {
+    pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
+        self.pending.store_parts(parts);
+        for id in self.by_name.values().copied().collect::<Vec<_>>() {
+            self.edit_pending_of(id, |pending| pending.store_parts(parts));
+        }
+    }
+
+    pub fn pending(&self) -> &IdMap<3> {
         &self.pending
     }
 
-    /// A consumer's pending entries, from `start` on.
-    pub fn pending_of(
+    pub fn delivery(&self, parts: &mut Parts<'_>, id: Id) -> PartResult<Option<Delivery>> {
+        Ok(self.pending.get(parts, id)?.map(Delivery::from))
+    }
+
+    /// Shows `visit` the pending entries from `start` on, of one consumer or of all, until it
+    /// returns false.
+    pub fn visit_pending(
         &self,
-        consumer: &Consumer,
+        parts: &mut Parts<'_>,
+        consumer: Option<&Consumer>,
         start: Id,
-    ) -> impl Iterator<Item = (Id, Delivery)> {
-        let ids = consumer.pending.starting_at(start);
-        ids.filter_map(|(id, ())| Some((id, self.pending.get(id)?)))
+        mut visit: impl FnMut(Id, Delivery) -> bool,
+    ) -> PartResult<()> {
+        let Some(consumer) = consumer else {
+            return self.pending.visit_from(parts, start, |_, id, row| Ok(visit(id, row.into())));
+        };
+        consumer.pending.visit_from(parts, start, |parts, id, _| {
+            Ok(self.delivery(parts, id)?.is_none_or(|delivery| visit(id, delivery)))
+        })
+    }
+
+    /// Reads the parts that acknowledging an entry, or assigning it to `consumer`, would change.
+    pub fn check_change(
+        &self,
+        parts: &mut Parts<'_>,
+        id: Id,
+        consumer: Option<ConsumerId>,
+    ) -> PartResult<()> {
+        let owner = self.delivery(parts, id)?.map(|delivery| delivery.owner);
+        let consumers = owner.into_iter().chain(consumer);
+        parts.check(consumers.filter_map(|it| self.consumer(it).pending.part_for(id)))
     }
 
     /// In the order of their names.
@@ -121,7 +165,8 @@ impl Group {
         if let Some(id) = self.find_consumer(name) {
             return (id, false);
         }
-        let (name, pending) = (Arc::<[u8]>::from(name), IdMap::default());
+        let (name, pending) =
+            (Arc::<[u8]>::from(name), IdMap::new(self.pending.directory().is_stored()));
         let consumer = Consumer { name: name.clone(), pending, seen_time: now, active_time: None };
         self.consumer_bytes += consumer.heap_bytes();
         let id = ConsumerId(self.consumers.insert(consumer));
@@ -130,28 +175,64 @@ impl Group {
     }
 
     /// Returns how many pending entries went with it.
-    pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
-        let consumer = self.consumers.remove(self.by_name.remove(name)?.0);
+    pub fn remove_consumer(
+        &mut self,
+        parts: &mut Parts<'_>,
+        name: &[u8],
+    ) -> PartResult<Option<usize>> {
+        let Some(id) = self.find_consumer(name) else { return Ok(None) };
+        let owned = &self.consumers[id.0].pending;
+        or_roll_back(&mut self.pending, owned.directory().is_stored(), |pending| {
+            owned.visit_from(parts, Id::ZERO, |parts, id, _| {
+                parts.make_room();
+                pending.remove(parts, id).map(|_| true)
+            })
+        })?;
+        self.by_name.remove(name);
+        let consumer = self.consumers.remove(id.0);
         self.consumer_bytes -= consumer.heap_bytes();
-        consumer.pending.iter().for_each(|(id, ())| _ = self.pending.remove(id));
-        Some(consumer.pending.len())
+        Ok(Some(consumer.pending.len()))
     }
 
-    /// Makes an entry pending, taking it from whoever owned it.
-    pub fn assign(&mut self, id: Id, delivery: Delivery) {
-        if let Some(earlier) = self.pending.insert(id, delivery) {
-            if earlier.owner == delivery.owner {
-                return;
-            }
-            self.consumer_mut(earlier.owner).pending.remove(id);
+    /// Makes an entry pending, taking it from whoever owned it. Returns its delivery before.
+    /// This and [`Self::acknowledge`] can fail halfway, unless [`Self::check_change`] came first.
+    pub fn assign(
+        &mut self,
+        parts: &mut Parts<'_>,
+        id: Id,
+        delivery: Delivery,
+    ) -> PartResult<Option<Delivery>> {
+        let Delivery { owner, time, count } = delivery;
+        let earlier =
+            self.pending.insert(parts, id, [owner.0 as i64, time, count])?.map(Delivery::from);
+        let earlier_owner = earlier.map_or(ConsumerId::NOT_YET_KNOWN, |earlier| earlier.owner);
+        if earlier_owner != owner {
+            self.edit_pending_of(earlier_owner, |pending| pending.remove(parts, id)).transpose()?;
+            self.edit_pending_of(owner, |pending| pending.insert(parts, id, [0])).transpose()?;
         }
-        self.consumer_mut(delivery.owner).pending.insert(id, ());
+        Ok(earlier)
     }
 
     /// Returns whether the entry was pending.
-    pub fn acknowledge(&mut self, id: Id) -> bool {
-        let delivery = self.pending.remove(id);
-        delivery.map(|delivery| self.consumer_mut(delivery.owner).pending.remove(id)).is_some()
+    pub fn acknowledge(&mut self, parts: &mut Parts<'_>, id: Id) -> PartResult<bool> {
+        let Some(delivery) = self.pending.remove(parts, id)?.map(Delivery::from) else {
+            return Ok(false);
+        };
+        self.edit_pending_of(delivery.owner, |pending| pending.remove(parts, id)).transpose()?;
+        Ok(true)
+    }
+
+    /// `None` if there is no such consumer.
+    fn edit_pending_of<R>(
+        &mut self,
+        id: ConsumerId,
+        edit: impl FnOnce(&mut IdMap<1>) -> R,
+    ) -> Option<R> {
+        let consumer = self.consumers.get_mut(id.0)?;
+        self.consumer_bytes -= consumer.heap_bytes();
+        let outcome = edit(&mut consumer.pending);
+        self.consumer_bytes += consumer.heap_bytes();
+        Some(outcome)
     }
 
     /// Moves on to `id`, the first entry after `last_id`.

@@ -1,95 +1,100 @@
-//! A map sorted by entry ID, for pending entries.
-//!
-//! They mostly come in ascending order and leave oldest first. That fills these runs to the brim,
-//! where it would leave every node of a `BTreeMap` half empty. Invariant: no run is empty.
+//! A map sorted by entry ID, for pending entries. Each ID has `W` numbers.
 
-use std::collections::VecDeque;
+use std::cmp::Ordering;
 
 use super::Id;
+use crate::values::item::Item;
+use crate::values::parts::{Directory, End, Part, PartResult, Parts, Tree};
 
-const LONGEST_RUN: usize = 128;
-
-#[derive(Clone)]
-pub struct IdMap<V> {
-    runs: VecDeque<Vec<(Id, V)>>,
-    len: usize,
+#[derive(Clone, Default)]
+pub struct IdMap<const W: usize> {
+    rows: Tree<u128, W>,
 }
 
-impl<V> Default for IdMap<V> {
-    fn default() -> Self {
-        Self { runs: VecDeque::new(), len: 0 }
+impl<const W: usize> IdMap<W> {
+    pub(super) fn new(is_stored: bool) -> Self {
+        Self { rows: Tree { directory: Directory::new(is_stored) } }
     }
-}
 
-impl<V: Copy> IdMap<V> {
     pub fn len(&self) -> usize {
-        self.len
+        self.rows.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
-    pub fn last_id(&self) -> Option<Id> {
-        self.runs.back()?.last().map(|&(id, _)| id)
+    pub fn directory(&self) -> &Directory<u128> {
+        &self.rows.directory
     }
 
-    pub fn get(&self, id: Id) -> Option<V> {
-        let (run, place) = self.locate(id);
-        place.ok().map(|index| self.runs[run][index].1)
+    pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
+        self.rows.directory.store(parts);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Id, V)> {
-        self.starting_at(Id::ZERO)
+    /// The one part in which an ID can be.
+    pub fn part_for(&self, id: Id) -> Option<Part<'_>> {
+        self.rows.slot_for(Some(id.into()), |_| Ordering::Equal).map(|slot| slot.part)
     }
 
-    pub fn starting_at(&self, id: Id) -> impl Iterator<Item = (Id, V)> {
-        let (run, Ok(index) | Err(index)) = self.locate(id);
-        self.runs.range(run..).flatten().skip(index).copied()
+    pub fn get(&self, parts: &mut Parts<'_>, id: Id) -> PartResult<Option<[i64; W]>> {
+        Ok(self.rows.seek(parts, Some(id.into()), |_| Ordering::Equal)?.1.map(numbers))
     }
 
-    /// Returns the value that it replaces.
-    pub fn insert(&mut self, id: Id, value: V) -> Option<V> {
-        let (at, index) = match self.locate(id) {
-            (run, Ok(index)) => {
-                return Some(std::mem::replace(&mut self.runs[run][index].1, value));
-            }
-            (run, Err(index)) => (run, index),
-        };
-        self.len += 1;
-        match self.runs.get_mut(at) {
-            Some(run) if run.len() < LONGEST_RUN => run.insert(index, (id, value)),
-            Some(run) if index < LONGEST_RUN => {
-                const HALF: usize = LONGEST_RUN / 2;
-                let upper = run.split_off(HALF);
-                self.runs.insert(at + 1, upper);
-                let (half, index) = (index / HALF, index % HALF);
-                self.runs[at + half].insert(index, (id, value));
-            }
-            _ => self.runs.push_back(vec![(id, value)]),
+    /// The ID of this rank, if there is one.
+    pub fn id_at(&self, parts: &mut Parts<'_>, rank: usize) -> PartResult<Option<Id>> {
+        Ok(self.rows.get(parts, rank)?.map(|(_, (id, _))| id.into()))
+    }
+
+    /// Shows `visit` the IDs from `start` on, until it returns false.
+    pub fn visit_from(
+        &self,
+        parts: &mut Parts<'_>,
+        start: Id,
+        mut visit: impl FnMut(&mut Parts<'_>, Id, [i64; W]) -> PartResult<bool>,
+    ) -> PartResult<()> {
+        let position = self.rows.seek(parts, Some(start.into()), |_| Ordering::Equal)?.0;
+        let ranks = self.rows.rank(position)..self.len();
+        self.rows.visit_while(parts, ranks, End::Front, |parts, (id, row)| {
+            visit(parts, id.into(), numbers(row))
+        })
+    }
+
+    /// Returns the numbers that it replaces.
+    pub(super) fn insert(
+        &mut self,
+        parts: &mut Parts<'_>,
+        id: Id,
+        new: [i64; W],
+    ) -> PartResult<Option<[i64; W]>> {
+        self.replace(parts, id, Some(new))
+    }
+
+    pub(super) fn remove(&mut self, parts: &mut Parts<'_>, id: Id) -> PartResult<Option<[i64; W]>> {
+        self.replace(parts, id, None)
+    }
+
+    fn replace(
+        &mut self,
+        parts: &mut Parts<'_>,
+        id: Id,
+        new: Option<[i64; W]>,
+    ) -> PartResult<Option<[i64; W]>> {
+        let (position, old) = self.rows.seek(parts, Some(id.into()), |_| Ordering::Equal)?;
+        let old = old.map(numbers);
+        if old != new {
+            let row = new.map(|new| (id.into(), new.map(Item::Integer)));
+            self.rows.splice(parts, position, old.is_some().into(), row);
         }
-        None
+        Ok(old)
     }
+}
 
-    pub fn remove(&mut self, id: Id) -> Option<V> {
-        let (at, place) = self.locate(id);
-        let (index, run) = (place.ok()?, &mut self.runs[at]);
-        let (_, value) = run.remove(index);
-        self.len -= 1;
-        if run.is_empty() {
-            self.runs.remove(at);
-        } else if run.len() < run.capacity() / 4 {
-            run.shrink_to(2 * run.len());
-        }
-        Some(value)
-    }
+/// The IDs and numbers in one of a map's parts.
+pub fn ids_in<const W: usize>(part: &[u8]) -> impl Iterator<Item = (Id, [i64; W])> {
+    crate::values::packed::rows::<u128, W>(part).map(|(id, row)| (id.into(), numbers(row)))
+}
 
-    /// The run that `id` belongs in, and where in it it is or would go.
-    fn locate(&self, id: Id) -> (usize, Result<usize, usize>) {
-        if self.last_id() < Some(id) {
-            return (self.runs.len().saturating_sub(1), Err(self.runs.back().map_or(0, Vec::len)));
-        }
-        let at = self.runs.partition_point(|run| run.last().is_some_and(|last| last.0 < id));
-        (at, self.runs[at].binary_search_by_key(&id, |&(id, _)| id))
-    }
+fn numbers<const W: usize>(row: [Item<'_>; W]) -> [i64; W] {
+    row.map(|item| item.integer().expect("a map of IDs holds only numbers"))
 }

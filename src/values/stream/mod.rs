@@ -2,7 +2,7 @@
 //!
 //! Unlike other collections, a stream lives on when it is empty.
 
-mod chunk;
+pub mod chunk;
 mod group;
 mod id;
 mod id_map;
@@ -11,16 +11,17 @@ mod words;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Vacant;
-use std::fmt;
+use std::ops::Range;
 
-pub use chunk::{Chunk, Entry};
+pub use chunk::{Entries, Entry};
 use group::NAME_OVERHEAD;
 pub use group::{Consumer, ConsumerId, Delivery, Group};
 pub use id::Id;
-pub use id_map::IdMap;
-pub use log::{LARGEST_ENTRY, Log, Threshold};
+pub use id_map::{IdMap, ids_in};
+pub use log::{LARGEST_ENTRY, Log, Span, Threshold};
 
 use super::packed::allocation_size;
+use super::parts::{End, Layout, PartResult, Parts, Ranked};
 
 #[derive(Clone, Default)]
 pub struct Stream {
@@ -38,7 +39,30 @@ impl Stream {
 
     /// Counts the box that a `Value` keeps it in.
     pub fn heap_bytes(&self) -> usize {
-        allocation_size(size_of::<Self>()) + self.log.heap_bytes() + self.group_bytes
+        allocation_size(size_of::<Self>()) + self.log.directory().heap_bytes() + self.group_bytes
+    }
+
+    /// If so, that goes for its lists of pending entries too.
+    pub fn is_in_parts(&self) -> bool {
+        self.log.directory().is_stored()
+    }
+
+    pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
+        self.log.store_parts(parts);
+        for group in self.groups.values_mut() {
+            self.group_bytes -= group.heap_bytes();
+            group.store_parts(parts);
+            self.group_bytes += group.heap_bytes();
+        }
+    }
+
+    /// The directories of its entries and of each list of pending ones.
+    pub(super) fn layouts(&self) -> impl Iterator<Item = &dyn Layout> {
+        let of_groups = self.groups.values().flat_map(|group| {
+            let of_consumers = group.consumers().map(|it| it.pending().directory() as &dyn Layout);
+            of_consumers.chain([group.pending().directory() as &dyn Layout])
+        });
+        self.log.layout().into_iter().chain(of_groups)
     }
 
     /// In the order of their names.
@@ -51,7 +75,10 @@ impl Stream {
     }
 
     /// Returns false if the name is taken.
-    pub fn add_group(&mut self, name: &[u8], group: Group) -> bool {
+    pub fn add_group(&mut self, parts: &mut Parts<'_>, name: &[u8], mut group: Group) -> bool {
+        if self.is_in_parts() {
+            group.store_parts(parts);
+        }
         let Vacant(place) = self.groups.entry(name.into()) else { return false };
         self.group_bytes += NAME_OVERHEAD + name.len() + group.heap_bytes();
         place.insert(group.into());
@@ -85,10 +112,27 @@ impl Stream {
     }
 }
 
-impl fmt::Debug for Stream {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entries = self.log.after(Id::ZERO);
-        let entries = entries.map(|entry| (entry.id, entry.fields().collect::<Vec<_>>()));
-        formatter.debug_map().entries(entries).finish()
+impl Ranked for Stream {
+    type Item<'a> = Entry<'a>;
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn layout(&self) -> Option<&dyn Layout> {
+        self.log.layout()
+    }
+
+    #[inline]
+    fn visit_while(
+        &self,
+        parts: &mut Parts<'_>,
+        ranks: Range<usize>,
+        from: End,
+        visit: impl FnMut(&mut Parts<'_>, Entry<'_>) -> PartResult<bool>,
+    ) -> PartResult<()> {
+        self.log.visit_while(parts, ranks, from, visit)
     }
 }

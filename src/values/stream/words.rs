@@ -1,52 +1,11 @@
-//! The numbers and words that a chunk is made of.
+//! The names and values of a stream's entries.
 //!
-//! A number is written in groups of seven bits, lowest first. A word (a field's name or value) is
-//! a number: twice its length, before its bytes; or, if odd, an integer that stands for its digits.
+//! Each such word starts with a number: twice its length, before its bytes; or, if odd, an integer
+//! that stands for its digits.
 
 use crate::number::parse_integer;
 use crate::values::Element;
-
-const MORE: u8 = 0x80;
-
-#[inline]
-pub fn put_number(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= u64::from(MORE) {
-        bytes.push(number as u8 | MORE);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-/// Writes a number for [`take_last_number`].
-#[inline]
-pub fn put_reversed_number(bytes: &mut Vec<u8>, number: u64) {
-    let start = bytes.len();
-    put_number(bytes, number);
-    bytes[start..].reverse();
-}
-
-#[inline]
-pub fn take_number(bytes: &mut &[u8]) -> Option<u64> {
-    number_from(|| bytes.split_off_first().copied())
-}
-
-#[inline]
-pub fn take_last_number(bytes: &mut &[u8]) -> Option<u64> {
-    number_from(|| bytes.split_off_last().copied())
-}
-
-#[inline]
-fn number_from(mut next: impl FnMut() -> Option<u8>) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
-    loop {
-        let byte = next()?;
-        number |= u64::from(byte & !MORE).checked_shl(shift)?;
-        if byte < MORE {
-            return Some(number);
-        }
-        shift += 7;
-    }
-}
+use crate::values::varint::{put_number, take_number};
 
 #[inline]
 pub fn put_word(bytes: &mut Vec<u8>, word: &[u8]) {

@@ -7,23 +7,26 @@ use super::*;
 
 #[test]
 fn a_set_behaves_as_a_set() {
-    for mut trial in Trial::all() {
+    Trial::for_each(|trial| {
         let (mut set, mut model) = (Set::default(), IndexSet::new());
         for step in 0..trial.steps {
             let mut member = trial.element();
-            assert_eq!(set.contains(&member), model.contains(&member));
+            assert_eq!(trial.run(|parts| set.contains(parts, &member)), model.contains(&member));
             let was_intset = set.is_intset();
             if trial.grows(step) {
-                assert_eq!(set.insert(&member, &trial.limits), model.insert(member));
+                assert_eq!(trial.run(|parts| set.insert(parts, &member)), model.insert(member));
             } else {
                 let index = trial.random.usize(..=set.len());
                 if step % 2 == 0
-                    && let Some(picked) = set.at(index)
+                    && let Some(picked) = trial.list(&set, index..index + 1, |it| it.to_vec()).pop()
                 {
-                    member = picked.to_vec();
-                    set.remove_at(index);
+                    member = picked;
+                    trial.run(|parts| set.remove_at(parts, index));
                 } else {
-                    assert_eq!(set.remove(&member), model.contains(&member));
+                    assert_eq!(
+                        trial.run(|parts| set.remove(parts, &member)),
+                        model.contains(&member)
+                    );
                 }
                 match set.is_packed() {
                     true => model.shift_remove(&member),
@@ -35,24 +38,32 @@ fn a_set_behaves_as_a_set() {
             }
             assert_eq!(set.len(), model.len());
             if trial.is_checkpoint(step) {
-                check(&set, &model);
+                check(&mut trial.shelf, &set, &model);
+                if trial.splits && !set.is_packed() && !set.is_in_parts() {
+                    set.store_parts(&mut Parts::Stored(&mut trial.shelf));
+                }
             }
         }
-    }
+    });
 }
 
-fn check(set: &Set, model: &IndexSet<Vec<u8>>) {
+fn check(shelf: &mut Shelf, set: &Set, model: &IndexSet<Vec<u8>>) {
     let scanned = scan_all(|cursor| {
-        let (next, members) = set.scan(cursor, 7);
-        (next, members.map(|member| member.to_vec()).collect())
+        shelf.run(|parts| {
+            let mut members = Vec::new();
+            Ok((set.scan(parts, cursor, 7, |member| members.push(member.to_vec()))?, members))
+        })
     });
     assert_eq!(scanned, model.iter().cloned().collect());
+    let mut members = |set| {
+        shelf.run(|parts| listed::<Set, _>(set, parts, 0..usize::MAX, End::Front, |it| it.to_vec()))
+    };
+    let mut built_in_another_order = Set::large();
     if set.is_packed() {
-        assert!(set.iter().map(|member| member.to_vec()).eq(model.iter().cloned()));
+        assert!(members(set).iter().eq(model));
     } else {
-        let mut built_in_another_order = Set::large();
-        built_in_another_order.extend(model, &Limits::default());
-        assert!(set.iter().eq(built_in_another_order.iter()));
+        built_in_another_order.extend(&mut Parts::none(), model).unwrap();
+        assert_eq!(members(set), members(&built_in_another_order));
     }
 }
 
@@ -60,8 +71,10 @@ fn check(set: &Set, model: &IndexSet<Vec<u8>>) {
 fn a_set_changes_form_where_redis_does() {
     let encoding = |integers: usize, last: &[u8]| {
         let mut set = Set::default();
-        set.extend((0..integers).map(|n| n.to_string()), &Limits::default());
-        set.insert(last, &Limits::default());
+        let limits = Limits::default();
+        let parts = &mut Parts::Whole(&limits);
+        set.extend(parts, (0..integers).map(|n| n.to_string())).unwrap();
+        set.insert(parts, last).unwrap();
         Value::Set(set).encoding_name()
     };
     assert_eq!([encoding(511, b"-1"), encoding(512, b"0")], ["intset"; 2]);
@@ -79,7 +92,12 @@ fn members_with_equal_hashes_are_told_apart() {
     let twins = members.chunk_by(|a, b| hash(a) == hash(b)).filter(|same| same.len() > 1);
     let twins = twins.flatten().map(|member| member.clone().into_bytes());
     let (mut set, model) = (Set::large(), twins.collect::<IndexSet<_>>());
-    assert!(model.iter().rev().all(|member| set.insert(member, &Limits::default())));
-    check(&set, &model);
-    assert!(model.iter().all(|member| set.remove(member) && !set.contains(member)));
+    let mut shelf = Shelf::new(Limits { part_size: 16, ..Limits::default() }, 1);
+    set.store_parts(&mut Parts::Stored(&mut shelf));
+    assert!(model.iter().rev().all(|member| shelf.run(|parts| set.insert(parts, member))));
+    check(&mut shelf, &set, &model);
+    for member in &model {
+        assert!(shelf.run(|parts| set.remove(parts, member)));
+        assert!(!shelf.run(|parts| set.contains(parts, member)));
+    }
 }

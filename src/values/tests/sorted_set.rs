@@ -26,54 +26,74 @@ fn sorted(model: &Model) -> Vec<Scored<'_>> {
 
 #[test]
 fn a_sorted_set_behaves_as_a_sorted_map() {
-    for (number, mut trial) in Trial::all().enumerate() {
+    let mut number = 0;
+    Trial::for_each(|trial| {
+        number += 1;
         let (mut set, mut model) = (SortedSet::default(), Model::new());
-        let is_lexical = number % 7 == 2;
+        let is_lexical = number % 7 == 3;
         for step in 0..trial.steps {
             let member = trial.element();
-            assert_eq!(set.score(&member), model.get(&member).copied());
+            assert_eq!(trial.run(|parts| set.score(parts, &member)), model.get(&member).copied());
             if trial.grows(step) {
                 let score = if is_lexical { 0.0 } else { any_score(&mut trial.random) };
-                let old = set.update(&member, &trial.limits, |_| Some(score));
+                let old = trial.run(|parts| set.update(parts, &member, |_| Some(score)));
                 assert_eq!(old, model.insert(member, score));
             } else if trial.random.u8(..100) == 0 {
                 let ranks = trial.range(set.len());
-                set.range(ranks.clone()).for_each(|(member, _)| _ = model.remove(&*member));
-                set.remove_range(ranks);
+                for (member, _) in trial.list(&set, ranks.clone(), plain) {
+                    model.remove(&member);
+                }
+                trial.run(|parts| set.remove_range(parts, ranks.clone()));
             } else {
-                assert_eq!(set.remove(&member), model.remove(&member).is_some());
+                assert_eq!(
+                    trial.run(|parts| set.remove(parts, &member)),
+                    model.remove(&member).is_some()
+                );
             }
             assert_eq!(set.len(), model.len());
             if trial.is_checkpoint(step) {
                 let expected = sorted(&model);
-                check_ranks(&mut trial, &set, &expected);
+                check_ranks(trial, &set, &expected);
                 for _ in 0..10 {
                     let check = if is_lexical { check_lex_range } else { check_score_range };
-                    check(&mut trial, &set, &expected);
+                    check(trial, &set, &expected);
                 }
                 if step % 4 == 3 {
                     set = SortedSet::with_capacity(set.len(), &trial.limits);
+                    let parts = &mut Parts::Whole(&trial.limits);
                     // Half in order, then all out of order.
-                    set.extend(expected.iter().copied().step_by(2), &trial.limits);
-                    set.extend(model.iter().map(|(member, score)| (member, *score)), &trial.limits);
+                    set.extend(parts, expected.iter().copied().step_by(2)).unwrap();
+                    set.extend(parts, model.iter().map(|(member, score)| (member, *score)))
+                        .unwrap();
+                }
+                if trial.splits && !set.is_packed() && !set.is_in_parts() {
+                    set.store_parts(&mut Parts::Stored(&mut trial.shelf));
                 }
             }
         }
-    }
+    });
+}
+
+fn plain((member, score): Scored<'_>) -> (Vec<u8>, f64) {
+    (member.to_vec(), score)
 }
 
 fn check_ranks(trial: &mut Trial, set: &SortedSet, expected: &[Scored<'_>]) {
     for range in [0..usize::MAX, trial.range(expected.len())] {
         let expected = expected.iter().copied().skip(range.start).take(range.len());
-        assert_same_from_both_ends(set.range(range), expected, &mut trial.random);
+        assert!(trial.list(set, range, plain).into_iter().eq(expected.map(plain)));
     }
     for (rank, (member, score)) in expected.iter().enumerate().step_by(7) {
-        assert_eq!(set.rank(member), Some((rank, *score)));
-        assert_eq!(set.at(rank), Some((*member, *score)));
+        assert_eq!(trial.run(|parts| set.rank(parts, member)), Some((rank, *score)));
     }
     let scanned = scan_all(|cursor| {
-        let (next, members) = set.scan(cursor, 100);
-        (next, members.map(|(member, _)| member.to_vec()).collect())
+        trial.run(|parts| {
+            let mut members = Vec::new();
+            Ok((
+                set.scan(parts, cursor, 100, |(member, _)| members.push(member.to_vec()))?,
+                members,
+            ))
+        })
     });
     assert_eq!(scanned, expected.iter().map(|(member, _)| member.to_vec()).collect());
 }
@@ -90,7 +110,7 @@ fn check_score_range(trial: &mut Trial, set: &SortedSet, expected: &[Scored<'_>]
     let scores = [(); 2].map(|()| any_score(&mut trial.random));
     let [min, max] = scores.map(|score| any_bound(&mut trial.random, score));
     let inside = (0..expected.len()).filter(|rank| (min, max).contains(&expected[*rank].1));
-    assert!(set.ranks_by_score(min, max).eq(inside));
+    assert!(trial.run(|parts| set.ranks_by_score(parts, min, max)).eq(inside));
 }
 
 fn check_lex_range(trial: &mut Trial, set: &SortedSet, expected: &[Scored<'_>]) {
@@ -103,5 +123,8 @@ fn check_lex_range(trial: &mut Trial, set: &SortedSet, expected: &[Scored<'_>]) 
     };
     let is_inside = |member: &[u8]| RangeBounds::<[u8]>::contains(&(min, max), member);
     let inside = (0..expected.len()).filter(|rank| is_inside(&expected[*rank].0));
-    assert!(set.ranks_by_lex(lex(min, LexBound::Least), lex(max, LexBound::Greatest)).eq(inside));
+    let ranks = trial.run(|parts| {
+        set.ranks_by_lex(parts, lex(min, LexBound::Least), lex(max, LexBound::Greatest))
+    });
+    assert!(ranks.eq(inside));
 }

@@ -2,7 +2,8 @@
 //! There are few of each, so that requests meet what is stored.
 
 use pagedis::commands::Family::{self, *};
-use pagedis::rdb::{ValueRef, dump_payload};
+use pagedis::rdb::dump_whole;
+use pagedis::values::Value;
 
 use super::Draft;
 
@@ -121,7 +122,7 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
             return key(draft).into();
         }
         ("numkeys", _) => return number(draft.width as u64),
-        ("payload", _) => return dump_payload(ValueRef::String(&number(rng.u64(..)))),
+        ("payload", _) => return dump_whole(&Value::String(number(rng.u64(..)))),
         ("milliseconds", "xread" | "xreadgroup") => "2",
         // Far apart, so that which is later never depends on when they were sent.
         ("seconds", _) => return number(rng.u64(1_000_000..1_000_000_000)),

@@ -32,6 +32,12 @@ impl Mode {
             Self::NoVm => "--vm-enabled no",
         }
     }
+
+    /// `PAGEDIS_DIRECTIVES` runs any test under other settings, such as `--vm-part-size 128`.
+    fn with(self, directives: &str) -> String {
+        let everywhere = std::env::var("PAGEDIS_DIRECTIVES").unwrap_or_default();
+        format!("{} --save '' {everywhere} {directives}", self.directives())
+    }
 }
 
 /// Runs a test against a fresh server in each swap mode.
@@ -66,13 +72,13 @@ impl Server {
     #[track_caller]
     pub fn start(mode: Mode, directives: &str) -> Self {
         let mut server = Self::unstarted();
-        server.try_start(&format!("{} --save '' {directives}", mode.directives())).unwrap();
+        server.try_start(&mode.with(directives)).unwrap();
         server
     }
 
     /// Kills the process, and starts another on the files that it left.
     pub fn restart(&mut self, mode: Mode, directives: &str) -> Result<Client, String> {
-        self.try_start(&format!("{} --save '' {directives}", mode.directives()))?;
+        self.try_start(&mode.with(directives))?;
         Ok(self.client())
     }
 

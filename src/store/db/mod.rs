@@ -1,14 +1,20 @@
 //! One database as a command sees it: values as if they were always in RAM, and no expired keys.
 //!
 //! Whatever needs only the key reads nothing from disk. A value that was not loaded beforehand is
-//! read on the spot, which is the only way that a lookup can fail besides its type.
+//! read on the spot, which is the only way that a lookup can fail besides its type. A big value
+//! comes as its directory, with the way to its parts.
 
-use super::{Collection, Event, Store};
+mod values;
+
+use std::sync::Arc;
+
+pub use values::{IfMissing, LONGEST_PARSED};
+
+use super::{Event, Store};
 use crate::eviction::Usage;
 use crate::keyspace::{Access, Content, Entry, Place, TableId};
 use crate::swapfile::ReadError;
-use crate::values::{Kind, Limits, Resident, Value};
-use crate::vm::Use;
+use crate::values::{PartError, Value};
 
 /// Looking for a live key among expired ones gives up after this many.
 const RANDOM_KEY_TRIES: usize = 10_000;
@@ -18,7 +24,25 @@ pub enum StoreError {
     #[error("WRONGTYPE Operation against a key holding the wrong kind of value")]
     WrongType,
     #[error("IOERR The value cannot be read from the swap file: {0}")]
-    Unreadable(#[from] ReadError),
+    Unreadable(Box<str>),
+    /// No client is told this. The command is run again once its parts have been swapped in.
+    #[error("ERR a part of the value is not in RAM")]
+    NotLoaded,
+}
+
+impl From<ReadError> for StoreError {
+    fn from(error: ReadError) -> Self {
+        PartError::from(error).into()
+    }
+}
+
+impl From<PartError> for StoreError {
+    fn from(error: PartError) -> Self {
+        match error {
+            PartError::NotLoaded => Self::NotLoaded,
+            PartError::Unreadable(cause) => Self::Unreadable(cause),
+        }
+    }
 }
 
 /// The expiry of a key that is given a new value.
@@ -34,6 +58,8 @@ pub struct Db<'a> {
     store: &'a mut Store,
     index: usize,
     table: TableId,
+    /// The last value in parts that was looked up, which its view borrows.
+    directory: Option<Arc<Value>>,
     /// Whether lookups count in `keyspace_hits` and `keyspace_misses`.
     pub counts_hits: bool,
     /// Whether lookups count as uses of the key.
@@ -47,6 +73,7 @@ impl<'a> Db<'a> {
             table: store.keyspace.table_of(index),
             store,
             index,
+            directory: None,
             counts_hits: false,
             touches: true,
         }
@@ -77,14 +104,9 @@ impl<'a> Db<'a> {
         deadline <= self.unix_ms() && self.store.heeds_time()
     }
 
-    #[inline]
-    pub fn limits(&self) -> Limits {
-        self.store.limits
-    }
-
     /// A generator of its own, so that it can be used while a value is borrowed.
     pub fn random(&mut self) -> fastrand::Rng {
-        self.store.random.fork()
+        fastrand::Rng::with_seed(self.store.attempt.seed(&mut self.store.random))
     }
 
     pub fn key_count(&self) -> usize {
@@ -130,71 +152,11 @@ impl<'a> Db<'a> {
         }
     }
 
-    /// A value of any type.
-    #[inline]
-    pub fn value(&mut self, key: &[u8]) -> Result<Option<Resident<'_>>, StoreError> {
-        Ok(self.load(key, Use::Read, |_| true)?.map(|place| self.store.value_at(place)))
-    }
-
-    /// Gives a value a place in RAM whether or not it has earned one, as a write does.
-    pub fn swap_in(&mut self, key: &[u8]) -> Result<(), StoreError> {
-        self.load(key, Use::Write, |_| true).map(drop)
-    }
-
-    #[inline]
-    pub fn string(&mut self, key: &[u8]) -> Result<Option<&[u8]>, StoreError> {
-        let place = self.load(key, Use::Read, |kind| kind == Kind::String)?;
-        Ok(place.and_then(|place| self.store.value_at(place).as_string()))
-    }
-
-    #[inline]
-    pub fn read<T: Collection>(&mut self, key: &[u8]) -> Result<Option<&T>, StoreError> {
-        let place = self.load(key, Use::Read, |kind| kind == T::KIND)?;
-        Ok(place.and_then(|place| T::of(self.store.value_at(place))))
-    }
-
-    /// Several values at once, each of a type that is `accepted`.
-    pub fn read_many<'k>(
-        &mut self,
-        keys: impl Iterator<Item = &'k [u8]> + Clone,
-        accepted: &[Kind],
-    ) -> Result<Vec<Option<Resident<'_>>>, StoreError> {
-        // Expiring one key can move others, so all of that comes first.
-        for key in keys.clone() {
-            self.load(key, Use::Read, |kind| accepted.contains(&kind))?;
-        }
-        let is_live = |&place: &Place| !self.store.has_expired(&self.store.keyspace[place]);
-        let value =
-            |key| Some(self.store.value_at(self.store.find(self.table, key).filter(is_live)?));
-        Ok(keys.map(value).collect())
-    }
-
-    /// For changing a collection. Call [`Self::changed`] or [`Self::shrunk`] afterwards.
-    #[inline]
-    pub fn write<T: Collection>(&mut self, key: &[u8]) -> Result<Option<&mut T>, StoreError> {
-        let place = self.load(key, Use::Write, |kind| kind == T::KIND)?;
-        Ok(place.and_then(|place| T::of_mut(self.store.value_mut(place))))
-    }
-
-    /// Creates an empty collection if there is none, which only a stream may then stay.
-    #[inline]
-    pub fn write_or_create<T: Collection>(&mut self, key: &[u8]) -> Result<&mut T, StoreError> {
-        let value = self.value_or_create(key, T::KIND, || T::default().into_value())?;
-        T::of_mut(value).ok_or(StoreError::WrongType)
-    }
-
-    /// For changing part of a string, which is created empty if there is none.
-    pub fn string_mut(&mut self, key: &[u8]) -> Result<&mut Vec<u8>, StoreError> {
-        match self.value_or_create(key, Kind::String, || Value::String(Vec::new()))? {
-            Value::String(string) => Ok(string),
-            _ => Err(StoreError::WrongType),
-        }
-    }
-
     /// Gives `key` a new value, whatever it held. `content` is a `&[u8]` or a `Value`.
     #[inline]
     pub fn set<'c>(&mut self, key: &[u8], content: impl Into<Content<'c>>, expiry: Expiry) {
-        let (content, place) = (content.into(), self.find(key));
+        let content = content.into().split_if_big(&mut self.parts());
+        let place = self.find(key);
         let expires_at = match expiry {
             Expiry::Never => None,
             Expiry::Keep => place.and_then(|place| self.store.keyspace[place].expires_at()),
@@ -264,7 +226,7 @@ impl<'a> Db<'a> {
     /// Reports a change: to WATCH, subscribers, blocked clients and persistence.
     #[inline]
     pub fn changed(&mut self, key: &[u8], event: Event) {
-        self.changed_unannounced();
+        self.count_changes(1);
         self.announce(key, event);
     }
 
@@ -274,10 +236,10 @@ impl<'a> Db<'a> {
         self.store.changes.note(self.index, key, event);
     }
 
-    /// Reports a change that only persistence hears of, such as a delivery to a stream's consumer.
+    /// Reports changes that only persistence hears of, such as a delivery to a stream's consumer.
     #[inline]
-    pub fn changed_unannounced(&mut self) {
-        self.store.changes.count += 1;
+    pub fn count_changes(&mut self, count: usize) {
+        self.store.changes.count += count as u64;
     }
 
     /// Reports that elements were removed, and deletes the key if there are none `left`.
@@ -347,43 +309,6 @@ impl<'a> Db<'a> {
             self.store.changes.note(self.index, key, Event::MISS);
         }
         place
-    }
-
-    /// The place of a key whose value is then in RAM.
-    #[inline]
-    fn load(
-        &mut self,
-        key: &[u8],
-        usage: Use,
-        accepts: impl Fn(Kind) -> bool,
-    ) -> Result<Option<Place>, StoreError> {
-        let Some(place) = self.look_up(key) else { return Ok(None) };
-        let entry = &self.store.keyspace[place];
-        if !accepts(entry.kind()) {
-            return Err(StoreError::WrongType);
-        }
-        self.store.load_at(place, usage)?;
-        self.touch_at(place);
-        Ok(Some(place))
-    }
-
-    #[inline]
-    fn value_or_create(
-        &mut self,
-        key: &[u8],
-        kind: Kind,
-        empty: impl FnOnce() -> Value,
-    ) -> Result<&mut Value, StoreError> {
-        let place = match self.load(key, Use::Write, |found| found == kind)? {
-            Some(place) => place,
-            None => self.insert(Entry::new(
-                key,
-                empty().into(),
-                None,
-                Usage::first(self.store.tick_now()),
-            )),
-        };
-        Ok(self.store.value_mut(place))
     }
 
     #[inline]

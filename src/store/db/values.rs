@@ -1,0 +1,208 @@
+//! Reading and changing the value of a key.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{Db, StoreError};
+use crate::eviction::Usage;
+use crate::keyspace::{Entry, Place};
+use crate::store::{Collection, Store, TextView, View};
+use crate::values::{Kind, LARGEST_PACKED, Parts, Text, Value};
+use crate::vm::Use;
+
+/// No number or HyperLogLog is this long, so a string that is cut here is refused as the whole is.
+pub const LONGEST_PARSED: usize = LARGEST_PACKED;
+
+const IS_OF_ITS_KIND: &str = "a value is of its entry's kind";
+
+/// What [`Db::modify`] does without the key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfMissing {
+    Skip,
+    /// It starts from an empty value, which gets the key if it is changed.
+    Create,
+}
+
+impl Db<'_> {
+    /// For values that are frozen, and for new ones.
+    #[inline]
+    pub fn parts(&mut self) -> Parts<'_> {
+        Parts::Stored(self.store)
+    }
+
+    /// From here on the command is not to be run again, so a missing part is read while it waits.
+    pub fn read_on_the_spot(&mut self) {
+        self.store.attempt.read_on_the_spot();
+    }
+
+    /// Gives a value a place in RAM whether or not it has earned one, as a write does.
+    pub fn swap_in(&mut self, key: &[u8]) -> Result<(), StoreError> {
+        let Some(place) = self.load(key, Use::Write, |_| true)? else { return Ok(()) };
+        Ok(self.store.swap_parts_in(place)?)
+    }
+
+    /// Reads the swapped values among these in one batch, for a command that is about to use them.
+    pub fn swap_in_together<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) {
+        if self.store.may_have_to_wait() {
+            let places: Vec<_> = keys.filter_map(|key| self.store.find(self.table, key)).collect();
+            self.store.read_now(&places);
+        }
+    }
+
+    #[inline]
+    pub fn view<T: Collection>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>, StoreError> {
+        let Some(place) = self.load(key, Use::Read, |kind| kind == T::KIND)? else {
+            return Ok(None);
+        };
+        if let Some(directory) = self.store.share_directory(place) {
+            let view = View::of(self.directory.insert(directory), Parts::Stored(self.store));
+            return Ok(Some(view.expect(IS_OF_ITS_KIND)));
+        }
+        let value =
+            self.store.value_at(place).as_collection().and_then(T::of).expect(IS_OF_ITS_KIND);
+        Ok(Some(View { value, parts: Parts::Whole(&self.store.limits), frozen: None }))
+    }
+
+    #[inline]
+    pub fn read<T: Collection>(
+        &mut self,
+        key: &[u8],
+    ) -> Result<Option<(&T, Parts<'_>)>, StoreError> {
+        Ok(self.view(key)?.map(|view| (view.value, view.parts)))
+    }
+
+    #[inline(always)]
+    pub fn text(&mut self, key: &[u8]) -> Result<Option<TextView<'_>>, StoreError> {
+        let Some(place) = self.load(key, Use::Read, |kind| kind == Kind::String)? else {
+            return Ok(None);
+        };
+        if let Some(directory) = self.store.share_directory(place) {
+            let view = TextView::of(self.directory.insert(directory), Parts::Stored(self.store));
+            return Ok(Some(view.expect(IS_OF_ITS_KIND)));
+        }
+        let text = Text::Short(self.store.value_at(place).as_string().expect(IS_OF_ITS_KIND));
+        Ok(Some(TextView { text, parts: Parts::Whole(&self.store.limits), frozen: None }))
+    }
+
+    /// A string in one piece, for a command that parses it. It is cut at [`LONGEST_PARSED`].
+    #[inline]
+    pub fn string(&mut self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, StoreError> {
+        let Some(mut view) = self.text(key)? else { return Ok(None) };
+        Ok(Some(view.text.gather(&mut view.parts, 0..LONGEST_PARSED)?))
+    }
+
+    /// A value of a type that is `accepted`, which stays as it is now whatever becomes of its key.
+    pub fn freeze(
+        &mut self,
+        key: &[u8],
+        accepted: &[Kind],
+    ) -> Result<Option<Arc<Value>>, StoreError> {
+        let Some(place) = self.load(key, Use::Read, |kind| accepted.contains(&kind))? else {
+            return Ok(None);
+        };
+        let shared = self.store.keyspace[place.table].entry_mut(place.position).share();
+        Ok(Some(shared.unwrap_or_else(|| self.store.value_at(place).to_value().into())))
+    }
+
+    /// Lets `change` change a collection and say whether it has, and returns that. Unless it has,
+    /// the value's copy in the swap file stays good. The caller must report a change.
+    #[inline]
+    pub fn modify<T: Collection + Default, E: From<StoreError>>(
+        &mut self,
+        key: &[u8],
+        if_missing: IfMissing,
+        change: impl FnOnce(&mut T, &mut Parts<'_>) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        let empty = (if_missing == IfMissing::Create).then_some(|| T::default().into_value());
+        self.modify_value(key, T::KIND, empty, |value, parts| {
+            change(T::of_mut(value).expect(IS_OF_ITS_KIND), parts)
+        })
+    }
+
+    /// The same for a string in either form, which starts empty if there is none.
+    #[inline]
+    pub fn modify_string<E: From<StoreError>>(
+        &mut self,
+        key: &[u8],
+        change: impl FnOnce(&mut Value, &mut Parts<'_>) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        self.modify_value(key, Kind::String, Some(|| Value::String(Vec::new())), change)
+    }
+
+    #[inline]
+    fn modify_value<E: From<StoreError>>(
+        &mut self,
+        key: &[u8],
+        kind: Kind,
+        empty: Option<impl FnOnce() -> Value>,
+        change: impl FnOnce(&mut Value, &mut Parts<'_>) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        // While this command holds the directory, a change would have to copy it.
+        self.directory = None;
+        let place = self.load(key, Use::Write, |found| found == kind)?;
+        let mut value = match (place, empty) {
+            (Some(place), _) => self.store.take_value(place),
+            (None, Some(empty)) => empty(),
+            (None, None) => return Ok(false),
+        };
+        let outcome = change(&mut value, &mut self.parts());
+        let is_changed = matches!(outcome, Ok(true));
+        if is_changed {
+            self.read_on_the_spot();
+            value.split_if_big(&mut self.parts());
+        }
+        match place {
+            Some(place) => self.store.return_value(place, value, is_changed),
+            None if is_changed => {
+                self.insert(Entry::new(
+                    key,
+                    value.into(),
+                    None,
+                    Usage::first(self.store.tick_now()),
+                ));
+            }
+            None => {}
+        }
+        outcome
+    }
+
+    /// The place of a key whose value, or directory, is then in RAM.
+    #[inline]
+    fn load(
+        &mut self,
+        key: &[u8],
+        usage: Use,
+        accepts: impl Fn(Kind) -> bool,
+    ) -> Result<Option<Place>, StoreError> {
+        let Some(place) = self.look_up(key) else { return Ok(None) };
+        if !accepts(self.store.keyspace[place].kind()) {
+            return Err(StoreError::WrongType);
+        }
+        self.store.load_at(place, usage)?;
+        self.touch_at(place);
+        Ok(Some(place))
+    }
+}
+
+impl Store {
+    /// Takes a loaded value out of its entry, so that it and its parts can be changed together.
+    #[inline]
+    fn take_value(&mut self, place: Place) -> Value {
+        self.capture(place);
+        self.parts.forbids_swapping = !self.keyspace[place].is_in_parts();
+        self.keyspace[place.table].take_value(place.position)
+    }
+
+    #[inline]
+    fn return_value(&mut self, place: Place, value: Value, is_changed: bool) {
+        self.parts.forbids_swapping = false;
+        let is_in_parts = value.is_in_parts();
+        self.keyspace[place.table].entry_mut(place.position).return_value(value);
+        if is_changed || is_in_parts {
+            self.drop_copy_in_file(place);
+        }
+        if self.keyspace[place].is_in_parts() != is_in_parts {
+            self.keyspace.update(place, |entry| entry.set_in_parts(is_in_parts));
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Keeps the parts of big values, each as an entry in a table that no command sees.
+//!
+//! To `vm` a part is a string like any other. The entry of the value itself holds the directory,
+//! and never swaps.
+
+use super::Store;
+use crate::eviction::Usage;
+use crate::keyspace::{Backing, Entry, Place};
+use crate::swapfile::ReadError;
+use crate::values::parts::{Layout, Owners, PartId, PartStore};
+use crate::values::{End, Limits, PartError, PartResult, Value};
+use crate::vm::Use;
+use crate::vm::tuning::ENTRIES_PER_SLICE;
+
+/// What a directory and [`Owners`] hold for each part, beyond its entry.
+const BYTES_PER_DIRECTORY_ROW: usize = 32;
+
+#[derive(Default)]
+pub(super) struct PartTable {
+    owners: Owners,
+    /// Set while a value that can swap whole is out of its entry, which must not be chosen then.
+    pub forbids_swapping: bool,
+}
+
+/// Where the parts of one value are.
+#[derive(Default)]
+pub struct Footprint {
+    pub parts: usize,
+    pub swapped_parts: usize,
+    /// What its parts take in RAM, and in the swap file.
+    pub bytes: usize,
+    pub pages: u64,
+}
+
+impl From<ReadError> for PartError {
+    fn from(error: ReadError) -> Self {
+        Self::Unreadable(error.to_string().into())
+    }
+}
+
+impl Store {
+    #[inline]
+    pub(super) fn place_of_part(&self, id: PartId) -> Place {
+        let place = self.find(self.keyspace.parts_table(), &id.key());
+        place.expect("a part exists for as long as a directory names it")
+    }
+
+    /// The entries of all the parts of a value.
+    pub(super) fn places_of_parts<'a>(
+        &'a self,
+        layout: &'a dyn Layout,
+    ) -> impl Iterator<Item = Place> {
+        let shares = layout.shares(0..layout.element_count(), End::Front);
+        shares.filter_map(|share| share.part.id()).map(|id| self.place_of_part(id))
+    }
+
+    /// The entry of a part, for reports and audits.
+    pub fn part(&self, id: PartId) -> &Entry {
+        &self.keyspace[self.place_of_part(id)]
+    }
+
+    /// How many directories own a part, for audits.
+    pub fn owners_of(&self, id: PartId) -> u32 {
+        self.parts.owners.count(id)
+    }
+
+    /// All zero unless the key's value is in parts.
+    pub fn footprint(&self, database: usize, key: &[u8]) -> Footprint {
+        let mut total = Footprint::default();
+        let place = self
+            .find(self.keyspace.table_of(database), key)
+            .filter(|&place| self.keyspace[place].is_in_parts());
+        for place in place.into_iter().flat_map(|place| self.places_of_value(place)) {
+            let part = &self.keyspace[place];
+            total.parts += 1;
+            total.swapped_parts += usize::from(part.is_swapped());
+            total.bytes += size_of_val(part) + part.total_bytes();
+            if let (Backing::Clean(extent) | Backing::Swapped(extent), Some(vm)) =
+                (part.backing(), &self.vm)
+            {
+                total.pages += vm.locate(extent).runs.page_count();
+            }
+        }
+        total
+    }
+
+    pub fn part_count(&self) -> usize {
+        self.keyspace[self.keyspace.parts_table()].len()
+    }
+
+    /// About the RAM that values in parts would take with every part swapped.
+    pub fn directory_bytes(&self) -> usize {
+        self.keyspace[self.keyspace.parts_table()].key_bytes()
+            + self.part_count() * BYTES_PER_DIRECTORY_ROW
+    }
+
+    pub(super) fn has_parts_to_reap(&self) -> bool {
+        self.parts.owners.has_returned()
+    }
+
+    /// Frees a slice of the parts of deleted values, unread. Returns whether there were any.
+    pub(super) fn reap_some_parts(&mut self) -> bool {
+        let mut released = 0;
+        while released < ENTRIES_PER_SLICE / 4
+            && let Some(ids) = self.parts.owners.take_returned()
+        {
+            released += ids.len();
+            self.prefetch_parts(&ids);
+            for id in ids {
+                if self.parts.owners.release(id) {
+                    self.destroy(id);
+                }
+            }
+        }
+        released > 0
+    }
+
+    fn prefetch_parts(&self, ids: &[PartId]) {
+        let table = self.keyspace.parts_table();
+        self.keyspace.prefetch(ids.iter().map(|id| (table, self.keyspace.hash(&id.key()))));
+    }
+
+    /// Whether a part's bytes are at hand, in its entry or just read.
+    #[inline]
+    fn has_arrived(&self, place: Place) -> bool {
+        let entry = &self.keyspace[place];
+        !entry.is_swapped() || self.vm.as_ref().is_some_and(|vm| vm.passing(entry).is_some())
+    }
+
+    /// Fails if the running command had better be parked until this part has been read.
+    #[inline]
+    fn park_unless_ready(&mut self, id: PartId, place: Place) -> PartResult<()> {
+        let may_park = self.attempt.note_need(id, self.changes.count);
+        if !may_park || !self.keyspace[place].is_swapped() {
+            return Ok(());
+        }
+        let is_ready = if self.attempt.is_hint() {
+            self.has_arrived(place)
+        } else {
+            self.make_ready_at(place)
+        };
+        if is_ready { Ok(()) } else { Err(PartError::NotLoaded) }
+    }
+
+    #[inline]
+    fn touch_part(&mut self, place: Place) {
+        let access = Usage::first(self.tick_now());
+        self.keyspace[place.table].entry_mut(place.position).set_access(access);
+    }
+}
+
+impl PartStore for Store {
+    #[inline]
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    #[inline]
+    fn owners(&mut self) -> &mut Owners {
+        &mut self.parts.owners
+    }
+
+    fn create(&mut self, bytes: Vec<u8>) -> PartId {
+        self.attempt.read_on_the_spot();
+        let id = self.parts.owners.issue();
+        let entry =
+            Entry::new(&id.key(), Value::String(bytes).into(), None, Usage::first(self.tick_now()));
+        let (table, hash) = (self.keyspace.parts_table(), self.keyspace.hash(&id.key()));
+        self.keyspace[table].insert(hash, entry);
+        id
+    }
+
+    fn destroy(&mut self, id: PartId) {
+        self.attempt.read_on_the_spot();
+        let place = self.place_of_part(id);
+        let entry = self.keyspace[place.table].remove(place.position);
+        self.dispose(entry);
+    }
+
+    #[inline]
+    fn is_loaded(&self, id: PartId) -> bool {
+        !self.may_have_to_wait() || self.has_arrived(self.place_of_part(id))
+    }
+
+    fn expect(&mut self, ids: &[PartId]) -> PartResult<()> {
+        self.prefetch_parts(ids);
+        if !self.may_have_to_wait() {
+            return Ok(());
+        }
+        let places: smallvec::SmallVec<[Place; 16]> =
+            ids.iter().map(|&id| self.place_of_part(id)).collect();
+        let outcomes =
+            ids.iter().zip(&places).map(|(&id, &place)| self.park_unless_ready(id, place));
+        // Every part is asked for, even after one has turned out to be missing.
+        let missing = outcomes.filter_map(Result::err).last();
+        missing.map_or(Ok(()), Err).map(|()| self.read_now(&places))
+    }
+
+    fn check(&mut self, id: PartId) -> PartResult<()> {
+        if self.may_have_to_wait() {
+            self.expect(&[id])?;
+            let place = self.place_of_part(id);
+            if !self.has_arrived(place) {
+                self.load_at(place, Use::Read)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read(&mut self, id: PartId) -> PartResult<&[u8]> {
+        let place = self.place_of_part(id);
+        self.park_unless_ready(id, place)?;
+        // A hint is no use of the part, and must not earn it a place in RAM.
+        if !self.attempt.is_hint() {
+            self.load_at(place, Use::Read)?;
+            self.touch_part(place);
+        }
+        Ok(self.value_at(place).as_string().expect("a part is a string"))
+    }
+
+    #[inline]
+    fn write(&mut self, id: PartId) -> &mut Vec<u8> {
+        self.attempt.read_on_the_spot();
+        let place = self.place_of_part(id);
+        self.load_at(place, Use::Write).expect("a part is read before it is changed");
+        self.touch_part(place);
+        match self.value_mut(place) {
+            Value::String(bytes) => bytes,
+            _ => unreachable!("a part is a string"),
+        }
+    }
+
+    #[inline]
+    fn make_room(&mut self) {
+        if !self.parts.forbids_swapping {
+            self.swap_out_excess_now();
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Makes a hash, set or sorted set of any size from elements in any order, in bounded RAM.
+//!
+//! Inserting them one by one would read and rewrite a part for each. So they are sorted first, and
+//! each part is written once.
+
+use super::hash::table_row;
+use super::item::Item;
+use super::parts::{Appender, End, PartResult, Parts, Ranked, Sorter};
+use super::sorted_set::{Large, score};
+use super::table::{Table, hash_of};
+use super::{Hash, Set, SortedSet};
+
+/// Names, each with some bytes.
+#[derive(Default)]
+struct ByName(Sorter);
+
+impl ByName {
+    #[inline]
+    fn push(&mut self, parts: &mut Parts<'_>, name: &[u8], value: &[u8]) {
+        self.0.push(parts, hash_of(name).into(), name, value);
+    }
+
+    /// `append` gets each name once, with what `merge` has made of its values in the order they came.
+    fn into_table<const W: usize>(
+        self,
+        parts: &mut Parts<'_>,
+        merge: impl Fn(&mut Vec<u8>, &[u8]),
+        mut append: impl FnMut(&mut Parts<'_>, &mut Appender<u32, W>, u32, [&[u8]; 2]),
+    ) -> PartResult<Table<W>> {
+        let mut rows = Appender::default();
+        let (mut hash, mut name, mut value) = (None, Vec::new(), Vec::new());
+        self.0.drain(parts, |parts, record| -> PartResult<()> {
+            match hash.replace(record.key as u32) {
+                Some(_) if name == record.name => merge(&mut value, record.value),
+                previous => {
+                    if let Some(hash) = previous {
+                        append(parts, &mut rows, hash, [&name, &value]);
+                    }
+                    record.name.clone_into(&mut name);
+                    record.value.clone_into(&mut value);
+                }
+            }
+            Ok(())
+        })?;
+        if let Some(hash) = hash {
+            append(parts, &mut rows, hash, [&name, &value]);
+        }
+        Ok(Table { rows: rows.finish(parts) })
+    }
+}
+
+#[derive(Default)]
+pub struct SetBuilder(ByName);
+
+impl SetBuilder {
+    #[inline]
+    pub fn push(&mut self, parts: &mut Parts<'_>, member: &[u8]) {
+        self.0.push(parts, member, &[]);
+    }
+
+    pub fn finish(self, parts: &mut Parts<'_>) -> PartResult<Set> {
+        let large = Set::from(self.0.into_table(
+            parts,
+            |_, _| {},
+            |parts, rows, hash, [member, _]| {
+                rows.push(parts, (hash, [Item::new(member)]));
+            },
+        )?);
+        let limits = parts.limits();
+        if large.len() > limits.set_max_entries.max(limits.set_max_intset_entries) {
+            return Ok(large);
+        }
+        let mut small = Set::default();
+        large.visit_while(parts, 0..large.len(), End::Front, |parts, member| {
+            small.insert(parts, &member).map(|_| small.is_packed())
+        })?;
+        Ok(if small.is_packed() { small } else { large })
+    }
+}
+
+/// For a hash that is known to be large.
+#[derive(Default)]
+pub struct HashBuilder(ByName);
+
+impl HashBuilder {
+    #[inline]
+    pub fn push(&mut self, parts: &mut Parts<'_>, field: &[u8], value: &[u8]) {
+        self.0.push(parts, field, value);
+    }
+
+    /// A field that came twice has its last value.
+    pub fn finish(self, parts: &mut Parts<'_>) -> PartResult<Hash> {
+        let keep_last = |value: &mut Vec<u8>, last: &[u8]| last.clone_into(value);
+        let table = self.0.into_table(parts, keep_last, |parts, rows, hash, [field, value]| {
+            rows.push(parts, (hash, table_row(field, value)));
+        });
+        table.map(Hash::from)
+    }
+}
+
+#[derive(Default)]
+pub struct SortedSetBuilder(ByName);
+
+impl SortedSetBuilder {
+    #[inline]
+    pub fn push(&mut self, parts: &mut Parts<'_>, member: &[u8], score: f64) {
+        self.0.push(parts, member, &score.to_ne_bytes());
+    }
+
+    /// `merge` makes one score of those that a member came with, in the order they came.
+    pub fn finish(
+        self,
+        parts: &mut Parts<'_>,
+        merge: impl Fn(f64, f64) -> f64,
+    ) -> PartResult<SortedSet> {
+        let large = self.finish_large(parts, merge)?;
+        if large.len() > parts.limits().sorted_set_max_entries {
+            return Ok(large);
+        }
+        let mut small = SortedSet::default();
+        large.visit_while(parts, 0..large.len(), End::Front, |parts, (member, score)| {
+            small.insert(parts, &member, score).map(|_| small.is_packed())
+        })?;
+        Ok(if small.is_packed() { small } else { large })
+    }
+
+    /// The same in the large form, however few the members are.
+    pub fn finish_large(
+        self,
+        parts: &mut Parts<'_>,
+        merge: impl Fn(f64, f64) -> f64,
+    ) -> PartResult<SortedSet> {
+        self.into_large(parts, merge).map(SortedSet::from)
+    }
+
+    pub(super) fn into_large(
+        self,
+        parts: &mut Parts<'_>,
+        merge: impl Fn(f64, f64) -> f64,
+    ) -> PartResult<Large> {
+        let read = |bytes: &[u8]| f64::from_ne_bytes(bytes.try_into().expect("it is a score"));
+        let merge = |so_far: &mut Vec<u8>, next: &[u8]| {
+            let merged = merge(read(so_far), read(next));
+            so_far.copy_from_slice(&merged.to_ne_bytes());
+        };
+        let mut by_score = Sorter::default();
+        let scores = self.0.into_table(parts, merge, |parts, rows, hash, [member, score]| {
+            rows.push(parts, (hash, [Item::new(member), score::pack(read(score), &mut [0; 8])]));
+            by_score.push(parts, score::sort_key(read(score)), member, score);
+        })?;
+        let mut order = Appender::default();
+        by_score.drain(parts, |parts, record| -> PartResult<()> {
+            order.push(parts, (read(record.value), [Item::new(record.name)]));
+            Ok(())
+        })?;
+        let mut large = Large { scores, order: order.finish(parts) };
+        large.store_parts_together(parts);
+        Ok(large)
+    }
+}

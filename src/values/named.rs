@@ -1,0 +1,113 @@
+//! What hashes, sets and sorted sets have in common: elements that are found by name.
+
+use std::ops::Range;
+
+use super::parts::{MOST_PREPARED, Part, PartResult, Parts, Ranked, or_roll_back};
+
+pub trait Named: Ranked + Clone {
+    fn is_in_parts(&self) -> bool;
+
+    /// The one part in which a name can be. `None` while the collection is packed.
+    fn part_for(&self, name: &[u8]) -> Option<Part<'_>>;
+
+    /// Removes an element and says whether it was there.
+    fn remove(&mut self, parts: &mut Parts<'_>, name: &[u8]) -> PartResult<bool>;
+
+    /// One step of a scan. Shows `visit` about `count` elements, or all of a packed collection, and
+    /// returns the next cursor.
+    fn scan(
+        &self,
+        parts: &mut Parts<'_>,
+        cursor: u64,
+        count: usize,
+        visit: impl FnMut(Self::Item<'_>),
+    ) -> PartResult<u64>;
+
+    /// Reads the parts in which these names are looked up, in one batch.
+    #[inline]
+    fn check_names<'n>(
+        &self,
+        parts: &mut Parts<'_>,
+        names: impl Iterator<Item = &'n [u8]> + Clone,
+    ) -> PartResult<()> {
+        parts.check(names.filter_map(|name| self.part_for(name)))
+    }
+
+    /// Reads all the parts that removing these names would change.
+    fn check_removal<'n>(
+        &self,
+        parts: &mut Parts<'_>,
+        names: impl Iterator<Item = &'n [u8]> + Clone,
+    ) -> PartResult<()> {
+        self.check_names(parts, names)
+    }
+
+    /// Lets `look_up` look each name up, with their parts read in batches.
+    #[inline]
+    fn for_each_name<'n>(
+        &self,
+        parts: &mut Parts<'_>,
+        mut names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+        mut look_up: impl FnMut(&mut Parts<'_>, &'n [u8]) -> PartResult<()>,
+    ) -> PartResult<()> {
+        while names.len() > 1 && self.is_in_parts() {
+            self.check_names(parts, names.clone().take(MOST_PREPARED))?;
+            names.by_ref().take(MOST_PREPARED).try_for_each(|name| look_up(parts, name))?;
+            parts.make_room();
+        }
+        names.try_for_each(|name| look_up(parts, name))
+    }
+
+    /// Applies every one of `changes`, or none, and counts those for which `apply` says true.
+    /// `prepare` must read all the parts that applying the changes which it is shown could need.
+    #[inline]
+    fn change_all<Changes: ExactSizeIterator + Clone>(
+        &mut self,
+        parts: &mut Parts<'_>,
+        mut changes: Changes,
+        prepare: impl Fn(&Self, &mut Parts<'_>, std::iter::Take<Changes>) -> PartResult<()>,
+        mut apply: impl FnMut(&mut Self, &mut Parts<'_>, Changes::Item) -> PartResult<bool>,
+    ) -> PartResult<usize> {
+        let is_prepared = changes.len() > 1 && self.is_in_parts();
+        or_roll_back(self, is_prepared && changes.len() > MOST_PREPARED, |this| {
+            let mut count = 0;
+            loop {
+                if is_prepared {
+                    prepare(this, parts, changes.clone().take(MOST_PREPARED))?;
+                }
+                for change in changes.by_ref().take(MOST_PREPARED) {
+                    count += usize::from(apply(this, parts, change)?);
+                }
+                if changes.len() == 0 {
+                    return Ok(count);
+                }
+                if is_prepared {
+                    parts.make_room();
+                }
+            }
+        })
+    }
+
+    /// Removes all of `names`, or none, and counts those that were there.
+    #[inline]
+    fn remove_all<'n>(
+        &mut self,
+        parts: &mut Parts<'_>,
+        names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+    ) -> PartResult<usize> {
+        let is_prepared = names.len() > 1;
+        let remove = |this: &mut Self, parts: &mut Parts<'_>, name| {
+            // Once a part has been emptied, names that it did not have lead to its neighbour. If
+            // that one is swapped, it was not prepared, and so has none of the names.
+            let is_absent =
+                is_prepared && this.part_for(name).is_some_and(|it| !parts.is_loaded(it));
+            if is_absent { Ok(false) } else { this.remove(parts, name) }
+        };
+        self.change_all(parts, names, |this, parts, names| this.check_removal(parts, names), remove)
+    }
+}
+
+/// The ranks for one step of a scan of a packed collection, which is its only step.
+pub(super) fn whole_scan(len: usize) -> (u64, Range<usize>) {
+    (0, 0..len)
+}

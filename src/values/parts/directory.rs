@@ -1,0 +1,290 @@
+//! The list of a value's parts: a counted B+ tree that stays in RAM.
+//!
+//! Each part has a count of its elements and a *fence*, which says where in the value's order the
+//! part begins. So a rank, a name or a score leads to one part, and no other is read. The first
+//! part also takes whatever comes before its fence.
+//!
+//! Cloning a directory takes constant time, and freezes the value: whichever side changes later
+//! copies the nodes and the part that it touches.
+
+use std::sync::Arc;
+
+use super::node::{Children, FANOUT, Node};
+use super::{Part, PartId, Parts};
+use crate::values::allocation_size;
+
+/// A branch is made with at least half the fanout, so eight levels outgrow any RAM.
+const MOST_LEVELS: usize = 8;
+
+#[derive(Clone)]
+pub struct Directory<F> {
+    root: Option<Arc<Node<F>>>,
+    len: usize,
+    part_count: usize,
+    part_bytes: usize,
+    is_stored: bool,
+}
+
+/// The way from the root to a part. Good until a part is added or removed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Path([u8; MOST_LEVELS]);
+
+/// What a directory knows of one part.
+pub struct Slot<'a, F> {
+    pub path: Path,
+    pub fence: &'a F,
+    pub count: usize,
+    pub size: usize,
+    pub part: Part<'a>,
+}
+
+impl<F> Default for Directory<F> {
+    fn default() -> Self {
+        Self::new(false)
+    }
+}
+
+impl<F> Directory<F> {
+    /// With `is_stored`, even its first part will go to the store.
+    pub fn new(is_stored: bool) -> Self {
+        Self { root: None, len: 0, part_count: 0, part_bytes: 0, is_stored }
+    }
+}
+
+impl<F: Clone> Directory<F> {
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn part_count(&self) -> usize {
+        self.part_count
+    }
+
+    /// The size of all the parts, wherever they are.
+    pub fn part_bytes(&self) -> usize {
+        self.part_bytes
+    }
+
+    /// Whether the parts are in the store.
+    #[inline]
+    pub fn is_stored(&self) -> bool {
+        self.is_stored
+    }
+
+    /// About the RAM that it takes, which includes the parts until they are stored.
+    pub fn heap_bytes(&self) -> usize {
+        let row = size_of::<F>() + size_of::<usize>();
+        let parts = match self.is_stored {
+            true => self.part_count * (row + size_of::<(PartId, u32)>()),
+            false => {
+                let usual = allocation_size(self.part_bytes / self.part_count.max(1));
+                self.part_count * (row + size_of::<Vec<u8>>() + usual)
+            }
+        };
+        parts + self.part_count.div_ceil(FANOUT / 2) * allocation_size(size_of::<Node<F>>() + 16)
+    }
+
+    /// The last part whose fence `is_reached`, or else the first part.
+    #[inline]
+    pub fn seek(&self, is_reached: impl Fn(&F) -> bool) -> Option<Slot<'_, F>> {
+        self.descend(|node| node.fences[1..].partition_point(&is_reached))
+    }
+
+    /// The part that holds the element of this rank, and the element's place in it.
+    #[inline]
+    pub fn at(&self, rank: usize) -> Option<(Slot<'_, F>, usize)> {
+        // Counting from the nearer end finds either end of a queue at once.
+        let from_back = self.len.checked_sub(rank)?.checked_sub(1)?;
+        let is_backward = from_back < rank;
+        let mut left = rank.min(from_back);
+        let slot = self.descend(|node| {
+            let mut index = if is_backward { node.counts.len() - 1 } else { 0 };
+            while left >= node.counts[index] {
+                left -= node.counts[index];
+                index = if is_backward { index - 1 } else { index + 1 };
+            }
+            index
+        })?;
+        let offset = if is_backward { slot.count - 1 - left } else { left };
+        Some((slot, offset))
+    }
+
+    pub fn first(&self) -> Option<Slot<'_, F>> {
+        self.descend(|_| 0)
+    }
+
+    pub fn last(&self) -> Option<Slot<'_, F>> {
+        self.descend(|node| node.counts.len() - 1)
+    }
+
+    #[inline]
+    pub fn slot(&self, path: Path) -> Option<Slot<'_, F>> {
+        let mut steps = path.0.into_iter();
+        self.descend(|_| steps.next().map_or(0, usize::from))
+    }
+
+    /// The rank of a part's first element.
+    pub fn rank(&self, path: Path) -> usize {
+        let (mut rank, mut steps) = (0, path.0.into_iter());
+        self.descend(|node| {
+            let index = steps.next().map_or(0, usize::from);
+            rank += node.counts[..index].iter().sum::<usize>();
+            index
+        });
+        rank
+    }
+
+    /// Changes a part that has been read. It then has `count` elements, at least one. Its fence may
+    /// change only so far that searches for its elements still reach the old one.
+    #[inline]
+    pub fn change(
+        &mut self,
+        parts: &mut Parts<'_>,
+        path: Path,
+        count: usize,
+        change: impl FnOnce(&mut F, &mut Vec<u8>),
+    ) {
+        self.edit(parts, path, false, |leaf, index, parts| {
+            let before = (leaf.counts[index], leaf.part(index).1);
+            leaf.change_part(index, parts, change);
+            leaf.counts[index] = count;
+            Growth::between(before, (count, leaf.part(index).1))
+        });
+    }
+
+    /// Changes how many elements a part stands for, without reading it.
+    pub fn set_count(&mut self, parts: &mut Parts<'_>, path: Path, count: usize) {
+        self.edit(parts, path, false, |leaf, index, _| {
+            let before = std::mem::replace(&mut leaf.counts[index], count);
+            Growth::between((before, 0), (count, 0))
+        });
+    }
+
+    /// Adds a part whose first element gets `rank`, which must lie between two parts or at an end.
+    pub fn insert(&mut self, parts: &mut Parts<'_>, rank: usize, new: (F, usize, Vec<u8>)) {
+        let before = rank.checked_sub(1).and_then(|rank| self.at(rank));
+        let path = before.map_or_else(Path::default, |(slot, _)| slot.path);
+        if self.root.is_none() {
+            self.root = Some(Arc::new(Node::leaf(self.is_stored, parts)));
+        }
+        self.part_count += 1;
+        self.edit(parts, path, true, |leaf, index, parts| {
+            let (index, count) = (index + usize::from(rank > 0), new.1);
+            leaf.insert_part(index, new, parts);
+            Growth::between((0, 0), (count, leaf.part(index).1))
+        });
+    }
+
+    /// Removes a part, without reading it.
+    pub fn remove(&mut self, parts: &mut Parts<'_>, path: Path) {
+        self.part_count -= 1;
+        self.edit(parts, path, true, |leaf, index, parts| {
+            let before = (leaf.counts[index], leaf.part(index).1);
+            leaf.remove(index, parts);
+            Growth::between(before, (0, 0))
+        });
+    }
+
+    /// Hands the parts over to the store, and all later ones too.
+    pub fn store(&mut self, parts: &mut Parts<'_>) {
+        if !std::mem::replace(&mut self.is_stored, true)
+            && let Some(root) = &mut self.root
+        {
+            Node::own(root, parts).store_parts(parts);
+        }
+    }
+
+    /// Does so once the value has outgrown swapping whole.
+    #[inline]
+    pub fn store_if_big(&mut self, parts: &mut Parts<'_>) {
+        if !self.is_stored && parts.splits(self.part_bytes) {
+            self.store(parts);
+        }
+    }
+
+    #[inline]
+    fn descend(&self, mut choose: impl FnMut(&Node<F>) -> usize) -> Option<Slot<'_, F>> {
+        let (mut node, mut path) = (self.root.as_deref()?, Path::default());
+        for level in 0..MOST_LEVELS {
+            let index = choose(node);
+            path.0[level] = index as u8;
+            if let Children::Nodes(nodes) = &node.children {
+                node = &nodes[index];
+                continue;
+            }
+            let (fence, (part, size)) = (&node.fences[index], node.part(index));
+            return Some(Slot { path, fence, count: node.counts[index], size, part });
+        }
+        unreachable!("no directory has more levels")
+    }
+
+    /// Runs `change` on a leaf. Only if it `reshapes` the leaf are the branches above repaired.
+    #[inline]
+    fn edit(
+        &mut self,
+        parts: &mut Parts<'_>,
+        path: Path,
+        reshapes: bool,
+        change: impl FnOnce(&mut Node<F>, usize, &mut Parts<'_>) -> Growth,
+    ) {
+        let root = self.root.as_mut().expect("a path leads to a part");
+        let growth = edit_below(root, parts, &path.0, reshapes, change);
+        self.len = self.len.wrapping_add_signed(growth.count);
+        self.part_bytes = self.part_bytes.wrapping_add_signed(growth.bytes);
+        if reshapes {
+            self.root = self.root.take().and_then(|root| with_right_height(root, parts));
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Growth {
+    count: isize,
+    bytes: isize,
+}
+
+impl Growth {
+    /// Each is a count and a size.
+    #[inline]
+    fn between(before: (usize, usize), after: (usize, usize)) -> Self {
+        let count = after.0.wrapping_sub(before.0).cast_signed();
+        Self { count, bytes: after.1.wrapping_sub(before.1).cast_signed() }
+    }
+}
+
+fn edit_below<F: Clone>(
+    node: &mut Arc<Node<F>>,
+    parts: &mut Parts<'_>,
+    steps: &[u8],
+    reshapes: bool,
+    change: impl FnOnce(&mut Node<F>, usize, &mut Parts<'_>) -> Growth,
+) -> Growth {
+    let (node, index) = (Node::own(node, parts), usize::from(steps[0]));
+    let Children::Nodes(nodes) = &mut node.children else { return change(node, index, parts) };
+    let growth = edit_below(&mut nodes[index], parts, &steps[1..], reshapes, change);
+    node.counts[index] = node.counts[index].wrapping_add_signed(growth.count);
+    if reshapes {
+        node.repair(index, parts);
+    }
+    growth
+}
+
+/// Adds a level above a root that is too wide, or drops those that have one child or none.
+fn with_right_height<F: Clone>(root: Arc<Node<F>>, parts: &mut Parts<'_>) -> Option<Arc<Node<F>>> {
+    match (&root.children, root.counts.len()) {
+        (_, 0) => None,
+        (Children::Nodes(nodes), 1) => with_right_height(Arc::clone(&nodes[0]), parts),
+        (_, ..=FANOUT) => Some(root),
+        _ => {
+            let mut above = Node::above(root);
+            above.repair(0, parts);
+            Some(Arc::new(above))
+        }
+    }
+}

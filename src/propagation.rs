@@ -113,7 +113,9 @@ impl Propagation {
             [only] => self.write(database, only.borrow().iter()),
             several => {
                 self.begin_group();
-                several.iter().for_each(|request| self.write(database, request.borrow().iter()));
+                for request in several {
+                    self.write(database, request.borrow().iter());
+                }
                 self.end_group();
             }
         }

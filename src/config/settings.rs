@@ -339,6 +339,9 @@ settings! {
         replica_announce_port: u16 = 0;
     /// How much of the latest writes is kept, so that a replica can catch up without a full sync.
     "repl-backlog-size", Mutable, Size(1, LONG_MAX) => repl_backlog_size: usize = 1 << 20;
+    /// The most disk space in `dir` for writes that a replica has yet to be sent. 0 keeps them in RAM.
+    "repl-backlog-disk-size", Mutable, Size(0, i64::MAX as u64) =>
+        repl_backlog_disk_size: u64 = 64 << 30;
     /// Seconds without a replica before a primary frees that backlog. 0 never does.
     "repl-backlog-ttl", Mutable, Number(0, i64::MAX as u64) => repl_backlog_ttl: u64 = 3600;
     /// Seconds that a shutdown waits for replicas to catch up. 0 does not wait.

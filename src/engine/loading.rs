@@ -24,6 +24,7 @@ impl Engine {
         files: Files,
         waker: Waker,
     ) -> Result<(), PersistenceError> {
+        self.replication.start(files.clone(), waker.clone());
         self.with_persistence(|it, cx| it.start(cx, files, waker))
     }
 

@@ -258,7 +258,7 @@ impl Engine {
 
     /// Whether [`Self::commit_writes`] would give more of the stream to a replica that has its dump.
     pub fn can_feed_stream(&self) -> bool {
-        self.replication.hungry_replicas(&self.clients).any(|replica| replica.is_streaming())
+        self.replication.replicas_to_feed(&self.clients).any(|replica| replica.is_streaming())
     }
 
     /// Whether replies wait for a sync, so that it pays to gather more of them first.
@@ -323,7 +323,7 @@ impl Engine {
     pub fn has_runnable(&mut self) -> bool {
         self.clients.has_scheduled()
             || self.may_resume_parked()
-            || self.replication.hungry_replicas(&self.clients).next().is_some()
+            || self.replication.replicas_to_feed(&self.clients).next().is_some()
             || self.store.has_snapshot_advanced()
             || self.store.vm().is_some_and(Vm::has_jobs)
     }

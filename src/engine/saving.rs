@@ -17,7 +17,7 @@ impl Engine {
             self.answer_aof_askers();
         }
         if let Some(dump) = self.persistence.take_dump_for_replicas() {
-            self.replication.end_full_sync(&mut self.clients, dump, self.persistence.waker());
+            self.replication.end_full_sync(&mut self.clients, dump);
         }
         let replicas_wait = self.replication.is_dump_awaited(&self.clients);
         if self.with_persistence(|it, cx| it.start_job_if_due(cx, replicas_wait)) {

@@ -60,8 +60,8 @@ impl Engine {
             self.is_stopped = true;
             return Ok(());
         }
-        let (offset, timeout) =
-            (self.replication.offset(&self.propagation), self.config.shutdown_timeout);
+        let offset = self.replication.offset(&self.propagation);
+        let timeout = self.config.shutdown_timeout;
         if !shutdown.waits_for_replicas
             || timeout == 0
             || !self.replication.has_replica_behind(&self.clients, offset)
@@ -77,7 +77,9 @@ impl Engine {
         });
         stopping.shutdown = shutdown;
         stopping.askers.extend(asker);
-        asker.into_iter().for_each(|id| self.clients[id].state = State::Suspended);
+        if let Some(id) = asker {
+            self.clients[id].state = State::Suspended;
+        }
         self.clients.pause.set_for_shutdown(true);
         self.replication.ask_for_acknowledgements();
         Ok(())

@@ -159,7 +159,7 @@ impl Persistence {
             && !cx.store.is_loading()
             && !cx.store.is_replica()
             && self.aof.failure().is_none();
-        // A script that is running has made only some of its writes, and has not been answered.
+        // A script that is running, or that SHUTDOWN has cut short, has made only some of its writes.
         !acknowledges_writes || cx.stream.is_in_group() || self.secure_aof(cx).is_ok()
     }
 }

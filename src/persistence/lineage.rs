@@ -127,6 +127,18 @@ mod tests {
         assert_eq!(order(at(10), Mark { aof: !lineage.id, ..mark }), Order::Unknown);
     }
 
+    /// Files that hold these forms exist, so they must stay readable.
+    #[test]
+    fn the_stored_forms_do_not_change() {
+        let first_dump = Some(Fingerprint("ab".into()));
+        let lineage = Lineage { id: 7, first_dump, last_dump: 2, is_abandoned: true };
+        let stored = r#"{"id":7,"first_dump":"ab","last_dump":2,"is_abandoned":true}"#;
+        assert_eq!(serde_json::from_str(stored).ok().as_ref(), Some(&lineage));
+        let stored =
+            r#"{"aof":7,"end":{"base":1,"increment":1,"bytes":5},"number":3,"is_past_end":false}"#;
+        assert_eq!(serde_json::from_str(stored).ok(), Some(lineage.mark(at(5))));
+    }
+
     #[test]
     fn only_the_latest_dump_is_known_to_be_passed_over_safely() {
         let first = Fingerprint("first".into());

@@ -105,7 +105,7 @@ impl Persistence {
         self.waker.is_some()
     }
 
-    pub fn waker(&self) -> &Waker {
+    fn waker(&self) -> &Waker {
         self.waker.as_ref().unwrap_or(Waker::noop())
     }
 

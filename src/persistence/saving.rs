@@ -101,10 +101,10 @@ impl Persistence {
             self.cancel_job(cx);
         }
         self.close_aof_if_unwanted(cx);
-        let logged = self.secure_aof(cx);
+        let appended = self.secure_aof(cx);
         let saves = save == FinalSave::Always
             || save == FinalSave::IfConfigured && !cx.config.save.is_empty();
-        logged.and(if saves { self.save(cx) } else { Ok(()) })
+        appended.and(if saves { self.save(cx) } else { Ok(()) })
     }
 
     /// For a shutdown while the store holds half a script's writes, which must reach no file.

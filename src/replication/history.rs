@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::backlog::Backlog;
+use super::overflow::{Overflow, OverflowError, Room};
 
 /// The data as it is after `offset` bytes of the history `id`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,13 +59,17 @@ impl History {
 
     /// Stops recording, under an id that nobody has.
     pub fn forget(&mut self) {
-        (self.now.id, self.origin, self.backlog) = (self.new_id(), None, None);
+        self.now.id = self.new_id();
+        self.origin = None;
+        self.backlog = None;
     }
 
     /// For a full sync. A primary that names no position starts a history that only we know.
     pub fn restart_at(&mut self, position: Option<Position>) {
         self.forget();
-        position.into_iter().for_each(|position| self.now = position);
+        if let Some(position) = position {
+            self.now = position;
+        }
         self.start_recording();
     }
 
@@ -91,7 +96,25 @@ impl History {
     /// Keeps the last `size` bytes, and all from the offset that is still `needed`.
     pub fn trim(&mut self, size: usize, needed: Option<u64>) {
         let first = self.now.offset.saturating_sub(size as u64).min(needed.unwrap_or(u64::MAX));
-        self.backlog.iter_mut().for_each(|backlog| backlog.forget_before(first));
+        if let Some(backlog) = &mut self.backlog {
+            backlog.forget_before(first);
+        }
+    }
+
+    /// Moves all that it keeps to disk, but for the last `size` bytes.
+    pub fn move_to_disk(&mut self, size: usize, room: Room<'_>) -> Result<(), OverflowError> {
+        let first = self.now.offset.saturating_sub(size as u64);
+        self.backlog.as_mut().map_or(Ok(()), |backlog| backlog.move_to_disk(first, room))
+    }
+
+    pub fn overflow(&self) -> Option<&Overflow> {
+        self.backlog.as_ref().map(Backlog::overflow)
+    }
+
+    /// How much of the stream from `offset` on is in RAM.
+    pub fn bytes_in_ram_from(&self, offset: u64) -> usize {
+        let start = self.backlog.as_ref().map_or(self.now.offset, Backlog::start_in_ram);
+        (self.now.offset - offset.max(start)) as usize
     }
 
     pub(super) fn read(&self, offset: u64) -> Option<&[u8]> {

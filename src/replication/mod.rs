@@ -9,9 +9,13 @@
 mod backlog;
 mod failover;
 mod history;
+mod overflow;
 mod primary;
 mod replica;
 mod report;
+
+use std::task::Waker;
+use std::time::Duration;
 
 use ahash::HashMap;
 
@@ -24,7 +28,8 @@ use crate::clients::{ClientId, Clients, Modes};
 use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult};
 use crate::config::Config;
-use crate::logging;
+use crate::filesystem::Files;
+use crate::logging::{self, Throttle};
 use crate::propagation::{Propagation, Reader};
 use crate::resp::Reply;
 use crate::store::{Restraints, Store};
@@ -56,7 +61,13 @@ pub struct View<'a> {
 }
 
 pub struct Replication {
+    files: Files,
+    /// Woken by the threads that read files for replicas.
+    waker: Waker,
     history: History,
+    /// The disk has refused the backlog, and is not asked again until the next heartbeat.
+    is_overflow_paused: bool,
+    overflow_warnings: Throttle,
     replicas: Vec<(ClientId, Replica)>,
     introductions: HashMap<ClientId, Introduction>,
     /// Clients in WAIT or WAITAOF.
@@ -80,7 +91,11 @@ pub struct Replication {
 impl Replication {
     pub fn new(random: fastrand::Rng) -> Self {
         Self {
+            files: Files::default(),
+            waker: Waker::noop().clone(),
             history: History::new(random),
+            is_overflow_paused: false,
+            overflow_warnings: Throttle::new(Duration::from_secs(60)),
             replicas: Vec::new(),
             introductions: HashMap::default(),
             waits: Vec::new(),
@@ -94,6 +109,11 @@ impl Replication {
             last_ping_ms: 0,
             last_replica_ms: 0,
         }
+    }
+
+    pub fn start(&mut self, files: Files, waker: Waker) {
+        self.files = files;
+        self.waker = waker;
     }
 
     pub fn backlog_bytes(&self) -> usize {
@@ -162,7 +182,8 @@ impl Replication {
 
     /// Refuses writes on a replica, or on a primary that is short of replicas.
     pub fn check_role_allows_writes(&self, view: View<'_>) -> CommandResult {
-        let (config, wanted) = (view.config, view.config.min_replicas_to_write);
+        let config = view.config;
+        let wanted = config.min_replicas_to_write;
         match self.link {
             Some(_) if config.replica_read_only && !view.store.is_applying_primary => {
                 Err(CommandError::ReadOnlyReplica)

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::ThreadId;
 
 use pagedis::filesystem::{Access, FileSystem, Handle, OpenFile};
 use pagedis::swapfile::Device;
@@ -39,6 +40,8 @@ pub struct Faults {
     pub folder_sync_error: Option<i32>,
     /// Every sync of a file of this kind fails.
     pub failing_sync: Option<&'static str>,
+    /// While this is locked, a snapshot cannot sync its file.
+    pub snapshot_gate: Arc<Mutex<()>>,
     pub has_no_links: bool,
 }
 
@@ -47,6 +50,9 @@ pub struct State {
     pub image: Image,
     pub steps: Vec<Step>,
     pub kinds_of_sync: BTreeSet<String>,
+    /// The size of each file whose blocks have been freed, and the thread that waited for that.
+    pub freed: Vec<(usize, ThreadId)>,
+    handles: BTreeMap<usize, usize>,
     promise: Promise,
     pub faults: Faults,
     /// For each folder, what a sync of it would now be for.
@@ -67,12 +73,24 @@ impl State {
     fn name(&mut self, verb: &str, path: &Path, node: Node, old: Option<&Path>) -> io::Result<()> {
         let folder = path.parent().unwrap();
         self.node(folder)?;
+        let replaced = self.node(path).ok();
         let removal = old.map(|old| (old.into(), None));
         self.image.change_names([(path.into(), Some(node))].into_iter().chain(removal).collect());
+        self.free_if_unused(replaced);
         let change = format!("{verb} {}", kind_of(path));
         self.last_changes.insert(folder.into(), change.clone());
         self.record(change);
         Ok(())
+    }
+
+    /// Call when a file may have lost its last name or handle.
+    fn free_if_unused(&mut self, node: Option<Node>) {
+        if let Some(Node::File(index)) = node
+            && self.handles.get(&index).is_none_or(|&count| count == 0)
+            && !self.image.live_names.values().any(|&named| named == Node::File(index))
+        {
+            self.freed.push((self.image.files[index].live.len(), std::thread::current().id()));
+        }
     }
 
     fn sync(&mut self, kind: String, make_durable: impl FnOnce(&mut Image)) {
@@ -138,6 +156,9 @@ impl FileSystem for Disk {
             state.name("creating", path, node, None)?;
         }
         let node = state.node(path)?;
+        if let Node::File(index) = node {
+            *state.handles.entry(index).or_default() += 1;
+        }
         Ok(Arc::new(Open { disk: self.clone(), path: path.into(), node, is_used: false.into() }))
     }
 
@@ -177,8 +198,9 @@ impl FileSystem for Disk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let mut state = self.state();
-        state.node(path)?;
+        let node = state.node(path)?;
         state.image.change_names(vec![(path.into(), None)]);
+        state.free_if_unused(Some(node));
         state.record(format!("removing {}", kind_of(path)));
         Ok(())
     }
@@ -234,6 +256,16 @@ impl Open {
     }
 }
 
+impl Drop for Open {
+    fn drop(&mut self) {
+        if let Node::File(index) = self.node {
+            let mut state = self.disk.state();
+            state.handles.entry(index).and_modify(|count| *count -= 1);
+            state.free_if_unused(Some(self.node));
+        }
+    }
+}
+
 impl OpenFile for Open {
     fn length(&self) -> io::Result<u64> {
         Ok(self.contents()?.len() as u64)
@@ -255,6 +287,10 @@ impl OpenFile for Open {
     fn sync(&self) -> io::Result<()> {
         if let Node::File(index) = self.node {
             let kind = self.kind_of_sync()?;
+            if std::thread::current().name() == Some("save") {
+                let gate = Arc::clone(&self.disk.state().faults.snapshot_gate);
+                drop(gate.lock());
+            }
             if self.disk.state().faults.failing_sync == Some(kind) {
                 return Err(io::Error::from_raw_os_error(libc::EIO));
             }
@@ -268,6 +304,10 @@ impl OpenFile for Open {
         let change = state.last_changes.remove(&self.path).unwrap_or("opening it".into());
         state.sync(format!("the folder, after {change}"), |image| image.sync_folder(&self.path));
         Ok(())
+    }
+
+    fn free_disk_bytes(&self) -> io::Result<u64> {
+        Ok(u64::MAX)
     }
 
     fn try_lock(&self) -> io::Result<bool> {

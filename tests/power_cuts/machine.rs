@@ -33,6 +33,12 @@ pub struct Machine {
 impl Machine {
     /// `threads` is 0 for blocking mode. On failure, returns the server's message.
     pub fn start(disk: &Disk, threads: usize, directives: &str) -> Result<Self, String> {
+        let mut machine = Self::begin_loading(disk, threads, directives)?;
+        machine.work_until(|it| !it.engine.is_loading() || it.engine.is_stopped());
+        machine.engine.take_fatal_error().map_or(Ok(machine), |error| Err(error.to_string()))
+    }
+
+    pub fn begin_loading(disk: &Disk, threads: usize, directives: &str) -> Result<Self, String> {
         let line = format!(
             "--vm-enabled yes --vm-max-memory 0 --enable-debug-command yes --dir / {directives}"
         );
@@ -43,9 +49,7 @@ impl Machine {
         let client = engine.connect(Peer { is_local: true, ..Peer::default() }).unwrap();
         let started = engine.start_persistence(Files::new(disk.clone()), Waker::noop().clone());
         started.map_err(|error| error.to_string())?;
-        let mut machine = Self { disk: disk.clone(), engine, client, written: 0 };
-        machine.work_until(|it| !it.engine.is_loading() || it.engine.is_stopped());
-        machine.engine.take_fatal_error().map_or(Ok(machine), |error| Err(error.to_string()))
+        Ok(Self { disk: disk.clone(), engine, client, written: 0 })
     }
 
     /// Sends the lines together, and returns the last one's reply.
@@ -131,11 +135,20 @@ impl Machine {
 
     /// Makes a write on a new connection. Returns whether it was acknowledged.
     pub fn try_write(&mut self) -> bool {
-        let id = self.engine.connect(Peer { is_local: true, ..Peer::default() }).unwrap();
         let lines = self.next_write().join("\r\n") + "\r\n";
-        self.receive(id, lines.as_bytes());
+        let id = self.send_from_another_client(&lines);
         let key = format!("EXISTS key:{}", self.written);
         self.work_until(|it| it.run(&key) == Value::Int(1));
+        self.is_answered(id)
+    }
+
+    pub fn send_from_another_client(&mut self, lines: &str) -> ClientId {
+        let id = self.engine.connect(Peer { is_local: true, ..Peer::default() }).unwrap();
+        self.receive(id, lines.as_bytes());
+        id
+    }
+
+    pub fn is_answered(&mut self, id: ClientId) -> bool {
         !self.engine.client_mut(id).unwrap().reply.unsent().is_empty()
     }
 
@@ -156,9 +169,11 @@ impl Machine {
     }
 
     /// Does the event loop's and the workers' part.
-    fn work_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
+    pub fn work_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
         let deadline = Instant::now() + PATIENCE;
         loop {
+            // Tests share one count of used memory, and other threads free what this one allocates.
+            pagedis::alloc::publish();
             self.engine.read_clock();
             self.engine.tick();
             self.engine.resume();

@@ -9,6 +9,7 @@
 mod disk;
 mod image;
 mod machine;
+mod stalls;
 mod stories;
 
 use std::collections::{BTreeSet, HashSet};

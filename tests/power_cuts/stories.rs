@@ -109,8 +109,10 @@ fn turning_the_aof_on_and_off(stage: &Stage) -> Vec<Disk> {
     drop(machine);
 
     // The dump is the later, so it is loaded. The AOF is not, so it must be kept.
-    let base = contents(&disk, "/appendonlydir/appendonly.aof.2.base.rdb");
-    disk.promise(|promise| promise.kept.push(Arc::new(base)));
+    for name in ["2.base.rdb", "manifest"] {
+        let kept = contents(&disk, &format!("/appendonlydir/appendonly.aof.{name}"));
+        disk.promise(|promise| promise.kept.push(Arc::new(kept)));
+    }
     stage.start_on(&disk, ALWAYS).write_durably(1);
     vec![disk]
 }

@@ -172,6 +172,34 @@ fn a_command_that_cannot_be_replayed_stops_start_up() {
 }
 
 #[test]
+fn the_scripts_that_redis_6_appends_are_replayed() {
+    let incr = "return redis.call('incr', KEYS[1])";
+    let sha = sha1_smol::Sha1::from(incr).digest().to_string();
+    let commands: [&[&str]; 10] = [
+        &["SCRIPT", "LOAD", incr],
+        &["EVALSHA", &sha, "1", "n"],
+        &["MULTI"],
+        &["EVALSHA", &sha, "1", "n"],
+        &["PUBLISH", "channel", "message"],
+        &["EXEC"],
+        &["SCRIPT", "FLUSH"],
+        &["EVAL", "redis.call('incr', 'n') redis.call('lpush', 'n', 'x')", "0"],
+        &["EVAL", incr, "1", "n"],
+        &["EVALSHA", &sha, "1", "n"],
+    ];
+    for mode in [Mode::Blocking, Mode::Threaded] {
+        let mut server = Server::unstarted();
+        fs::write(server.path("appendonly.aof"), commands.map(encode).concat()).unwrap();
+        for _ in 0..2 {
+            server.restart(mode, ON).unwrap().expect("GET n", "5");
+        }
+    }
+    // Redis passes on only a script that has written, so this one has not done what it did there.
+    let mut server = with_increment(&encode(&["EVAL", "redis.call('newer')", "0"]));
+    assert!(server.restart(Mode::NoVm, ON).err().unwrap().contains("in command \"EVAL\""));
+}
+
+#[test]
 fn replay_ignores_the_clock_memory_limits_and_renaming() {
     let log = aof_of("SET a 1 PXAT 5, INCR a, PERSIST a, SET b 1, PEXPIREAT b 5, APPEND b x");
     let mut server = with_increment(&[b"#TS:1\r\n", &log[..]].concat());

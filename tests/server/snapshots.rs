@@ -167,7 +167,7 @@ fn a_dump_that_cannot_be_loaded_whole_stops_start_up_and_is_left_alone() {
         (unchecked(b"\0\x01k\x01a\0\x01k\x01b"), "offset 14, in key \"k\": it is there twice"),
         (unchecked(b"\xfe\x10\0\x01k\x01a"), "in database 16, but `databases` is 16"),
         (unchecked(b"\xf5\x01x"), "Missing library metadata"),
-        (unchecked(b"\x1c\x01k"), "arrays"),
+        (unchecked(b"\x1c\x01k\0\0"), "arrays"),
     ];
     let mut server = Server::unstarted();
     for (dump, cause) in cases {
@@ -280,12 +280,12 @@ fn servers_that_share_a_folder_keep_each_others_latest_dump() {
     }
     second.kill();
     let log = second.log();
-    assert_eq!(log.matches("Another server has saved").count(), 3);
+    assert_eq!(log.matches("neither loaded nor saved").count(), 3);
     // A dump that was there at the start is this server's to replace.
     first.restart(Mode::NoVm, "").unwrap().script("MGET a b => [nil 3] \n SAVE => +OK");
     let mut kept = first.names_in(".");
     kept.retain(|name| name.starts_with("dump.rdb."));
-    assert!(kept.len() == 2 && !first.log().contains("Another server"), "{kept:?}");
+    assert!(kept.len() == 2 && !first.log().contains("neither loaded"), "{kept:?}");
     let name = kept.iter().find(|&name| log.contains(name)).unwrap();
     let mut client = first.restart(Mode::NoVm, &format!("--dbfilename {name}")).unwrap();
     client.expect("MGET a b", "[3 nil]");

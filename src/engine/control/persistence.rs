@@ -88,7 +88,9 @@ fn shutdown(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
         engine.clients[id].reply.ok();
         return Ok(());
     }
-    let (mut save, mut is_forced, mut waits_for_replicas) = (FinalSave::IfConfigured, false, true);
+    let mut save = FinalSave::IfConfigured;
+    let mut is_forced = false;
+    let mut waits_for_replicas = true;
     while let Some(option) = args.keyword() {
         match option.as_bytes() {
             b"nosave" if save != FinalSave::Always => save = FinalSave::Never,

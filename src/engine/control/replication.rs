@@ -61,7 +61,8 @@ fn replicaof(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandR
 }
 
 fn psync(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
-    let (history, wanted) = (args.bytes()?, args.integer()?);
+    let history = args.bytes()?;
+    let wanted = args.integer()?;
     let takes_over = args.take("failover");
     args.finish()?;
     if takes_over {

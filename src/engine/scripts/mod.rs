@@ -17,7 +17,7 @@ use crate::alloc;
 use crate::clients::{ClientId, Modes};
 use crate::commands::{CommandError, CommandResult};
 use crate::resp::Request;
-use crate::scripting::{Libraries, Script, ScriptCache, ScriptFlags};
+use crate::scripting::{Libraries, Script, ScriptCache, ScriptError, ScriptFlags};
 use rules::Rules;
 use session::Session;
 
@@ -89,6 +89,7 @@ impl Engine {
         );
         self.propagation.begin_group();
 
+        let changes_before = self.store.changes.count;
         let mut session = Session::new(self, caller, call);
         let outcome = call.script.run(&mut session, call.keys, call.arguments, memory_limit);
 
@@ -101,7 +102,18 @@ impl Engine {
             // SHUTDOWN NOSAVE has lost the whole transaction, so no write in it may be acknowledged.
             self.clients[caller].kill();
         }
-        Ok(outcome?)
+        match outcome {
+            // Redis 6 and earlier can pass on a script itself, even one that failed after writing.
+            Err(error @ (ScriptError::Raised(_) | ScriptError::Relayed(_)))
+                if self.store.is_replaying() && self.store.changes.count != changes_before =>
+            {
+                tracing::warn!(
+                    "A replayed script failed after writing, as it may have at first: {error}"
+                );
+                Ok(())
+            }
+            outcome => Ok(outcome?),
+        }
     }
 
     /// A script that says it may write is refused at once wherever a write would be.

@@ -396,9 +396,8 @@ impl Aof {
 
     /// A failure is only logged. It can make the next start-up say less, but loses no data.
     fn update_lineage(&mut self, update: impl FnOnce(&mut Lineage)) {
-        let (Some(mut lineage), Some(folder)) = (self.lineage().cloned(), &mut self.folder) else {
-            return;
-        };
+        let Some(folder) = &mut self.folder else { return };
+        let Some(mut lineage) = folder.listing().lineage().cloned() else { return };
         update(&mut lineage);
         if let Err(error) = folder.set_lineage(lineage) {
             tracing::warn!("The AOF's manifest is not up to date: {error}");

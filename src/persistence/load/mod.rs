@@ -164,7 +164,8 @@ impl Loading {
         if chunk.path != self.path {
             self.database = 0;
         }
-        (self.path, self.loaded_bytes) = (chunk.path, chunk.progress);
+        self.path = chunk.path;
+        self.loaded_bytes = chunk.progress;
         self.records = chunk.records.into_iter();
         store.expect_keys(self.keys_to_come());
         self.loader.keep_lzf(store.takes_lzf_strings());
@@ -208,7 +209,8 @@ impl Loading {
     pub(super) fn log_progress(&mut self, now: Now) {
         if now.steady_ms() >= self.last_report_ms + PROGRESS_EVERY_MILLIS {
             self.last_report_ms = now.steady_ms();
-            let (percent, Tally { keys, commands, .. }) = (self.percent(), self.tally);
+            let percent = self.percent();
+            let Tally { keys, commands, .. } = self.tally;
             tracing::info!("Loading: {percent:.0}%, {keys} keys and {commands} commands so far.");
         }
     }

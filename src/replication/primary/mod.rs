@@ -1,20 +1,23 @@
 //! The primary's side: takes on replicas, and keeps each one's buffer filled.
 
 mod acknowledgements;
-mod dump_reader;
+mod file_reader;
 mod replica;
-
-use std::task::Waker;
 
 pub use acknowledgements::{Goal, lag_seconds};
 pub use replica::{Introduction, Replica};
 
+use super::overflow::Room;
 use super::{Context, Position, Replication};
 use crate::clients::{ClientId, Clients, Modes, State};
 use crate::filesystem::{Handle, close_in_background};
 use crate::propagation::Propagation;
-use dump_reader::DumpReader;
+use file_reader::FileReader;
 use replica::Stage;
+
+/// A replica that is behind by less than this is fed from RAM, whatever `repl-backlog-size` says. It
+/// covers a burst of writes, and is a small part of the 48 MB that RSS may exceed its limit by.
+const LEAST_IN_RAM_BYTES: usize = 8 << 20;
 
 impl Replication {
     pub fn introduction(&mut self, id: ClientId) -> &mut Introduction {
@@ -31,8 +34,8 @@ impl Replication {
         position: Option<&Position>,
     ) -> bool {
         self.record_writes(cx.stream);
-        let (client, introduction) =
-            (&mut cx.clients[id], self.introductions.remove(&id).unwrap_or_default());
+        let client = &mut cx.clients[id];
+        let introduction = self.introductions.remove(&id).unwrap_or_default();
         let mut replica = Replica::new(introduction, knows_offsets, cx.now.steady_ms());
         let position = position.filter(|position| self.history.continues(position));
         if let Some(position) = position {
@@ -74,7 +77,7 @@ impl Replication {
     }
 
     /// The replicas that are owed something, and whose sockets have taken what they were given.
-    pub fn hungry_replicas<'a>(
+    pub fn replicas_to_feed<'a>(
         &'a self,
         clients: &'a Clients,
     ) -> impl Iterator<Item = &'a Replica> {
@@ -102,14 +105,8 @@ impl Replication {
         self.link.as_ref().map_or(0, |link| link.database)
     }
 
-    /// Sends that snapshot to those who waited for it, or hangs up on them. `waker` is woken
-    /// whenever more of it has been read.
-    pub fn end_full_sync(
-        &mut self,
-        clients: &mut Clients,
-        dump: Result<Handle, String>,
-        waker: &Waker,
-    ) {
+    /// Sends that snapshot to those who waited for it, or hangs up on them.
+    pub fn end_full_sync(&mut self, clients: &mut Clients, dump: Result<Handle, String>) {
         for (id, replica) in
             self.replicas.iter_mut().filter(|(_, it)| matches!(it.stage, Stage::Saving))
         {
@@ -117,7 +114,11 @@ impl Replication {
             if client.state == State::Closing {
                 continue;
             }
-            let open = |file| DumpReader::open(file, waker).map_err(|error| error.to_string());
+            let open = |file: &Handle| {
+                let reader =
+                    file.length().and_then(|length| FileReader::open(file, 0..length, &self.waker));
+                reader.map_err(|error| error.to_string())
+            };
             match dump.as_ref().map_err(String::clone).and_then(open) {
                 Ok(reader) => replica.begin_sending(reader, &mut client.reply),
                 Err(error) => {
@@ -141,12 +142,16 @@ impl Replication {
 
     /// They come back by themselves, and so learn what has changed.
     pub(super) fn drop_replicas(&mut self, clients: &mut Clients) {
-        std::mem::take(&mut self.replicas).iter().for_each(|&(id, _)| clients.hang_up(id));
+        for (id, _) in self.replicas.drain(..) {
+            clients.hang_up(id);
+        }
     }
 
     /// Call each second.
     pub(super) fn tend_replicas(&mut self, cx: &mut Context<'_>) {
-        let (now_ms, timeout_ms) = (cx.now.steady_ms(), cx.config.repl_timeout * 1000);
+        let now_ms = cx.now.steady_ms();
+        let timeout_ms = cx.config.repl_timeout * 1000;
+        self.is_overflow_paused = false;
         for (id, replica) in &self.replicas {
             let client = &mut cx.clients[*id];
             let silent_ms = match replica.stage {
@@ -187,26 +192,50 @@ impl Replication {
         if std::mem::take(&mut self.wants_acknowledgements) {
             self.tell_replicas(cx.stream, &[b"REPLCONF", b"GETACK", b"*"]);
         }
-        let (history, size) = (&self.history, cx.config.repl_backlog_size);
+        let history = &self.history;
         for (id, replica) in &mut self.replicas {
             let client = &mut cx.clients[*id];
             if client.state != State::Closing && replica.can_fill(history, &client.reply) {
-                if let Err(error) = replica.fill(history, &mut client.reply, cx.now.steady_ms()) {
-                    tracing::warn!("Cannot read the snapshot for {}: {error}", client.peer.address);
+                if let Err(error) =
+                    replica.fill(history, &mut client.reply, cx.now.steady_ms(), &self.waker)
+                {
+                    tracing::warn!(
+                        "Cannot read the dump or backlog for {}: {error}",
+                        client.peer.address
+                    );
                     client.kill();
                 } else if replica.is_served() {
                     client.state = State::Closing;
                 }
                 cx.clients.touch(*id);
             }
-            // What the backlog would hold anyway costs nothing.
-            let owed = replica.needs().map_or(0, |next| (history.now().offset - next) as usize);
-            cx.clients[*id].owed_bytes = if owed > size { owed } else { 0 };
+        }
+        self.shrink_backlog(cx);
+    }
+
+    /// Drops what no replica needs, and moves old writes to disk. Where the disk takes no more, they
+    /// stay in RAM, and count against the output limit of the replicas that need them.
+    fn shrink_backlog(&mut self, cx: &mut Context<'_>) {
+        let size = cx.config.repl_backlog_size;
+        let needed = self.replicas(cx.clients).filter_map(|(_, replica)| replica.needs()).min();
+        self.history.trim(size, needed);
+        let most_bytes = cx.config.repl_backlog_disk_size;
+        if most_bytes > 0 && !self.is_overflow_paused {
+            let room = Room { files: &self.files, folder: &cx.config.dir, most_bytes };
+            if let Err(error) = self.history.move_to_disk(size.max(LEAST_IN_RAM_BYTES), room) {
+                self.is_overflow_paused = true;
+                if self.overflow_warnings.allows() {
+                    tracing::warn!("The backlog for replicas cannot grow on disk: {error}");
+                }
+            }
+        }
+        for (id, replica) in &self.replicas {
             if cx.clients[*id].state != State::Closing {
+                // What the backlog would hold anyway costs nothing.
+                let owed = replica.needs().map_or(0, |next| self.history.bytes_in_ram_from(next));
+                cx.clients[*id].owed_bytes = if owed > size { owed } else { 0 };
                 cx.clients.enforce_output_limit(*id, cx.config, cx.now);
             }
         }
-        let needed = self.replicas(cx.clients).filter_map(|(_, replica)| replica.needs()).min();
-        self.history.trim(size, needed);
     }
 }

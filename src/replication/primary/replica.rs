@@ -1,8 +1,9 @@
 //! One replica as its primary sees it: what it is owed, and what it has acknowledged.
 
 use std::io;
+use std::task::Waker;
 
-use super::DumpReader;
+use super::FileReader;
 use crate::clients::Client;
 use crate::config::Endpoint;
 use crate::replication::{History, Position};
@@ -10,6 +11,8 @@ use crate::resp::Reply;
 
 /// A replica's own buffer is filled up to here. The rest waits in the backlog or the dump.
 const WINDOW_BYTES: usize = 256 << 10;
+/// One reader takes this much of the backlog from disk. Clients get a turn before the next starts.
+const DISK_RUN_BYTES: u64 = 8 << 20;
 
 /// What a client has said with REPLCONF before it asks to sync.
 #[derive(Default)]
@@ -28,7 +31,7 @@ pub enum Stage {
     Waiting,
     /// For the snapshot to be written.
     Saving,
-    Sending(DumpReader),
+    Sending(FileReader),
     Streaming,
 }
 
@@ -44,6 +47,8 @@ pub struct Replica {
     pub acknowledged_ms: u64,
     /// The first byte of the stream that it has not been given.
     next: Option<u64>,
+    /// Reads the stream from there, while that part of the backlog is on disk.
+    from_disk: Option<FileReader>,
 }
 
 impl Replica {
@@ -56,6 +61,7 @@ impl Replica {
             synced: None,
             acknowledged_ms: now_ms,
             next: None,
+            from_disk: None,
         }
     }
 
@@ -92,7 +98,8 @@ impl Replica {
 
     /// A partial resync.
     pub fn resume(&mut self, offset: u64, history: &History, out: &mut Reply) {
-        (self.stage, self.next) = (Stage::Streaming, Some(offset));
+        self.stage = Stage::Streaming;
+        self.next = Some(offset);
         if self.introduction.knows_psync2 {
             out.status(format_args!("CONTINUE {}", history.now().id));
         } else {
@@ -109,7 +116,7 @@ impl Replica {
         }
     }
 
-    pub fn begin_sending(&mut self, dump: DumpReader, out: &mut Reply) {
+    pub fn begin_sending(&mut self, dump: FileReader, out: &mut Reply) {
         out.raw(format!("${}\r\n", dump.length).as_bytes());
         self.stage = Stage::Sending(dump);
     }
@@ -120,19 +127,44 @@ impl Replica {
             && match &self.stage {
                 Stage::Waiting | Stage::Saving => false,
                 Stage::Sending(dump) => dump.has_part(),
+                Stage::Streaming if let Some(reader) = &self.from_disk => reader.has_part(),
                 Stage::Streaming => self.next.is_some_and(|next| next < history.now().offset),
             }
     }
 
-    /// Adds the next part of what it is owed to `out`.
-    pub fn fill(&mut self, history: &History, out: &mut Reply, now_ms: u64) -> io::Result<()> {
+    /// Adds the next part of what it is owed to `out`. `waker` is woken when a file has more.
+    pub fn fill(
+        &mut self,
+        history: &History,
+        out: &mut Reply,
+        now_ms: u64,
+        waker: &Waker,
+    ) -> io::Result<()> {
         if let Stage::Sending(dump) = &self.stage {
             match dump.take_part().transpose()?.as_deref() {
-                Some([]) => (self.stage, self.acknowledged_ms) = (Stage::Streaming, now_ms),
+                Some([]) => {
+                    self.stage = Stage::Streaming;
+                    self.acknowledged_ms = now_ms;
+                }
                 Some(part) => out.raw(part),
                 None => {}
             }
-        } else if let Some(next) = &mut self.next {
+            return Ok(());
+        }
+        let Some(next) = &mut self.next else { return Ok(()) };
+        if let Some(reader) = &self.from_disk {
+            match reader.take_part().transpose()?.as_deref() {
+                Some([]) => self.from_disk = None,
+                Some(part) => {
+                    out.raw(part);
+                    *next += part.len() as u64;
+                }
+                None => {}
+            }
+        } else if let Some((file, range)) = history.overflow().and_then(|it| it.locate(*next)) {
+            let run = range.start..range.end.min(range.start + DISK_RUN_BYTES);
+            self.from_disk = Some(FileReader::open(file, run, waker)?);
+        } else {
             while out.unsent().len() < WINDOW_BYTES
                 && let Some(part) = history.read(*next)
             {

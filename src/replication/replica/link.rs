@@ -1,4 +1,4 @@
-//! A replica's tie to its primary: whether it is up, and when to call again if it is not.
+//! A replica's link to its primary: whether it is up, and when to connect again if it is not.
 
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
@@ -80,8 +80,10 @@ impl<Id: Copy> Link<Id> {
     }
 
     pub fn note_up(&mut self, id: Id) {
-        (self.state, self.error) = (LinkState::Up(id), None);
-        (self.failed_attempts, self.failed_transfers) = (0, 0);
+        self.state = LinkState::Up(id);
+        self.error = None;
+        self.failed_attempts = 0;
+        self.failed_transfers = 0;
     }
 
     /// Logs a cause only when it is new, since it may come every second for days.
@@ -93,14 +95,16 @@ impl<Id: Copy> Link<Id> {
         let wait = (first << (*failures).min(16)).min(longest);
         *failures = failures.saturating_add(1);
         if self.go_down(LinkState::Down { retry_ms: now_ms + wait }, cause, now_ms) {
-            let (primary, cause) = (&self.primary, self.error.as_deref().unwrap_or_default());
+            let primary = &self.primary;
+            let cause = self.error.as_deref().unwrap_or_default();
             tracing::warn!("No link to the primary {primary}, and trying again: {cause}");
         }
     }
 
     pub fn stop(&mut self, cause: impl Display, now_ms: u64) {
         self.go_down(LinkState::Stopped, format_args!("replication has stopped: {cause}"), now_ms);
-        let (primary, cause) = (&self.primary, self.error.as_deref().unwrap_or_default());
+        let primary = &self.primary;
+        let cause = self.error.as_deref().unwrap_or_default();
         tracing::warn!("Until REPLICAOF is given again for {primary}, {cause}");
     }
 
@@ -111,5 +115,33 @@ impl<Id: Copy> Link<Id> {
         }
         let line = cause.to_string().replace(char::is_control, " ");
         self.error.replace(line) != self.error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fails an attempt at time 0, and returns how long the link then waits.
+    fn wait_after_failure(link: &mut Link<()>, is_transferring: bool) -> u64 {
+        let progress = link.begin_attempt(u64::MAX).expect("an attempt is due");
+        progress.upgrade().expect("it is wanted").is_transferring.store(is_transferring, Relaxed);
+        link.note_failure("a cause", 0);
+        assert_eq!(progress.strong_count(), 0, "the attempt is abandoned");
+        let LinkState::Down { retry_ms } = link.state else { panic!("it is not down") };
+        assert!(link.begin_attempt(retry_ms - 1).is_none());
+        retry_ms
+    }
+
+    #[test]
+    fn failed_transfers_are_retried_more_slowly_than_failed_connections() {
+        let mut link = Link::new(Endpoint { host: "primary".into(), port: 1 }, 0);
+        let waits = [(); 5].map(|()| wait_after_failure(&mut link, false));
+        assert_eq!(waits, [100, 200, 400, 800, 1000]);
+        let waits = [(); 3].map(|()| wait_after_failure(&mut link, true));
+        assert_eq!(waits, [1000, 2000, 4000]);
+        link.note_up(());
+        link.note_failure("a cut", 0);
+        assert!(link.begin_attempt(100).is_some());
     }
 }

@@ -92,7 +92,8 @@ impl Replication {
     ) -> ClientId {
         let mut client = Client::new(peer, Login::TRUSTED, cx.now);
         client.inbox.room().extend_from_slice(stream_start);
-        (client.modes, client.state) = (Modes::PRIMARY, State::Suspended);
+        client.modes = Modes::PRIMARY;
+        client.state = State::Suspended;
         let id = cx.clients.add(client);
         if let Some(link) = &mut self.link {
             cx.clients[id].database = link.database;
@@ -225,8 +226,9 @@ impl Replication {
     /// Call each second.
     pub(super) fn tend_link(&mut self, cx: &mut Context<'_>) {
         let Some(id) = self.primary_client() else { return };
-        let (client, now_ms) = (&mut cx.clients[id], cx.now.steady_ms());
-        // The silence is ours while we do not read.
+        let client = &mut cx.clients[id];
+        let now_ms = cx.now.steady_ms();
+        // While this server is not reading the link, the primary cannot be blamed for silence.
         if !client.wants_input() {
             client.last_heard_ms = now_ms;
         }

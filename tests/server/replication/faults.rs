@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 
 use rustix::process::{Signal, kill_process};
 
-use super::{ask_to_follow, catch_up, follow};
+use super::{ask_to_follow, catch_up, follow, syncs};
 use crate::scripts::busy_with;
 use crate::support::datasets::{assert_holds, expected_of, fixture};
 use crate::support::{Client, Mode, PATIENCE, Reply, Server, encode, eventually, in_both_modes};
@@ -183,6 +183,45 @@ fn a_stalled_replica_is_cut_off_and_holds_up_no_other() {
     });
     assert_eq!(writer.stat("client_output_buffer_limit_disconnections"), 1);
     assert!(writer.stat("mem_total_replication_buffers") < 2 << 20);
+}
+
+#[test]
+fn writes_that_a_stopped_replica_is_owed_wait_on_disk() {
+    const LIMITS: &str = "--vm-max-memory 4mb --client-output-buffer-limit replica 16mb 0 0";
+    in_both_modes(LIMITS, |primary| {
+        let replica = Server::start(Mode::NoVm, "");
+        let mut follower = follow(&replica, primary);
+        kill_process(replica.pid(), Signal::STOP).unwrap();
+        let mut writer = primary.client();
+        for round in 0..10 {
+            writer.fill(round..round + 80, 100_000, round);
+            writer.expect("INCR rounds", &format!(":{}", round + 1));
+        }
+        assert!(writer.stat("repl_backlog_disk_bytes") > 50 << 20);
+        assert!(primary.peak_resident_bytes() <= (4 + 48) << 20);
+        assert!(!primary.names_in(".").iter().any(|name| name.starts_with("temp")));
+        kill_process(replica.pid(), Signal::CONT).unwrap();
+        catch_up(&replica, primary);
+        follower.expect("GET rounds", "10");
+        follower.check(9..89, 100_000, 9);
+        assert_eq!(syncs(primary), [1, 0]);
+        writer.await_info("repl_backlog_disk_bytes", 0);
+    });
+}
+
+#[test]
+fn past_the_limit_on_disk_a_replica_is_held_to_its_limit_in_ram() {
+    let limits = "--repl-backlog-disk-size 4mb --client-output-buffer-limit replica 12mb 0 0";
+    let primary = Server::start(Mode::NoVm, limits);
+    let _stalled = lagging_replica(&primary);
+    let mut writer = primary.client();
+    eventually("the cut", || {
+        writer.fill(0..10, 100_000, 0);
+        assert!(writer.stat("repl_backlog_disk_bytes") <= 4 << 20);
+        writer.stat("connected_slaves") == 0
+    });
+    assert!(primary.log().contains("it has reached repl-backlog-disk-size"));
+    writer.await_info("repl_backlog_disk_bytes", 0);
 }
 
 #[test]

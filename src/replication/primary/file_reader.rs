@@ -1,6 +1,8 @@
-//! Reads a dump for one replica on a thread of its own, so that a cold disk holds up no client.
+//! Reads a dump, or part of the backlog, for one replica. It has a thread of its own, so that a cold
+//! disk holds up no client.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::task::Waker;
 
 use crossbeam_channel::{Receiver, bounded};
@@ -11,17 +13,19 @@ use crate::filesystem::{Cursor, Handle};
 const PART_BYTES: u64 = 256 << 10;
 
 /// The thread stays two parts ahead, and ends when this is dropped.
-pub struct DumpReader {
+pub struct FileReader {
     pub length: u64,
     parts: Receiver<io::Result<Vec<u8>>>,
 }
 
-impl DumpReader {
+impl FileReader {
     /// `waker` is woken for each part.
-    pub fn open(dump: &Handle, waker: &Waker) -> io::Result<Self> {
-        let file = dump.clone();
-        let read_at = move |part: &mut [u8], offset| Cursor::new(&file, offset).read_exact(part);
-        Self::start(dump.length()?, read_at, waker.clone())
+    pub fn open(file: &Handle, range: Range<u64>, waker: &Waker) -> io::Result<Self> {
+        let file = file.clone();
+        let read_at = move |part: &mut [u8], offset| {
+            Cursor::new(&file, range.start + offset).read_exact(part)
+        };
+        Self::start(range.end - range.start, read_at, waker.clone())
     }
 
     fn start(
@@ -67,7 +71,7 @@ mod tests {
             part.fill((offset / PART_BYTES) as u8);
             Ok(())
         };
-        let reader = DumpReader::start(length, read_at, Waker::noop().clone()).expect("a thread");
+        let reader = FileReader::start(length, read_at, Waker::noop().clone()).expect("a thread");
         assert!(!reader.has_part() && reader.take_part().is_none());
         drop(release);
         let parts =

@@ -21,7 +21,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Finds the first bit that is set, or that is clear.
     "bitpos" "key bit [start [end [BYTE | BIT]]]", AtLeast(3), READONLY, [Read.at(1)] => bitpos;
     /// Combines strings bit by bit, and stores the result.
-    "bitop" "<AND | OR | XOR | NOT> destkey key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(2).overwrites(), Read.from(3).reads()] => bitop;
+    "bitop" "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destkey key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(2).overwrites(), Read.from(3).reads()] => bitop;
 };
 
 pub(super) const SETBIT: Event = Event::string("setbit");
@@ -154,6 +154,13 @@ fn bitop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         b"xor" => |sources| bitmap::combine(sources, |a, b| a ^ b),
         b"not" if keys.len() == 1 => |sources| sources[0].iter().map(|byte| !byte).collect(),
         b"not" => return Err(CommandError::BitopNot),
+        b"diff" if keys.len() == 1 => return Err(CommandError::BitopOneSource("DIFF")),
+        b"diff1" if keys.len() == 1 => return Err(CommandError::BitopOneSource("DIFF1")),
+        b"andor" if keys.len() == 1 => return Err(CommandError::BitopOneSource("ANDOR")),
+        b"diff" => |sources| first_with_others(sources, |first, others| first & !others),
+        b"diff1" => |sources| first_with_others(sources, |first, others| !first & others),
+        b"andor" => |sources| first_with_others(sources, |first, others| first & others),
+        b"one" => set_in_exactly_one,
         _ => return Err(CommandError::Syntax),
     };
     cx.db.counts_hits = true;
@@ -171,6 +178,25 @@ fn bitop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         cx.db.changed(destination, Event::string("set"));
     }
     Ok(())
+}
+
+/// Applies `operator` to the first source and the OR of the others.
+fn first_with_others(sources: &[&[u8]], operator: impl Fn(u8, u8) -> u8) -> Vec<u8> {
+    let others = bitmap::combine(&sources[1..], |a, b| a | b);
+    bitmap::combine(&[sources[0], &others], operator)
+}
+
+fn set_in_exactly_one(sources: &[&[u8]]) -> Vec<u8> {
+    let length = sources.iter().map(|source| source.len()).max().unwrap_or(0);
+    let mut in_one = vec![0; length];
+    let mut in_any = vec![0; length];
+    for source in sources {
+        for ((in_one, in_any), byte) in in_one.iter_mut().zip(&mut in_any).zip(*source) {
+            *in_one = *in_one & !byte | byte & !*in_any;
+            *in_any |= byte;
+        }
+    }
+    in_one
 }
 
 /// Applies `operate` to one stretch of the sources after another.

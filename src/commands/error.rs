@@ -38,6 +38,8 @@ pub enum CommandError {
     Overflow,
     #[error("ERR invalid cursor")]
     InvalidCursor,
+    #[error("ERR NOVALUES option can only be used in HSCAN")]
+    NoValuesOutsideHscan,
 
     // Keys and expiry.
     #[error("ERR DB index is out of range")]
@@ -106,6 +108,28 @@ pub enum CommandError {
     BitArgument,
     #[error("ERR BITOP NOT must be called with a single source key.")]
     BitopNot,
+    #[error("ERR BITOP {0} must be called with at least two source keys.")]
+    BitopOneSource(&'static str),
+    #[error("ERR must be exactly 16 hexadecimal characters")]
+    DigestLength,
+    #[error("ERR Key should be of string type if conditions are specified")]
+    ConditionOnOtherType,
+    #[error("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE")]
+    UnknownCondition,
+    #[error("ERR invalid numkeys value")]
+    PairCountInvalid,
+    #[error("ERR wrong number of key-value pairs")]
+    TooFewPairs,
+    #[error("ERR {0} is not {1}")]
+    NotAmount(&'static str, &'static str),
+    #[error("ERR {0} cannot be Infinity")]
+    InfiniteAmount(&'static str),
+    #[error("ERR LBOUND can't be greater than UBOUND")]
+    BoundsCrossed,
+    #[error("ERR applied increment would {0}")]
+    AppliedIncrement(&'static str),
+    #[error("ERR ENX flag requires an expiration")]
+    EnxWithoutExpiry,
     #[error(
         "ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but \
          i64 is."
@@ -198,6 +222,8 @@ pub enum CommandError {
     CountOptionNotPositive,
     #[error("ERR the ANY argument requires COUNT argument")]
     AnyWithoutCount,
+    #[error("ERR GEOSEARCH BYPOLYGON must have at least 3 vertices")]
+    TooFewVertices,
     #[error("ERR {0} is not compatible with WITHDIST, WITHHASH and WITHCOORD options")]
     GeoStoreWithDetails(&'static str),
     #[error("ERR exactly one of FROMMEMBER or FROMLONLAT can be specified for {0}")]
@@ -206,8 +232,16 @@ pub enum CommandError {
     GeoNeedsShape(&'static str),
 
     // Streams.
+    #[error("ERR pagedis cannot hold {0}; `skip-unsupported-data yes` goes on without them")]
+    Skippable(Box<str>),
     #[error("ERR Invalid stream ID specified as stream command argument")]
     InvalidStreamId,
+    #[error("ERR Number of IDs must be a positive integer")]
+    IdCountNotPositive,
+    #[error("ERR The `numids` parameter must match the number of arguments")]
+    TooFewIds,
+    #[error("ERR IDS option is required")]
+    IdsMissing,
     #[error("ERR invalid {0} ID for the interval")]
     StreamInterval(&'static str),
     #[error("ERR The ID specified in XADD must be greater than 0-0")]
@@ -239,8 +273,6 @@ pub enum CommandError {
          specified."
     )]
     UnbalancedStreams(&'static str, char),
-    #[error("ERR {0} command is not allowed with BLOCK option from scripts")]
-    BlockInScript(&'static str),
 
     // Consumer groups.
     #[error("ERR The {0} option is only supported by XREADGROUP. You called XREAD instead.")]
@@ -253,11 +285,11 @@ pub enum CommandError {
     )]
     NewEntriesWithoutGroup,
     #[error(
-        "ERR The $ ID is meaningless in the context of XREADGROUP: you want to read the history of \
-         this consumer by specifying a proper ID, or use the > ID to get new messages. The $ ID \
-         would just return an empty result set."
+        "ERR The {0} ID is meaningless in the context of XREADGROUP: you want to read the history \
+         of this consumer by specifying a proper ID, or use the > ID to get new messages. The {0} \
+         ID would just return an empty result set."
     )]
-    LastIdWithGroup,
+    LastIdWithGroup(char),
     #[error("NOGROUP No such {0}")]
     NoGroup(Box<str>),
     #[error("BUSYGROUP Consumer Group name already exists")]

@@ -3,6 +3,7 @@
 use super::Needs::{Read, Write};
 use super::Reach;
 use super::collections::{answer_each, change, length, list_all, remove_named};
+use super::random::Population;
 use super::scan::scan_collection;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, random};
 use crate::command_table;
@@ -43,7 +44,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns fields picked at random.
     "hrandfield" "key [count [WITHVALUES]]", AtLeast(2), READONLY, [Read.at(1)] => random::pick::<Hash>;
     /// Walks a hash a few fields at a time.
-    "hscan" "key cursor [MATCH pattern] [COUNT count]", AtLeast(3), READONLY, [Read.at(1)] => hscan;
+    "hscan" "key cursor [MATCH pattern] [COUNT count] [NOVALUES]", AtLeast(3), READONLY, [Read.at(1)] => hscan;
 };
 
 const SET_EVENT: Event = Event::hash("hset");
@@ -142,6 +143,10 @@ fn write_pair(reply: &mut Reply, (field, value): Pair<'_>) {
 
 fn hscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     scan_collection::<Hash>(cx, args, |reply, options, pair| {
-        options.matches(&pair.0).then(|| write_pair(reply, pair)).map_or(0, |()| 2)
+        if !options.matches(&pair.0) {
+            return 0;
+        }
+        Hash::write(reply, pair, !options.names_only);
+        if options.names_only { 1 } else { 2 }
     })
 }

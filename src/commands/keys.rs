@@ -116,7 +116,7 @@ fn keys(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn scan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (cursor, options) = (parse_cursor(args)?, ScanOptions::parse(args, true)?);
+    let (cursor, options) = (parse_cursor(args)?, ScanOptions::parse(args, None)?);
     let wanted_kind = options.type_name.map(Kind::from_name);
     let (start, mut items) = (cx.reply.mark(), 0);
     let next = cx.db.scan(cursor, options.count, |entry| {

@@ -12,6 +12,7 @@ mod bits;
 mod blocking;
 mod categories;
 mod collections;
+mod conditions;
 mod context;
 mod copies;
 mod error;
@@ -19,6 +20,7 @@ mod expiry;
 mod geo;
 mod hashes;
 mod hyperloglog;
+mod increx;
 mod keys;
 mod lcs;
 mod list_pops;
@@ -57,6 +59,8 @@ pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::String, strings::COMMANDS),
+    (Family::String, conditions::COMMANDS),
+    (Family::String, increx::COMMANDS),
     (Family::String, lcs::COMMANDS),
     (Family::Bitmap, bits::COMMANDS),
     (Family::Bitmap, bitfield::COMMANDS),

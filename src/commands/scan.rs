@@ -4,12 +4,14 @@ use super::{Args, CommandError, CommandResult, Context};
 use crate::glob;
 use crate::resp::{Mark, Reply};
 use crate::store::Collection;
-use crate::values::Named;
+use crate::values::{Kind, Named};
 
 pub(super) struct ScanOptions<'a> {
     pattern: Option<&'a [u8]>,
     pub count: usize,
     pub type_name: Option<&'a [u8]>,
+    /// Whether fields come without their values, or members without their scores.
+    pub names_only: bool,
 }
 
 pub(super) fn parse_cursor(args: &mut Args<'_>) -> Result<u64, CommandError> {
@@ -20,8 +22,9 @@ pub(super) fn parse_cursor(args: &mut Args<'_>) -> Result<u64, CommandError> {
 }
 
 impl<'a> ScanOptions<'a> {
-    pub fn parse(args: &mut Args<'a>, allows_type: bool) -> Result<Self, CommandError> {
-        let mut options = Self { pattern: None, count: 10, type_name: None };
+    /// `scanned` is the type of the collection, or `None` for the keys of a database.
+    pub fn parse(args: &mut Args<'a>, scanned: Option<Kind>) -> Result<Self, CommandError> {
+        let mut options = Self { pattern: None, count: 10, type_name: None, names_only: false };
         while let Some(option) = args.keyword() {
             match option.as_bytes() {
                 b"match" => options.pattern = Some(args.bytes()?).filter(|pattern| pattern != b"*"),
@@ -29,7 +32,10 @@ impl<'a> ScanOptions<'a> {
                     let count = usize::try_from(args.integer()?).ok().filter(|&count| count > 0);
                     options.count = count.ok_or(CommandError::Syntax)?;
                 }
-                b"type" if allows_type => options.type_name = Some(args.bytes()?),
+                b"type" if scanned.is_none() => options.type_name = Some(args.bytes()?),
+                b"novalues" if scanned == Some(Kind::Hash) => options.names_only = true,
+                b"novalues" => return Err(CommandError::NoValuesOutsideHscan),
+                b"noscores" if scanned == Some(Kind::SortedSet) => options.names_only = true,
                 _ => return Err(CommandError::Syntax),
             }
         }
@@ -60,7 +66,7 @@ pub(super) fn scan_collection<T: Collection + Named>(
     let (key, cursor) = (args.bytes()?, parse_cursor(args)?);
     let (start, mut items, mut next) = (cx.reply.mark(), 0, 0);
     if let Some((all, mut parts)) = cx.db.read::<T>(key)? {
-        let options = ScanOptions::parse(args, false)?;
+        let options = ScanOptions::parse(args, Some(T::KIND))?;
         next = all.scan(&mut parts, cursor, options.count, |item| {
             items += write(cx.reply, &options, item)
         })?;

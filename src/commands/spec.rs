@@ -226,8 +226,8 @@ pub enum Needs {
 pub enum Positions {
     /// A negative `last` counts from the end.
     Range { first: usize, last: isize, step: usize },
-    /// As many as the argument at this index says, right after it.
-    Counted(usize),
+    /// As many as the argument at `index` says, from right after it.
+    Counted { index: usize, step: usize },
     /// Found by reading the options.
     Found(fn(Request<'_>) -> Range<usize>),
     /// The first half of what follows the option STREAMS, which is usually at this index or later.
@@ -256,7 +256,12 @@ impl Needs {
     }
 
     pub const fn counted_at(self, index: usize) -> KeySpec {
-        self.keys_at(Positions::Counted(index))
+        self.keys_at(Positions::Counted { index, step: 1 })
+    }
+
+    /// The same, with a value after each key.
+    pub const fn pairs_counted_at(self, index: usize) -> KeySpec {
+        self.keys_at(Positions::Counted { index, step: 2 })
     }
 
     pub const fn after_streams(self, usual_index: usize) -> KeySpec {
@@ -291,13 +296,14 @@ impl KeySpec {
                     .map_or(request.len().saturating_add_signed(last + 1), |last| last + 1);
                 (first..end, step)
             }
-            Positions::Counted(index) => {
+            Positions::Counted { index, step } => {
                 let count = request
                     .get(index)
                     .and_then(parse_integer)
                     .and_then(|count| usize::try_from(count).ok());
-                let count = count.filter(|&count| count < request.len() - index).unwrap_or(0);
-                (index + 1..index + 1 + count, 1)
+                let count =
+                    count.filter(|&count| count <= (request.len() - index - 1) / step).unwrap_or(0);
+                (index + 1..index + 1 + count * step, step)
             }
             Positions::Found(find) => (find(request), 1),
             Positions::AfterStreams(_) => (stream_keys(request), 1),

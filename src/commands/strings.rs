@@ -2,9 +2,10 @@
 
 use super::Needs::{Key, Read, ReadIf, Write};
 use super::Reach;
+use super::conditions::Condition;
 use super::expiry::{Unit, expire_at, make_permanent};
 use super::listing::send_text;
-use super::{Args, Command, CommandError, CommandResult, Context, Handler};
+use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Request;
@@ -15,7 +16,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a string.
     "get" "key", Exactly(2), READONLY | FAST, [Read.at(1)] => get;
     /// Sets a key to a string, whatever it held.
-    "set" "key value [NX | XX] [GET] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]", AtLeast(3), WRITE | DENYOOM, [ReadIf(has_get_option).at(1).overwrites().when(|request| !has_get_option(request))] => set;
+    "set" "key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]", AtLeast(3), WRITE | DENYOOM, [ReadIf(reads_old_value).at(1).overwrites().when(|request| !has_get_option(request))] => set;
     /// Sets a key to a string, unless it exists.
     "setnx" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Key.at(1).overwrites()] => msetnx;
     /// Sets a key to a string that expires after some seconds.
@@ -34,6 +35,8 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "mset" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2).overwrites()] => mset;
     /// Sets several strings, unless any of the keys exists.
     "msetnx" "key value [key value ...]", AtLeast(3), WRITE | DENYOOM, [Key.range(1, -1, 2).overwrites()] => msetnx;
+    /// Sets several strings with one expiry, perhaps only if none or all of the keys exist.
+    "msetex" "numkeys key value [key value ...] [NX | XX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]", AtLeast(4), WRITE | DENYOOM, [Key.pairs_counted_at(1).overwrites()] => msetex;
     /// Returns a string's length.
     "strlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => strlen;
     /// Returns part of a string.
@@ -89,7 +92,12 @@ fn has_get_option(request: Request<'_>) -> bool {
     request.skip(3).iter().any(|option| option.eq_ignore_ascii_case(b"get"))
 }
 
-/// An expiry option of SET or GETEX. The time is checked only after the syntax of all options.
+fn reads_old_value(request: Request<'_>) -> bool {
+    let is_condition = |option| Condition::of_option(Keyword::new(option).as_bytes()).is_some();
+    has_get_option(request) || request.skip(3).iter().any(is_condition)
+}
+
+/// An expiry option of SET, MSETEX or GETEX. The time is checked only after the syntax of all options.
 #[derive(Clone, Copy, Default)]
 enum ExpiryOption<'a> {
     #[default]
@@ -112,9 +120,19 @@ impl<'a> ExpiryOption<'a> {
         };
         Ok(())
     }
+
+    /// For a command whose word is KEEPTTL.
+    #[inline]
+    fn resolve(self, cx: &Context<'_>, args: &Args<'_>) -> Result<Expiry, CommandError> {
+        Ok(match self {
+            Self::Absent => Expiry::Never,
+            Self::Word => Expiry::Keep,
+            Self::Time(unit, amount) => Expiry::At(deadline(cx, args, unit, amount)?),
+        })
+    }
 }
 
-fn deadline(
+pub(super) fn deadline(
     cx: &Context<'_>,
     args: &Args<'_>,
     unit: Unit,
@@ -129,39 +147,65 @@ fn deadline(
 fn store(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry) {
     cx.db.set(key, value, expiry);
     cx.db.changed(key, Event::string("set"));
-    if let Expiry::At(deadline) = expiry {
+    if matches!(expiry, Expiry::At(_)) {
         cx.db.announce(key, Event::generic("expire"));
-        cx.effects.propagate_as([
-            b"SET",
-            key,
-            value,
-            b"PXAT",
-            itoa::Buffer::new().format(deadline).as_bytes(),
-        ]);
+        propagate_set(cx, key, value, expiry);
+    }
+}
+
+/// As [`store`], but always propagated as a plain SET, which any replica knows.
+fn store_as_set(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry) {
+    store(cx, key, value, expiry);
+    if !matches!(expiry, Expiry::At(_)) {
+        propagate_set(cx, key, value, expiry);
+    }
+}
+
+pub(super) fn propagate_set(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry) {
+    match expiry {
+        Expiry::Never => cx.effects.propagate_as([b"SET", key, value]),
+        Expiry::Keep => cx.effects.propagate_as([b"SET", key, value, b"KEEPTTL"]),
+        Expiry::At(deadline) => {
+            let mut digits = itoa::Buffer::new();
+            cx.effects.propagate_as([
+                b"SET",
+                key,
+                value,
+                b"PXAT",
+                digits.format(deadline).as_bytes(),
+            ]);
+        }
     }
 }
 
 fn set(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, value) = (args.bytes()?, args.bytes()?);
     let (mut must_exist, mut returns_old, mut expiry) = (None, false, ExpiryOption::default());
+    let mut only_if = None;
     while let Some(option) = args.keyword() {
         match option.as_bytes() {
             b"nx" if must_exist != Some(true) => must_exist = Some(false),
             b"xx" if must_exist != Some(false) => must_exist = Some(true),
             b"get" => returns_old = true,
-            other => expiry.parse(other, b"keepttl", args)?,
+            other => match Condition::of_option(other) {
+                Some(new) if must_exist.is_none() && only_if.is_none_or(|(old, _)| old == new) => {
+                    only_if = Some((new, args.bytes()?));
+                }
+                _ => expiry.parse(other, b"keepttl", args)?,
+            },
         }
     }
-    let expiry = match expiry {
-        ExpiryOption::Absent => Expiry::Never,
-        ExpiryOption::Word => Expiry::Keep,
-        ExpiryOption::Time(unit, amount) => Expiry::At(deadline(cx, args, unit, amount)?),
-    };
+    let expiry = expiry.resolve(cx, args)?;
     if returns_old {
         reply_with_old(cx, key)?;
     }
-    let applies = must_exist.is_none_or(|must_exist| must_exist == cx.db.contains(key));
-    if applies {
+    let mut applies = must_exist.is_none_or(|must_exist| must_exist == cx.db.contains(key));
+    if applies && let Some((condition, operand)) = only_if {
+        applies = condition.holds(&mut cx.db, key, operand)?;
+        if applies {
+            store_as_set(cx, key, value, expiry);
+        }
+    } else if applies {
         store(cx, key, value, expiry);
     }
     match (returns_old, applies) {
@@ -182,8 +226,7 @@ fn setex(cx: &mut Context<'_>, args: &mut Args<'_>, unit: Unit) -> CommandResult
 fn getset(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, value) = (args.bytes()?, args.bytes()?);
     reply_with_old(cx, key)?;
-    store(cx, key, value, Expiry::Never);
-    cx.effects.propagate_as([b"SET", key, value]);
+    store_as_set(cx, key, value, Expiry::Never);
     Ok(())
 }
 
@@ -239,6 +282,31 @@ fn msetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let applies = !pairs.clone().any(|(key, _)| cx.db.contains(key));
     if applies {
         pairs.for_each(|(key, value)| store(cx, key, value, Expiry::Never));
+    }
+    cx.reply.flag(applies);
+    Ok(())
+}
+
+fn msetex(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let count = args.at_least(1, CommandError::PairCountInvalid)?;
+    i32::try_from(count).map_err(|_| CommandError::PairCountInvalid)?;
+    let words = args.several(count * 2).ok_or(CommandError::TooFewPairs)?;
+    let pairs = Args::new(args.command_name(), words).pairs()?;
+    let mut must_exist = None;
+    let mut expiry = ExpiryOption::default();
+    while let Some(option) = args.keyword() {
+        match option.as_bytes() {
+            b"nx" if must_exist != Some(true) => must_exist = Some(false),
+            b"xx" if must_exist != Some(false) => must_exist = Some(true),
+            other => expiry.parse(other, b"keepttl", args)?,
+        }
+    }
+    let expiry = expiry.resolve(cx, args)?;
+    cx.db.prefetch(pairs.clone().map(|(key, _)| key));
+    let applies = must_exist
+        .is_none_or(|must_exist| pairs.clone().all(|(key, _)| cx.db.contains(key) == must_exist));
+    if applies {
+        pairs.for_each(|(key, value)| store_as_set(cx, key, value, expiry));
     }
     cx.reply.flag(applies);
     Ok(())
@@ -324,7 +392,7 @@ fn incrbyfloat(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     };
     cx.db.set(key, sum.as_bytes(), Expiry::Keep);
     cx.db.changed(key, Event::string("incrbyfloat"));
-    cx.effects.propagate_as([b"SET", key, sum.as_bytes(), b"KEEPTTL"]);
+    propagate_set(cx, key, sum.as_bytes(), Expiry::Keep);
     cx.reply.bulk(sum);
     Ok(())
 }

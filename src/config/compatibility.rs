@@ -221,11 +221,11 @@ only_off! { REFUSED:
 /// Commands of Redis and Valkey that pagedis may lack. A file can rename or remove them anyway.
 const OTHER_SERVERS_COMMANDS: &str = "\
     arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
-    armset arnext arop arring arscan arseek arset asking backup clusterscan commandlog delex \
-    delifeq digest failover hexpire hexpireat hexpiretime hgetdel hgetex himport host: hotkeys \
-    hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl increx lolwut msetex pfdebug \
+    armset arnext arop arring arscan arseek arset asking backup clusterscan commandlog \
+    failover hexpire hexpireat hexpiretime hgetdel hgetex himport host: hotkeys \
+    hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl lolwut pfdebug \
     pfselftest post restore-asking sflush stralgo trimslots vadd vcard vdim vemb vgetattr vinfo \
-    vismember vlinks vrandmember vrange vrem vsetattr vsim waitaof xackdel xcfgset xdelex \
+    vismember vlinks vrandmember vrange vrem vsetattr vsim waitaof xcfgset \
     xidmprecord xnack";
 
 pub fn is_other_servers_command(name: &[u8]) -> bool {

@@ -4,6 +4,7 @@
 //! are never refused, they see keys whose time has passed, and their replies are dropped. One that
 //! fails stops replication, or the load. Only `skip-unsupported-data` lets any be skipped.
 
+use super::dialects::Translation;
 use super::dispatch::{Dispatched, Outcome, Pipeline};
 use super::origin::Origin;
 use super::{Engine, dialects};
@@ -78,10 +79,11 @@ impl Engine {
         request: Request<'_>,
         later: &impl Pipeline<'r>,
     ) -> Dispatched {
-        if self.config.skip_unsupported_data && dialects::is_for_unsupported_type(request) {
-            return Ok(Outcome::Answered);
-        }
-        let translated = dialects::translate(request);
+        let translated = match dialects::translate(request, self.config.skip_unsupported_data)? {
+            Translation::Unchanged => None,
+            Translation::Skipped => return Ok(Outcome::Answered),
+            Translation::Into(other) => Some(other),
+        };
         let request = translated.as_ref().map_or(request, OwnedRequest::borrow);
         let reply_start = self.clients[id].reply.mark();
         self.clients[id].last_command = None;

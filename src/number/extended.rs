@@ -31,6 +31,39 @@ pub fn add_floats(current: &[u8], increment: &[u8]) -> Result<String, FloatError
     if sum.is_finite() { Ok(print(sum)) } else { Err(FloatError::NotFinite) }
 }
 
+/// A number in those 80 bits, for commands that also compare and subtract. It is never NaN.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct LongDouble(Extended);
+
+impl LongDouble {
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        parse(text).map(Self)
+    }
+
+    /// The least and the greatest that are finite.
+    pub fn extremes() -> [Self; 2] {
+        [Self(-Extended::largest()), Self(Extended::largest())]
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
+    /// At least one of the two must be finite, here and in [`Self::minus`].
+    pub fn plus(self, other: Self) -> Self {
+        Self((self.0 + other.0).value)
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self((self.0 - other.0).value)
+    }
+
+    /// As [`add_floats`] prints it. `None` for an infinity.
+    pub fn text(self) -> Option<String> {
+        self.is_finite().then(|| print(self.0))
+    }
+}
+
 fn parse(text: &[u8]) -> Option<Extended> {
     match text {
         [b'-', digits @ ..] => parse_plain(digits).map(|size| -size),

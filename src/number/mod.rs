@@ -2,7 +2,7 @@
 
 mod extended;
 
-pub use extended::{FloatError, add_floats};
+pub use extended::{FloatError, LongDouble, add_floats};
 
 /// Reads an integer in its one canonical form: no plus sign, spaces, leading zeros or `-0`.
 /// Printing the result therefore gives back `text`.

@@ -35,6 +35,7 @@ pub use payload::{
 };
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
 pub use skipping::Omissions;
+pub use stream::HOLDER_OF_RELEASED;
 pub use writer::{Writer, WriterOptions, outline_key};
 
 #[cfg(test)]

@@ -1,16 +1,18 @@
 //! pagedis beside a real Redis 7.2: `PAGEDIS_PEER=<redis-server> cargo test --test server -- --ignored`.
+//! What is newer is compared with the Redis 8 and Valkey 9 in `PAGEDIS_CURRENT_PEERS`.
 
 use std::collections::BTreeSet;
 
 use pagedis::engine::command_table;
 
 use crate::generator::{
-    Data, Request, Rule, Session, Subject, Words, assert_same_data, numbers_as_numbers,
+    Data, Peer, Request, Rule, Session, Subject, Words, assert_same_data, numbers_as_numbers,
     run_every_command, setup,
 };
-use crate::support::{Mode, Reply, Server};
+use crate::support::{Mode, Reply, Server, current_peers};
 
 struct SideBySide {
+    peer: Peer,
     redis: Session,
     pagedis: Session,
 }
@@ -36,6 +38,10 @@ impl SideBySide {
 }
 
 impl Subject for SideBySide {
+    fn peer(&self) -> Option<Peer> {
+        Some(self.peer)
+    }
+
     fn begin(&mut self, setup: &[Words]) {
         for session in [&mut self.redis, &mut self.pagedis] {
             session.0.expect("FLUSHALL", "+OK");
@@ -49,9 +55,14 @@ impl Subject for SideBySide {
         let mut both = [&mut self.redis, &mut self.pagedis];
         let [expected, reply] =
             both.each_mut().map(|session| numbers_as_numbers(request.family, session.run(request)));
+        // pagedis words its errors as the oldest Redis that has the command does.
+        let is_worded_otherwise = matches!((&expected, &reply), (Reply::Error(_), Reply::Error(_)))
+            && (self.peer == Peer::Valkey9
+                || self.peer == Peer::Redis8 && expected.to_string().contains("Unbalanced"));
+        let peer = self.peer;
         assert!(
-            rule.accepts(&expected, &reply),
-            "{request}\nRedis: {expected}\npagedis: {reply}\non {before:?}"
+            rule.accepts(&expected, &reply) || is_worded_otherwise,
+            "{request}\n{peer:?}: {expected}\npagedis: {reply}\non {before:?}"
         );
         if request.writes() && rule.leaves_data_open() {
             both.iter_mut().for_each(|session| drop(session.for_keys("DEL", &keys)));
@@ -68,7 +79,17 @@ impl Subject for SideBySide {
 fn every_command_answers_as_redis_does() {
     let servers = [Server::start_peer(), Server::start(Mode::NoVm, "")];
     let [redis, pagedis] = servers.each_ref().map(Session::new);
-    run_every_command(&mut SideBySide { redis, pagedis });
+    run_every_command(&mut SideBySide { peer: Peer::Redis72, redis, pagedis });
+}
+
+#[test]
+#[ignore = "needs Redis 8 and Valkey 9, named by PAGEDIS_CURRENT_PEERS"]
+fn newer_commands_answer_as_current_peers_do() {
+    for (peer, program) in Peer::CURRENT.into_iter().zip(current_peers()) {
+        let servers = [Server::start_other(&program, "--save ''"), Server::start(Mode::NoVm, "")];
+        let [redis, pagedis] = servers.each_ref().map(Session::new);
+        run_every_command(&mut SideBySide { peer, redis, pagedis });
+    }
 }
 
 /// Sends each episode's keys from one server to the other and back, in DUMP's format.

@@ -119,9 +119,17 @@ fn a_replica_goes_on_without_the_types_of_redis_8_only_when_told_to() {
     reader.expect("CONFIG SET skip-unsupported-data yes", "+OK");
     reader.await_info("master_link_status", "up");
     pipeline(&mut writer, &foreign.map(|line| line.replace(" 1", " 9")));
+    let lines = [
+        "XCFGSET stream IDMP-MAXSIZE 50",
+        "XADD stream MAXLEN ~ 9 IDMPAUTO producer * f w",
+        "XADD nacked 1-2 f v",
+        "XREADGROUP GROUP group worker STREAMS nacked >",
+        "XNACK nacked group FATAL IDS 1 1-2",
+    ];
+    pipeline(&mut writer, &lines.map(String::from));
     writer.script("SET plain 1 => +OK \n WAIT 1 0 => :1");
     reader.script(
-        "DBSIZE => :3 \n XLEN stream => :1 \n XPENDING nacked group => [:1 1-1 1-1 [[released 1]]]",
+        "DBSIZE => :3 \n XLEN stream => :2 \n XPENDING nacked group => [:2 1-1 1-2 [[released 2]]]",
     );
 }
 

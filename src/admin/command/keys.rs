@@ -42,9 +42,13 @@ pub(super) fn write_spec(reply: &mut Reply, spec: &Spec, keys: &KeySpec) {
                 &[("lastkey", last), ("keystep", stride as i64), ("limit", 0)],
             );
         }
-        Positions::Counted(index) => {
+        Positions::Counted { index, step: stride } => {
             step("begin_search", "index", &[("index", index as i64)]);
-            step("find_keys", "keynum", &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
+            step(
+                "find_keys",
+                "keynum",
+                &[("keynumidx", 0), ("firstkey", 1), ("keystep", stride as i64)],
+            );
         }
         Positions::AfterStreams(index) => {
             step("begin_search", "keyword", &[("startfrom", index as i64)]);

@@ -72,7 +72,7 @@ impl Span {
 }
 
 /// Patches that do not overlap and together hold every point in the shape.
-pub fn cover(centre: Point, shape: Shape) -> impl Iterator<Item = Patch> {
+pub fn cover(centre: Point, shape: &Shape) -> impl Iterator<Item = Patch> + use<> {
     let (square, (east, north)) = (Square::around(centre), shape.reach_degrees(centre));
     let columns = Span::new(square.column, east, MAX_LONGITUDE);
     let rows = Span::new(square.row, north, MAX_LATITUDE);
@@ -96,8 +96,8 @@ pub fn cover(centre: Point, shape: Shape) -> impl Iterator<Item = Patch> {
 }
 
 /// Tiles two to four times the shape's reach at the equator, and more towards the poles.
-fn least_tile_bits(centre: Point, shape: Shape) -> u32 {
-    let halvings = (HALF_EQUATOR_METERS / shape.reach_meters()).log2().ceil() as u32;
+fn least_tile_bits(centre: Point, shape: &Shape) -> u32 {
+    let halvings = (HALF_EQUATOR_METERS / shape.reach_meters(centre)).log2().ceil() as u32;
     let polar = [66.0, 80.0].into_iter().filter(|&line| centre.latitude.abs() > line).count();
     (BITS + 1 + polar as u32).saturating_sub(halvings)
 }
@@ -121,11 +121,12 @@ mod tests {
         let mut inside = 0;
         for round in 0..2000 {
             let (centre, meters) = (near(Point::default(), 190.0), 1.5_f64.powi(round % 45));
-            let shape = match round % 2 {
+            let shape = match round % 4 {
                 0 => Shape::Circle { radius: meters },
+                1 => Shape::Polygon([(); 5].map(|()| near(centre, meters / 50_000.0)).into()),
                 _ => Shape::Box { half_width: meters, half_height: meters / 3.0 },
             };
-            let patches: Vec<_> = cover(centre, shape).collect();
+            let patches: Vec<_> = cover(centre, &shape).collect();
             let mirrored = Point { longitude: -centre.longitude, ..centre };
             for from in [centre, mirrored].repeat(25) {
                 let square = Square::around(near(from, meters / 50_000.0));

@@ -24,10 +24,10 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "geohash" "key [member [member ...]]", AtLeast(2), READONLY, [Read.at(1)], reach(Reach::Name(2)) => members::geohash;
     /// Returns how far apart two members are.
     "geodist" "key member1 member2 [M | KM | FT | MI]", AtLeast(4), READONLY, [Read.at(1)], reach(Reach::Name(2)) => members::geodist;
-    /// Returns the members in a circle or box.
-    "geosearch" "key <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]", AtLeast(7), READONLY, [Read.at(1)] => |cx, args| search(cx, args, Syntax::Search { destination: None });
-    /// Stores the members in a circle or box.
-    "geosearchstore" "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [STOREDIST]", AtLeast(8), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.at(2).reads()] => geosearchstore;
+    /// Returns the members in a circle, box or polygon.
+    "geosearch" "key <<FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> | BYPOLYGON num-vertices longitude1 latitude1 longitude2 latitude2 longitude latitude [longitude latitude ...]> [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]", AtLeast(7), READONLY, [Read.at(1)] => |cx, args| search(cx, args, Syntax::Search { destination: None });
+    /// Stores the members in a circle, box or polygon.
+    "geosearchstore" "destination source <<FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> | BYPOLYGON num-vertices longitude1 latitude1 longitude2 latitude2 longitude latitude [longitude latitude ...]> [ASC | DESC] [COUNT count [ANY]] [STOREDIST]", AtLeast(8), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.at(2).reads()] => geosearchstore;
     /// Returns or stores the members near a position.
     "georadius" "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]", AtLeast(6), WRITE | DENYOOM, [Read.at(1).reads(), Key.found_by(find_destination).overwrites()] => |cx, args| search(cx, args, Syntax::Radius { by_member: false, may_store: true });
     /// Returns the members near a position.

@@ -125,6 +125,16 @@ impl<'a> Draft<'a> {
             }
             _ if !is_search => return Err(CommandError::Syntax),
             (b"storedist", _) if options.destination.is_some() => options.stores_distance = true,
+            (b"frommember" | b"fromlonlat" | b"byradius" | b"bybox", _)
+                if matches!(shape, Some((Shape::Polygon(_), _))) =>
+            {
+                return Err(CommandError::Syntax);
+            }
+            (b"bypolygon", 2..) if centre.is_none() && shape.is_none() => {
+                let vertices = parse_vertices(args)?;
+                *centre = Some(Centre::Given(Point::amid(&vertices)));
+                *shape = Some((Shape::Polygon(vertices), 1.0));
+            }
             (b"frommember", _) if !matches!(centre, Some(Centre::Given(_))) => {
                 *centre = Some(parse_member(args, set)?);
             }
@@ -184,6 +194,11 @@ fn parse_member(args: &mut Args<'_>, set: &mut Searched<'_>) -> Result<Centre, C
     Ok(Centre::Member(
         square_of(set, parts, member)?.ok_or(CommandError::NoSuchGeoMember)?.centre(),
     ))
+}
+
+fn parse_vertices(args: &mut Args<'_>) -> Result<Vec<Point>, CommandError> {
+    let count = args.at_least(3, CommandError::TooFewVertices)?;
+    (0..count).map(|_| parse_point(args)).collect()
 }
 
 fn parse_length(args: &mut Args<'_>, name: &'static str) -> Result<f64, CommandError> {

@@ -49,7 +49,7 @@ fn find(set: &SortedSet, parts: &mut Parts<'_>, query: &Query<'_>) -> PartResult
     let options = &query.options;
     let enough = options.count.filter(|_| options.any).unwrap_or(usize::MAX);
     let mut found = Vec::new();
-    parts.gather(cover(query.centre, query.shape), |parts, patch| {
+    parts.gather(cover(query.centre, &query.shape), |parts, patch| {
         if found.len() == enough {
             return Ok(());
         }

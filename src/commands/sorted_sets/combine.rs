@@ -22,6 +22,8 @@ enum Aggregate {
     Sum,
     Min,
     Max,
+    /// The sum, with every score taken as 1.
+    Count,
 }
 
 impl Aggregate {
@@ -30,6 +32,7 @@ impl Aggregate {
             b"sum" => Ok(Self::Sum),
             b"min" => Ok(Self::Min),
             b"max" => Ok(Self::Max),
+            b"count" => Ok(Self::Count),
             _ => Err(CommandError::Syntax),
         }
     }
@@ -37,7 +40,7 @@ impl Aggregate {
     #[inline]
     fn apply(self, so_far: f64, next: f64) -> f64 {
         match self {
-            Self::Sum => zero_if_nan(so_far + next),
+            Self::Sum | Self::Count => zero_if_nan(so_far + next),
             Self::Min if next < so_far => next,
             Self::Max if next > so_far => next,
             Self::Min | Self::Max => so_far,
@@ -54,9 +57,19 @@ struct Source {
     /// `None` for a missing key.
     value: Option<Arc<Value>>,
     weight: f64,
+    ignores_scores: bool,
 }
 
 impl Source {
+    fn new(value: Option<Arc<Value>>) -> Self {
+        Self { value, weight: 1.0, ignores_scores: false }
+    }
+
+    #[inline]
+    fn weigh(&self, score: f64) -> f64 {
+        if self.ignores_scores { self.weight } else { score * self.weight }
+    }
+
     fn len(&self) -> usize {
         match self.value.as_deref() {
             Some(Value::SortedSet(sorted)) => sorted.len(),
@@ -72,7 +85,7 @@ impl Source {
         parts: &mut Parts<'_>,
         mut visit: impl FnMut(&mut Parts<'_>, Scored<'_>) -> PartResult<bool>,
     ) -> PartResult<()> {
-        let weigh = |score: f64| zero_if_nan(score * self.weight);
+        let weigh = |score: f64| zero_if_nan(self.weigh(score));
         match self.value.as_deref() {
             Some(Value::SortedSet(sorted)) => sorted
                 .visit_by_name(parts, |parts, (member, score)| {
@@ -93,7 +106,7 @@ impl Source {
         parts.make_room();
         Ok(match self.value.as_deref() {
             Some(Value::SortedSet(sorted)) => {
-                sorted.score(parts, member)?.map(|score| score * self.weight)
+                sorted.score(parts, member)?.map(|score| self.weigh(score))
             }
             Some(Value::Set(set)) => set.contains(parts, member)?.then_some(self.weight),
             _ => None,
@@ -144,10 +157,7 @@ fn read_sources(db: &mut Db<'_>, args: &mut Args<'_>) -> Result<Vec<Source>, Com
     let count = count.ok_or(CommandError::NoInputKeys(args.command_name()))?;
     let keys = args.clone().rest().take(count);
     (0..count).try_for_each(|_| args.bytes().map(drop))?;
-    keys.map(|key| {
-        Ok(Source { value: db.freeze(key, &[Kind::SortedSet, Kind::Set])?, weight: 1.0 })
-    })
-    .collect()
+    keys.map(|key| Ok(Source::new(db.freeze(key, &[Kind::SortedSet, Kind::Set])?))).collect()
 }
 
 /// The members, how the scores of one that is there twice are merged, and whether WITHSCORES was given.
@@ -171,6 +181,9 @@ fn combine(
             b"withscores" if allows_with_scores => with_scores = true,
             _ => return Err(CommandError::Syntax),
         }
+    }
+    for source in &mut sources {
+        source.ignores_scores = matches!(aggregate, Aggregate::Count);
     }
     let (mut members, parts) = (SortedSetBuilder::default(), &mut db.parts());
     let keep = |parts: &mut Parts<'_>, (member, score): Scored<'_>| {
@@ -229,8 +242,7 @@ fn difference(
             Ok(true)
         })?;
     }
-    let excluded =
-        Source { value: Some(Arc::new(Value::Set(excluded.finish(parts)?))), weight: 1.0 };
+    let excluded = Source::new(Some(Arc::new(Value::Set(excluded.finish(parts)?))));
     first.visit_while(parts, |parts, scored| {
         for other in probed.iter().copied().chain([&excluded]) {
             if other.score(parts, &scored.0)?.is_some() {

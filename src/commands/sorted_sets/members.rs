@@ -50,6 +50,9 @@ pub fn zscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             return 0;
         }
         reply.bulk(member);
+        if options.names_only {
+            return 1;
+        }
         reply.bulk(FloatText::new(score).as_bytes());
         2
     })

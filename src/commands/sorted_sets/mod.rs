@@ -41,7 +41,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns members picked at random.
     "zrandmember" "key [count [WITHSCORES]]", AtLeast(2), READONLY, [Read.at(1)] => random::pick::<SortedSet>;
     /// Walks the members and their scores, a few at a time.
-    "zscan" "key cursor [MATCH pattern] [COUNT count]", AtLeast(3), READONLY, [Read.at(1)] => members::zscan;
+    "zscan" "key cursor [MATCH pattern] [COUNT count] [NOSCORES]", AtLeast(3), READONLY, [Read.at(1)] => members::zscan;
 
     /// Returns the members in a range of ranks, scores or names.
     "zrange" "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]", AtLeast(4), READONLY, [Read.at(1)], reach(Reach::Rank(2)) => |cx, args| zrange(cx, args, None);
@@ -82,15 +82,15 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "bzmpop" "timeout numkeys key [key ...] <MIN | MAX> [COUNT count]", AtLeast(5), WRITE | BLOCKING, [Write.counted_at(2)] => pop::bzmpop;
 
     /// Returns the members that are in any of the sets.
-    "zunion" "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>] [WITHSCORES]", AtLeast(3), READONLY, [Read.counted_at(1)] => |cx, args| combine::reply(cx, args, Union);
+    "zunion" "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]", AtLeast(3), READONLY, [Read.counted_at(1)] => |cx, args| combine::reply(cx, args, Union);
     /// Returns the members that are in all of the sets.
-    "zinter" "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>] [WITHSCORES]", AtLeast(3), READONLY, [Read.counted_at(1)] => |cx, args| combine::reply(cx, args, Intersection);
+    "zinter" "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]", AtLeast(3), READONLY, [Read.counted_at(1)] => |cx, args| combine::reply(cx, args, Intersection);
     /// Returns the members that are in the first set only.
     "zdiff" "numkeys key [key ...] [WITHSCORES]", AtLeast(3), READONLY, [Read.counted_at(1)] => |cx, args| combine::reply(cx, args, Difference);
     /// Stores the members that are in any of the sets.
-    "zunionstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Union);
+    "zunionstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Union);
     /// Stores the members that are in all of the sets.
-    "zinterstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Intersection);
+    "zinterstore" "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Intersection);
     /// Stores the members that are in the first set only.
     "zdiffstore" "destination numkeys key [key ...]", AtLeast(4), WRITE | DENYOOM, [Key.at(1).overwrites(), Read.counted_at(2).reads()] => |cx, args| combine::save(cx, args, Difference);
     /// Counts the members that are in all of the sets.

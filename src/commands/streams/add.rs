@@ -1,13 +1,16 @@
 //! The commands that change a stream's entries and counters: XADD, XTRIM, XDEL and XSETID.
 //!
 //! What an approximate trim removes depends on how entries fell into chunks. So every trim is
-//! propagated as an exact one, to the length that it left.
+//! propagated as an exact one, to the length that it left. One that regards consumer groups may keep
+//! old entries, so it is propagated with the ID that it reached.
 
+use super::delete::references_of;
 use super::ids::{self, NewId};
 use crate::commands::collections::count_elements;
 use crate::commands::{Args, CommandError, CommandResult, Context, Effects, Keyword};
 use crate::store::{Event, IfMissing};
-use crate::values::stream::{Id, LARGEST_ENTRY, Log, Stream, Threshold};
+use crate::values::parts::or_roll_back;
+use crate::values::stream::{Id, LARGEST_ENTRY, Log, References, Stream, Threshold};
 use crate::values::{Limits, PartResult, Parts};
 
 const XTRIM: Event = Event::stream("xtrim");
@@ -18,6 +21,9 @@ struct Trim {
     is_approximate: bool,
     /// The most entries to remove, where 0 means any number.
     limit: Option<usize>,
+    references: Option<References>,
+    /// Set by a trim that regards groups, once it has removed something.
+    last_removed: Option<Id>,
 }
 
 impl Trim {
@@ -27,7 +33,12 @@ impl Trim {
         let count = |args: &mut Args<'_>, name| {
             usize::try_from(args.integer()?).map_err(|_| CommandError::TrimNegative(name))
         };
-        match Keyword::new(word).as_bytes() {
+        let option = Keyword::new(word);
+        if let (None, Some(references)) = (self.references, references_of(option.as_bytes())) {
+            self.references = Some(references);
+            return Ok(true);
+        }
+        match option.as_bytes() {
             _ if args.remaining() == 0 => return Ok(false),
             b"maxlen" | b"minid" if self.threshold.is_some() => {
                 return Err(CommandError::TrimTwoThresholds);
@@ -68,20 +79,52 @@ impl Trim {
         exact.map_or(Ok(()), |threshold| log.excess(parts, threshold, 1).map(drop))
     }
 
+    #[inline]
+    fn regards_groups(&self) -> bool {
+        self.threshold.is_some() && self.references.unwrap_or_default() != References::Keep
+    }
+
+    #[inline]
+    fn may_fail_halfway(&self, stream: &Stream) -> bool {
+        self.regards_groups() && stream.is_in_parts()
+    }
+
     /// Returns how many entries it removed.
     #[inline]
-    fn apply(&self, log: &mut Log, parts: &mut Parts<'_>) -> PartResult<usize> {
-        let before = log.len();
-        match (self.threshold, self.limit) {
-            (None, _) => {}
-            (Some(threshold), _) if !self.is_approximate => log.trim(parts, threshold)?,
-            (Some(threshold), Some(0)) => log.trim_chunks(parts, threshold, usize::MAX),
-            (Some(threshold), limit) => {
-                let limit = limit.unwrap_or_else(|| default_trim_limit(parts.limits()));
-                log.trim_chunks(parts, threshold, limit);
+    fn apply(&mut self, stream: &mut Stream, parts: &mut Parts<'_>) -> PartResult<usize> {
+        let Some(threshold) = self.threshold else { return Ok(0) };
+        let before = stream.len();
+        let limit = match self.limit {
+            _ if !self.is_approximate => usize::MAX,
+            Some(0) => usize::MAX,
+            limit => limit.unwrap_or_else(|| default_trim_limit(parts.limits())),
+        };
+        match self.references.unwrap_or_default() {
+            References::Keep if self.is_approximate => {
+                stream.log.trim_chunks(parts, threshold, limit)
+            }
+            References::Keep => stream.log.trim(parts, threshold)?,
+            references => {
+                self.last_removed = stream.trim_entries(parts, threshold, limit, references)?
             }
         }
-        Ok(before - log.len())
+        Ok(before - stream.len())
+    }
+
+    /// As an XTRIM that removes the same entries from any layout. It left `len` of them.
+    fn propagate(&self, effects: &mut Effects, key: &[u8], len: usize) {
+        let mut digits = itoa::Buffer::new();
+        let next_id = self.last_removed.and_then(Id::next).map(Id::text);
+        let threshold: [&[u8]; 3] = match &next_id {
+            Some(id) => [b"MINID", b"=", id.as_ref()],
+            None => [b"MAXLEN", b"=", digits.format(len).as_bytes()],
+        };
+        let option: Option<&[u8]> = match self.references.unwrap_or_default() {
+            References::Keep => None,
+            References::Delete => Some(b"DELREF"),
+            References::Acknowledged => Some(b"ACKED"),
+        };
+        effects.propagate_as([b"XTRIM", key].into_iter().chain(threshold).chain(option));
     }
 }
 
@@ -120,11 +163,14 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         return Ok(());
     }
     let (now, mut outcome) = (cx.db.unix_ms(), (Id::ZERO, false, 0));
-    cx.db.modify(key, IfMissing::Create, |Stream { log, .. }: &mut Stream, parts| {
-        let id = wanted.after(log.last_id, now)?;
-        trim.prepare(log, parts)?;
-        log.append(parts, id, words.clone())?;
-        outcome = (id, trim.apply(log, parts)? > 0, log.len());
+    cx.db.modify(key, IfMissing::Create, |stream: &mut Stream, parts| {
+        let id = wanted.after(stream.log.last_id, now)?;
+        trim.prepare(&stream.log, parts)?;
+        let removed = or_roll_back(stream, trim.may_fail_halfway(stream), |stream| {
+            stream.log.append(parts, id, words.clone())?;
+            trim.apply(stream, parts)
+        })?;
+        outcome = (id, removed > 0, stream.len());
         Ok::<_, CommandError>(true)
     })?;
     let (id, is_trimmed, len) = outcome;
@@ -137,8 +183,13 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     if cx.effects.is_propagating {
         let mut digits = itoa::Buffer::new();
         let exact = [b"MAXLEN", &b"="[..], digits.format(len).as_bytes()];
-        let start = [b"XADD", key].into_iter().chain(exact.into_iter().filter(|_| is_trimmed));
+        let start = [b"XADD", key]
+            .into_iter()
+            .chain(exact.into_iter().filter(|_| is_trimmed && !trim.regards_groups()));
         cx.effects.propagate_as(start.chain([id.as_ref()]).chain(words.map(|word| word as &[u8])));
+        if is_trimmed && trim.regards_groups() {
+            trim.propagate(cx.effects, key, len);
+        }
     }
     Ok(())
 }
@@ -151,15 +202,10 @@ pub fn xtrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         }
     }
     trim.check(true, cx.db.is_replaying())?;
-    let removed = change_entries(cx, key, XTRIM, |log, parts, effects| {
-        let removed = trim.apply(log, parts)?;
-        effects.propagate_as([
-            b"XTRIM",
-            key,
-            b"MAXLEN",
-            b"=",
-            itoa::Buffer::new().format(log.len()).as_bytes(),
-        ]);
+    let removed = change_entries(cx, key, XTRIM, |stream, parts, effects| {
+        let removed =
+            or_roll_back(stream, trim.may_fail_halfway(stream), |it| trim.apply(it, parts))?;
+        trim.propagate(effects, key, stream.len());
         Ok(removed)
     })?;
     cx.reply.count(removed);
@@ -167,13 +213,18 @@ pub fn xtrim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 pub fn xdel(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let removed = change_entries(cx, args.bytes()?, Event::stream("xdel"), |log, parts, _| {
-        let mut ids = ids::all(args.rest())?;
-        parts.check(ids.clone().filter_map(|id| log.chunk_for(id)).map(|chunk| chunk.part))?;
-        Ok(ids.try_fold(0, |count, id| {
-            log.remove(parts, id).map(|was_there| count + usize::from(was_there))
-        })?)
-    })?;
+    let removed = change_entries(
+        cx,
+        args.bytes()?,
+        Event::stream("xdel"),
+        |Stream { log, .. }, parts, _| {
+            let mut ids = ids::all(args.rest())?;
+            parts.check(ids.clone().filter_map(|id| log.chunk_for(id)).map(|chunk| chunk.part))?;
+            Ok(ids.try_fold(0, |count, id| {
+                log.remove(parts, id).map(|was_there| count + usize::from(was_there))
+            })?)
+        },
+    )?;
     cx.reply.count(removed);
     Ok(())
 }
@@ -183,11 +234,11 @@ fn change_entries(
     cx: &mut Context<'_>,
     key: &[u8],
     event: Event,
-    remove: impl FnOnce(&mut Log, &mut Parts<'_>, &mut Effects) -> Result<usize, CommandError>,
+    remove: impl FnOnce(&mut Stream, &mut Parts<'_>, &mut Effects) -> Result<usize, CommandError>,
 ) -> Result<usize, CommandError> {
     let mut removed = 0;
     cx.db.modify(key, IfMissing::Skip, |stream: &mut Stream, parts| {
-        removed = remove(&mut stream.log, parts, cx.effects)?;
+        removed = remove(stream, parts, cx.effects)?;
         Ok::<_, CommandError>(removed > 0)
     })?;
     if removed > 0 {

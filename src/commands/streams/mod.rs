@@ -2,6 +2,7 @@
 
 mod add;
 mod claim;
+mod delete;
 mod groups;
 mod ids;
 mod info;
@@ -21,13 +22,19 @@ pub(super) use ids::exact as exact_id;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Appends an entry, and may trim the oldest.
-    "xadd" "key [NOMKSTREAM] [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]",
+    "xadd" "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]",
         AtLeast(5), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => add::xadd;
     /// Removes the oldest entries.
-    "xtrim" "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count]",
+    "xtrim" "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]",
         AtLeast(4), WRITE, [Write.at(1).deletes()] => add::xtrim;
     /// Removes entries by their IDs.
     "xdel" "key id [id ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()], reach(Reach::Id(2)) => add::xdel;
+    /// Removes entries by their IDs, with regard to consumer groups.
+    "xdelex" "key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]",
+        AtLeast(5), WRITE | FAST, [Write.at(1).deletes()] => delete::xdelex;
+    /// Acknowledges pending entries, and removes them.
+    "xackdel" "key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]",
+        AtLeast(6), WRITE | FAST, [Write.at(1).deletes()] => delete::xackdel;
     /// Sets the ID that new entries must be above, and the stream's counters.
     "xsetid" "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
         AtLeast(3), WRITE | DENYOOM | FAST, [Write.at(1).updates()] => add::xsetid;

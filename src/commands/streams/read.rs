@@ -34,9 +34,6 @@ impl<'a> Options<'a> {
             let option = args.keyword().ok_or(CommandError::Syntax)?;
             match (option.as_bytes(), args.remaining()) {
                 (b"count", 1..) => count = args.integer()?.try_into().unwrap_or(0),
-                (b"block", 1..) if cx.effects.is_in_script => {
-                    return Err(CommandError::BlockInScript(args.command_name()));
-                }
                 (b"block", 1..) => block = Some(args.timeout_in_millis()?),
                 (b"group", 2..) if is_for_group => member = Some((args.bytes()?, args.bytes()?)),
                 (b"group", 2..) => return Err(CommandError::OnlyForGroups("GROUP")),
@@ -93,6 +90,10 @@ pub fn xread(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         let stream = cx.db.view::<Stream>(key)?;
         let after = match id {
             b"$" => continue,
+            b"+" => {
+                let newest = stream.as_ref().map(|stream| stream.value.log.top_id());
+                newest.and_then(Id::previous).unwrap_or(Id::ZERO)
+            }
             b">" => return Err(CommandError::NewEntriesWithoutGroup),
             id => ids::exact(id)?,
         };
@@ -169,7 +170,7 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn history_after(id: &[u8]) -> Result<Option<Id>, CommandError> {
     match id {
         b">" => Ok(None),
-        b"$" => Err(CommandError::LastIdWithGroup),
+        &[sign @ (b'$' | b'+')] => Err(CommandError::LastIdWithGroup(sign.into())),
         id => ids::exact(id).map(Some),
     }
 }

@@ -5,7 +5,7 @@ use crate::values::stream::{ConsumerId, Delivery, Group, Id, Stream};
 use crate::values::{Parts, Value};
 
 /// Who gets the pending entries that Redis 8.8 keeps with no consumer.
-const HOLDER_OF_RELEASED: &[u8] = b"released";
+pub const HOLDER_OF_RELEASED: &[u8] = b"released";
 
 /// In the order of a stream's body. Entries, groups and consumers may each come many times.
 pub enum StreamPiece {

@@ -14,7 +14,7 @@ mod read;
 mod write;
 
 pub use activity::{ACTIVE_TIMES, put_active_times, restore_active_times};
-pub use assembly::{StreamAssembly, StreamPiece};
+pub use assembly::{HOLDER_OF_RELEASED, StreamAssembly, StreamPiece};
 pub use read::read_stream;
 pub use write::{put_node, put_pending_entries, put_pending_ids, put_stream, put_swapped_node};
 

@@ -7,6 +7,7 @@ mod group;
 mod id;
 mod id_map;
 mod log;
+mod references;
 mod words;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ pub use group::{Consumer, ConsumerId, Delivery, Group};
 pub use id::Id;
 pub use id_map::{IdMap, ids_in};
 pub use log::{LARGEST_ENTRY, Log, Span, Threshold};
+pub use references::References;
 
 use super::packed::allocation_size;
 use super::parts::{End, Layout, PartResult, Parts, Ranked};

@@ -41,6 +41,7 @@ impl Rule {
             "hgetall" => Self::Unordered(2),
             "scan" => scan(1, 1),
             "sscan" => scan(2, 1),
+            "hscan" | "zscan" if has("NOVALUES") || has("NOSCORES") => scan(2, 1),
             "hscan" | "zscan" => scan(2, 2),
             "ttl" | "expiretime" => Self::Time(1000),
             "pttl" | "pexpiretime" => Self::Time(1),

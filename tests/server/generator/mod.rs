@@ -3,11 +3,13 @@
 //! A new command is picked up by itself. It may also need:
 //! - words for an argument with a new name, in `vocabulary::draw`;
 //! - a rule in `comparison::Rule::of`, if its reply depends on order, time or chance;
+//! - a row in `peers::NEWER`, if Redis 7.2 lacks it or one of its options;
 //! - for a new type, a row in `vocabulary::SAMPLES`.
 //!
 //! `PAGEDIS_SEED=<number>` gives another run.
 
 mod comparison;
+mod peers;
 mod session;
 mod vocabulary;
 
@@ -18,6 +20,7 @@ use pagedis::commands::usage::{self, Argument, Form};
 use pagedis::commands::{FAMILIES, Family, Flags, Spec};
 
 pub use comparison::{Rule, assert_same_data, numbers_as_numbers};
+pub use peers::Peer;
 pub use session::{Data, Session};
 use vocabulary::{AWKWARD, SAMPLES};
 
@@ -65,6 +68,10 @@ impl fmt::Display for Request {
 
 /// What a run is aimed at.
 pub trait Subject {
+    /// The real server that takes part, which gets only the requests that it judges.
+    fn peer(&self) -> Option<Peer> {
+        None
+    }
     /// Ends the last episode, and runs the commands that begin the next on an empty database.
     fn begin(&mut self, setup: &[Words]);
     /// Returns the reply, and what the request's keys held before.
@@ -75,14 +82,16 @@ pub trait Subject {
 /// existing key.
 pub fn run_every_command(subject: &mut impl Subject) {
     let seed = std::env::var("PAGEDIS_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for (family, spec) in data_commands() {
+    let peer = subject.peer();
+    let commands = || data_commands().filter(|row| peer.is_none_or(|it| it.judges_command(row.1)));
+    for (family, spec) in commands() {
         // By name, so that a new command leaves the runs of other families as they were.
         let seed = spec
             .name
             .bytes()
             .fold(seed, |seed, byte| Rng::with_seed(seed ^ u64::from(byte)).u64(..));
         let (mut rng, mut has_succeeded) = (Rng::with_seed(seed), false);
-        let relatives: Vec<_> = data_commands().filter(|row| row.0 == family).collect();
+        let relatives: Vec<_> = commands().filter(|row| row.0 == family).collect();
         for episode in 0.. {
             if has_succeeded && episode >= VARIANTS {
                 break;
@@ -91,7 +100,9 @@ pub fn run_every_command(subject: &mut impl Subject) {
             subject.begin(&setup(&mut rng, episode));
             for _ in 0..REQUESTS_PER_EPISODE {
                 let drawn = if rng.u8(..4) == 0 { rng.choice(&relatives).unwrap().1 } else { spec };
-                let (reply, before) = subject.run(&request(&mut rng, family, drawn));
+                let request = std::iter::repeat_with(|| request(&mut rng, family, drawn))
+                    .find(|request| peer.is_none_or(|peer| peer.judges(request)));
+                let (reply, before) = subject.run(&request.unwrap());
                 has_succeeded |= drawn.name == spec.name
                     && !matches!(reply, Reply::Error(_))
                     && (spec.keys.is_empty() || !before.is_empty());

@@ -121,13 +121,16 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         ) => {
             return key(draft).into();
         }
-        ("numkeys", _) => return number(draft.width as u64),
+        ("numkeys" | "numids", _) => return number(draft.width as u64),
         ("payload", _) => return dump_whole(&Value::String(number(rng.u64(..)))),
         ("milliseconds", "xread" | "xreadgroup") => "2",
         // Far apart, so that which is later never depends on when they were sent.
         ("seconds", _) => return number(rng.u64(1_000_000..1_000_000_000)),
         ("milliseconds", _) => return number(rng.u64(1_000_000_000..1_000_000_000_000)),
-        ("longitude" | "latitude", _) => return format!("{:.4}", 10.0 + rng.f64()).into(),
+        ("num-vertices", _) => return number(draft.width as u64 + 2),
+        _ if name.starts_with("longitude") || name.starts_with("latitude") => {
+            return format!("{:.4}", 10.0 + rng.f64()).into();
+        }
         ("unix-time-seconds", _) => "1 3900000000 4000000000 4100000000",
         ("unix-time-milliseconds", _) => "1 3900000000123 4000000000000 4100000000999",
         ("ttl", _) => "0 0 1000000000 4000000000000",
@@ -137,6 +140,10 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         ("increment", "incrbyfloat" | "hincrbyfloat" | "zincrby") | ("score" | "weight", _) => {
             SCORES
         }
+        ("float", _) => SCORES,
+        ("lowerbound" | "upperbound", _) => "-7 0 2 3 200 2.5 9223372036854775807",
+        // Those of "1", "2" and "a".
+        ("digest", _) => "65cd25028f98f158 fb95a7322f5da314 E6C632B61E964E1F",
         ("value", "bitfield") | ("integer" | "increment" | "decrement", _) => {
             "1 2 3 -7 0 200 70000 5000000000"
         }
@@ -148,7 +155,7 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         ("consumer", _) => "C D",
         ("undelivered", _) => ">",
         ("id", "xreadgroup") => "> > > 0 1-1",
-        ("id", "xread") => "0 1-1 2 3-5 $",
+        ("id", "xread") => "0 1-1 2 3-5 $ +",
         ("id", "xadd") => "1-1 3-* 4 5-5 9-*",
         ("id" | "lastid" | "last-id" | "max-deleted-id", _) => "0 1-1 1-2 2 3-5 7-7",
         ("start", _) if draft.family == Stream => "- - 1 (1-1 2-0",

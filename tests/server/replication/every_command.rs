@@ -4,7 +4,7 @@ use pagedis::commands::Family;
 
 use super::follow;
 use crate::generator::{
-    Data, Request, Session, Subject, Words, assert_same_data, run_every_command,
+    Data, Peer, Request, Session, Subject, Words, assert_same_data, run_every_command,
 };
 use crate::support::{Mode, Reply, Server};
 
@@ -13,10 +13,14 @@ struct Pair {
     replica: Session,
     /// Redis does not pass on that a failed BITFIELD grew a string, nor how much a group has read.
     /// So with a peer, commands on bits and streams only have to apply.
-    has_peer: bool,
+    peer: Option<Peer>,
 }
 
 impl Subject for Pair {
+    fn peer(&self) -> Option<Peer> {
+        self.peer
+    }
+
     fn begin(&mut self, setup: &[Words]) {
         let is_setting = |words: &&Words| words[0] == b"HELLO" || words[0] == b"CONFIG";
         self.replica.set_up(&setup.iter().filter(is_setting).cloned().collect::<Vec<_>>());
@@ -30,9 +34,9 @@ impl Subject for Pair {
         if request.writes() {
             assert_eq!(self.primary.0.run("WAIT 1 10000").integer(), 1, "{request}");
         }
-        if request.writes() && !(self.has_peer && request.family == Family::Bitmap) {
+        if request.writes() && !(self.peer.is_some() && request.family == Family::Bitmap) {
             keys.retain(|key| {
-                !self.has_peer || self.primary.0.run(&format!("TYPE {key}")).text() != "stream"
+                self.peer.is_none() || self.primary.0.run(&format!("TYPE {key}")).text() != "stream"
             });
             assert_same_data(&self.primary.read(&keys), &self.replica.read(&keys), request);
         }
@@ -40,13 +44,13 @@ impl Subject for Pair {
     }
 }
 
-pub fn replicate_every_command(replica: &Server, primary: &Server, has_peer: bool) {
+pub fn replicate_every_command(replica: &Server, primary: &Server, peer: Option<Peer>) {
     let replica = Session(follow(replica, primary));
-    run_every_command(&mut Pair { primary: Session::new(primary), replica, has_peer });
+    run_every_command(&mut Pair { primary: Session::new(primary), replica, peer });
 }
 
 #[test]
 fn every_command_replicates() {
     let [replica, primary] = [Mode::Threaded, Mode::NoVm].map(|mode| Server::start(mode, ""));
-    replicate_every_command(&replica, &primary, false);
+    replicate_every_command(&replica, &primary, None);
 }

@@ -251,6 +251,9 @@ fn what_later_servers_make_of_ordinary_commands_is_applied() {
         primary.stream("HSETEX h KEEPTTL FIELDS 1 f 1.5, XADD x MAXLEN = 9 LIMIT 1 1-1 a b");
     client.await_info("slave_repl_offset", 1000 + length);
     client.script("HGET h f => 1.5 \n XLEN x => :1");
+    primary.stream("XCFGSET x IDMP-MAXSIZE 5, XADD x IDMP producer first 2-1 a b");
+    eventually("a refusal", || replica.log().contains("skip-unsupported-data yes"));
+    client.expect("XLEN x", ":1");
 }
 
 /// A replica that has had its dump, and has yet to acknowledge a write.

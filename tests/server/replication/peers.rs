@@ -9,7 +9,8 @@ use std::process::Command;
 use super::every_command::replicate_every_command;
 use super::handover::{fail_over, wait_for_both_aofs};
 use super::{NO_PINGS, assert_identical, follow, replicate_under_writes, syncs};
-use crate::support::{Mode, Server, eventually};
+use crate::generator::Peer;
+use crate::support::{Mode, Server, current_peers, eventually};
 
 const BACKLOG: &str = "--save '' --repl-backlog-size 64mb --repl-diskless-sync-delay 0";
 
@@ -75,12 +76,24 @@ fn each_peer_follows_pagedis_and_takes_over_without_a_full_sync() {
 #[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
 fn every_command_replicates_from_and_to_each_peer() {
     for program in programs().iter().filter(|program| !is_redis_2(program)) {
-        let start = || [Server::start(Mode::NoVm, ""), Server::start_other(program, BACKLOG)];
-        let [ours, peer] = start();
-        replicate_every_command(&ours, &peer, true);
-        let [ours, peer] = start();
-        replicate_every_command(&peer, &ours, true);
+        replicate_both_ways(program, Peer::Redis72);
     }
+}
+
+#[test]
+#[ignore = "needs Redis 8 and Valkey 9, named by PAGEDIS_CURRENT_PEERS"]
+fn newer_commands_replicate_from_and_to_current_peers() {
+    for (peer, program) in Peer::CURRENT.into_iter().zip(current_peers()) {
+        replicate_both_ways(&program, peer);
+    }
+}
+
+fn replicate_both_ways(program: &Path, peer: Peer) {
+    let start = || [Server::start(Mode::NoVm, ""), Server::start_other(program, BACKLOG)];
+    let [ours, theirs] = start();
+    replicate_every_command(&ours, &theirs, Some(peer));
+    let [ours, theirs] = start();
+    replicate_every_command(&theirs, &ours, Some(peer));
 }
 
 #[test]

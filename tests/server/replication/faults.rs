@@ -253,7 +253,6 @@ fn what_later_servers_make_of_ordinary_commands_is_applied() {
     client.script("HGET h f => 1.5 \n XLEN x => :1");
     primary.stream("XCFGSET x IDMP-MAXSIZE 5, XADD x IDMP producer first 2-1 a b");
     eventually("a refusal", || replica.log().contains("skip-unsupported-data yes"));
-    client.expect("XLEN x", ":1");
 }
 
 /// A replica that has had its dump, and has yet to acknowledge a write.

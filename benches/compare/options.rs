@@ -38,10 +38,10 @@ pub struct Options {
     /// The share of the full size to run
     #[arg(long, default_value = "0.1", value_parser = positive)]
     scale: f64,
-    /// Keys in the swap, ram, keys, scale and persistence suites [default: by scale]
+    /// Keys in the swap, ram, keys, scale and persistence suites, or elements in the big one [default: by scale]
     #[arg(long, value_parser = value_parser!(u32).range(1..=1_000_000_000))]
     keys: Option<u32>,
-    /// RAM for data in the swap and persistence suites [default: about an eighth of the data]
+    /// RAM for data in the swap, big and persistence suites [default: about an eighth of the data]
     #[arg(long, value_name = "MB")]
     memory: Option<u32>,
     /// Bytes per value in the swap and persistence suites
@@ -105,8 +105,12 @@ impl Options {
 
     /// 256 MB for each 2 GB of data.
     pub fn swap_memory_bytes(&self) -> u64 {
-        let by_data = (self.swap_data_bytes() * 256).div_ceil(2_000_000_000);
-        self.memory.map_or(by_data, u64::from) * MB
+        self.memory_for((self.swap_data_bytes() * 256).div_ceil(2_000_000_000) * MB)
+    }
+
+    /// Whole megabytes.
+    pub fn memory_for(&self, default_bytes: u64) -> u64 {
+        self.memory.map_or(default_bytes.div_ceil(MB), u64::from) * MB
     }
 
     /// How long to measure a row that takes `full_seconds` at full size.

@@ -37,6 +37,7 @@ mod migration;
 mod monitoring;
 mod moving_in;
 mod parking;
+mod parts;
 mod pubsub;
 mod replay;
 mod replication;

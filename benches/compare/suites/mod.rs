@@ -1,10 +1,11 @@
 //! The suites, and the steps that they share.
 
+mod big;
 mod commands;
 mod eviction;
 mod families;
 mod keys;
-mod large;
+
 mod persistence;
 mod ram;
 mod replication;
@@ -54,8 +55,8 @@ pub enum Suite {
     Scale,
     /// Every family of commands, and the RAM that collections take
     Commands,
-    /// Stalls and speed with huge collections
-    Large,
+    /// One value of each type, ten times the size of RAM
+    Big,
     /// Choice of victims and speed under `maxmemory`
     Eviction,
     /// Saving, restarting and the append-only file
@@ -78,7 +79,7 @@ impl Bench {
             Suite::Keys => keys::run(self, report),
             Suite::Scale => scale::run(self, report),
             Suite::Commands => commands::run(self, report),
-            Suite::Large => large::run(self, report),
+            Suite::Big => big::run(self, report),
             Suite::Eviction => eviction::run(self, report),
             Suite::Persistence => persistence::run(self, report),
             Suite::Replication => replication::run(self, report),

@@ -33,7 +33,13 @@ impl Context<'_> {
     /// How long a command may make a string. What is replayed may have met a higher limit.
     #[inline]
     pub fn longest_string(&self) -> usize {
-        if self.db.is_replaying() { usize::MAX } else { self.config.proto_max_bulk_len }
+        // A string's zeros take no RAM, but every save has to write them out.
+        const LONGEST_STRING: usize = 64 << 30;
+        if self.db.is_replaying() {
+            LONGEST_STRING
+        } else {
+            self.config.proto_max_bulk_len.min(LONGEST_STRING)
+        }
     }
 }
 

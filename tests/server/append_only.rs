@@ -316,17 +316,14 @@ fn what_is_cut_from_the_log_is_kept() {
 }
 
 #[test]
-fn a_string_too_long_for_memory_is_refused_and_leaves_nothing() {
+fn a_string_too_long_to_save_is_refused_and_leaves_nothing() {
     let mut server = Server::start(Mode::NoVm, &format!("{ON} --proto-max-bulk-len {}", i64::MAX));
     let (mut client, far) = (server.client(), 1_u64 << 62);
     client.expect("SET old x", "+OK");
     for key in ["old", "new"] {
         for line in ["SETRANGE K N x", "SETBIT K N 1", "BITFIELD K SET u8 N 1"] {
             let line = line.replace(" K ", &format!(" {key} ")).replace(" N ", &format!(" {far} "));
-            assert!(
-                client.run(&line).to_string().starts_with("-ERR Insufficient memory"),
-                "{line}"
-            );
+            assert!(client.run(&line).to_string().starts_with("-ERR "), "{line}");
         }
     }
     client.expect("MGET old new", "[x nil]");

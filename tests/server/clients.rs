@@ -81,7 +81,7 @@ fn a_pause_holds_writes_until_it_ends() {
 fn the_list_shows_who_is_parked_on_swap() {
     let server = Server::start(Mode::Threaded, "");
     let (mut reader, mut observer) = (server.client(), server.client());
-    reader.call(&[b"SET", b"big", &noise(1, 1 << 20)]);
+    reader.call(&[b"SET", b"big", &noise(1, 64 << 10)]);
     // The end of a pause runs both in one round, so no load can finish between them.
     eventually("a parked client", || {
         reader.swap_all_out();

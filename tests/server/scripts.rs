@@ -56,10 +56,11 @@ fn scripts_see_swapped_values_whether_declared_or_not() {
 fn declared_keys_are_loaded_before_the_script_starts() {
     let server = Server::start(Mode::Threaded, "");
     let mut client = server.client();
-    client.call(&[b"SET", b"big", &noise(1, 1 << 20)]);
+    // Whole, but with its header too big for the main thread to read from the page cache.
+    client.call(&[b"SET", b"big", &noise(1, 64 << 10)]);
     for (keys, blocking_reads) in [("1 big", 0), ("0", 1)] {
         client.swap_all_out();
-        client.expect(&format!("EVAL \"return #redis.call('GET', 'big')\" {keys}"), ":1048576");
+        client.expect(&format!("EVAL \"return #redis.call('GET', 'big')\" {keys}"), ":65536");
         assert_eq!(client.stat("vm_stats_blocking_swapins"), blocking_reads);
     }
 }

@@ -55,10 +55,10 @@ fn a_full_file_keeps_values_in_ram_until_pages_are_freed() {
 }
 
 #[test]
-fn a_value_too_big_for_the_file_does_not_stop_the_others() {
+fn an_element_too_big_for_the_file_does_not_stop_the_others() {
     in_both_modes("--vm-pages 16384", |server| {
         let mut client = server.client();
-        client.call(&[b"SET", b"giant", &noise(0, 2 << 20)]);
+        client.call(&[b"RPUSH", b"giant", &noise(0, 2 << 20)]);
         client.await_info("vm_state", "full");
         client.fill(0..500, 1000, 0);
         client.await_info("vm_stats_swapped_objects", 500);

@@ -34,14 +34,14 @@ fn errors_while_queueing_abort_and_errors_while_running_do_not() {
 #[test]
 fn exec_has_its_values_loaded_first_across_select() {
     let server = Server::start(Mode::Threaded, "");
-    let (mut client, value) = (server.client(), noise(1, 1 << 20));
+    let (mut client, value) = (server.client(), vec![b'a'; 1_000_000]);
     for database in ["SELECT 1", "SELECT 0"] {
         client.expect(database, "+OK");
         client.call(&[b"SET", b"big", &value]);
         client.swap_all_out();
     }
-    queue(&mut client, &["GETRANGE big 1 0", "SELECT 1", "SELECT 99", "APPEND big x"]);
-    client.expect("EXEC", "[ +OK -ERR DB index is out of range :1048577]");
+    queue(&mut client, &["GETRANGE big 7 7", "SELECT 1", "SELECT 99", "APPEND big x"]);
+    client.expect("EXEC", "[a +OK -ERR DB index is out of range :1000001]");
     assert_eq!(client.stat("vm_stats_blocking_swapins"), 0);
     assert_eq!(client.stat("vm_stats_swappin_count"), 2);
 }

@@ -169,7 +169,10 @@ impl Client {
 
     #[track_caller]
     pub fn is_swapped(&mut self, key: &str) -> bool {
-        self.run(&format!("DEBUG OBJECT {key}")).text().starts_with("Value swapped at")
+        let text = self.run(&format!("DEBUG OBJECT {key}")).text();
+        let field = |name| text.split(' ').find_map(|word| word.strip_prefix(name));
+        text.starts_with("Value swapped at")
+            || field("parts:").is_some_and(|it| Some(it) == field("swapped_parts:"))
     }
 
     #[track_caller]

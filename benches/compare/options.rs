@@ -47,6 +47,9 @@ pub struct Options {
     /// Bytes per value in the swap and persistence suites
     #[arg(long, default_value = "1000", value_parser = value_parser!(u32).range(32..=64 << 20))]
     pub value_size: u32,
+    /// Bytes per element in the big suite
+    #[arg(long, default_value = "100", value_parser = value_parser!(u32).range(32..=1 << 20))]
+    pub element_size: u32,
     /// How well values compress
     #[arg(long, default_value = "json")]
     pub values: Texture,

@@ -23,7 +23,6 @@ const BYSTANDER: Metric =
 const COLD_RAM: Metric =
     Metric("RAM for the swapped value, in percent of its size", Better::Neither);
 
-const ELEMENT_BYTES: u32 = 100;
 const ELEMENTS_PER_LOAD: u32 = 100;
 /// What pagedis promises to stay within, beyond `vm-max-memory`.
 const SLACK_BYTES: u64 = 48 * MB;
@@ -108,7 +107,9 @@ impl<'a> Requests<'a> {
                 "{name}" => (b"field:", digits.format(index).as_bytes()),
                 "{index}" => (digits.format(index).as_bytes(), b""),
                 "{id}-0" => (digits.format(index + 1).as_bytes(), b"-0"),
-                "{offset}" => (digits.format(index * 8 * ELEMENT_BYTES).as_bytes(), b""),
+                "{offset}" => {
+                    (digits.format(index as usize * 8 * (stamp.len() + text.len())).as_bytes(), b"")
+                }
                 "{score}" => (digits.format(rng.u32(..)).as_bytes(), b""),
                 "{bit}" => (digits.format(rng.u8(..2)).as_bytes(), b""),
                 _ => (word.as_bytes(), b""),
@@ -147,22 +148,24 @@ impl Workload for Requests<'_> {
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let options = &bench.options;
-    let elements = options.keys(20_000_000);
-    let memory = options.memory_for(u64::from(elements * ELEMENT_BYTES) / 10);
+    let size = options.element_size;
+    let elements = options.keys(2_000_000_000 / size);
+    let bytes_of = |elements| u64::from(elements) * u64::from(size);
+    let memory = options.memory_for(bytes_of(elements) / 10);
     let text = format!(
-        "{elements} elements of {ELEMENT_BYTES} bytes under one key, in {} MB. A bitmap has at most 512 MB.",
+        "{elements} elements of {size} bytes under one key, in {} MB. A bitmap has at most 512 MB.",
         memory / MB
     );
     report.introduce("Big values", &text);
     // A sorted set holds each member twice.
-    let setup = Setup::swapping(memory, 3 * u64::from(elements * ELEMENT_BYTES));
-    let values = Values::new(ELEMENT_BYTES, Texture::Json);
+    let setup = Setup::swapping(memory, 3 * bytes_of(elements));
+    let values = Values::new(size, Texture::Json);
     for shape in &SHAPES {
         let takes_part = |contender: &Contender| {
             matches!(contender.kind, Kind::Pagedis { .. } | Kind::Kvrocks { blobs: false })
                 && options.wants(shape.name)
         };
-        let most = if shape.name == "Bitmap" { u32::MAX / 8 / ELEMENT_BYTES } else { u32::MAX };
+        let most = if shape.name == "Bitmap" { u32::MAX / 8 / size } else { u32::MAX };
         let elements = elements.min(most);
         bench.on_each(report, takes_part, &setup, |server, report| {
             let start = Instant::now();
@@ -175,7 +178,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
             })?;
             if matches!(server.contender.kind, Kind::Pagedis { .. }) {
                 save_and_restart(server, report, shape.name, memory)?;
-                weigh_and_delete(server, report, shape.name, u64::from(elements * ELEMENT_BYTES))?;
+                weigh_and_delete(server, report, shape.name, bytes_of(elements))?;
             } else {
                 report.record(
                     PEAK_RSS,

@@ -21,7 +21,7 @@ mod world;
 
 use world::{Coverage, Faults, World};
 
-const STEPS: usize = 600;
+const STEPS: usize = 500;
 
 /// Runs each seed, the odd ones in blocking mode.
 fn simulate(faults: Faults) -> Option<Coverage> {

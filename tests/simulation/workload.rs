@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+/// More than one segment of a table holds, even if some of them never arrive.
+const CROWD: usize = 6000;
 const KEYS_PER_TYPE: u8 = 3;
 const TYPES: [&str; 6] = ["string", "list", "hash", "set", "zset", "stream"];
 
@@ -38,7 +40,15 @@ const COMMANDS: &[&str] = &[
     "COPY $any $any REPLACE",
     "MOVE $any $db",
 ];
-const ON_DATABASES: &[&str] = &["SELECT $db", "SELECT $db", "SWAPDB 0 1", "FLUSHDB ASYNC"];
+const ON_DATABASES: &[&str] = &[
+    "SELECT $db",
+    "SELECT 0",
+    "SELECT 0",
+    "SELECT 0",
+    "SWAPDB 0 1",
+    "SWAPDB 0 1",
+    "FLUSHDB ASYNC",
+];
 const BLOCKING: &[&str] =
     &["BLPOP $list $list 0", "BZPOPMIN $zset 0", "XREAD BLOCK 0 STREAMS $stream $"];
 
@@ -96,12 +106,12 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn draw(&mut self, random: &mut Rng) -> Operation {
+    pub fn draw(&mut self, may_block: bool, random: &mut Rng) -> Operation {
         let lines = match random.u8(..100) {
-            0..3 if self.is_crowded => return self.add_to_crowd(random),
-            0..5 if !self.is_crowded => ON_DATABASES,
-            5..7 if !self.meets_damage => BLOCKING,
-            7..12 => {
+            0..12 if self.is_crowded && self.crowd < CROWD => return self.add_to_crowd(random),
+            0..4 if !self.is_crowded => ON_DATABASES,
+            20..35 if may_block && !self.meets_damage => BLOCKING,
+            4..12 => {
                 let mut words = self.command(&["EVAL script 1 $string $string"], random);
                 words[1] = SCRIPT.into();
                 return Operation::single(words);
@@ -117,8 +127,8 @@ impl Workload {
 
     fn add_to_crowd(&mut self, random: &mut Rng) -> Operation {
         let mut words = vec![Vec::from("MSET")];
-        for _ in 0..600.min(5000 - self.crowd).max(1) {
-            self.crowd = (self.crowd + 1).min(5000);
+        for _ in 0..CROWD / 10 {
+            self.crowd += 1;
             words.push(format!("crowd:{}", self.crowd).into());
             words.push(vec![b'x'; if random.u8(..8) == 0 { 40 } else { 1 }]);
         }

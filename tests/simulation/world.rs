@@ -65,7 +65,7 @@ fn vm_directives(file_bytes: usize, threads: u64, random: &mut fastrand::Rng) ->
         "--vm-enabled yes --vm-max-threads {threads} --vm-page-size {page_size} --vm-pages {} \
          --vm-max-memory {} --vm-compression {}",
         file_bytes / page_size,
-        random.choice(["0", "10kb", "60kb", "200kb"]).unwrap(),
+        random.choice(["0", "5kb", "15kb", "60kb"]).unwrap(),
         random.choice(["lz4", "deflate", "none"]).unwrap(),
     )
 }
@@ -76,7 +76,7 @@ impl<'a> World<'a> {
         let clock = ManualClock::default();
         let folders = [new_folder(), new_folder()];
         let threads = if seed.is_multiple_of(2) { 4 } else { 0 };
-        let is_crowded = seed % 10 == 4 && faults != Faults::Damage;
+        let is_crowded = [4, 13].contains(&(seed % 20)) && faults != Faults::Damage;
         let file_bytes = random.choice([64 << 10, 256 << 10, 8 << 20]).unwrap();
         let directives = format!(
             "{} --maxmemory {} --maxmemory-policy {} --notify-keyspace-events Ee --dir {} \
@@ -122,8 +122,9 @@ impl<'a> World<'a> {
         let node = if self.random.u8(..4) == 0 { &mut self.replica } else { &mut self.primary };
         match self.random.u8(..130) {
             0..30 => self.send(),
-            30..60 => node.run_job(&mut self.random),
-            60..88 => node.deliver_result(&mut self.random),
+            30..45 => self.catch_up_on_jobs(),
+            45..66 => node.run_job(&mut self.random),
+            66..88 => node.deliver_result(&mut self.random),
             88..102 => node.engine.resume(),
             102..112 => self.pass_time(),
             112..120 => {
@@ -246,10 +247,22 @@ impl<'a> World<'a> {
         }
     }
 
+    /// Several steps in a row. Without this, few values would get through all of their jobs.
+    fn catch_up_on_jobs(&mut self) {
+        for _ in 0..6 {
+            self.primary.work(&mut self.random);
+            self.replica.work(&mut self.random);
+            self.check();
+        }
+    }
+
     fn send(&mut self) {
         let count = self.random.usize(1..5);
-        let operations = (0..count).map(|_| self.workload.draw(&mut self.random)).collect();
-        self.twin.submit(&mut self.primary, self.random.choice(CLIENTS).unwrap(), operations);
+        let address = self.random.choice(CLIENTS).unwrap();
+        // If every client could block, soon none would be left to wake the others.
+        let may_block = address == CLIENTS[0];
+        let operations = (0..count).map(|_| self.workload.draw(may_block, &mut self.random));
+        self.twin.submit(&mut self.primary, address, operations.collect());
     }
 
     fn save_some(&mut self) {

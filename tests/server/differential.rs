@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use pagedis::engine::command_table;
 
 use crate::generator::{
-    Data, Peer, Request, Rule, Session, Subject, Words, assert_same_data, numbers_as_numbers,
-    run_every_command, setup,
+    Data, Peer, Request, Rule, Session, Subject, TINY_PARTS, Words, assert_same_data,
+    numbers_as_numbers, run_every_command, run_every_command_on_big_values, setup,
 };
 use crate::support::{Mode, Reply, Server, current_peers};
 
@@ -90,6 +90,14 @@ fn newer_commands_answer_as_current_peers_do() {
         let [redis, pagedis] = servers.each_ref().map(Session::new);
         run_every_command(&mut SideBySide { peer, redis, pagedis });
     }
+}
+
+#[test]
+#[ignore = "needs Redis 7.2, named by PAGEDIS_PEER"]
+fn every_command_on_values_in_parts_answers_as_redis_does() {
+    let servers = [Server::start_peer(), Server::start(Mode::Threaded, TINY_PARTS)];
+    let [redis, pagedis] = servers.each_ref().map(Session::new);
+    run_every_command_on_big_values(&mut SideBySide { peer: Peer::Redis72, redis, pagedis });
 }
 
 /// Sends each episode's keys from one server to the other and back, in DUMP's format.

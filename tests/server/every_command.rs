@@ -2,10 +2,11 @@
 
 use std::fs;
 
-use pagedis::commands::Needs;
+use pagedis::commands::{FAMILIES, Family, Needs};
 
 use crate::generator::{
-    Data, Request, Rule, SPARSE_BYTES, Session, Subject, Words, assert_same_data, run_every_command,
+    Data, Request, Rule, SPARSE_BYTES, Session, Subject, TINY_PARTS, Words, assert_same_data,
+    run_every_command, run_every_command_on_big_values,
 };
 use crate::support::{Mode, Reply, Server};
 
@@ -14,6 +15,8 @@ struct Swapping {
     mode: Mode,
     resident: Session,
     swapped: Session,
+    /// The families that have had a request run on values in parts.
+    families_in_parts: Vec<Family>,
 }
 
 impl Swapping {
@@ -23,14 +26,22 @@ impl Swapping {
             request.spec.name.starts_with("sort") && (request.has("BY") || request.has("GET"));
         let keys = if looks_up_keys { self.swapped.keys("*") } else { request.keys() };
         self.swapped.for_keys("DEBUG SWAPOUT", &keys);
-        let counters = ["vm_stats_swappin_count", "vm_stats_blocking_swapins"];
+        let counters = ["vm_stats_swappin_count", "vm_stats_blocking_swapins", "vm_stats_parts"];
         let before = self.swapped.stats("vm", counters);
         let reply = self.swapped.run(request);
         let after = self.swapped.stats("vm", counters);
         if request.spec.keys.iter().all(|keys| matches!(keys.needs, Needs::Key)) {
             assert_eq!(before[0], after[0], "{request} needs only keys, but loaded a value");
         }
-        if self.mode == Mode::Threaded && !looks_up_keys {
+        let has_parts = before[2] + after[2] > 0;
+        if before[2] > 0
+            && after[0] > before[0]
+            && !self.families_in_parts.contains(&request.family)
+        {
+            self.families_in_parts.push(request.family);
+        }
+        // A part is read on the spot once a command has changed something.
+        if self.mode == Mode::Threaded && !looks_up_keys && !has_parts {
             assert_eq!(before[1], after[1], "{request} read a value that its row does not name");
         }
         reply
@@ -71,7 +82,29 @@ impl Subject for Swapping {
 fn compare_with_resident(mode: Mode) {
     let servers = [Mode::NoVm, mode].map(|mode| Server::start(mode, ""));
     let [resident, swapped] = servers.each_ref().map(Session::new);
-    run_every_command(&mut Swapping { mode, resident, swapped });
+    run_every_command(&mut Swapping { mode, resident, swapped, families_in_parts: Vec::new() });
+}
+
+fn compare_parts_with_whole_values(mode: Mode) {
+    let servers = [Server::start(Mode::NoVm, ""), Server::start(mode, TINY_PARTS)];
+    let [resident, swapped] = servers.each_ref().map(Session::new);
+    let mut swapping = Swapping { mode, resident, swapped, families_in_parts: Vec::new() };
+    run_every_command_on_big_values(&mut swapping);
+    for (family, _) in FAMILIES {
+        assert!(swapping.families_in_parts.contains(family), "{family:?} read no part");
+    }
+    swapping.swapped.0.expect("FLUSHALL", "+OK");
+    swapping.swapped.0.await_info("vm_stats_parts", 0);
+}
+
+#[test]
+fn blocking_swaps_of_parts_change_no_reply_and_no_data() {
+    compare_parts_with_whole_values(Mode::Blocking);
+}
+
+#[test]
+fn threaded_swaps_of_parts_change_no_reply_and_no_data() {
+    compare_parts_with_whole_values(Mode::Threaded);
 }
 
 #[test]

@@ -7,7 +7,7 @@ fn looking_at_a_swapped_key_does_not_load_it() {
     in_both_modes("--vm-max-memory 1gb", |server| {
         let mut client = server.client();
         client.call(&[b"SET", b"k", &noise(1, 60_000)]);
-        assert!(client.run("MEMORY USAGE k SAMPLES 0").integer()> 60_000);
+        assert!(client.run("MEMORY USAGE k SAMPLES 0").integer() > 60_000);
         client.swap_all_out();
         assert!(client.run("MEMORY USAGE k").integer() < 100);
         assert!(client.run("OBJECT IDLETIME k").integer() >= 0);

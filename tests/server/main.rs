@@ -16,6 +16,7 @@ mod compressed_strings;
 mod connections;
 mod copies;
 mod crashes;
+mod deferred_replies;
 mod diagnostics;
 mod differential;
 mod dump_or_aof;

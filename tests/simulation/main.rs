@@ -1,9 +1,10 @@
 //! Random commands against a server that swaps, and a twin that does not. Swap jobs are held,
 //! reordered and failed under real memory limits, while snapshots, the AOF and a replica race with
 //! it all. Replies must agree, every copy of the data must be whole, and every used page must have
-//! exactly one owner.
+//! exactly one owner. Some seeds have tiny parts, each of which must belong to a key.
 //!
-//! Everything follows from the seed. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
+//! Everything follows from the seed, except which members of a large hash, set or sorted set share
+//! a part. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
 
 // A failed unwrap in a helper is a failed test.
 #![allow(clippy::unwrap_used)]
@@ -19,6 +20,7 @@ mod twin;
 mod workload;
 mod world;
 
+use pagedis::values::Kind;
 use world::{Coverage, Faults, World};
 
 const STEPS: usize = 500;
@@ -36,7 +38,9 @@ fn simulate(faults: Faults) -> Option<Coverage> {
     }
     println!("{coverage:?}");
     // One run that is being replayed cannot be asked to reach everything.
-    chosen.is_none().then_some(coverage)
+    chosen.is_none().then_some(coverage).inspect(|it| {
+        assert!(it.kinds_with_swapped_parts.len() == Kind::ALL.len() && it.shared_parts > 0);
+    })
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! An engine with its swap file and its jobs, which run only when the simulation says.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use pagedis::filesystem::Files;
 use pagedis::keyspace::{Backing, Entry, Group};
 use pagedis::store::Store;
 use pagedis::swapfile::{Geometry, Run};
+use pagedis::values::parts::PartId;
+use pagedis::values::{End, Resident};
 use pagedis::vm::{Done, Job, Vm};
 
 use crate::disk::MemoryDisk;
@@ -53,6 +55,14 @@ fn meter(store: &Store) -> usize {
     });
     tables.sum::<usize>()
         + store.vm().map_or(0, |vm| vm.in_flight_bytes() + vm.space().pages().heap_bytes())
+}
+
+/// Empty unless the key's value is in parts.
+fn parts_of(entry: &Entry) -> Vec<PartId> {
+    let value = entry.value().and_then(Resident::as_collection).filter(|_| entry.is_in_parts());
+    let layouts = value.map_or(Vec::new(), |value| value.layouts());
+    let shares = layouts.iter().flat_map(|it| it.shares(0..it.element_count(), End::Front));
+    shares.map(|share| share.part.id().unwrap()).collect()
 }
 
 pub struct Node {
@@ -179,8 +189,44 @@ impl Node {
         let is_damaged = |run: &Run| {
             platter.is_damaged((run.first * page_size) as usize..(run.end() * page_size) as usize)
         };
-        let damaged = self.entries().filter(|entry| self.runs_of(entry).iter().any(is_damaged));
+        let is_hit = |entry: &Entry| self.runs_of(entry).iter().any(is_damaged);
+        let store = self.engine.store();
+        let damaged = self.keys().filter(|entry| {
+            is_hit(entry) || parts_of(entry).into_iter().any(|id| is_hit(store.part(id)))
+        });
         damaged.map(|entry| entry.key().to_vec()).collect()
+    }
+
+    /// The types of the values that have a part in the swap file.
+    pub fn kinds_with_swapped_parts(&self) -> impl Iterator<Item = &'static str> {
+        let is_swapped = |id| self.engine.store().part(id).is_swapped();
+        let keys = self.keys().filter(move |entry| parts_of(entry).into_iter().any(is_swapped));
+        keys.map(|entry| entry.kind().name())
+    }
+
+    /// Checks that each part that a key names exists, and returns how many keys name each.
+    pub fn audit_parts(&self) -> BTreeMap<PartId, u32> {
+        let (store, mut named) = (self.engine.store(), BTreeMap::new());
+        for entry in self.keys() {
+            let parts = parts_of(entry);
+            assert_eq!(BTreeSet::from_iter(&parts).len(), parts.len(), "a value repeats a part");
+            for id in parts {
+                assert!(store.owners_of(id) > 0, "a part was freed while a key named it");
+                assert_eq!(store.part(id).key(), id.key());
+                *named.entry(id).or_default() += 1;
+            }
+        }
+        named
+    }
+
+    /// Call when all is quiet, so that no reply or snapshot holds a part. Copies that share a node
+    /// of their directories hold one claim between them.
+    pub fn audit_owners(&self) {
+        let (store, named) = (self.engine.store(), self.audit_parts());
+        assert_eq!(store.part_count(), named.len(), "a part belongs to no key");
+        for (id, keys) in named {
+            assert!(store.owners_of(id) <= keys, "a part has an owner that is no key");
+        }
     }
 
     pub fn audit_pages(&self) {
@@ -207,6 +253,10 @@ impl Node {
         let is_within_limit = meter(store) <= store.swap_threshold();
         let is_all_out = store.keyspace().count(Group::Swappable) == 0;
         assert!(is_within_limit || is_all_out || store.vm_state() == "full");
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &Entry> {
+        self.engine.store().keyspace().tables().flat_map(|(_, table)| table.iter())
     }
 
     fn entries(&self) -> impl Iterator<Item = &Entry> {

@@ -1,8 +1,8 @@
 //! Plays the saver: reads a snapshot's batches late and out of order, and keeps what they held.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use pagedis::rdb;
+use pagedis::rdb::{self, Item, Reader, ValueRef, Writer, WriterOptions};
 use pagedis::store::{Batch, Saved, Store};
 use pagedis::values::{Limits, Parts, Value};
 use pagedis::vm::payload::Unpacker;
@@ -10,26 +10,43 @@ use pagedis::vm::payload::Unpacker;
 /// For each database and key, its expiry and its value, or `None` if that cannot be read.
 pub type Contents = BTreeMap<(usize, Vec<u8>), (Option<i64>, Option<Vec<u8>>)>;
 
+/// RDB's opcode with which each value in parts begins, and none of its later stretches does.
+const SELECT_DB: u8 = 0xfe;
+
+/// Some of a value in parts.
+enum Stretch {
+    First(Vec<u8>),
+    Next(Vec<u8>),
+    Damaged(usize, Vec<u8>),
+}
+
 pub struct Saver {
     began_ms: i64,
     saved: Contents,
-    batches: Vec<Batch>,
+    /// Each with its index in `stretches`.
+    batches: Vec<(usize, Batch)>,
+    /// For each batch, in the order in which they were taken.
+    stretches: Vec<Vec<Stretch>>,
 }
 
 impl Saver {
     pub fn begin(store: &mut Store) -> Self {
         store.begin_snapshot();
-        Self { began_ms: store.now.unix_ms(), saved: Contents::new(), batches: Vec::new() }
+        let began_ms = store.now.unix_ms();
+        Self { began_ms, saved: Contents::new(), batches: Vec::new(), stretches: Vec::new() }
     }
 
     /// Takes a batch or reads one. Returns the contents once the snapshot is complete.
     pub fn step(&mut self, store: &mut Store, random: &mut fastrand::Rng) -> Option<Contents> {
         if self.batches.is_empty() || random.bool() {
-            self.batches.extend(store.take_batch());
+            if let Some(batch) = store.take_batch() {
+                self.batches.push((self.stretches.len(), batch));
+                self.stretches.push(Vec::new());
+            }
         } else {
-            let mut batch = self.batches.swap_remove(random.usize(..self.batches.len()));
+            let (index, mut batch) = self.batches.swap_remove(random.usize(..self.batches.len()));
             let keep = |key: Saved<'_>| {
-                self.keep(key);
+                self.keep(index, key);
                 Ok::<_, ()>(())
             };
             batch
@@ -39,19 +56,71 @@ impl Saver {
         }
         store.is_snapshot_complete().then(|| {
             store.end_snapshot();
+            self.join_stretches();
             self.saved.retain(|_, (expiry, _)| expiry.is_none_or(|it| it >= self.began_ms));
             std::mem::take(&mut self.saved)
         })
     }
 
-    fn keep(&mut self, saved: Saved<'_>) {
-        let (database, key, expiry, value) = match saved {
+    fn keep(&mut self, batch: usize, saved: Saved<'_>) {
+        let stretch = match saved {
             Saved::Key { database, key, metadata, value } => {
-                (database, key, metadata.expires_at_ms, Some(value))
+                return self.keep_key(database, key, metadata.expires_at_ms, Some(value));
             }
-            Saved::Damaged { database, key, .. } => (database, key, None, None),
-            Saved::Raw(_) | Saved::Part { .. } => panic!("no collection is big enough for parts"),
+            Saved::Damaged { database, key, .. } => Stretch::Damaged(database, key.into()),
+            Saved::Raw(bytes @ [SELECT_DB, ..]) => Stretch::First(bytes.into()),
+            Saved::Raw(bytes) => Stretch::Next(bytes.into()),
+            Saved::Part { format, bytes, offsets } => {
+                let mut encoded = Vec::new();
+                let Ok(()) = format.put(bytes, offsets, &mut encoded);
+                Stretch::Next(encoded)
+            }
         };
+        self.stretches[batch].push(stretch);
+    }
+
+    /// Keeps the values in parts, and the keys that could not be read.
+    fn join_stretches(&mut self) {
+        let mut values: Vec<Option<Vec<u8>>> = Vec::new();
+        let mut damaged = BTreeSet::new();
+        for stretch in std::mem::take(&mut self.stretches).into_iter().flatten() {
+            match (stretch, values.last_mut()) {
+                (Stretch::First(bytes), _) => values.push(Some(bytes)),
+                (Stretch::Next(bytes), Some(Some(value))) => value.extend(bytes),
+                (Stretch::Next(_), last) => assert!(last.is_some(), "a stretch of no value"),
+                (Stretch::Damaged(database, key), last) => {
+                    // Whole values come before any that is in parts.
+                    if let Some(value) = last {
+                        *value = None;
+                    }
+                    damaged.insert((database, key));
+                }
+            }
+        }
+        for (database, key) in damaged {
+            self.keep_key(database, &key, None, None);
+        }
+        for bytes in values.into_iter().flatten() {
+            let options = WriterOptions { compression: false, checksum: false };
+            let mut writer = Writer::new(Vec::new(), options).unwrap();
+            writer.raw(&bytes).unwrap();
+            let file = writer.finish().unwrap();
+            let reader = Reader::new(&file[..], file.len() as u64, &Limits::default()).unwrap();
+            let items: Vec<_> = reader.map(Result::unwrap).collect();
+            let [Item::Key { db, key, value, metadata }] = &items[..] else {
+                panic!("a value in parts was saved as {items:?}")
+            };
+            self.keep_key(*db as usize, key, metadata.expires_at_ms, Some(ValueRef::Value(value)));
+        }
+    }
+
+    fn keep_key(
+        &mut self,
+        database: usize,
+        key: &[u8],
+        expiry: Option<i64>,
+        value: Option<ValueRef<'_>>,
+    ) {
         let value = value.map(|value| {
             let mut encoded = Vec::new();
             value.encode(&mut encoded);
@@ -68,7 +137,7 @@ fn plain_form(value: Value) -> Vec<u8> {
         Value::String(string) => return string,
         Value::Hash(_) | Value::Set(_) => {
             let text = format!("{value:?}");
-            let mut members: Vec<_> = text.split([',', '{', '}']).map(str::trim).collect();
+            let mut members: Vec<_> = text.split([',', '[', ']']).map(str::trim).collect();
             members.sort_unstable();
             members.join(" ")
         }

@@ -198,7 +198,7 @@ fn without_failures(
     let mut outcomes = outcomes.iter();
     operation.commands.retain(|words| {
         let is_damaged = words.iter().any(|word| damaged_keys.contains(word));
-        if is_damaged && words[0] == b"RENAME" {
+        if is_damaged && (words[0] == b"RENAME" || words[0] == b"COPY") {
             damaged_keys.insert(words[2].clone());
         }
         let outcome = outcomes.next().unwrap_or(&Reply::Null);

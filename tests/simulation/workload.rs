@@ -13,32 +13,75 @@ const COMMANDS: &[&str] = &[
     "SET $string $text",
     "SET $string $text",
     "SET $string $n",
-    "GET $string",
-    "GET $string",
-    "MGET $string $string $any",
     "APPEND $string $text",
     "INCR $string",
     "RPUSH $list $item $item",
     "RPUSH $list $item",
     "LPOP $list",
-    "LRANGE $list 0 -1",
     "LMOVE $list $list LEFT RIGHT",
     "HSET $hash $name $item",
     "HMGET $hash $name $name",
     "HDEL $hash $name",
     "SADD $set $name $item",
-    "SORT $set ALPHA",
     "SUNIONSTORE $set $set $set",
     "ZADD $zset $n $name $n $item",
-    "ZRANGE $zset 0 -1 WITHSCORES",
     "ZPOPMIN $zset",
     "XADD $stream MAXLEN 8 * $name $item",
-    "XRANGE $stream - +",
     "PEXPIRE $any $n0",
     "DEL $any",
     "RENAME $any $any",
     "COPY $any $any REPLACE",
     "MOVE $any $db",
+];
+/// Their replies are sent bit by bit if the value has many parts.
+const LISTINGS: &[&str] = &[
+    "GET $string",
+    "GET $string",
+    "MGET $string $string $any",
+    "LRANGE $list 0 -1",
+    "SORT $set ALPHA",
+    "ZRANGE $zset 0 -1 WITHSCORES",
+    "XRANGE $stream - +",
+];
+/// For tiny parts: commands that make values big, or that work on several of their parts.
+/// `$member` is one of many, and `...` repeats the words after it.
+const ON_PARTS: &[&str] = &[
+    "SETRANGE $string $n0 $text",
+    "SETBIT $string $n0 1",
+    "GETRANGE $string $n $n0",
+    "BITOP XOR $string $string $string",
+    "RPUSH $list ... $member",
+    "LPUSH $list ... $member",
+    "RPOP $list $n",
+    "LREM $list 0 $member",
+    "LINSERT $list AFTER $member $item",
+    "LTRIM $list 3 -4",
+    "HSET $hash ... $member $n",
+    "HSET $hash ... $member $n",
+    "HMGET $hash ... $member",
+    "HDEL $hash ... $member",
+    "SADD $set ... $member",
+    "SADD $set ... $member",
+    "SREM $set ... $member",
+    "SMOVE $set $set $member",
+    "SDIFFSTORE $set $set $set",
+    "ZADD $zset ... $n $member",
+    "ZADD $zset ... $n $member",
+    "ZINCRBY $zset $n $member",
+    "ZRANK $zset $member",
+    "ZREM $zset ... $member",
+    "ZREMRANGEBYSCORE $zset $n $n",
+    "ZUNIONSTORE $zset 2 $zset $set",
+    "XADD $stream * ... $name $member",
+    "XADD $stream * ... $name $member",
+    "XGROUP CREATE $stream group 0",
+    "XREADGROUP GROUP group $name COUNT 1 STREAMS $stream >",
+    "XAUTOCLAIM $stream group $name 0 0 JUSTID",
+    "XGROUP DELCONSUMER $stream group $name",
+    "XPENDING $stream group",
+    "COPY $list $list REPLACE",
+    "COPY $hash $hash REPLACE",
+    "COPY $zset $zset REPLACE",
 ];
 const ON_DATABASES: &[&str] = &[
     "SELECT $db",
@@ -99,9 +142,10 @@ impl Operation {
 pub struct Workload {
     /// Whether thousands of other keys are added, and the databases left alone so that they last.
     pub is_crowded: bool,
-    /// Rules out blocking, since the twin cannot imitate an error that comes long after its
-    /// command, and big strings, whose parts cannot be traced to their keys.
+    /// The twin cannot imitate an error that comes long after its command. So this rules out
+    /// blocking, and replies that are long enough to be sent bit by bit.
     pub meets_damage: bool,
+    pub has_tiny_parts: bool,
     pub crowd: usize,
 }
 
@@ -117,12 +161,20 @@ impl Workload {
                 return Operation::single(words);
             }
             12..20 => {
-                let commands = (0..3).map(|_| self.command(COMMANDS, random)).collect();
+                let commands = (0..3).map(|_| self.command(self.on_data(random), random)).collect();
                 return Operation { commands, is_transaction: true };
             }
-            _ => COMMANDS,
+            _ => self.on_data(random),
         };
         Operation::single(self.command(lines, random))
+    }
+
+    fn on_data(&self, random: &mut Rng) -> &'static [&'static str] {
+        match random.u8(..4) {
+            0 if !(self.has_tiny_parts && self.meets_damage) => LISTINGS,
+            0..3 if self.has_tiny_parts => ON_PARTS,
+            _ => COMMANDS,
+        }
     }
 
     fn add_to_crowd(&mut self, random: &mut Rng) -> Operation {
@@ -137,6 +189,10 @@ impl Workload {
 
     fn command(&self, lines: &[&str], random: &mut Rng) -> Words {
         let line = random.choice(lines).unwrap();
+        let line = match line.split_once(" ...") {
+            Some((start, repeated)) => start.to_string() + &repeated.repeat(random.usize(1..60)),
+            None => line.to_string(),
+        };
         line.split(' ').map(|word| self.word(word, random)).collect()
     }
 
@@ -144,9 +200,14 @@ impl Workload {
         let text = match word.strip_prefix('$').unwrap_or_default() {
             "" => word.into(),
             "text" if self.meets_damage => return noise(&[20, 300, 3000], random),
+            "text" if self.has_tiny_parts => return noise(&[20, 300, 3000, 9000], random),
             "text" => return noise(&[20, 300, 3000, 3000, 3000, 20_000, 20_000, 150_000], random),
             "item" => return noise(&[10, 60, 300], random),
             "name" => format!("name{}", random.u8(..6)),
+            "member" => {
+                let number = random.usize(..150);
+                format!("{number:-<width$}", width = 10 + number % 70)
+            }
             "n" => random.u8(..50).to_string(),
             "n0" => random.u32(1..2000).to_string(),
             "db" => random.u8(..2).to_string(),

@@ -1,5 +1,6 @@
 //! A primary, its clients, its replica and their clock, each moved one random step at a time.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use tempfile::TempDir;
@@ -12,6 +13,10 @@ use crate::twin::Twin;
 use crate::workload::{Operation, Workload};
 
 const CLIENTS: [&str; 4] = ["a", "b", "c", "d"];
+/// Any value of over 1 kB is in parts.
+const TINY_PARTS: &str = "--vm-part-size 128 --list-max-listpack-size 4 \
+    --hash-max-listpack-entries 4 --set-max-listpack-entries 4 --zset-max-listpack-entries 4 \
+    --stream-node-max-entries 2";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Faults {
@@ -33,6 +38,8 @@ pub struct Coverage {
     pub unreadable: usize,
     pub served_while_blocked: usize,
     pub most_keys: usize,
+    pub kinds_with_swapped_parts: BTreeSet<&'static str>,
+    pub shared_parts: usize,
 }
 
 pub struct World<'a> {
@@ -49,6 +56,7 @@ pub struct World<'a> {
     /// A snapshot of the primary, and what the twin held when it began.
     saver: Option<(Saver, Contents)>,
     /// Whether the file is so big and sound that no key may be evicted, nor any write refused.
+    /// Never so with tiny parts, whose directories alone can pass `maxmemory`.
     has_room: bool,
     folders: [TempDir; 2],
     coverage: &'a mut Coverage,
@@ -77,9 +85,11 @@ impl<'a> World<'a> {
         let folders = [new_folder(), new_folder()];
         let threads = if seed.is_multiple_of(2) { 4 } else { 0 };
         let is_crowded = [4, 13].contains(&(seed % 20)) && faults != Faults::Damage;
+        let has_tiny_parts = seed % 8 >= 5 && !is_crowded;
+        let parts = if has_tiny_parts { TINY_PARTS } else { "" };
         let file_bytes = random.choice([64 << 10, 256 << 10, 8 << 20]).unwrap();
         let directives = format!(
-            "{} --maxmemory {} --maxmemory-policy {} --notify-keyspace-events Ee --dir {} \
+            "{} {parts} --maxmemory {} --maxmemory-policy {} --notify-keyspace-events Ee --dir {} \
              --appendonly yes --appendfsync no",
             vm_directives(file_bytes, threads, &mut random),
             if is_crowded { "1mb" } else { random.choice(["0", "50kb", "120kb"]).unwrap() },
@@ -89,7 +99,7 @@ impl<'a> World<'a> {
         let mut primary = Node::new(&directives, &clock, seed);
         primary.start_persistence();
         let directives = format!(
-            "{} --replicaof primary 1 --dir {}",
+            "{} {parts} --replicaof primary 1 --dir {}",
             vm_directives(1 << 20, threads, &mut random),
             folders[1].path().display(),
         );
@@ -105,13 +115,18 @@ impl<'a> World<'a> {
             faults,
             outage_ends_ms: 0,
             clock,
-            workload: Workload { is_crowded, meets_damage: faults == Faults::Damage, crowd: 0 },
+            workload: Workload {
+                is_crowded,
+                meets_damage: faults == Faults::Damage,
+                has_tiny_parts,
+                crowd: 0,
+            },
             primary,
             replica,
             link,
             twin,
             saver: None,
-            has_room: faults == Faults::None && file_bytes == 8 << 20,
+            has_room: faults == Faults::None && file_bytes == 8 << 20 && !has_tiny_parts,
             folders,
             coverage,
         }
@@ -136,6 +151,9 @@ impl<'a> World<'a> {
         self.check();
         if !self.workload.is_crowded || self.random.u8(..30) == 0 {
             self.primary.audit_pages();
+            let parts = self.primary.audit_parts();
+            self.coverage.shared_parts += parts.values().filter(|&&keys| keys > 1).count();
+            self.coverage.kinds_with_swapped_parts.extend(self.primary.kinds_with_swapped_parts());
         }
     }
 
@@ -146,6 +164,8 @@ impl<'a> World<'a> {
         self.primary.audit_memory();
         self.replica.audit_memory();
         self.replica.audit_pages();
+        self.primary.audit_owners();
+        self.replica.audit_owners();
         let expected = contents(self.twin.node.engine.store_mut());
         self.coverage.most_keys = self.coverage.most_keys.max(expected.len());
         let found = contents(self.primary.engine.store_mut());
@@ -155,7 +175,9 @@ impl<'a> World<'a> {
 
         self.twin.submit(&mut self.primary, "a", vec![Operation::of_line("FLUSHALL ASYNC")]);
         self.drain();
-        for vm in [self.primary.vm(), self.replica.vm()] {
+        for node in [&self.primary, &self.replica] {
+            assert_eq!(node.engine.store().part_count(), 0);
+            let vm = node.vm();
             let held = vm.waits().pinned_bytes() + vm.in_flight_bytes();
             assert_eq!((vm.space().used_pages(), vm.space().swapped_values(), held), (0, 0, 0));
         }
@@ -175,8 +197,9 @@ impl<'a> World<'a> {
             fs::copy(file.path(), copy.join(file.file_name())).unwrap();
         }
         let directives = format!(
-            "{} --appendonly yes --dir {}",
+            "{} {} --appendonly yes --dir {}",
             vm_directives(1 << 20, self.random.u64(..2), &mut self.random),
+            if self.workload.has_tiny_parts { TINY_PARTS } else { "" },
             folder.path().display(),
         );
         let mut node = Node::new(&directives, &self.clock, 0);

@@ -9,6 +9,7 @@
 //! `PAGEDIS_SEED=<number>` gives another run.
 
 mod comparison;
+mod filling;
 mod peers;
 mod session;
 mod vocabulary;
@@ -20,6 +21,7 @@ use pagedis::commands::usage::{self, Argument, Form};
 use pagedis::commands::{FAMILIES, Family, Flags, Spec};
 
 pub use comparison::{Rule, assert_same_data, numbers_as_numbers};
+pub use filling::TINY_PARTS;
 pub use peers::Peer;
 pub use session::{Data, Session};
 use vocabulary::{AWKWARD, SAMPLES};
@@ -81,6 +83,15 @@ pub trait Subject {
 /// Runs episodes of each command, until it has been through every variant and has succeeded on an
 /// existing key.
 pub fn run_every_command(subject: &mut impl Subject) {
+    run_episodes(subject, |_, _| Vec::new());
+}
+
+/// The same with values that are in parts on a server that has [`TINY_PARTS`].
+pub fn run_every_command_on_big_values(subject: &mut impl Subject) {
+    run_episodes(subject, filling::commands);
+}
+
+fn run_episodes(subject: &mut impl Subject, more_setup: fn(&mut Rng, Family) -> Vec<Words>) {
     let seed = std::env::var("PAGEDIS_SEED").map_or(0, |seed| seed.parse().unwrap());
     let peer = subject.peer();
     let commands = || data_commands().filter(|row| peer.is_none_or(|it| it.judges_command(row.1)));
@@ -97,7 +108,7 @@ pub fn run_every_command(subject: &mut impl Subject) {
                 break;
             }
             assert!(episode < MOST_EPISODES, "{} never succeeded on an existing key", spec.name);
-            subject.begin(&setup(&mut rng, episode));
+            subject.begin(&[setup(&mut rng, episode), more_setup(&mut rng, family)].concat());
             for _ in 0..REQUESTS_PER_EPISODE {
                 let drawn = if rng.u8(..4) == 0 { rng.choice(&relatives).unwrap().1 } else { spec };
                 let request = std::iter::repeat_with(|| request(&mut rng, family, drawn))

@@ -4,7 +4,8 @@ use pagedis::commands::Family;
 
 use super::follow;
 use crate::generator::{
-    Data, Peer, Request, Session, Subject, Words, assert_same_data, run_every_command,
+    Data, Peer, Request, Session, Subject, TINY_PARTS, Words, assert_same_data, run_every_command,
+    run_every_command_on_big_values,
 };
 use crate::support::{Mode, Reply, Server};
 
@@ -53,4 +54,11 @@ pub fn replicate_every_command(replica: &Server, primary: &Server, peer: Option<
 fn every_command_replicates() {
     let [replica, primary] = [Mode::Threaded, Mode::NoVm].map(|mode| Server::start(mode, ""));
     replicate_every_command(&replica, &primary, None);
+}
+
+#[test]
+fn every_command_on_values_in_parts_replicates() {
+    let [replica, primary] = [Mode::Threaded; 2].map(|mode| Server::start(mode, TINY_PARTS));
+    let (replica, primary) = (Session(follow(&replica, &primary)), Session::new(&primary));
+    run_every_command_on_big_values(&mut Pair { primary, replica, peer: None });
 }

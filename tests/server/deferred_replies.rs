@@ -1,0 +1,66 @@
+//! A long reply is written as its socket drains, and still reaches only its client, in its place.
+
+use crate::generator::TINY_PARTS;
+use crate::scripts::busy_with;
+use crate::support::{Client, Server, in_both_modes};
+
+/// Makes the key `long`, all of whose parts are swapped, and returns what it holds.
+fn long_string(server: &Server) -> (Client, String) {
+    let (mut client, text) = (server.client(), "0123456789".repeat(3000));
+    client.call(&[b"SET", b"long", text.as_bytes()]);
+    client.swap_all_out();
+    (client, text)
+}
+
+#[test]
+fn a_client_that_is_served_during_a_script_gets_none_of_its_transactions_replies() {
+    in_both_modes(TINY_PARTS, |server| {
+        let text = long_string(server).1;
+        let commands = "MULTI\r\nGET long\r\nEVAL 'while true do end' 0\r\nGET long\r\nEXEC";
+        let (mut caller, mut other) = busy_with(server, commands);
+        other.expect("SCRIPT KILL", "+OK");
+        let replies: Vec<_> = (0..5).map(|_| caller.receive()).collect();
+        let [first, script, last] = replies[4].items() else { panic!("{}", replies[4]) };
+        assert!(first.text() == text && last.text() == text);
+        assert!(script.to_string().contains("killed"));
+        other.expect("PING", "+PONG");
+    });
+}
+
+#[test]
+fn client_reply_silences_all_of_a_long_reply_or_none() {
+    in_both_modes(TINY_PARTS, |server| {
+        let (mut client, text) = long_string(server);
+        client.send_raw(b"CLIENT REPLY SKIP\r\nGET long\r\n");
+        client.expect("PING", "+PONG");
+        for mode in ["SKIP", "OFF"] {
+            client.expect("MULTI", "+OK");
+            client.expect("GET long", "+QUEUED");
+            client.expect(&format!("CLIENT REPLY {mode}"), "+QUEUED");
+            client.send_raw(b"EXEC\r\nPING\r\nCLIENT REPLY ON\r\n");
+            if mode == "SKIP" {
+                // CLIENT REPLY itself adds nothing to EXEC's array, so the last OK completes it.
+                let reply = client.receive();
+                assert!(reply.items()[0].text() == text && reply.items()[1].to_string() == "+OK");
+            } else {
+                assert_eq!(client.receive().to_string(), "+OK");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_long_reply_has_the_old_value_and_comes_before_its_invalidation() {
+    in_both_modes(TINY_PARTS, |server| {
+        let (mut client, text) = long_string(server);
+        client.run("HELLO 3");
+        client.expect("CLIENT TRACKING ON", "+OK");
+        client.send_raw(b"MULTI\r\nGET long\r\nSETRANGE long 20000 x\r\nEXEC\r\nPING\r\n");
+        let replies: Vec<_> = (0..6).map(|_| client.receive()).collect();
+        assert!(replies[3].items()[0].text() == text);
+        assert_eq!(replies[4].items()[0].text(), "invalidate");
+        assert_eq!(replies[5].to_string(), "+PONG");
+        client.expect("DEL long", ":1");
+        server.client().await_info("vm_stats_parts", 0);
+    });
+}

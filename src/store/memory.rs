@@ -232,3 +232,42 @@ impl Store {
         self.policy.note_swapped_for_command(self.used_bytes());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::Expiry;
+    use super::*;
+    use crate::clock::Now;
+    use crate::config::{Config, EvictionPolicy};
+    use crate::keyspace::Entry;
+    use crate::vm::testing::vm_in_memory;
+
+    const LIMIT: usize = 1 << 20;
+
+    fn value_bytes(store: &Store) -> usize {
+        store.keyspace.tables().flat_map(|(_, table)| table.iter()).map(Entry::value_bytes).sum()
+    }
+
+    #[test]
+    fn a_long_command_swaps_its_excess_out_by_itself_and_evicts_nothing() {
+        let config = Config {
+            vm_enabled: true,
+            vm_max_memory: LIMIT,
+            maxmemory: 2 * LIMIT,
+            maxmemory_policy: EvictionPolicy::AllKeysLru,
+            ..Config::default()
+        };
+        for threads in [0, 4] {
+            let mut store = Store::new(&config, Some(vm_in_memory(threads).0), Now::default(), 1);
+            store.set_meter(value_bytes);
+            for key in 0..400_u32 {
+                store.db(0).set(&key.to_be_bytes(), &[7; 50_000][..], Expiry::Never);
+                store.swap_out_excess_now();
+                assert!(value_bytes(&store) < 4 * LIMIT);
+            }
+            assert_eq!(store.db(0).key_count(), 400);
+            assert_eq!(store.take_jobs().count(), 0);
+            assert_eq!(store.db(0).string(&[0; 4]).unwrap().unwrap(), [7; 50_000]);
+        }
+    }
+}

@@ -22,7 +22,7 @@ mod space;
 mod swap_in;
 mod swap_out;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 mod trimming;
 pub mod tuning;
 mod victims;

@@ -49,6 +49,12 @@ impl Device for MemoryDevice {
     }
 }
 
+pub fn vm_in_memory(threads: usize) -> (Vm, Arc<MemoryDevice>) {
+    let bytes = Mutex::new(vec![0; GEOMETRY.file_bytes() as usize]);
+    let device = Arc::new(MemoryDevice { bytes, refuses: AtomicBool::new(false) });
+    (Vm::new(device.clone(), GEOMETRY, threads).unwrap(), device)
+}
+
 pub struct Rig {
     pub vm: Vm,
     pub keyspace: Keyspace,
@@ -57,10 +63,9 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Self {
-        let bytes = Mutex::new(vec![0; GEOMETRY.file_bytes() as usize]);
-        let device = Arc::new(MemoryDevice { bytes, refuses: AtomicBool::new(false) });
+        let (vm, device) = vm_in_memory(1);
         Self {
-            vm: Vm::new(device.clone(), GEOMETRY, 1).unwrap(),
+            vm,
             keyspace: Keyspace::new(1, KeyHasher::new(&mut fastrand::Rng::with_seed(1))),
             device,
         }

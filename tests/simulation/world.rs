@@ -92,7 +92,11 @@ impl<'a> World<'a> {
             "{} {parts} --maxmemory {} --maxmemory-policy {} --notify-keyspace-events Ee --dir {} \
              --appendonly yes --appendfsync no",
             vm_directives(file_bytes, threads, &mut random),
-            if is_crowded { "1mb" } else { random.choice(["0", "50kb", "120kb"]).unwrap() },
+            match faults {
+                _ if is_crowded => "1mb",
+                Faults::RefusedWrites => random.choice(["20kb", "50kb"]).unwrap(),
+                Faults::None | Faults::Damage => random.choice(["0", "50kb", "120kb"]).unwrap(),
+            },
             random.choice(["noeviction", "allkeys-lru", "allkeys-random", "volatile-ttl"]).unwrap(),
             folders[0].path().display(),
         );
@@ -247,7 +251,7 @@ impl<'a> World<'a> {
 
     fn misbehave(&mut self) {
         let is_refusing = self.faults != Faults::None;
-        if is_refusing && self.random.u32(..300) == 0 {
+        if is_refusing && self.random.u32(..150) == 0 {
             self.outage_ends_ms = self.clock.millis() + self.random.u64(..2000);
         }
         let mut platter = self.primary.disk.platter();

@@ -29,10 +29,6 @@ impl Script {
         Self { requests, remaining: bounds.len() - 1, bounds, next: 0 }
     }
 
-    pub fn times(self, count: usize) -> Self {
-        Self { remaining: self.remaining * count, ..self }
-    }
-
     pub fn endless(self) -> Self {
         Self { remaining: usize::MAX, ..self }
     }

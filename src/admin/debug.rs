@@ -60,8 +60,7 @@ fn object(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let entry = db.peek(key).ok_or(CommandError::NoSuchKey)?;
     if entry.is_in_parts() {
         let encoding = entry.value().map_or("raw", Resident::encoding_name);
-        let Footprint { parts, swapped_parts, pages, .. } =
-            cx.store.footprint(client.database, key);
+        let Footprint { parts, swapped_parts, pages } = cx.store.footprint(client.database, key);
         client.reply.status(format_args!("Value in parts: encoding:{encoding} parts:{parts} swapped_parts:{swapped_parts} pages:{pages} lru:{last_used} lru_seconds_idle:{idle_seconds}"));
     } else if let Some(value) = entry.value() {
         let mut serialized = Vec::new();

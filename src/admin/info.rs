@@ -302,6 +302,8 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
     out.add("vm_stats_objects_in_parts", server.store.keyspace().count(Group::InParts));
     out.add("vm_stats_parts", server.store.part_count());
     out.add("vm_stats_directory_bytes", server.store.directory_bytes());
+    out.add("vm_stats_patched_parts", vm.patches().count());
+    out.add("vm_stats_patch_bytes", vm.patches().heap_bytes());
     out.add("vm_stats_cached_swapins", vm.stats.cached_swap_ins);
     out.add("vm_stats_blocking_swapins", vm.stats.blocking_swap_ins);
     out.add("vm_stats_waited_loads", vm.stats.waited_loads);

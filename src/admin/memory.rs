@@ -1,4 +1,4 @@
-//! MEMORY. Every figure is RAM in use now: a swapped value counts for nothing, and is not loaded.
+//! MEMORY, which loads no value.
 
 use crate::alloc::{self, AllocatorStats};
 use crate::clients::{ClientId, Clients};
@@ -19,7 +19,7 @@ pub struct Context<'a> {
 pub type Handler = fn(&mut Context<'_>, &mut Args<'_>) -> CommandResult;
 
 pub const COMMANDS: &[Command<Handler>] = command_table! {
-    /// Returns the RAM that a key takes now, which leaves out its value while that is swapped.
+    /// Returns about the RAM that a key takes with all of its value swapped in.
     "memory|usage" "key [SAMPLES count]", AtLeast(3), READONLY, [Key.at(2).inspects()] => usage;
     /// Says what the server's RAM is used for.
     "memory|stats" "", Exactly(2), LOADING, [] => stats;
@@ -78,9 +78,9 @@ fn usage(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     }
     args.finish()?;
     let client = &mut cx.clients[cx.id];
-    let part_bytes = cx.store.footprint(client.database, key).bytes;
-    match cx.store.db(client.database).peek(key) {
-        Some(entry) => client.reply.count(size_of_val(entry) + entry.total_bytes() + part_bytes),
+    let exists = cx.store.db(client.database).peek(key).is_some();
+    match cx.store.size_of_key(client.database, key).filter(|_| exists) {
+        Some(bytes) => client.reply.count(bytes),
         None => client.reply.null(),
     }
     Ok(())

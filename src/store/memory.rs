@@ -186,6 +186,7 @@ impl Store {
         let admission = self.policy.after_swapping(&before, &after, progress, self.now);
         if let Some(vm) = &mut self.vm {
             vm.confirm_after(self.policy.confirm_after_bytes(&after));
+            vm.allow_patches(self.policy.patch_bytes(&after), self.now);
         }
         admission.unwrap_or_else(|| self.evict_some(after))
     }

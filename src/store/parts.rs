@@ -7,8 +7,8 @@ use super::Store;
 use crate::eviction::Usage;
 use crate::keyspace::{Backing, Entry, Place};
 use crate::swapfile::ReadError;
-use crate::values::parts::{Layout, Owners, PartId, PartStore};
-use crate::values::{End, Limits, PartError, PartResult, Value};
+use crate::values::parts::{Changed, Layout, Owners, PartId, PartStore};
+use crate::values::{End, Limits, PartError, PartResult, Resident, Value};
 use crate::vm::Use;
 use crate::vm::tuning::ENTRIES_PER_SLICE;
 
@@ -27,8 +27,7 @@ pub(super) struct PartTable {
 pub struct Footprint {
     pub parts: usize,
     pub swapped_parts: usize,
-    /// What its parts take in RAM, and in the swap file.
-    pub bytes: usize,
+
     pub pages: u64,
 }
 
@@ -74,7 +73,7 @@ impl Store {
             let part = &self.keyspace[place];
             total.parts += 1;
             total.swapped_parts += usize::from(part.is_swapped());
-            total.bytes += size_of_val(part) + part.total_bytes();
+
             if let (Backing::Clean(extent) | Backing::Swapped(extent), Some(vm)) =
                 (part.backing(), &self.vm)
             {
@@ -82,6 +81,19 @@ impl Store {
             }
         }
         total
+    }
+
+    /// About the RAM that a key would take with all of its value there. Reads nothing.
+    pub fn size_of_key(&self, database: usize, key: &[u8]) -> Option<usize> {
+        let entry = &self.keyspace[self.find(self.keyspace.table_of(database), key)?];
+        let elsewhere = match (entry.backing(), entry.value().and_then(Resident::as_collection)) {
+            (Backing::Swapped(id), _) => self.vm.as_ref()?.locate(id).value_bytes,
+            (_, Some(value)) if entry.is_in_parts() => {
+                value.layouts().iter().map(|layout| layout.part_bytes()).sum()
+            }
+            _ => 0,
+        };
+        Some(size_of_val(entry) + entry.total_bytes() + elsewhere)
     }
 
     pub fn part_count(&self) -> usize {
@@ -142,10 +154,16 @@ impl Store {
         if is_ready { Ok(()) } else { Err(PartError::NotLoaded) }
     }
 
+    /// Makes a part usable, and counts the use. Whether it stays in RAM is decided once for each
+    /// time that it is read, or a command's second look at it would always earn it a place.
     #[inline]
-    fn touch_part(&mut self, place: Place) {
+    fn use_part(&mut self, place: Place) -> PartResult<()> {
+        if !self.vm.as_ref().is_some_and(|vm| vm.is_passing(&self.keyspace[place])) {
+            self.load_at(place, Use::Read)?;
+        }
         let access = Usage::first(self.tick_now());
         self.keyspace[place.table].entry_mut(place.position).set_access(access);
+        Ok(())
     }
 }
 
@@ -213,20 +231,21 @@ impl PartStore for Store {
         self.park_unless_ready(id, place)?;
         // A hint is no use of the part, and must not earn it a place in RAM.
         if !self.attempt.is_hint() {
-            self.load_at(place, Use::Read)?;
-            self.touch_part(place);
+            self.use_part(place)?;
         }
         Ok(self.value_at(place).as_string().expect("a part is a string"))
     }
 
     #[inline]
-    fn write(&mut self, id: PartId) -> &mut Vec<u8> {
+    fn change(&mut self, id: PartId, change: &mut dyn FnMut(&mut Vec<u8>) -> Changed) {
         self.attempt.read_on_the_spot();
         let place = self.place_of_part(id);
-        self.load_at(place, Use::Write).expect("a part is read before it is changed");
-        self.touch_part(place);
+        self.use_part(place).expect("a part is read before it is changed");
+        if let Some(vm) = self.vm.as_mut().filter(|_| self.keyspace[place].is_swapped()) {
+            return vm.change_passing(&mut self.keyspace, place, change);
+        }
         match self.value_mut(place) {
-            Value::String(bytes) => bytes,
+            Value::String(bytes) => _ = change(bytes),
             _ => unreachable!("a part is a string"),
         }
     }

@@ -14,6 +14,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::item::{Item, read_integer, write_integer};
+use super::parts::{Changed, Replacement};
 use super::rows::{Row, Rows, SortKey};
 
 /// Last bytes between this and `LONG_COUNT` are left for an intset to mark itself with.
@@ -54,7 +55,12 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
 
     /// Replaces the rows in `range`, which must exist, with `row` or with nothing.
     pub fn splice(&mut self, range: Range<usize>, row: Option<Row<'_, K, W>>) {
-        let rows = self.rows();
+        self.splice_and_describe(range, row);
+    }
+
+    #[inline(always)]
+    fn splice_and_describe(&mut self, range: Range<usize>, row: Option<Row<'_, K, W>>) -> Changed {
+        let (rows, old_size) = (self.rows(), self.bytes.len());
         let span = rows.payload_span(range.clone());
         let (tags_at, old_end) = (rows.payloads.len(), rows.byte_len());
         let keys_at = tags_at + rows.tags.len();
@@ -75,7 +81,7 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
         }
         let tag_gap = resize_span(&mut bytes, column(tags_at, W), added * W);
         (tag_gap.iter_mut().zip(layouts)).for_each(|(slot, (tag, _))| *slot = tag);
-        let mut payload_gap = resize_span(&mut bytes, span, size);
+        let mut payload_gap = resize_span(&mut bytes, span.clone(), size);
         if let Some((_, items)) = row {
             for (item, (_, size)) in items.into_iter().zip(layouts) {
                 let (payload, rest) = payload_gap.split_at_mut(size);
@@ -84,6 +90,18 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
             }
         }
         self.bytes = seal(bytes, count);
+
+        let new_tags_at = tags_at + size - span.len();
+        let in_column = |at: usize, width| Replacement {
+            added: at + range.start * width..at + (range.start + added) * width,
+            removed: range.len() * width,
+        };
+        Changed::Stretches([
+            Replacement { added: span.start..span.start + size, removed: span.len() },
+            in_column(new_tags_at, W),
+            in_column(new_tags_at + count * W, K::SIZE),
+            Replacement { added: new_end..self.bytes.len(), removed: old_size - old_end },
+        ])
     }
 
     pub fn insert(&mut self, index: usize, row: Row<'_, K, W>) {
@@ -139,10 +157,11 @@ pub fn splice<K: SortKey, const W: usize>(
     bytes: &mut Vec<u8>,
     range: Range<usize>,
     row: Option<Row<'_, K, W>>,
-) {
+) -> Changed {
     let mut packed = Packed { bytes: mem::take(bytes).into(), key_type: PhantomData };
-    packed.splice(range, row);
+    let changed = packed.splice_and_describe(range, row);
     *bytes = packed.into();
+    changed
 }
 
 #[inline]

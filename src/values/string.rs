@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Value;
-use super::parts::{Directory, End, Layout, PartResult, Parts, Ranked, or_roll_back};
+use super::parts::{Changed, Directory, End, Layout, PartResult, Parts, Ranked, or_roll_back};
 
 static ZEROS: [u8; 4096] = [0; _];
 
@@ -130,8 +130,10 @@ impl LongString {
                 if end > part.capacity() {
                     part.reserve_exact((2 * part.len()).clamp(end, part_size) - part.len());
                 }
+                let (start, removed_end) = (within.min(part.len()), end.min(part.len()));
                 part.resize(part.len().max(end), 0);
                 part[within..end].copy_from_slice(bytes);
+                Changed::stretch(start..end, removed_end - start)
             });
         }
         Ok(bytes.len())

@@ -17,6 +17,7 @@
 mod disk;
 mod health;
 mod job;
+mod patches;
 pub mod payload;
 mod space;
 mod swap_in;
@@ -36,6 +37,7 @@ use std::time::Duration;
 pub use disk::Disk;
 pub use health::{FileState, Notice};
 pub use job::{Done, Job};
+pub use patches::Patches;
 pub use space::Space;
 pub use waits::{Waiter, Waits};
 pub use workers::{QueueLengths, Workers};
@@ -45,9 +47,10 @@ use crate::keyspace::{Backing, Entry, Group, Keyspace, Place, Tick};
 use crate::rdb::LzfString;
 use crate::swapfile::{Codec, Device, Extent, ExtentId, Geometry, Location, ReadError, Run};
 use crate::values::Value;
+use crate::values::parts::Changed;
 use swap_in::SwapIns;
 use swap_out::SwapOuts;
-use tuning::ENTRIES_PER_SLICE;
+use tuning::{ENTRIES_PER_SLICE, PATCH_LIFE_TICKS, READS_PER_JOB};
 use victims::VictimSearch;
 
 /// Counters since start-up or CONFIG RESETSTAT.
@@ -174,6 +177,7 @@ impl Vm {
     pub fn tick(&mut self, keyspace: &mut Keyspace, now: Now) {
         self.space.tick(keyspace, now);
         self.swap_outs.hurry();
+        self.merge_patches(self.patches().count().div_ceil(PATCH_LIFE_TICKS), now);
         self.run_jobs_if_blocking(keyspace, now);
     }
 }
@@ -312,6 +316,50 @@ impl Vm {
     #[inline]
     pub fn drop_unheld(&mut self, keyspace: &mut Keyspace) {
         self.swap_ins.drop_unheld(keyspace, &mut self.space, &mut self.stats);
+    }
+}
+
+/// Patches.
+impl Vm {
+    /// Whoever reads a swapped part's record, or refers to it, needs this too.
+    pub fn patch_of(&self, part: &Entry) -> Option<&[u8]> {
+        let Backing::Swapped(id) = part.backing() else { return None };
+        self.patches().get(id)
+    }
+
+    pub fn patches(&self) -> &Patches {
+        self.swap_ins.patches()
+    }
+
+    /// Whether a command has used this swapped value, which is still at hand and has not stayed.
+    #[inline]
+    pub fn is_passing(&self, entry: &Entry) -> bool {
+        matches!(entry.backing(), Backing::Swapped(id) if self.swap_ins.is_passing(id))
+    }
+
+    /// Changes such a part. If there is room for a patch, the part stays swapped.
+    pub fn change_passing(
+        &mut self,
+        keyspace: &mut Keyspace,
+        place: Place,
+        change: &mut dyn FnMut(&mut Vec<u8>) -> Changed,
+    ) {
+        self.swap_ins.change_passing(keyspace, place, change, &mut self.space);
+    }
+
+    /// Sets the RAM that patches may take, and merges some if they take more.
+    pub fn allow_patches(&mut self, bytes: usize, now: Now) {
+        self.swap_ins.allow_patches(bytes);
+        if self.patches().are_too_many() {
+            self.merge_patches(READS_PER_JOB, now);
+        }
+    }
+
+    fn merge_patches(&mut self, count: usize, now: Now) {
+        // A merged part that could not be written would take far more RAM than its patch.
+        if self.space.health().state(now) == FileState::Sound {
+            self.swap_ins.merge_patches(count.min(READS_PER_JOB), &self.space);
+        }
     }
 }
 

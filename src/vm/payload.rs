@@ -5,6 +5,7 @@
 use crate::lzf::Compressor;
 use crate::rdb::{self, ValueRef};
 use crate::swapfile::{Codec, ReadError, Record};
+use crate::values::parts::apply_patch;
 use crate::values::{Kind, Resident, Value};
 
 /// Set in a record's kind if the collection had outgrown its packed form, which it then keeps.
@@ -34,6 +35,11 @@ pub fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
     }
     rdb::decode_value_as(&payload, record.label.kind & LARGE == 0)
         .map_err(|_| ReadError::Undecodable)
+}
+
+/// Brings a part that has been read up to date.
+pub fn patch(mut part: Vec<u8>, patch: &[u8]) -> Result<Vec<u8>, ReadError> {
+    apply_patch(patch, &mut part).map(|()| part).ok_or(ReadError::Undecodable)
 }
 
 /// Turns records into values for a snapshot. A collection is not decoded.

@@ -2,7 +2,8 @@
 //! or in a batch, by a worker or by the calling thread.
 //!
 //! Either way it then waits beside its entry, under the name of its extent, until a command uses
-//! it. So a result needs no lookup, and follows its key through a RENAME.
+//! it. So a result needs no lookup, and follows its key through a RENAME. A part that is changed
+//! while it waits there gets a patch, and need not move into RAM.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry as Slot;
@@ -12,13 +13,28 @@ use ahash::HashMap;
 use smallvec::SmallVec;
 
 use super::job::{Read, ReadResults, Reads};
+use super::patches::Patches;
 use super::tuning::{LOOK_AHEAD_BYTES, QUICK_READ_BYTES, READS_PER_JOB};
 use super::waits::Waits;
 use super::{Job, Space, Stats, Waiter, payload};
 use crate::alloc::free_in_background;
-use crate::keyspace::{Backing, Keyspace, Place, TableId, Ticket};
+use crate::keyspace::{Backing, Entry, Keyspace, Place, TableId, Ticket};
 use crate::swapfile::{self, ExtentId, ReadError, Runs, Wait};
 use crate::values::Value;
+use crate::values::parts::Changed;
+
+/// Where to look for a swapped entry.
+#[derive(Clone, Copy)]
+pub(super) struct Home {
+    table: TableId,
+    hash: u64,
+}
+
+impl Home {
+    pub fn of(keyspace: &Keyspace, place: Place) -> Self {
+        Self { table: place.table, hash: keyspace.hash(keyspace[place].key()) }
+    }
+}
 
 /// A swapped value that has been asked for. It lasts until the value moves into its entry, or
 /// nobody holds it.
@@ -29,21 +45,13 @@ struct Fetch {
     outcome: Option<Result<Value, ReadError>>,
     /// Whether a command has used it, and it did not earn a place in RAM.
     is_passing: bool,
-    table: TableId,
-    hash: u64,
+    home: Home,
     holders: SmallVec<[Waiter; 2]>,
 }
 
 impl Fetch {
-    fn new(ticket: Ticket, keyspace: &Keyspace, place: Place) -> Self {
-        Self {
-            ticket,
-            outcome: None,
-            is_passing: false,
-            table: place.table,
-            hash: keyspace.hash(keyspace[place].key()),
-            holders: SmallVec::new(),
-        }
+    fn new(ticket: Ticket, home: Home) -> Self {
+        Self { ticket, outcome: None, is_passing: false, home, holders: SmallVec::new() }
     }
 }
 
@@ -55,6 +63,9 @@ pub(super) struct SwapIns {
     /// Reads that no job has yet.
     queued: VecDeque<Read>,
     waits: Waits,
+    patches: Patches,
+    /// The parts that were last asked for in order to merge their patches.
+    merging: Vec<ExtentId>,
     last_ticket: u64,
     /// For reads from the page cache.
     buffer: Vec<u8>,
@@ -66,6 +77,14 @@ impl SwapIns {
         &self.waits
     }
 
+    pub fn patches(&self) -> &Patches {
+        &self.patches
+    }
+
+    pub fn allow_patches(&mut self, bytes: usize) {
+        self.patches.allow(bytes);
+    }
+
     pub fn take_woken(&mut self) -> Vec<Waiter> {
         self.waits.take_woken()
     }
@@ -74,6 +93,11 @@ impl SwapIns {
     #[inline]
     pub fn has_arrived(&self, id: ExtentId) -> Option<bool> {
         self.fetches.get(&id).map(|fetch| fetch.outcome.is_some())
+    }
+
+    #[inline]
+    pub fn is_passing(&self, id: ExtentId) -> bool {
+        self.fetches.get(&id).is_some_and(|fetch| fetch.is_passing)
     }
 
     #[inline]
@@ -100,11 +124,12 @@ impl SwapIns {
         let buffer = &mut self.buffer;
         let record =
             swapfile::read_record(&*disk.device, disk.geometry, &location, Wait::Never, buffer);
-        let Ok(value) = record.and_then(|record| payload::decode(&record)) else { return false };
+        let value = record.and_then(|record| payload::decode(&record));
+        let Ok(value) = patched(value, self.patches.get(id)) else { return false };
         stats.swap_ins += 1;
         stats.cached_swap_ins += 1;
         self.last_ticket += 1;
-        let fetch = Fetch::new(Ticket(self.last_ticket), keyspace, place);
+        let fetch = Fetch::new(Ticket(self.last_ticket), Home::of(keyspace, place));
         self.fetches.insert(id, Fetch { outcome: Some(Ok(value)), ..fetch });
         self.unheld.push(id);
         true
@@ -123,7 +148,7 @@ impl SwapIns {
             self.last_ticket += 1;
             let ticket = Ticket(self.last_ticket);
             self.queued.push_back(Read { id, ticket, location });
-            Fetch::new(ticket, keyspace, place)
+            Fetch::new(ticket, Home::of(keyspace, place))
         });
         fetch.holders.push(waiter);
         let pin = (keyspace.hash(entry.key()), Some(id));
@@ -166,7 +191,7 @@ impl SwapIns {
             let fetch = self.fetches.entry(id).or_insert_with(|| {
                 self.last_ticket += 1;
                 self.unheld.push(id);
-                Fetch::new(Ticket(self.last_ticket), keyspace, place)
+                Fetch::new(Ticket(self.last_ticket), Home::of(keyspace, place))
             });
             if fetch.outcome.is_none() {
                 list.push(Read { id, ticket: fetch.ticket, location: space.locate(id) });
@@ -195,7 +220,14 @@ impl SwapIns {
                 discard(outcome);
                 continue;
             };
-            values += u64::from(outcome.is_ok());
+            let outcome = patched(outcome, self.patches.get(id));
+            match outcome {
+                Ok(_) => values += 1,
+                Err(_) => self.patches.note_unreadable(id),
+            }
+            if fetch.holders.is_empty() {
+                self.unheld.push(id);
+            }
             fetch.outcome = Some(outcome);
             for &waiter in &fetch.holders {
                 self.waits.satisfy(waiter);
@@ -227,8 +259,49 @@ impl SwapIns {
             return Ok(());
         }
         let value = slot.remove().outcome.expect("it has been read")?;
-        install(keyspace, place, value, space);
+        install(keyspace, place, value, self.patches.remove(id), space);
         Ok(())
+    }
+
+    /// Changes a part that has been delivered and has not stayed. It moves into its entry only if
+    /// the change does not go into a patch.
+    pub fn change_passing(
+        &mut self,
+        keyspace: &mut Keyspace,
+        place: Place,
+        change: &mut dyn FnMut(&mut Vec<u8>) -> Changed,
+        space: &mut Space,
+    ) {
+        let id = swapped_extent(keyspace, place);
+        let Some(Fetch { outcome: Some(Ok(Value::String(part))), home, .. }) =
+            self.fetches.get_mut(&id)
+        else {
+            unreachable!("a part is read before it is changed")
+        };
+        if !self.patches.add(id, *home, &change(part), part) {
+            let part = Value::String(std::mem::take(part));
+            self.fetches.remove(&id);
+            self.patches.remove(id);
+            install(keyspace, place, part, true, space);
+        }
+    }
+
+    /// Has up to `count` patched parts read for nobody, unless the last such are still on their way.
+    /// They move into RAM as changed values of their old age, and so are soon written.
+    pub fn merge_patches(&mut self, count: usize, space: &Space) {
+        self.merging.retain(|id| self.fetches.contains_key(id));
+        if !self.merging.is_empty() {
+            return;
+        }
+        for (id, home) in self.patches.next_in_turn().take(count) {
+            if let Slot::Vacant(slot) = self.fetches.entry(id) {
+                self.last_ticket += 1;
+                let ticket = Ticket(self.last_ticket);
+                self.queued.push_back(Read { id, ticket, location: space.locate(id) });
+                slot.insert(Fetch::new(ticket, home));
+                self.merging.push(id);
+            }
+        }
     }
 
     #[inline]
@@ -237,7 +310,7 @@ impl SwapIns {
             if let Slot::Occupied(slot) = self.fetches.entry(id)
                 && slot.get().holders.is_empty()
             {
-                settle(id, slot.remove(), keyspace, space, stats);
+                settle(id, slot.remove(), &mut self.patches, keyspace, space, stats);
             }
         }
     }
@@ -245,6 +318,7 @@ impl SwapIns {
     /// These pages are about to be reused, so whatever a read brings back must not be believed.
     #[inline]
     pub fn cancel(&mut self, id: ExtentId) {
+        self.patches.remove(id);
         let Some(fetch) = self.fetches.remove(&id) else { return };
         match fetch.outcome {
             Some(outcome) => discard(outcome),
@@ -267,6 +341,7 @@ impl SwapIns {
 fn settle(
     id: ExtentId,
     fetch: Fetch,
+    patches: &mut Patches,
     keyspace: &mut Keyspace,
     space: &mut Space,
     stats: &mut Stats,
@@ -278,17 +353,36 @@ fn settle(
         stats.passed_through += 1;
         return discard(Ok(value));
     }
-    // The client was paused before it ran the command. Keep the value in RAM so that the retry
-    // needs no read. It still has its old age, so it is the first to go again.
-    match keyspace.find(fetch.table, fetch.hash, |entry| entry.backing() == Backing::Swapped(id)) {
-        Some(place) => install(keyspace, place, value, space),
+    // Its patch is being merged, or its client was paused before it ran the command and will need
+    // it again. The value still has its old age, so it is the first to go again.
+    let Home { table, hash } = fetch.home;
+    match keyspace.find(table, hash, |entry| entry.backing() == Backing::Swapped(id)) {
+        Some(place) => install(keyspace, place, value, patches.remove(id), space),
         None => discard(Ok(value)),
     }
 }
 
-fn install(keyspace: &mut Keyspace, place: Place, value: Value, space: &mut Space) {
+/// A value that `is_changed` differs from its record, which is then of no more use.
+fn install(
+    keyspace: &mut Keyspace,
+    place: Place,
+    value: Value,
+    is_changed: bool,
+    space: &mut Space,
+) {
     keyspace.update(place, |entry| entry.load(value));
     space.note_unswapped();
+    if is_changed && let Some(extent) = keyspace.update(place, Entry::drop_backing) {
+        space.free(extent);
+    }
+}
+
+#[inline]
+fn patched(outcome: Result<Value, ReadError>, patch: Option<&[u8]>) -> Result<Value, ReadError> {
+    match (outcome, patch) {
+        (Ok(Value::String(part)), Some(patch)) => payload::patch(part, patch).map(Value::String),
+        (outcome, _) => outcome,
+    }
 }
 
 #[inline]

@@ -56,6 +56,15 @@ pub const SPARE_SHARE: usize = 16;
 /// new working set as big as RAM is in after this many passes over it.
 pub const PROBATION_FACTOR: u64 = 4;
 
+/// Patches may take half of the RAM that keys leave. The other half keeps the hot values.
+pub const PATCHES_SHARE: usize = 2;
+/// A patch of a quarter of its part has spared most of the writes that it can, and applying it costs
+/// less than reading the part.
+pub const PATCH_SHARE_OF_PART: usize = 4;
+/// Each tick merges one patch in this many, so at the default `hz` a patch lasts about a minute.
+/// RAM then comes back when writes stop, for a few percent more writing while they go on.
+pub const PATCH_LIFE_TICKS: usize = 600;
+
 /// After a failed write, the next is tried this much later: once a tick at the default `hz`.
 pub const RETRY_MILLIS: u64 = 100;
 /// Writers wait through five retries, which is well within any client's timeout. Only then does

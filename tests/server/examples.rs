@@ -48,7 +48,7 @@ fn each_file_gives_8_gb_from_256_mb_on_loopback() {
         let overrides = "--replicaof no one --vm-swap-file here.swap";
         let mut client = start(&mut server, &format!("{file}.conf"), overrides);
         assert_eq!(fs::metadata(server.path("here.swap")).unwrap().len(), 8 << 30, "{file}");
-        assert_eq!(client.stat("vm_swap_threshold"), 256 << 20, "{file}");
+        assert_eq!(client.stat("vm_conf_max_memory"), 256 << 20, "{file}");
         assert_eq!(client.stat("vm_stats_io_active_threads"), threads, "{file}");
         assert!(client.run("CONFIG GET bind").items()[1].text().starts_with("127.0.0.1"), "{file}");
         client.script("SET k v => +OK \n GET k => v");

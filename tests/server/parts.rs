@@ -98,6 +98,33 @@ fn a_write_that_changes_nothing_writes_nothing() {
 }
 
 #[test]
+fn scattered_changes_to_a_big_value_share_their_writes_and_are_saved() {
+    let (directives, fields) = ("--vm-max-memory 3mb --vm-compression none", 20_000);
+    let counter = |step: u64| format!("count{}", step * 7919 % 3000);
+    for mode in [Mode::Threaded, Mode::Blocking] {
+        let mut server = Server::start(mode, directives);
+        let client = &mut server.client();
+        let pairs = (0..fields).flat_map(|it| [element(it, 8), element(it, 500)]);
+        let words: Vec<_> = [b"HSET".to_vec(), b"hash".to_vec()].into_iter().chain(pairs).collect();
+        client.call(&Vec::from_iter(words.iter().map(Vec::as_slice)));
+        let written = client.stat("vm_stats_written_bytes");
+        let increment = |step| encode(&[b"HINCRBY", b"hash", counter(step).as_bytes(), b"1"]);
+        client.pipeline(0..15_000, increment, |step, it| {
+            assert_eq!(it.integer() as u64, step / 3000 + 1)
+        });
+        let per_change = (client.stat("vm_stats_written_bytes") - written) / 15_000;
+        assert!(per_change < 2500, "{per_change} bytes written for each change");
+        assert!(client.stat("vm_stats_patched_parts") > 0);
+
+        client.expect("SAVE", "+OK");
+        let mut client = server.restart(mode, directives).unwrap();
+        client.await_info("loading", 0);
+        let read = |step| encode(&[b"HGET", b"hash", counter(step).as_bytes()]);
+        client.pipeline(0..3000, read, |_, reply| assert_eq!(reply.text(), "5"));
+    }
+}
+
+#[test]
 fn deleting_frees_every_part_once_its_last_copy_has_gone() {
     in_both_modes(SMALL_PARTS, |server| {
         let client = &mut server.client();
@@ -181,7 +208,7 @@ fn debug_and_memory_usage_count_the_parts() {
     };
     assert!(describes(client, 0) && client.run("MEMORY USAGE hash").integer() > 200_000);
     client.expect("DEBUG SWAPOUT hash", "+OK");
-    assert!(describes(client, parts) && client.run("MEMORY USAGE hash").integer() < 60_000);
+    assert!(describes(client, parts) && client.run("MEMORY USAGE hash").integer() > 200_000);
     assert_eq!(client.stat("vm_stats_swapped_objects"), parts);
     client.expect("DEBUG SWAPIN hash", "+OK");
     assert!(describes(client, 0));

@@ -1,6 +1,6 @@
 //! MULTI, EXEC and WATCH.
 
-use crate::support::{Client, Mode, Server, encode, eventually, in_both_modes, noise};
+use crate::support::{Client, Mode, Server, encode, eventually, in_both_modes};
 
 const DOOMED: &str = "-EXECABORT Transaction discarded because of previous errors.";
 

@@ -40,6 +40,7 @@ pub struct Coverage {
     pub most_keys: usize,
     pub kinds_with_swapped_parts: BTreeSet<&'static str>,
     pub shared_parts: usize,
+    pub patched_parts: usize,
 }
 
 pub struct World<'a> {
@@ -155,6 +156,7 @@ impl<'a> World<'a> {
         self.check();
         if !self.workload.is_crowded || self.random.u8(..30) == 0 {
             self.primary.audit_pages();
+            self.coverage.patched_parts += self.primary.vm().patches().count();
             let parts = self.primary.audit_parts();
             self.coverage.shared_parts += parts.values().filter(|&&keys| keys > 1).count();
             self.coverage.kinds_with_swapped_parts.extend(self.primary.kinds_with_swapped_parts());

@@ -23,7 +23,7 @@ use crate::config::Config;
 use crate::eviction::Among;
 use crate::keyspace::Tick;
 use crate::vm::tuning::{
-    BATCH_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, PROBATION_FACTOR, SPARE_SHARE,
+    BATCH_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, PATCHES_SHARE, PROBATION_FACTOR, SPARE_SHARE,
     WRITE_BACK_BYTES,
 };
 use crate::vm::{Demand, FileState, Notice, Progress};
@@ -266,6 +266,11 @@ impl Policy {
             return 0;
         }
         (self.threshold() / SPARE_SHARE).min(WRITE_BACK_BYTES)
+    }
+
+    /// How much RAM the changes to swapped parts may take while they wait to be written.
+    pub fn patch_bytes(&self, readings: &Readings) -> usize {
+        self.threshold().saturating_sub(readings.keys) / PATCHES_SHARE
     }
 
     /// `evicted` keys have gone in this check so far.

@@ -9,7 +9,7 @@ use crate::rdb::{KeyMetadata, PartFormat, ValueRef};
 use crate::swapfile::{self, ExtentId, Location, ReadError};
 use crate::values::string::pieces;
 use crate::values::{Resident, Value};
-use crate::vm::payload::Unpacker;
+use crate::vm::payload::{self, Unpacker};
 use crate::vm::{Disk, Vm};
 
 /// A value up to this size is copied. A bigger one is shared, and copied only if it is changed.
@@ -77,7 +77,8 @@ pub enum Saved<'a> {
 pub struct Batch {
     captures: Vec<Capture>,
     fragments: Vec<Fragment>,
-    swapped_parts: Vec<Location>,
+    /// With the place of each one's patch in `copied`.
+    swapped_parts: Vec<(Location, Range<usize>)>,
     /// Keys, small values and resident parts.
     copied: Vec<u8>,
     pub(super) retained: Vec<ExtentId>,
@@ -144,8 +145,10 @@ impl Batch {
         let before = self.weight;
         let source = part.value().and_then(Resident::as_string).map(|bytes| self.copy(bytes));
         let source = source.ok_or_else(|| {
+            let patch =
+                self.copy(vm.as_deref().and_then(|vm| vm.patch_of(part)).unwrap_or_default());
             let location = self.retain(part, vm);
-            self.swapped_parts.push(location);
+            self.swapped_parts.push((location, patch));
             self.swapped_parts.len() - 1
         });
         // A string's zeros are not stored, but they have to be written.
@@ -166,8 +169,10 @@ impl Batch {
             (capture.database, capture.location().map(|location| location.runs.first_page()))
         });
         let mut payloads = vec![Err(ReadError::Missing); self.swapped_parts.len()];
-        read_records(disk, &Vec::from_iter(&self.swapped_parts), |index, record| {
-            payloads[index] = record.and_then(|record| record.payload());
+        let locations = Vec::from_iter(self.swapped_parts.iter().map(|(location, _)| location));
+        read_records(disk, &locations, |index, record| {
+            let patch = &self.copied[self.swapped_parts[index].1.clone()];
+            payloads[index] = record.and_then(|record| payload::patch(record.payload()?, patch));
         });
         let contents = Contents { copied: &self.copied, payloads };
         contents.read_keys(&captures, disk, unpacker, &mut visit)?;

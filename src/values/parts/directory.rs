@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use super::node::{Children, FANOUT, Node};
-use super::{Part, PartId, Parts};
+use super::{Changed, Part, PartId, Parts};
 use crate::values::allocation_size;
 
 /// A branch is made with at least half the fanout, so eight levels outgrow any RAM.
@@ -148,13 +148,21 @@ impl<F: Clone> Directory<F> {
         parts: &mut Parts<'_>,
         path: Path,
         count: usize,
-        change: impl FnOnce(&mut F, &mut Vec<u8>),
+        change: impl FnMut(&mut F, &mut Vec<u8>) -> Changed,
     ) {
         self.edit(parts, path, false, |leaf, index, parts| {
             let before = (leaf.counts[index], leaf.part(index).1);
             leaf.change_part(index, parts, change);
             leaf.counts[index] = count;
             Growth::between(before, (count, leaf.part(index).1))
+        });
+    }
+
+    /// The same, with new bytes for all of the part.
+    pub fn replace(&mut self, parts: &mut Parts<'_>, path: Path, count: usize, mut bytes: Vec<u8>) {
+        self.change(parts, path, count, |_, old| {
+            *old = std::mem::take(&mut bytes);
+            Changed::Everything
         });
     }
 

@@ -8,6 +8,7 @@
 mod directory;
 mod node;
 mod owners;
+mod patch;
 mod sorter;
 mod tree;
 mod walk;
@@ -15,6 +16,7 @@ mod walk;
 pub use directory::{Directory, Path, Slot};
 pub use node::Part;
 pub use owners::{Owners, PartId};
+pub use patch::{Changed, Replacement, apply_patch};
 pub use sorter::{Record, Sorter};
 pub use tree::{Appender, Order, Position, Tree};
 pub use walk::{End, Layout, Ranked, Share};
@@ -54,8 +56,8 @@ pub trait PartStore {
 
     fn read(&mut self, id: PartId) -> PartResult<&[u8]>;
 
-    /// For a part that has been created or read since the last [`Self::make_room`].
-    fn write(&mut self, id: PartId) -> &mut Vec<u8>;
+    /// Calls `change` once, on a part that has been created or read since the last [`Self::make_room`].
+    fn change(&mut self, id: PartId, change: &mut dyn FnMut(&mut Vec<u8>) -> Changed);
 
     /// Swaps out whatever is over the memory limit. Long operations call it between their steps.
     fn make_room(&mut self);

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::owners::Claims;
-use super::{PartId, Parts};
+use super::{Changed, PartId, Parts};
 
 /// A node splits when it has more children than this.
 pub const FANOUT: usize = 64;
@@ -102,11 +102,11 @@ impl<F: Clone> Node<F> {
         &mut self,
         index: usize,
         parts: &mut Parts<'_>,
-        change: impl FnOnce(&mut F, &mut Vec<u8>),
+        mut change: impl FnMut(&mut F, &mut Vec<u8>) -> Changed,
     ) {
         let fence = &mut self.fences[index];
         match &mut self.children {
-            Children::Inline(inline) => change(fence, &mut inline[index]),
+            Children::Inline(inline) => _ = change(fence, &mut inline[index]),
             Children::Stored(claims, sizes) => {
                 let (id, store) = (&mut claims.ids[index], parts.store());
                 if store.owners().count(*id) > 1 {
@@ -115,9 +115,11 @@ impl<F: Clone> Node<F> {
                     store.owners().release(*id);
                     *id = store.create(copy);
                 }
-                let bytes = store.write(*id);
-                change(fence, bytes);
-                sizes[index] = size_of_part(bytes);
+                store.change(*id, &mut |bytes| {
+                    let changed = change(fence, bytes);
+                    sizes[index] = size_of_part(bytes);
+                    changed
+                });
             }
             Children::Nodes(_) => unreachable!("only a leaf has parts"),
         }

@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::{Directory, End, Layout, PartResult, Parts, Path, Slot};
+use super::{Changed, Directory, End, Layout, PartResult, Parts, Path, Slot};
 use crate::values::item::Item;
 use crate::values::packed::{self, LONGEST_TRAILER, Packed};
 use crate::values::rows::{Row, RowWriter, Rows, SortKey};
@@ -187,8 +187,9 @@ impl<K: Order, const W: usize> Tree<K, W> {
         }
         let mut size = 0;
         self.directory.change(parts, path, left, |_, bytes| {
-            packed::splice::<K, W>(bytes, start..start + count, row);
+            let changed = packed::splice::<K, W>(bytes, start..start + count, row);
             size = bytes.len();
+            changed
         });
         let part_size = parts.limits().part_size;
         if size > part_size && left > 1 {
@@ -246,7 +247,7 @@ impl<K: Order, const W: usize> Tree<K, W> {
         cut(rows, slot.fence.clone(), preferred_cut, part_size, &mut pieces);
         let mut pieces = pieces.into_iter();
         let Some((_, mut rank, bytes)) = pieces.next() else { return };
-        self.directory.change(parts, position.path, rank, |_, old| *old = bytes);
+        self.directory.replace(parts, position.path, rank, bytes);
         for piece in pieces {
             let count = piece.1;
             self.directory.insert(parts, first_rank + rank, piece);
@@ -272,6 +273,7 @@ impl<K: Order, const W: usize> Tree<K, W> {
         let (previous, count) = (previous.path, previous.count + slot.count);
         self.directory.change(parts, previous, count, |_, bytes| {
             *bytes = Packed::<K, W>::concat(&[packed::rows(bytes), packed::rows(&back)]).into();
+            Changed::Everything
         });
         self.directory.remove(parts, path);
     }
@@ -307,8 +309,7 @@ impl<const W: usize> Tree<(), W> {
         if rows.len() == 0 {
             return self.directory.remove(parts, path);
         }
-        self.directory
-            .change(parts, path, rows.len(), |_, bytes| *bytes = Packed::concat(&[rows]).into());
+        self.directory.replace(parts, path, rows.len(), Packed::concat(&[rows]).into());
     }
 }
 

@@ -8,7 +8,7 @@ use super::chunk::{self, Entries};
 use super::{Entry, Id};
 use crate::values::limits::LARGEST_PACKED;
 use crate::values::packed::allocation_size;
-use crate::values::parts::{Directory, End, Layout, PartResult, Parts, Ranked, Slot};
+use crate::values::parts::{Changed, Directory, End, Layout, PartResult, Parts, Ranked, Slot};
 
 /// Once a stream has this many chunks, they grow to a full part whatever `stream-node-max-*` say.
 /// Nodes of 100 short entries would leave a directory of several percent of the stream in RAM.
@@ -179,7 +179,9 @@ impl Log {
             parts.read(last.part)?;
             self.chunks.change(parts, last.path, last.count + 1, |span, bytes| {
                 span.last = id;
+                let start = bytes.len();
                 push(bytes);
+                Changed::stretch(start..bytes.len(), 0)
             });
         } else {
             let mut bytes = Vec::new();
@@ -309,6 +311,7 @@ impl Log {
         self.chunks.change(parts, path, before - count, |span, bytes| {
             chunk::cut(bytes, index, count);
             *span = Span::of(Entries::of(bytes)).expect("some entries are left");
+            Changed::Everything
         });
     }
 }

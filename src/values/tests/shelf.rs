@@ -6,7 +6,7 @@ use ahash::HashMap;
 
 use fastrand::Rng;
 
-use crate::values::parts::{Owners, PartId, PartStore};
+use crate::values::parts::{Changed, Owners, PartId, PartStore, apply_patch};
 use crate::values::{Limits, PartError, PartResult, Parts};
 
 pub struct Shelf {
@@ -94,10 +94,15 @@ impl PartStore for Shelf {
         Ok(&self.parts[&id])
     }
 
-    fn write(&mut self, id: PartId) -> &mut Vec<u8> {
+    fn change(&mut self, id: PartId, change: &mut dyn FnMut(&mut Vec<u8>) -> Changed) {
         assert!(self.is_loaded(id), "a part is changed without having been read");
         assert_eq!(self.owners.count(id), 1, "a shared part is changed");
-        self.parts.get_mut(&id).unwrap()
+        let part = self.parts.get_mut(&id).unwrap();
+        let (mut old, mut patch) = (part.clone(), Vec::new());
+        if change(part).append_to(&mut patch, part) {
+            apply_patch(&patch, &mut old).unwrap();
+            assert_eq!(old, *part, "a change is not as it is described");
+        }
     }
 
     fn make_room(&mut self) {

@@ -72,6 +72,9 @@ impl Reach {
             (Self::End(end), Value::SortedSet(set)) => {
                 touch_rank(set, parts, -i64::from(end == End::Back))?
             }
+            (Self::End(end), Value::LongString(string)) => {
+                touch_rank(&**string, parts, -i64::from(end == End::Back))?
+            }
             (Self::Byte(index), Value::LongString(string)) => {
                 Text::Long(string).read(parts, offset(index)?, &mut [0])
             }

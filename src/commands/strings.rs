@@ -10,7 +10,7 @@ use crate::command_table;
 use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Request;
 use crate::store::{Event, Expiry, StoreError};
-use crate::values::{Text, string};
+use crate::values::{End, Text, string};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns a string.
@@ -46,7 +46,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Overwrites part of a string, padding it with zeros if needed.
     "setrange" "key offset value", Exactly(4), WRITE | DENYOOM, [Write.at(1).updates()], reach(Reach::Byte(2)) => setrange;
     /// Adds to the end of a string.
-    "append" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()] => append;
+    "append" "key value", Exactly(3), WRITE | DENYOOM | FAST, [Write.at(1).inserts()], reach(Reach::End(End::Back)) => append;
     /// Adds one to an integer.
     "incr" "key", Exactly(2), WRITE | DENYOOM | FAST, [Read.at(1)] => |cx, args| add(cx, args.bytes()?, 1);
     /// Subtracts one from an integer.

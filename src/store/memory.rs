@@ -268,7 +268,7 @@ mod tests {
             }
             assert_eq!(store.db(0).key_count(), 400);
             assert_eq!(store.take_jobs().count(), 0);
-            assert_eq!(store.db(0).string(&[0; 4]).unwrap().unwrap(), [7; 50_000]);
+            assert_eq!(store.db(0).string(&[0; 4]).unwrap().unwrap()[..], [7; 50_000]);
         }
     }
 }

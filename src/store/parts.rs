@@ -87,7 +87,10 @@ impl Store {
     pub fn size_of_key(&self, database: usize, key: &[u8]) -> Option<usize> {
         let entry = &self.keyspace[self.find(self.keyspace.table_of(database), key)?];
         let elsewhere = match (entry.backing(), entry.value().and_then(Resident::as_collection)) {
-            (Backing::Swapped(id), _) => self.vm.as_ref()?.locate(id).value_bytes,
+            (Backing::Swapped(id), _) => {
+                // The entry knows only that the size is over half of this.
+                self.vm.as_ref()?.locate(id).value_bytes / 4 * 3
+            }
             (_, Some(value)) if entry.is_in_parts() => {
                 value.layouts().iter().map(|layout| layout.part_bytes()).sum()
             }

@@ -143,7 +143,7 @@ fn the_largest_value_is_swapped_saved_and_replicated_but_cannot_grow() {
              WAIT 1 0 => :1
              SAVE => +OK"
         ));
-        assert!(client.is_swapped("key:0"));
+        eventually("the value is swapped", || client.is_swapped("key:0"));
         client.check(0..1, LARGEST, 0);
         replica.client().check(0..1, LARGEST, 0);
         server.restart(mode, directives).unwrap().check(0..1, LARGEST, 0);

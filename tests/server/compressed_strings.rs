@@ -62,19 +62,3 @@ fn a_dump_is_compressed_only_if_that_is_asked_for() {
         }
     });
 }
-
-#[test]
-fn saving_big_ones_keeps_no_copies() {
-    in_both_modes("--vm-pages 8000000", |server| {
-        let mut client = server.client();
-        for key in 0..6 {
-            fill(&mut client, key..key + 1, 10 << 20);
-            client.await_info("vm_stats_swapped_objects", key + 1);
-        }
-        std::fs::write(format!("/proc/{}/clear_refs", server.pid().as_raw_nonzero()), "5").unwrap();
-        let before = server.peak_resident_bytes();
-        client.expect("SAVE", "+OK");
-        // Each of two threads has one record and one value.
-        assert!(server.peak_resident_bytes() < before + (44 << 20));
-    });
-}

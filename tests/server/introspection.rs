@@ -9,7 +9,7 @@ fn looking_at_a_swapped_key_does_not_load_it() {
         client.call(&[b"SET", b"k", &noise(1, 60_000)]);
         assert!(client.run("MEMORY USAGE k SAMPLES 0").integer() > 60_000);
         client.swap_all_out();
-        assert!((60_000..120_000).contains(&client.run("MEMORY USAGE k").integer()));
+        assert!((45_000..100_000).contains(&client.run("MEMORY USAGE k").integer()));
         assert!(client.run("OBJECT IDLETIME k").integer() >= 0);
         client.expect("OBJECT REFCOUNT k", ":1");
         assert!(client.run("OBJECT FREQ k").to_string().starts_with("-ERR An LFU"));

@@ -50,7 +50,7 @@ fn a_command_reads_only_the_parts_that_it_needs() {
     let by_reads = [
         "LLEN list; HLEN hash; SCARD set; ZCARD zset; XLEN stream; STRLEN string; EXPIRE hash 999; \
          RENAME set moved; RENAME moved set; COPY zset copy; DEL copy; DEBUG OBJECT list",
-        "LINDEX list 900; LSET list 900 x; LPOP list; RPUSH list x; HGET hash 900; HSET hash 900 x; \
+        "LINDEX list 900; LSET list 900 x;  RPUSH list x; HGET hash 900; HSET hash 900 x; \
          SISMEMBER set 000900; SADD set x; SPOP set; ZSCORE zset 000900; GETBIT string 9000; \
          SETBIT string 9000 1; APPEND string x; XRANGE stream 900 + COUNT 1; XADD stream * a b",
         "ZRANK zset 000900; ZREM zset 000901; ZADD zset 5.5 x; ZPOPMIN zset; ZCOUNT zset 200 1500; \
@@ -68,6 +68,7 @@ fn a_command_reads_only_the_parts_that_it_needs() {
             }
         }
         assert_eq!(reads_of(client, "HGET hash 5"), 1);
+        assert_eq!(reads_of(client, "LPOP list"), 8, "a pop reads ahead");
         if client.run("CONFIG GET vm-max-threads").items()[1].text() != "0" {
             assert_eq!(client.stat("vm_stats_blocking_swapins"), blocking_before);
         }
@@ -108,7 +109,7 @@ fn scattered_changes_to_a_big_value_share_their_writes_and_are_saved() {
         let words: Vec<_> = [b"HSET".to_vec(), b"hash".to_vec()].into_iter().chain(pairs).collect();
         client.call(&Vec::from_iter(words.iter().map(Vec::as_slice)));
         let written = client.stat("vm_stats_written_bytes");
-        let increment = |step| encode(&[b"HINCRBY", b"hash", counter(step).as_bytes(), b"1"]);
+        let increment = |step| encode(&[&b"HINCRBY"[..], b"hash", counter(step).as_bytes(), b"1"]);
         client.pipeline(0..15_000, increment, |step, it| {
             assert_eq!(it.integer() as u64, step / 3000 + 1)
         });

@@ -107,7 +107,7 @@ fn older_values_go_first_and_then_bigger_ones() {
         let mut client = server.client();
         client.call(&[b"SET", b"old", &noise(1, 1000)]);
         eventually("a second's age", || client.run("OBJECT IDLETIME old").integer() >= 1);
-        let [small, medium, big] = [1000, 10_000, 100_000].map(|size| noise(2, size));
+        let [small, medium, big] = [1000, 8000, 60_000].map(|size| noise(2, size));
         client.send_raw(
             &[
                 encode(&[&b"MSET"[..], b"medium", &medium, b"big", &big, b"small", &small]),
@@ -164,11 +164,11 @@ fn writers_go_on_when_keys_alone_exceed_the_limit() {
 fn a_command_gets_all_its_values_even_if_they_exceed_the_limit() {
     in_both_modes("", |server| {
         let mut client = server.client();
-        client.fill(0..40, 500_000, 0);
-        client.await_info("vm_stats_swapped_objects", 40);
-        let keys: Vec<_> = (0..40).map(|key| format!("key:{key}")).collect();
-        assert_eq!(client.run(&format!("MGET {}", keys.join(" "))).items().len(), 40);
-        assert_eq!(client.stat("vm_stats_swappin_count"), 40);
+        client.fill(0..400, 50_000, 0);
+        client.await_info("vm_stats_swapped_objects", 400);
+        let keys: Vec<_> = (0..400).map(|key| format!("key:{key}")).collect();
+        assert_eq!(client.run(&format!("MGET {}", keys.join(" "))).items().len(), 400);
+        assert_eq!(client.stat("vm_stats_swappin_count"), 400);
     });
 }
 

@@ -123,7 +123,7 @@ impl Saver {
     ) {
         let value = value.map(|value| {
             let mut encoded = Vec::new();
-            value.encode(&mut encoded);
+            value.encode_for_file(&mut encoded);
             plain_form(rdb::decode_value(&encoded, &mut Parts::Whole(&Limits::default())).unwrap())
         });
         let earlier = self.saved.insert((database, key.into()), (expiry, value));

@@ -126,6 +126,26 @@ impl Propagation {
         self.write(database, [b"DEL", key].into_iter());
     }
 
+    /// Fields that expired, one to a command. Those that a command has met make up a group.
+    pub fn field_removal(
+        &mut self,
+        database: usize,
+        key: &[u8],
+        names: Request<'_>,
+        is_by_command: bool,
+    ) {
+        let is_group = is_by_command && names.len() > 1;
+        if is_group {
+            self.begin_group();
+        }
+        for name in names.iter() {
+            self.write(database, [b"HDEL", key, name].into_iter());
+        }
+        if is_group {
+            self.end_group();
+        }
+    }
+
     /// The stream, short of a group that has not ended.
     fn complete(&self) -> &[u8] {
         let unsent = self.stream.unsent();

@@ -215,6 +215,7 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("sync_full", stats.full_syncs);
     out.add("sync_partial_ok", stats.partial_syncs);
     out.add("sync_partial_err", stats.refused_partial_syncs);
+    out.add("expired_subkeys", store.stats.expired_fields);
     out.add("expired_keys", store.stats.expired_keys);
     out.add("evicted_keys", store.stats.evicted_keys);
     out.add("total_eviction_exceeded_time", store.total_excess_ms());
@@ -374,9 +375,10 @@ fn keyspace(server: &Overview<'_>, out: &mut Fields) {
             .average_expiry()
             .map_or(0, |deadline| deadline.saturating_sub(server.now.unix_ms()).max(0));
         let (keys, expires) = (table.len(), table.count(Group::Volatile));
+        let hashes = table.count(Group::VolatileFields);
         out.add(
             format_args!("db{database}"),
-            format_args!("keys={keys},expires={expires},avg_ttl={average_ttl}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={average_ttl},subexpiry={hashes}"),
         );
     }
 }

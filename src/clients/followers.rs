@@ -43,7 +43,8 @@ impl Followers {
             self.blocked.note_change(change.database, change.key);
         }
         if self.tracking.is_on() {
-            let was_asked_for = ![Event::EXPIRED, Event::EVICTED].contains(&change.event);
+            let was_asked_for =
+                ![Event::EXPIRED, Event::EVICTED, Event::FIELDS_EXPIRED].contains(&change.event);
             self.tracking.note_change(change.key, author.filter(|_| was_asked_for), outlet);
         }
     }

@@ -166,6 +166,8 @@ pub enum CommandError {
     FieldNotInteger,
     #[error("ERR hash value is not a float")]
     FieldNotFloat,
+    #[error("ERR {0}")]
+    FieldOptions(#[from] super::field_expiry::OptionError),
     #[error("ERR value is NaN or Infinity")]
     IncrementNotFinite,
 

@@ -36,8 +36,8 @@ pub(super) struct Unit {
 impl Unit {
     pub const SECONDS: Self = Self { millis: 1000, is_relative: true };
     pub const MILLIS: Self = Self { millis: 1, is_relative: true };
-    const UNIX_SECONDS: Self = Self { millis: 1000, is_relative: false };
-    const UNIX_MILLIS: Self = Self { millis: 1, is_relative: false };
+    pub const UNIX_SECONDS: Self = Self { millis: 1000, is_relative: false };
+    pub const UNIX_MILLIS: Self = Self { millis: 1, is_relative: false };
 
     /// By the option's name in SET and GETEX, in lower case.
     pub fn of_option(option: &[u8]) -> Option<Self> {
@@ -53,6 +53,11 @@ impl Unit {
     /// Unix time in milliseconds, unless that overflows.
     pub fn deadline(self, amount: i64, now_ms: i64) -> Option<i64> {
         amount.checked_mul(self.millis)?.checked_add(if self.is_relative { now_ms } else { 0 })
+    }
+
+    /// The reverse, rounded up, for a time that has not passed.
+    pub fn amount(self, deadline: i64, now_ms: i64) -> i64 {
+        (deadline - if self.is_relative { now_ms } else { 0 } + self.millis - 1) / self.millis
     }
 }
 
@@ -84,7 +89,7 @@ pub(super) fn make_permanent(cx: &mut Context<'_>, key: &[u8]) -> bool {
 }
 
 #[derive(Default)]
-struct Conditions {
+pub(super) struct Conditions {
     has_none: bool,
     has_one: bool,
     is_later: bool,
@@ -94,26 +99,36 @@ struct Conditions {
 impl Conditions {
     fn parse(args: &mut Args<'_>) -> Result<Self, CommandError> {
         let mut only_if = Self::default();
-        for option in args.rest() {
-            match Keyword::new(option).as_bytes() {
-                b"nx" => only_if.has_none = true,
-                b"xx" => only_if.has_one = true,
-                b"gt" => only_if.is_later = true,
-                b"lt" => only_if.is_sooner = true,
-                _ => return Err(CommandError::UnsupportedOption(CommandError::quote(option))),
-            }
+        if let Some(option) = args.rest().find(|option| !only_if.add(option)) {
+            return Err(CommandError::UnsupportedOption(CommandError::quote(option)));
         }
-        if only_if.has_none && (only_if.has_one || only_if.is_later || only_if.is_sooner) {
+        only_if.check().map(|()| only_if)
+    }
+
+    /// Returns whether `option` is a condition.
+    pub fn add(&mut self, option: &[u8]) -> bool {
+        match Keyword::new(option).as_bytes() {
+            b"nx" => self.has_none = true,
+            b"xx" => self.has_one = true,
+            b"gt" => self.is_later = true,
+            b"lt" => self.is_sooner = true,
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn check(&self) -> CommandResult {
+        if self.has_none && (self.has_one || self.is_later || self.is_sooner) {
             return Err(CommandError::ExpireNxWithOthers);
         }
-        if only_if.is_later && only_if.is_sooner {
+        if self.is_later && self.is_sooner {
             return Err(CommandError::ExpireGtWithLt);
         }
-        Ok(only_if)
+        Ok(())
     }
 
     /// Having no expiry is like having an infinitely late one.
-    fn hold(&self, current: Option<i64>, new: i64) -> bool {
+    pub fn hold(&self, current: Option<i64>, new: i64) -> bool {
         match current {
             None => !self.has_one && !self.is_later,
             Some(current) => {

@@ -2,15 +2,17 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{answer_each, change, length, list_all, remove_named};
+use super::collections::{change, length, remove_named};
+use super::field_expiry::propagate_expiry;
+use super::listing::Listing;
 use super::random::Population;
 use super::scan::scan_collection;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, random};
 use crate::command_table;
 use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Reply;
-use crate::store::{Event, IfMissing};
-use crate::values::{Element, Hash, Named, Pair};
+use crate::store::{Event, IfMissing, Use};
+use crate::values::{Element, Hash, HashField, Named, Parts};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sets fields and counts the new ones.
@@ -26,28 +28,30 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Removes fields.
     "hdel" "key field [field ...]", AtLeast(3), WRITE | FAST, [Write.at(1).deletes()], reach(Reach::Name(2)) => |cx, args| remove_named::<Hash>(cx, args, Event::hash("hdel"));
     /// Returns a field's value.
-    "hget" "key field", Exactly(3), READONLY | FAST, [Read.at(1)], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, value| reply.bulk_or_null(value));
+    "hget" "key field", Exactly(3), READONLY | FAST, [Read.at(1)], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, write_value);
     /// Returns the values of several fields.
     "hmget" "key field [field ...]", AtLeast(3), READONLY | FAST, [Read.at(1)], reach(Reach::Name(2)) => hmget;
     /// Says whether a field exists.
-    "hexists" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, value| reply.flag(value.is_some()));
+    "hexists" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, field| reply.flag(field.is_some()));
     /// Returns the length of a field's value.
-    "hstrlen" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, value| reply.count(value.map_or(0, |value| value.len())));
+    "hstrlen" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, field| reply.count(field.map_or(0, |it| it.value.len())));
     /// Counts the fields of a hash.
     "hlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<Hash>;
     /// Returns every field's name.
-    "hkeys" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| list_all::<Hash>(cx, args.bytes()?, Reply::array, |reply, (field, _)| reply.bulk(field));
+    "hkeys" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| list_fields(cx, args.bytes()?, Reply::array, |reply, field| reply.bulk(field.name));
     /// Returns every field's value.
-    "hvals" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| list_all::<Hash>(cx, args.bytes()?, Reply::array, |reply, (_, value)| reply.bulk(value));
+    "hvals" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| list_fields(cx, args.bytes()?, Reply::array, |reply, field| reply.bulk(field.value));
     /// Returns every field with its value.
-    "hgetall" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| list_all::<Hash>(cx, args.bytes()?, Reply::map, write_pair);
+    "hgetall" "key", Exactly(2), READONLY, [Read.at(1)] => |cx, args| list_fields(cx, args.bytes()?, Reply::map, |reply, field| Hash::write(reply, field, true));
     /// Returns fields picked at random.
-    "hrandfield" "key [count [WITHVALUES]]", AtLeast(2), READONLY, [Read.at(1)] => random::pick::<Hash>;
+    "hrandfield" "key [count [WITHVALUES]]", AtLeast(2), READONLY, [Read.at(1)] => hrandfield;
     /// Walks a hash a few fields at a time.
     "hscan" "key cursor [MATCH pattern] [COUNT count] [NOVALUES]", AtLeast(3), READONLY, [Read.at(1)] => hscan;
 };
 
-const SET_EVENT: Event = Event::hash("hset");
+pub(super) const SET_EVENT: Event = Event::hash("hset");
+/// HRANDFIELD removes the expired fields of this many parts at most, which bounds its RAM.
+const MOST_PARTS_CLEARED: usize = 256;
 
 #[inline]
 fn hset(
@@ -56,6 +60,7 @@ fn hset(
     answer: impl FnOnce(&mut Reply, usize),
 ) -> CommandResult {
     let (key, pairs) = (args.bytes()?, args.pairs()?);
+    cx.db.expire_fields(key, pairs.clone().map(|(field, _)| field), Use::Write)?;
     change(&mut cx.db, key, IfMissing::Create, SET_EVENT, |hash: &mut Hash, parts| {
         let written = pairs.len();
         let added = if written > 1 && hash.is_empty() {
@@ -77,6 +82,7 @@ fn hset(
 
 fn hsetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, field, value) = (args.bytes()?, args.bytes()?, args.bytes()?);
+    cx.db.expire_fields(key, [field].into_iter(), Use::Write)?;
     let added = change(&mut cx.db, key, IfMissing::Create, SET_EVENT, |hash: &mut Hash, parts| {
         Ok((hash.get(parts, field)?.is_none() && hash.insert(parts, field, value)?).into())
     })?;
@@ -86,11 +92,14 @@ fn hsetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 fn hincrby(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, field, step) = (args.bytes()?, args.bytes()?, args.integer()?);
+    cx.db.expire_fields(key, [field].into_iter(), Use::Write)?;
     change(&mut cx.db, key, IfMissing::Create, Event::hash("hincrby"), |hash: &mut Hash, parts| {
-        let current = hash.get(parts, field)?.map_or(Some(0), |value| parse_integer(&value));
+        let old = hash.get(parts, field)?;
+        let expires_at = old.and_then(|it| it.expires_at);
+        let current = old.map_or(Some(0), |it| parse_integer(&it.value));
         let sum = current.ok_or(CommandError::FieldNotInteger)?.checked_add(step);
         let sum = sum.ok_or(CommandError::Overflow)?;
-        hash.insert(parts, field, &Element::from(sum))?;
+        hash.put(parts, field, &Element::from(sum), expires_at)?;
         cx.reply.integer(sum);
         Ok(1)
     })
@@ -100,14 +109,20 @@ fn hincrby(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn hincrbyfloat(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, field, step) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let event = Event::hash("hincrbyfloat");
+    cx.db.expire_fields(key, [field].into_iter(), Use::Write)?;
     let outcome = change(&mut cx.db, key, IfMissing::Create, event, |hash: &mut Hash, parts| {
-        let sum = add_floats(hash.get(parts, field)?.as_deref().unwrap_or(b"0"), step);
+        let old = hash.get(parts, field)?;
+        let expires_at = old.and_then(|it| it.expires_at);
+        let sum = add_floats(old.as_ref().map_or(b"0", |it| &it.value), step);
         let sum = sum.map_err(|error| match error {
             FloatError::NotFinite => CommandError::NotFiniteSum,
             _ => CommandError::FieldNotFloat,
         })?;
-        hash.insert(parts, field, sum.as_bytes())?;
+        hash.put(parts, field, sum.as_bytes(), expires_at)?;
         cx.effects.propagate_as([b"HSET", key, field, sum.as_bytes()]);
+        if let Some(deadline) = expires_at {
+            propagate_expiry(cx.effects, key, deadline, None, &[field]);
+        }
         cx.reply.bulk(sum);
         Ok(1)
     });
@@ -119,34 +134,77 @@ fn hincrbyfloat(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     })
 }
 
+/// For `key field [field ...]`.
 #[inline]
 fn each_field(
     cx: &mut Context<'_>,
     args: &mut Args<'_>,
-    answer: impl Fn(&mut Reply, Option<Element<'_>>),
+    answer: impl Fn(&mut Reply, Option<HashField<'_>>),
 ) -> CommandResult {
-    answer_each(cx, args, |reply, hash: &Hash, parts, field| {
-        hash.get(parts, field).map(|value| answer(reply, value))
-    })
+    read_fields(cx, args.bytes()?, args.rest(), answer)
+}
+
+/// Lets `answer` reply for each name. A field that has expired is not there.
+#[inline]
+pub(super) fn read_fields<'n>(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+    mut answer: impl FnMut(&mut Reply, Option<HashField<'_>>),
+) -> CommandResult {
+    cx.db.expire_fields(key, names.clone(), Use::Read)?;
+    let (now, empty) = (cx.db.field_time(), Hash::default());
+    let (hash, mut parts) = cx.db.read::<Hash>(key)?.unwrap_or((&empty, Parts::none()));
+    Ok(hash.for_each_name(&mut parts, names, |parts, name| {
+        hash.get(parts, name).map(|field| answer(cx.reply, field.filter(|it| !it.is_expired(now))))
+    })?)
+}
+
+#[inline]
+pub(super) fn write_value(reply: &mut Reply, field: Option<HashField<'_>>) {
+    reply.bulk_or_null(field.map(|it| it.value));
 }
 
 fn hmget(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     cx.reply.array(args.remaining() - 1);
-    each_field(cx, args, |reply, value| reply.bulk_or_null(value))
+    each_field(cx, args, write_value)
 }
 
+/// Replies with every field that has not expired, after what `announce` writes for their number.
 #[inline]
-fn write_pair(reply: &mut Reply, (field, value): Pair<'_>) {
-    reply.bulk(field);
-    reply.bulk(value);
+fn list_fields(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    announce: impl FnOnce(&mut Reply, usize),
+    write: impl Fn(&mut Reply, HashField<'_>) + 'static,
+) -> CommandResult {
+    let now = cx.db.field_time();
+    let Some(mut view) = cx.db.view::<Hash>(key)? else { return Ok(announce(cx.reply, 0)) };
+    let mut count = view.value.len();
+    let listing = Listing::new(cx.reply.mark(), 0..count);
+    if view.value.has_expired_fields(now) {
+        view.value.visit_expired(&mut view.parts, now, usize::MAX, |_| count -= 1)?;
+    }
+    announce(cx.reply, count);
+    listing.send(&mut view, cx.reply, cx.effects, move |reply, field| {
+        if !field.is_expired(now) {
+            write(reply, field);
+        }
+    })
+}
+
+fn hrandfield(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    cx.db.expire_some_fields(args.clone().bytes()?, MOST_PARTS_CLEARED)?;
+    random::pick::<Hash>(cx, args)
 }
 
 fn hscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    scan_collection::<Hash>(cx, args, |reply, options, pair| {
-        if !options.matches(&pair.0) {
+    let now = cx.db.field_time();
+    scan_collection::<Hash>(cx, args, |reply, options, field| {
+        if field.is_expired(now) || !options.matches(&field.name) {
             return 0;
         }
-        Hash::write(reply, pair, !options.names_only);
+        Hash::write(reply, field, !options.names_only);
         if options.names_only { 1 } else { 2 }
     })
 }

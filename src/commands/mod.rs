@@ -17,6 +17,7 @@ mod context;
 mod copies;
 mod error;
 mod expiry;
+mod field_expiry;
 mod geo;
 mod hashes;
 mod hyperloglog;
@@ -74,6 +75,7 @@ pub const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::List, lists::COMMANDS),
     (Family::List, list_pops::COMMANDS),
     (Family::Hash, hashes::COMMANDS),
+    (Family::Hash, field_expiry::COMMANDS),
     (Family::Set, sets::COMMANDS),
     (Family::Set, set_algebra::COMMANDS),
     (Family::SortedSet, sorted_sets::COMMANDS),

@@ -3,10 +3,12 @@
 use fastrand::Rng;
 
 use super::{Args, CommandError, CommandResult, Context};
-use crate::resp::Reply;
+use crate::resp::{OwnedRequest, Reply};
 use crate::store::Collection;
 use crate::values::parts::MOST_PREPARED;
-use crate::values::{Element, End, Hash, Pair, PartResult, Parts, Scored, Set, SortedSet};
+use crate::values::{
+    Element, End, Hash, HashField, Named, PartResult, Parts, Scored, Set, SortedSet,
+};
 
 /// With repeats allowed, a tiny request could ask for a reply of any size.
 const LARGEST_REPEATING_REPLY_MB: usize = 64;
@@ -19,6 +21,11 @@ pub(super) trait Population: Collection {
     const WITH_VALUES: Option<&'static str>;
 
     fn write(reply: &mut Reply, item: Self::Item<'_>, with_value: bool);
+
+    /// A copy to pick from instead, if some of the elements have expired.
+    fn unexpired(&self, _: &mut Parts<'_>, _unix_ms: i64) -> PartResult<Option<Self>> {
+        Ok(None)
+    }
 }
 
 impl Population for Set {
@@ -32,11 +39,22 @@ impl Population for Set {
 impl Population for Hash {
     const WITH_VALUES: Option<&'static str> = Some("withvalues");
 
-    fn write(reply: &mut Reply, (field, value): Pair<'_>, with_value: bool) {
-        reply.bulk(field);
+    fn write(reply: &mut Reply, field: HashField<'_>, with_value: bool) {
+        reply.bulk(field.name);
         if with_value {
-            reply.bulk(value);
+            reply.bulk(field.value);
         }
+    }
+
+    fn unexpired(&self, parts: &mut Parts<'_>, unix_ms: i64) -> PartResult<Option<Self>> {
+        let mut copy = self.has_expired_fields(unix_ms).then(|| self.clone());
+        while let Some(copy) = copy.as_mut().filter(|it| it.has_expired_fields(unix_ms)) {
+            let mut names = OwnedRequest::default();
+            copy.visit_expired(parts, unix_ms, MOST_PREPARED, |name| names.push(name))?;
+            copy.remove_all(parts, names.borrow().iter())?;
+            parts.make_room();
+        }
+        Ok(copy)
     }
 }
 
@@ -54,17 +72,19 @@ impl Population for SortedSet {
 /// The handler of `key [count [WITHVALUES]]`. A negative count allows repeats.
 pub(super) fn pick<T: Population>(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, mut random) = (args.bytes()?, cx.db.random());
-    if args.remaining() == 0 {
-        let Some((all, mut parts)) = cx.db.read::<T>(key)? else { return Ok(cx.reply.null()) };
+    let options = (args.remaining() > 0).then(|| parse_count(args, T::WITH_VALUES)).transpose()?;
+    let now = cx.db.field_time();
+    let (all, mut parts) =
+        cx.db.read::<T>(key)?.map_or((None, Parts::none()), |it| (Some(it.0), it.1));
+    let unexpired = all.map_or(Ok(None), |all| all.unexpired(&mut parts, now))?;
+    let Some(all) = unexpired.as_ref().or(all).filter(|all| all.size() > 0) else {
+        return Ok(if options.is_some() { cx.reply.array(0) } else { cx.reply.null() });
+    };
+    let Some((count, with_values)) = options else {
         let index = any_index(&mut random, all.size());
         return Ok(all.visit(&mut parts, index..index + 1, End::Front, |item| {
             T::write(cx.reply, item, false)
         })?);
-    }
-    let (count, with_values) = parse_count(args, T::WITH_VALUES)?;
-    let Some((all, mut parts)) = cx.db.read::<T>(key)? else {
-        cx.reply.array(0);
-        return Ok(());
     };
     let nests = with_values && cx.reply.is_resp3();
     let write = |reply: &mut Reply, item: T::Item<'_>| {

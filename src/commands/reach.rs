@@ -15,6 +15,8 @@ pub enum Reach {
     Unknown,
     /// A field or a member.
     Name(usize),
+    /// The first of those after `FIELDS numfields`.
+    FirstField,
     /// A sorted set's member, and its place in the order.
     Member(usize),
     /// The same, and the place of the score just before it.
@@ -41,6 +43,11 @@ impl Reach {
         Some(match (self, value) {
             (Self::Name(index), Value::Hash(hash)) => {
                 parts.check(hash.part_for(request.get(index)?).into_iter())
+            }
+            (Self::FirstField, Value::Hash(hash)) => {
+                let mut words =
+                    request.iter().skip(2).skip_while(|it| !it.eq_ignore_ascii_case(b"fields"));
+                parts.check(hash.part_for(words.nth(2)?).into_iter())
             }
             (Self::Name(index), Value::Set(set)) => {
                 parts.check(set.part_for(request.get(index)?).into_iter())

@@ -14,7 +14,7 @@ use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keywor
 use crate::command_table;
 use crate::number::parse_float;
 use crate::resp::{OwnedRequest, Reply, Request};
-use crate::store::{Db, Event, StoreError};
+use crate::store::{Db, Event, StoreError, Use};
 use crate::values::parts::Sorter;
 use crate::values::{
     End, Hash, Kind, List, ListBuilder, PartResult, Parts, Ranked, Value, sort_key,
@@ -114,10 +114,11 @@ impl<'a> Pattern<'a> {
         };
         let mut look_up = || -> Result<_, StoreError> {
             if let Some(field) = field {
+                db.expire_fields(&key, [*field].into_iter(), Use::Read)?;
+                let now = db.field_time();
                 let Some((hash, mut parts)) = db.read::<Hash>(&key)? else { return Ok(None) };
-                return Ok(hash
-                    .get(&mut parts, field)?
-                    .map(|value| found.extend_from_slice(&value)));
+                let field = hash.get(&mut parts, field)?.filter(|it| !it.is_expired(now));
+                return Ok(field.map(|it| found.extend_from_slice(&it.value)));
             }
             let Some(mut view) = db.text(&key)? else { return Ok(None) };
             found.extend_from_slice(&view.text.gather(&mut view.parts, 0..usize::MAX)?);

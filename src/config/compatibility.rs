@@ -222,8 +222,7 @@ only_off! { REFUSED:
 const OTHER_SERVERS_COMMANDS: &str = "\
     arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
     armset arnext arop arring arscan arseek arset asking backup clusterscan commandlog \
-    failover hexpire hexpireat hexpiretime hgetdel hgetex himport host: hotkeys \
-    hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl lolwut pfdebug \
+    himport host: hotkeys lolwut pfdebug \
     pfselftest post restore-asking sflush stralgo trimslots vadd vcard vdim vemb vgetattr vinfo \
     vismember vlinks vrandmember vrange vrem vsetattr vsim waitaof xcfgset \
     xidmprecord xnack";

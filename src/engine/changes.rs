@@ -48,9 +48,17 @@ impl Engine {
             &mut Outlet { clients: &mut self.clients, config: &self.config, now: self.now };
         self.store.changes.drain(|change| {
             self.followers.tell(change, author, outlet);
-            if self.propagation.has_readers()
-                && [Event::EXPIRED, Event::EVICTED].contains(&change.event)
-            {
+            if !self.propagation.has_readers() {
+                return;
+            }
+            if let Some(names) = change.expired_fields {
+                self.propagation.field_removal(
+                    change.database,
+                    change.key,
+                    names,
+                    author.is_some(),
+                );
+            } else if [Event::EXPIRED, Event::EVICTED].contains(&change.event) {
                 self.propagation.removal(change.database, change.key);
             }
         });

@@ -15,11 +15,6 @@ pub(super) enum Translation {
 #[inline]
 pub(super) fn translate(request: Request<'_>, may_skip: bool) -> Result<Translation, CommandError> {
     let (lacking, translation) = match Keyword::new(request.name()).as_bytes() {
-        b"hsetex" if request.get(2).is_some_and(|it| it.eq_ignore_ascii_case(b"keepttl")) => {
-            // No field has an expiry to keep here.
-            let words = [b"HSET", request.get(1).unwrap_or_default()].into_iter();
-            return Ok(Translation::Into(words.chain(request.skip(5).iter()).collect()));
-        }
         // The first only tunes idempotent producers, and the second only changes an encoding.
         b"xcfgset" | b"pfdebug" => return Ok(Translation::Skipped),
         b"xidmprecord" => (Unsupported::IdempotentProducers, Translation::Skipped),

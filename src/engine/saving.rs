@@ -21,8 +21,8 @@ impl Engine {
         }
         let replicas_wait = self.replication.is_dump_awaited(&self.clients);
         if self.with_persistence(|it, cx| it.start_job_if_due(cx, replicas_wait)) {
-            let database = self.with_replication(Replication::begin_full_sync);
-            self.with_persistence(|it, cx| it.start_dump_for_replicas(cx, database));
+            let (database, is_for_valkey) = self.with_replication(Replication::begin_full_sync);
+            self.with_persistence(|it, cx| it.start_dump_for_replicas(cx, database, is_for_valkey));
         }
         self.persistence.has_job() && self.store.has_batches_to_take()
     }

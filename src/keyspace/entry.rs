@@ -3,7 +3,7 @@
 //! ```text
 //! header  last access: 4 | frequency: 1 | flags: 1 | shape: 2
 //! value   24 bytes, unless it is swapped or a short string
-//! tail    extent or ticket: 8, if any | expiry: 8, if any | key
+//! tail    extent or ticket: 8, if any | expiry: 8, if any | fields' expiry: 8, if any | key
 //!         or, for a short string:               ... | key length: 1 | key | string
 //! ```
 //!
@@ -23,6 +23,8 @@ const SWAPPED_OVERHEAD: usize = 16;
 
 const FLAGS: usize = 5;
 const KIND: u8 = 0b111;
+/// In place of a kind: a hash with fields that expire, of which the tail has the earliest time.
+const EXPIRING_HASH: u8 = Kind::ALL.len() as u8;
 const STATE: u8 = 0b11 << 3;
 const RESIDENT: u8 = 0;
 const STORING: u8 = 1 << 3;
@@ -127,6 +129,13 @@ impl From<Value> for Content<'_> {
     }
 }
 
+/// When a key expires, and when the first of its hash's fields does.
+#[derive(Clone, Copy)]
+struct Times {
+    key: Option<i64>,
+    fields: Option<i64>,
+}
+
 /// Owns the extent that its [`Backing`] names. Take it with [`Entry::dismantle`], or its pages leak.
 pub struct Entry(Block<Held>);
 
@@ -140,7 +149,12 @@ impl Entry {
             }
         };
         let meta = [0, 0, 0, 0, 0, flags];
-        let mut entry = Self::assemble(meta, key, Some(content), Backing::None, expires_at);
+        let fields = match &content {
+            Content::Text(_) => None,
+            Content::Held(held) => held.get().fields_expire_at(),
+        };
+        let times = Times { key: expires_at, fields };
+        let mut entry = Self::assemble(meta, key, Some(content), Backing::None, times);
         entry.set_access(access);
         entry
     }
@@ -155,7 +169,8 @@ impl Entry {
     ) -> Self {
         let meta = [0, 0, 0, 0, 0, kind as u8];
         let backing = Backing::Swapped(extent.into_id());
-        let mut entry = Self::assemble(meta, key, None, backing, expires_at);
+        let mut entry =
+            Self::assemble(meta, key, None, backing, Times { key: expires_at, fields: None });
         entry.set_access(access);
         entry
     }
@@ -167,7 +182,10 @@ impl Entry {
 
     #[inline]
     pub fn kind(&self) -> Kind {
-        Kind::from_byte(self.flags() & KIND).expect("an entry has the kind of its value")
+        match self.flags() & KIND {
+            EXPIRING_HASH => Kind::Hash,
+            kind => Kind::from_byte(kind).expect("an entry has the kind of its value"),
+        }
     }
 
     /// `None` while it is swapped.
@@ -213,6 +231,15 @@ impl Entry {
             return None;
         }
         self.0.tail()[self.expiry_offset()..].first_chunk().map(|bytes| i64::from_ne_bytes(*bytes))
+    }
+
+    /// When the first field of a hash expires. It is known while the value is swapped.
+    #[inline]
+    pub fn fields_expire_at(&self) -> Option<i64> {
+        if self.flags() & KIND != EXPIRING_HASH {
+            return None;
+        }
+        self.0.tail()[..self.key_offset()].last_chunk().map(|bytes| i64::from_ne_bytes(*bytes))
     }
 
     #[inline]
@@ -366,7 +393,19 @@ impl Entry {
                 let offset = self.expiry_offset();
                 self.0.tail_mut()[offset..offset + 8].copy_from_slice(&deadline.to_ne_bytes());
             }
-            _ => self.rebuild(None, self.backing(), expires_at),
+            _ => self.rebuild(None, self.backing(), Times { key: expires_at, ..self.times() }),
+        }
+    }
+
+    /// For a hash. Once the entry is in a table, only through [`Table::update`](super::Table::update).
+    pub fn set_fields_expire_at(&mut self, fields: Option<i64>) {
+        assert_eq!(self.kind(), Kind::Hash, "only a hash has fields");
+        match self.fields_expire_at().and(fields) {
+            Some(deadline) => {
+                let end = self.key_offset();
+                self.0.tail_mut()[end - 8..end].copy_from_slice(&deadline.to_ne_bytes());
+            }
+            None => self.rebuild(None, self.backing(), Times { fields, ..self.times() }),
         }
     }
 
@@ -376,14 +415,14 @@ impl Entry {
             Backing::Storing(_) => Backing::None,
             other => other,
         };
-        self.rebuild(Some(key), backing, self.expires_at());
+        self.rebuild(Some(key), backing, self.times());
     }
 
     /// From `None` to `Storing`.
     pub fn begin_store(&mut self, ticket: Ticket) {
         assert_eq!(self.backing(), Backing::None, "swapping a value out twice");
         assert!(!self.is_in_parts(), "swapping a directory out");
-        self.rebuild(None, Backing::Storing(ticket), self.expires_at());
+        self.rebuild(None, Backing::Storing(ticket), self.times());
     }
 
     /// From `Storing` to `Clean`.
@@ -402,7 +441,7 @@ impl Entry {
             Backing::Storing(_) => None,
             Backing::Clean(id) => Some(Extent::from_id(id)),
         };
-        self.rebuild(None, Backing::None, self.expires_at());
+        self.rebuild(None, Backing::None, self.times());
         extent
     }
 
@@ -411,13 +450,8 @@ impl Entry {
         let Backing::Clean(id) = self.backing() else {
             panic!("unloading a value that is {:?}", self.backing())
         };
-        let swapped = Self::assemble(
-            *self.0.meta(),
-            self.key(),
-            None,
-            Backing::Swapped(id),
-            self.expires_at(),
-        );
+        let swapped =
+            Self::assemble(*self.0.meta(), self.key(), None, Backing::Swapped(id), self.times());
         std::mem::replace(self, swapped).0.into_value()
     }
 
@@ -429,7 +463,7 @@ impl Entry {
         assert_eq!(value.kind(), self.kind(), "loading a value of another type");
         let meta = *self.0.meta();
         let content = Some(value.into());
-        *self = Self::assemble(meta, self.key(), content, Backing::Clean(id), self.expires_at());
+        *self = Self::assemble(meta, self.key(), content, Backing::Clean(id), self.times());
     }
 
     /// What a removed entry owned.
@@ -442,13 +476,12 @@ impl Entry {
         (self.0.into_value(), extent)
     }
 
-    fn rebuild(&mut self, key: Option<&[u8]>, backing: Backing, expires_at: Option<i64>) {
+    fn rebuild(&mut self, key: Option<&[u8]>, backing: Backing, times: Times) {
         let held =
             self.0.value_mut().map(|held| std::mem::replace(held, Held::Owned(placeholder())));
         let (old_key, text) = self.key_and_text();
         let content = held.map(Content::Held).or(text.map(Content::Text));
-        *self =
-            Self::assemble(*self.0.meta(), key.unwrap_or(old_key), content, backing, expires_at);
+        *self = Self::assemble(*self.0.meta(), key.unwrap_or(old_key), content, backing, times);
     }
 
     #[inline]
@@ -457,7 +490,7 @@ impl Entry {
         key: &[u8],
         content: Option<Content<'_>>,
         backing: Backing,
-        expires_at: Option<i64>,
+        times: Times,
     ) -> Self {
         let (state, word) = match backing {
             Backing::None => (RESIDENT, None),
@@ -465,7 +498,11 @@ impl Entry {
             Backing::Clean(id) => (CLEAN, Some(id.0.to_ne_bytes())),
             Backing::Swapped(id) => (SWAPPED, Some(id.0.to_ne_bytes())),
         };
-        let expiry = expires_at.map(i64::to_ne_bytes);
+        let (expiry, fields) =
+            (times.key.map(i64::to_ne_bytes), times.fields.map(i64::to_ne_bytes));
+        if fields.is_some() || meta[FLAGS] & KIND == EXPIRING_HASH {
+            meta[FLAGS] = meta[FLAGS] & !KIND | fields.map_or(Kind::Hash as u8, |_| EXPIRING_HASH);
+        }
         meta[FLAGS] = meta[FLAGS] & !(STATE | EXPIRES) | state | expiry.map_or(0, |_| EXPIRES);
         let (word, expiry) = (word.as_slice().as_flattened(), expiry.as_slice().as_flattened());
         let fits = |text: &[u8]| text.len() <= LONGEST_EMBEDDED && key.len() <= u8::MAX.into();
@@ -480,7 +517,12 @@ impl Entry {
             Some(Content::Held(held)) => Some(held),
             None => None,
         };
-        Self(Block::new(meta, held, [word, expiry, key]))
+        Self(Block::new(meta, held, [word, expiry, fields.as_slice().as_flattened(), key]))
+    }
+
+    #[inline]
+    fn times(&self) -> Times {
+        Times { key: self.expires_at(), fields: self.fields_expire_at() }
     }
 
     #[inline]
@@ -495,7 +537,9 @@ impl Entry {
 
     #[inline]
     fn key_offset(&self) -> usize {
-        self.expiry_offset() + if self.flags() & EXPIRES == 0 { 0 } else { 8 }
+        let times = usize::from(self.flags() & EXPIRES != 0)
+            + usize::from(self.flags() & KIND == EXPIRING_HASH);
+        self.expiry_offset() + 8 * times
     }
 
     #[inline]

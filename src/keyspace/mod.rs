@@ -13,7 +13,7 @@ use std::ops::{Index, IndexMut};
 
 pub use access::{Access, Tick};
 pub use entry::{Backing, Content, Entry, Ticket};
-pub use segment::Group;
+pub use segment::{Expiring, Group};
 pub use table::{KeyHasher, Position, Table};
 
 /// Names a table for as long as it lives. Unlike a database's number, SWAPDB does not change it.

@@ -21,13 +21,47 @@ pub enum Group {
     InParts,
     /// With an expiry time.
     Volatile,
+    /// A hash with fields that expire.
+    VolatileFields,
     /// Every entry. This one needs no bits.
     All,
 }
 
 impl Group {
-    pub(super) const MARKED: [Self; 5] =
-        [Self::Swappable, Self::Tiny, Self::Clean, Self::InParts, Self::Volatile];
+    pub(super) const MARKED: [Self; 6] = [
+        Self::Swappable,
+        Self::Tiny,
+        Self::Clean,
+        Self::InParts,
+        Self::Volatile,
+        Self::VolatileFields,
+    ];
+}
+
+/// What it is about an entry that expires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiring {
+    Key,
+    Fields,
+}
+
+impl Expiring {
+    pub(super) const ALL: [Self; 2] = [Self::Key, Self::Fields];
+
+    pub(super) fn group(self) -> Group {
+        match self {
+            Self::Key => Group::Volatile,
+            Self::Fields => Group::VolatileFields,
+        }
+    }
+
+    #[inline]
+    pub(super) fn deadline(self, entry: &Entry) -> Option<i64> {
+        match self {
+            Self::Key => entry.expires_at(),
+            Self::Fields => entry.fields_expire_at(),
+        }
+    }
 }
 
 /// A bit for each group that an entry is in.
@@ -44,7 +78,9 @@ impl Membership {
             Backing::Clean(_) => by_size() | 1 << Group::Clean as u8,
             Backing::Storing(_) | Backing::Swapped(_) => 0,
         };
-        Self(by_backing | u8::from(entry.expires_at().is_some()) << Group::Volatile as u8)
+        let volatile = u8::from(entry.expires_at().is_some()) << Group::Volatile as u8;
+        let fields = u8::from(entry.fields_expire_at().is_some()) << Group::VolatileFields as u8;
+        Self(by_backing | volatile | fields)
     }
 
     #[inline]
@@ -63,8 +99,8 @@ pub(super) struct Segment {
     pub depth: u32,
     /// Counts the rebuilds at this depth. They move entries, which a scan in progress must notice.
     pub generation: u32,
-    /// No entry expires before this.
-    pub earliest_expiry: i64,
+    /// No key expires before the first, and no field before the second.
+    pub earliest_expiry: [i64; Expiring::ALL.len()],
 }
 
 impl Segment {

@@ -11,7 +11,7 @@ use bitvec::vec::BitVec;
 use super::Entry;
 use super::block::prefetch;
 use super::cursor::{Cursor, ORDER_BITS};
-use super::segment::{Group, Membership, Segment};
+use super::segment::{Expiring, Group, Membership, Segment};
 use crate::values::Value;
 
 /// Splitting this many takes about a tenth of a millisecond.
@@ -127,7 +127,8 @@ impl Table {
 
     /// About the RAM that it would take with every value swapped.
     pub fn key_bytes(&self) -> usize {
-        self.overhead_bytes() + self.entry_bytes + self.count(Group::Volatile) * size_of::<i64>()
+        let times = self.count(Group::Volatile) + self.count(Group::VolatileFields);
+        self.overhead_bytes() + self.entry_bytes + times * size_of::<i64>()
     }
 
     #[inline]
@@ -325,26 +326,25 @@ impl Table {
         }
     }
 
-    /// Searches the first segment from number `first` on that may hold expired keys, if any does.
-    /// The caller must remove those that are found.
-    pub fn find_expired(&mut self, first: usize, unix_ms: i64) -> Option<Expired> {
+    /// Searches the first segment from number `first` on that may hold expired keys, or hashes with
+    /// expired fields, if any does.
+    pub fn find_expired(&mut self, what: Expiring, first: usize, unix_ms: i64) -> Option<Expired> {
+        let group = what.group();
         let is_due = |segment: &Segment| {
-            segment.counts[Group::Volatile as usize] > 0 && segment.earliest_expiry < unix_ms
+            segment.counts[group as usize] > 0 && segment.earliest_expiry[what as usize] < unix_ms
         };
         let index = first + self.segments.get(first..)?.iter().position(is_due)?;
         let segment = &self.segments[index];
-        let volatile = || {
-            segment
-                .members(Group::Volatile, 0)
-                .filter_map(|bucket| segment.entries.get_bucket(bucket))
-        };
+        let volatile =
+            || segment.members(group, 0).filter_map(|bucket| segment.entries.get_bucket(bucket));
         volatile().for_each(Entry::prefetch);
-        let expired = volatile().filter(|entry| entry.is_expired(unix_ms));
+        let expired = volatile().filter(|entry| what.deadline(entry) < Some(unix_ms));
         let hashes = expired.map(|entry| self.hasher.hash(entry.key())).collect();
-        let examined = segment.counts[Group::Volatile as usize].into();
-        let later =
-            volatile().filter_map(Entry::expires_at).filter(|&deadline| deadline >= unix_ms);
-        self.segments[index].earliest_expiry = later.min().unwrap_or(i64::MAX);
+        let examined = segment.counts[group as usize].into();
+        // The caller must remove the keys that are found, but it may leave fields for later.
+        let remains = |&deadline: &i64| what == Expiring::Fields || deadline >= unix_ms;
+        let earliest = volatile().filter_map(|entry| what.deadline(entry)).filter(remains).min();
+        self.segments[index].earliest_expiry[what as usize] = earliest.unwrap_or(i64::MAX);
         Some(Expired { hashes, examined, next_segment: index + 1 })
     }
 
@@ -369,11 +369,14 @@ impl Table {
     #[inline]
     fn reindex(&mut self, position: Position, before: Indexed, after: Indexed) {
         let number = position.segment as usize;
-        if before.expires_at != after.expires_at {
-            let total = |indexed: Indexed| i128::from(indexed.expires_at.unwrap_or(0));
+        if before.deadlines != after.deadlines {
+            let total = |it: Indexed| i128::from(it.deadlines[Expiring::Key as usize].unwrap_or(0));
             self.expiry_sum += total(after) - total(before);
-            let earliest = &mut self.segments[number].earliest_expiry;
-            *earliest = after.expires_at.map_or(*earliest, |deadline| deadline.min(*earliest));
+            for (earliest, new) in
+                self.segments[number].earliest_expiry.iter_mut().zip(after.deadlines)
+            {
+                *earliest = new.map_or(*earliest, |deadline| deadline.min(*earliest));
+            }
         }
         if before.groups == after.groups {
             return;
@@ -450,13 +453,16 @@ impl GroupIndex {
 #[derive(Clone, Copy, Default)]
 struct Indexed {
     groups: Membership,
-    expires_at: Option<i64>,
+    deadlines: [Option<i64>; Expiring::ALL.len()],
 }
 
 impl Indexed {
     #[inline]
     fn of(entry: &Entry) -> Self {
-        Self { groups: Membership::of(entry), expires_at: entry.expires_at() }
+        Self {
+            groups: Membership::of(entry),
+            deadlines: [entry.expires_at(), entry.fields_expire_at()],
+        }
     }
 }
 
@@ -521,7 +527,7 @@ mod tests {
         assert_eq!(swept, (0..1000).step_by(100).collect());
 
         let (mut expired, mut next) = (BTreeSet::new(), 0);
-        while let Some(found) = table.find_expired(next, 300) {
+        while let Some(found) = table.find_expired(Expiring::Key, next, 300) {
             expired.extend(found.hashes);
             next = found.next_segment;
         }

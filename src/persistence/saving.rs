@@ -145,8 +145,13 @@ impl Persistence {
     }
 
     /// Its outcome comes from [`Self::take_dump_for_replicas`].
-    pub fn start_dump_for_replicas(&mut self, cx: &mut Context<'_>, stream_database: usize) {
-        let purpose = Purpose::FullSync { stream_database };
+    pub fn start_dump_for_replicas(
+        &mut self,
+        cx: &mut Context<'_>,
+        stream_database: usize,
+        is_for_valkey: bool,
+    ) {
+        let purpose = Purpose::FullSync { stream_database, is_for_valkey };
         let destination = self.destination(cx, dump_path(cx.config), purpose);
         match Saver::start(cx.store, &destination, self.waker()) {
             Ok(saver) => self.job = Some(Job::new(cx, saver, JobKind::FullSync)),
@@ -235,11 +240,13 @@ impl Persistence {
         purpose: Purpose,
     ) -> Destination<'a> {
         let Config { rdbcompression: compression, rdbchecksum: checksum, .. } = *cx.config;
+        let is_for_valkey = matches!(purpose, Purpose::FullSync { is_for_valkey: true, .. });
+        let version = cx.store.version_needed(is_for_valkey);
         Destination {
             files: self.files.clone(),
             path,
             purpose,
-            options: WriterOptions { compression, checksum },
+            options: WriterOptions { compression, checksum, version },
             libraries: cx.libraries.sources(),
             unix_ms: cx.now.unix_ms(),
         }

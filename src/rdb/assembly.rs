@@ -1,6 +1,6 @@
 //! Puts a big value together from the pieces in which it is read, so that it is never in RAM whole.
 
-use super::build::{Row, row_count, take_row};
+use super::build::{Row, RowFormat, row_count, take_row};
 use super::error::RdbError;
 use super::stream::{StreamAssembly, StreamPiece};
 use crate::values::{
@@ -13,7 +13,7 @@ pub const PIECE_BYTES: usize = crate::values::LARGEST_PACKED;
 pub enum Piece {
     Text(Vec<u8>),
     /// Rows of a collection, as [`take_row`] reads them.
-    Rows(Kind, Vec<u8>),
+    Rows(RowFormat, Vec<u8>),
     /// What had been read of a stream when it turned out to be big.
     StreamSoFar(Box<StreamAssembly>),
     Stream(StreamPiece),
@@ -66,7 +66,7 @@ impl Assembly {
             (Piece::Text(text), so_far) => {
                 *so_far = Some(SoFar::String(LongString::from_bytes(parts, &text)));
             }
-            (Piece::Rows(kind, rows), _) => self.add_rows(parts, kind, &rows),
+            (Piece::Rows(format, rows), _) => self.add_rows(parts, format, &rows),
             (Piece::StreamSoFar(stream), so_far) => *so_far = Some(SoFar::Stream(stream)),
             (Piece::Stream(piece), Some(SoFar::Stream(stream))) => stream.add(parts, piece)?,
             (Piece::Stream(_), _) => unreachable!("a stream's first piece is what came before"),
@@ -86,18 +86,18 @@ impl Assembly {
         if row_count(&value) < self.rows { Err(RdbError::Duplicate) } else { Ok(value) }
     }
 
-    fn add_rows(&mut self, parts: &mut Parts<'_>, kind: Kind, mut rows: &[u8]) {
-        let so_far = self.so_far.get_or_insert_with(|| match kind {
+    fn add_rows(&mut self, parts: &mut Parts<'_>, format: RowFormat, mut rows: &[u8]) {
+        let so_far = self.so_far.get_or_insert_with(|| match format.kind {
             Kind::Hash => SoFar::Hash(HashBuilder::default()),
             Kind::Set => SoFar::Set(SetBuilder::default()),
             Kind::SortedSet => SoFar::SortedSet(SortedSetBuilder::default()),
             _ => SoFar::List(ListBuilder::default()),
         });
-        while let Some(Row { name, value, score }) = take_row(kind, &mut rows) {
+        while let Some(Row { name, value, score, expires_at }) = take_row(format, &mut rows) {
             self.rows += 1;
             match so_far {
                 SoFar::List(list) => list.push(parts, name),
-                SoFar::Hash(hash) => hash.push(parts, name, value),
+                SoFar::Hash(hash) => hash.push(parts, name, value, expires_at),
                 SoFar::Set(set) => set.push(parts, name),
                 SoFar::SortedSet(set) => set.push(parts, name, score),
                 SoFar::String(_) | SoFar::Stream(_) => unreachable!("only a collection has rows"),

@@ -8,23 +8,43 @@ use std::iter;
 
 use super::assembly::{PIECE_BYTES, Piece, PieceSink};
 use super::error::RdbError;
+use super::expiring_hashes::expiry_after;
 use super::sink::Sink;
 use super::source::{Source, plain_string};
 use crate::values::parts::whole;
 use crate::values::{End, Kind, Limits, Parts, Value};
 
-/// An element, member or field. Only a hash's has a value, and only a sorted set's a score.
+/// An element, member or field. Only a hash's has a value and an expiry, and
+/// only a sorted set's a score.
 pub struct Row<'a> {
     pub name: &'a [u8],
     pub value: &'a [u8],
     pub score: f64,
+    pub expires_at: Option<i64>,
+}
+
+/// How a collection's rows are written.
+#[derive(Clone, Copy)]
+pub struct RowFormat {
+    pub kind: Kind,
+    /// For a hash that has an expiry before each field: the time that those count from.
+    pub earliest: Option<i64>,
+}
+
+impl RowFormat {
+    /// With this as the earliest time, each field's number is its whole time.
+    pub const WHOLE_TIMES: i64 = 1;
 }
 
 /// A row is one plain string, or two for a hash, or one and a binary score for a sorted set.
 #[inline]
-pub fn take_row<'a>(kind: Kind, rows: &mut &'a [u8]) -> Option<Row<'a>> {
-    let row = Row { name: plain_string(rows)?, value: &[], score: 0.0 };
-    Some(match kind {
+pub fn take_row<'a>(format: RowFormat, rows: &mut &'a [u8]) -> Option<Row<'a>> {
+    let expires_at = match format.earliest {
+        Some(earliest) => expiry_after(earliest, rows.number().ok()?),
+        None => None,
+    };
+    let row = Row { name: plain_string(rows)?, value: &[], score: 0.0, expires_at };
+    Some(match format.kind {
         Kind::Hash => Row { value: plain_string(rows)?, ..row },
         Kind::SortedSet => Row { score: f64::from_le_bytes(rows.array().ok()?), ..row },
         _ => row,
@@ -32,14 +52,17 @@ pub fn take_row<'a>(kind: Kind, rows: &mut &'a [u8]) -> Option<Row<'a>> {
 }
 
 /// Adds the rows at the start of `rows` and moves past them. The collection stays whole.
-pub fn extend(collection: &mut Value, rows: &mut &[u8], limits: &Limits) {
-    let (kind, parts) = (collection.kind(), &mut Parts::Whole(limits));
-    let rows = iter::from_fn(|| take_row(kind, rows));
+pub fn extend(collection: &mut Value, format: RowFormat, rows: &mut &[u8], limits: &Limits) {
+    let parts = &mut Parts::Whole(limits);
+    let rows = iter::from_fn(|| take_row(format, rows));
     whole(match collection {
         Value::String(_) | Value::LongString(_) | Value::Stream(_) => Ok(()),
         Value::List(list) => list.extend(parts, End::Back, rows.map(|row| row.name)),
         Value::Set(set) => set.extend(parts, rows.map(|row| row.name)),
-        Value::Hash(hash) => hash.extend(parts, rows.map(|row| (row.name, row.value))),
+        Value::Hash(hash) => {
+            let fields = rows.map(|row| (row.name, row.value, row.expires_at));
+            hash.extend_expiring(parts, fields, format.earliest.is_some())
+        }
         Value::SortedSet(set) => set.extend(parts, rows.map(|row| (row.name, row.score))),
     });
 }
@@ -56,6 +79,7 @@ pub fn row_count(collection: &Value) -> usize {
 
 pub struct Builder<'a> {
     collection: Value,
+    format: RowFormat,
     limits: &'a Limits,
     pieces: PieceSink<'a>,
     is_in_pieces: bool,
@@ -68,6 +92,7 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(empty: Value, limits: &'a Limits, pieces: PieceSink<'a>) -> Self {
         Self {
+            format: RowFormat { kind: empty.kind(), earliest: None },
             collection: empty,
             limits,
             pieces,
@@ -76,6 +101,17 @@ impl<'a> Builder<'a> {
             rows: 0,
             mid_row: false,
         }
+    }
+
+    /// For a hash, each of whose fields follows a [`Self::push_expiry`].
+    pub fn with_expiry(mut self) -> Self {
+        self.format.earliest = Some(RowFormat::WHOLE_TIMES);
+        self
+    }
+
+    /// Zero is for none.
+    pub fn push_expiry(&mut self, unix_ms: u64) {
+        let Ok(()) = self.batch.put_number(unix_ms);
     }
 
     /// Takes the next element, member, field, field's value or score as text.
@@ -110,7 +146,7 @@ impl<'a> Builder<'a> {
         if self.is_in_pieces {
             return self.hand_on().map(|()| None);
         }
-        extend(&mut self.collection, &mut &self.batch[..], self.limits);
+        extend(&mut self.collection, self.format, &mut &self.batch[..], self.limits);
         match row_count(&self.collection) {
             0 => Err(RdbError::EmptyCollection),
             distinct if distinct < self.rows => Err(RdbError::Duplicate),
@@ -125,6 +161,6 @@ impl<'a> Builder<'a> {
 
     fn hand_on(&mut self) -> Result<(), RdbError> {
         self.is_in_pieces = true;
-        (self.pieces)(Piece::Rows(self.collection.kind(), std::mem::take(&mut self.batch)))
+        (self.pieces)(Piece::Rows(self.format, std::mem::take(&mut self.batch)))
     }
 }

@@ -1,22 +1,33 @@
 //! Turns a type byte and body into a value.
 
 use super::assembly::{Assembly, PieceSink};
-use super::build::{self, Builder};
+use super::build::{self, Builder, RowFormat};
 use super::compact::Container;
 use super::encode::ValueRef;
 use super::error::RdbError;
-use super::format::{list_node, text_score, value_type as types};
+use super::expiring_hashes;
+use super::format::{REDIS_VERSIONS, list_node, text_score, value_type as types};
 use super::long_strings::read_string;
 use super::source::Source;
 use super::stream::{Layout, read_stream};
 use super::templates::Templates;
 use crate::values::{Hash, Limits, List, Parts, Set, SortedSet, Value};
 
-/// Reads a type byte and body from any server, which must be all of `encoded`.
-pub fn decode_value(mut encoded: &[u8], parts: &mut Parts<'_>) -> Result<Value, RdbError> {
+/// Reads a type byte and body as Redis and pagedis write them, which must be all of `encoded`.
+pub fn decode_value(encoded: &[u8], parts: &mut Parts<'_>) -> Result<Value, RdbError> {
+    decode_value_of(*REDIS_VERSIONS.end(), encoded, parts)
+}
+
+/// The same from a server that writes this version.
+pub fn decode_value_of(
+    version: u16,
+    mut encoded: &[u8],
+    parts: &mut Parts<'_>,
+) -> Result<Value, RdbError> {
     let limits = *parts.limits();
-    let value =
-        Assembly::of(parts, |pieces| read_value(encoded.byte()?, &mut encoded, &limits, pieces))?;
+    let value = Assembly::of(parts, |pieces| {
+        read_value(encoded.byte()?, version, &mut encoded, &limits, pieces)
+    })?;
     match encoded.len() {
         0 => Ok(value),
         left => Err(RdbError::TrailingBytes(left)),
@@ -28,20 +39,23 @@ pub fn decode_value(mut encoded: &[u8], parts: &mut Parts<'_>) -> Result<Value, 
 /// are not looked at.
 pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> {
     let mut rows = encoded;
-    let mut collection = match (rows.byte()?, packed) {
+    let value_type = rows.byte()?;
+    let mut collection = match (value_type, packed) {
         (types::LIST, true) => Value::List(List::default()),
         (types::LIST, false) => Value::List(List::large()),
         (types::SET, true) => Value::Set(Set::listpack()),
         (types::SET, false) => Value::Set(Set::large()),
-        (types::HASH, true) => Value::Hash(Hash::default()),
-        (types::HASH, false) => Value::Hash(Hash::large()),
+        (types::HASH | types::HASH_EXPIRING, true) => Value::Hash(Hash::default()),
+        (types::HASH | types::HASH_EXPIRING, false) => Value::Hash(Hash::large()),
         (types::ZSET, true) => Value::SortedSet(SortedSet::default()),
         (types::ZSET, false) => Value::SortedSet(SortedSet::large()),
         (types::SWAPPED_STREAM, _) => return read_swapped_stream(rows),
         _ => return decode_value(encoded, &mut Parts::none()),
     };
+    let earliest = (value_type == types::HASH_EXPIRING).then(|| rows.array()).transpose()?;
+    let format = RowFormat { kind: collection.kind(), earliest: earliest.map(i64::from_le_bytes) };
     let count = rows.count()?;
-    build::extend(&mut collection, &mut rows, &Limits::NONE);
+    build::extend(&mut collection, format, &mut rows, &Limits::NONE);
     if !rows.is_empty() || build::row_count(&collection) != count {
         return Err(RdbError::Malformed("collection"));
     }
@@ -69,6 +83,7 @@ fn read_swapped_stream(mut body: &[u8]) -> Result<Value, RdbError> {
 /// `pieces`. An [`Assembly`] then does the rest of the checking.
 pub fn read_value<'a>(
     value_type: u8,
+    version: u16,
     source: &mut impl Source,
     limits: &'a Limits,
     pieces: PieceSink<'a>,
@@ -100,8 +115,8 @@ pub fn read_value<'a>(
         types::HASH_NAMES_AND_LISTPACK | types::HASH_NAMES_AND_VALUES => {
             return Templates::default().read_hash(value_type, source, limits, pieces);
         }
-        _ if types::HASHES_WITH_FIELD_EXPIRY.contains(&value_type) => {
-            return Err(RdbError::Unsupported("hash-field expiry"));
+        types::HASH_EXPIRING_PRERELEASE..=types::HASH_EXPIRING_LISTPACK => {
+            return expiring_hashes::read_hash(value_type, version, source, limits, pieces);
         }
         _ => {
             let layout = Layout::of_type(value_type).ok_or(RdbError::UnknownType(value_type))?;

@@ -3,13 +3,14 @@
 //! Only the plain layouts and the intset are written. Elements go in the collection's own order,
 //! which is the one it is quickest to rebuild from.
 
-use super::format::{opcode, value_type};
+use super::expiring_hashes::FieldFormat;
+use super::format::{Version, opcode, value_type};
 use super::outline::{Outline, PartFormat};
 use super::sink::Sink;
 use super::source::plain_string;
 use super::stream::{Layout, put_active_times, put_stream};
 use crate::values::parts::whole;
-use crate::values::{Parts, Ranked, Resident, Set, Value};
+use crate::values::{Hash, Parts, Ranked, Resident, Set, Value};
 
 /// Appends the type byte and body of `value`, uncompressed, for the swap file. A stream gets a
 /// layout of our own, which is close to a copy and loses nothing.
@@ -26,6 +27,8 @@ pub fn encode_value(value: &Value, output: &mut Vec<u8>) {
 #[derive(Clone, Copy, Debug)]
 pub enum ValueRef<'a> {
     Value(&'a Value),
+    /// A hash with fields that expire, in Valkey's layout.
+    ValkeyHash(&'a Value),
     String(&'a [u8]),
     /// A string of `length` bytes, already compressed.
     Lzf {
@@ -46,6 +49,18 @@ impl<'a> From<Resident<'a>> for ValueRef<'a> {
 }
 
 impl<'a> ValueRef<'a> {
+    /// The same in the layout that this version has for it, unless it is encoded already.
+    pub fn for_version(self, version: Version) -> Self {
+        match self {
+            Self::Value(hash)
+                if version == Version::Valkey9 && hash.fields_expire_at().is_some() =>
+            {
+                Self::ValkeyHash(hash)
+            }
+            _ => self,
+        }
+    }
+
     /// Appends the type byte and body, uncompressed.
     pub fn encode(self, output: &mut Vec<u8>) {
         output.extend_from_slice(self.type_byte());
@@ -85,6 +100,10 @@ impl<'a> ValueRef<'a> {
             | Self::Lzf { .. }
             | Self::Value(Value::String(_) | Value::LongString(_)) => &[value_type::STRING],
             Self::Value(Value::List(_)) => &[value_type::LIST],
+            Self::ValkeyHash(_) => &[value_type::VALKEY_HASH_EXPIRING],
+            Self::Value(Value::Hash(hash)) if hash.earliest_expiry().is_some() => {
+                &[value_type::HASH_EXPIRING]
+            }
             Self::Value(Value::Hash(_)) => &[value_type::HASH],
             Self::Value(Value::Set(set)) if set.is_intset() => &[value_type::SET_INTSET],
             Self::Value(Value::Set(_)) => &[value_type::SET],
@@ -97,6 +116,8 @@ impl<'a> ValueRef<'a> {
     pub(super) fn put_body<S: Sink>(self, sink: &mut S) -> Result<(), S::Error> {
         match self {
             Self::Value(value) => put_value(value, sink),
+            Self::ValkeyHash(Value::Hash(hash)) => put_hash(hash, FieldFormat::Valkey, sink),
+            Self::ValkeyHash(_) => unreachable!("only a hash has fields"),
             Self::String(string) => sink.put_string(string),
             Self::Lzf { lzf, length } => sink.put_lzf_string(lzf, length),
             Self::Encoded(encoded) => match string_in(encoded) {
@@ -123,12 +144,7 @@ fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
         Value::List(list) => {
             put_counted(list, PartFormat::ListElements, sink, |sink, it| sink.put_string(&it))
         }
-        Value::Hash(hash) => {
-            put_counted(hash, PartFormat::HashPairs, sink, |sink, (field, value)| {
-                sink.put_string(&field)?;
-                sink.put_string(&value)
-            })
-        }
+        Value::Hash(hash) => put_hash(hash, FieldFormat::of(hash), sink),
         Value::Set(set) if set.is_intset() => put_intset(set, sink),
         Value::Set(set) => {
             put_counted(set, PartFormat::SetMembers, sink, |sink, it| sink.put_string(&it))
@@ -140,6 +156,14 @@ fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
             })
         }
     }
+}
+
+#[inline]
+fn put_hash<S: Sink>(hash: &Hash, format: FieldFormat, sink: &mut S) -> Result<(), S::Error> {
+    if let FieldFormat::Redis { earliest } = format {
+        sink.put(&earliest.to_le_bytes())?;
+    }
+    put_counted(hash, PartFormat::HashFields(format), sink, |sink, field| format.put(field, sink))
 }
 
 /// A count, and then the value's parts, or the elements of a packed one through `put`.

@@ -4,10 +4,26 @@ use std::ops::RangeInclusive;
 
 use crc_fast::CrcAlgorithm;
 
-/// The version we write: the oldest that holds function libraries, which Redis 7.0 and every
-/// Valkey load.
-pub const WRITTEN_VERSION: u16 = 10;
-pub const WRITTEN_MAGIC: &[u8; 9] = b"REDIS0010";
+/// A version that we write. The later two are only for data with hash fields that expire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Version {
+    /// The oldest that holds function libraries, which Redis 7.0 and every Valkey load.
+    #[default]
+    Redis70 = 10,
+    Redis74 = 12,
+    Valkey9 = VALKEY_VERSION as isize,
+}
+
+impl Version {
+    pub(super) fn magic(self) -> &'static [u8; 9] {
+        match self {
+            Self::Redis70 => b"REDIS0010",
+            Self::Redis74 => b"REDIS0012",
+            Self::Valkey9 => b"VALKEY080",
+        }
+    }
+}
+
 /// Redis 2.0 to 8.10.
 pub const REDIS_VERSIONS: RangeInclusive<u16> = 1..=15;
 /// Valkey 9. Earlier releases write Redis's version 11.
@@ -54,8 +70,13 @@ pub mod value_type {
     pub const STREAM: u8 = 19;
     /// Ours, and only for the swap file.
     pub const SWAPPED_STREAM: u8 = 200;
-    /// Valkey uses only the first.
-    pub const HASHES_WITH_FIELD_EXPIRY: [u8; 4] = [22, 23, 24, 25];
+    /// Hashes with fields that expire. The first two are from Redis 7.4's release candidates.
+    pub const HASH_EXPIRING_PRERELEASE: u8 = 22;
+    pub const HASH_EXPIRING_LISTPACK_PRERELEASE: u8 = 23;
+    pub const HASH_EXPIRING: u8 = 24;
+    pub const HASH_EXPIRING_LISTPACK: u8 = 25;
+    /// Valkey gives this number a layout of its own.
+    pub const VALKEY_HASH_EXPIRING: u8 = 22;
     pub const ARRAY: u8 = 28;
     /// Hashes that share their field names. The first two forms have the names with them.
     pub const HASH_NAMES_AND_LISTPACK: u8 = 29;

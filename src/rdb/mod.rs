@@ -1,6 +1,7 @@
 //! Redis's RDB format: the one value codec of the swap file, snapshots, DUMP and replication.
 //!
-//! We write version 10 and read 1 to 15 and Valkey's 80. Input from outside is checked in full, and
+//! We write the oldest [`Version`] that holds the data, and read 1 to 15 and Valkey's 80.
+//! Input from outside is checked in full, and
 //! no declared length sizes an allocation until the bytes behind it are known to exist.
 
 mod assembly;
@@ -9,6 +10,7 @@ mod compact;
 mod decode;
 mod encode;
 mod error;
+mod expiring_hashes;
 mod file_source;
 mod format;
 mod listpack;
@@ -28,6 +30,7 @@ pub use assembly::{Assembly, Piece};
 pub use decode::{decode_value, decode_value_as, make_portable};
 pub use encode::{ValueRef, encode_value};
 pub use error::{LoadError, RdbError, RestoreError, Unsupported};
+pub use format::Version;
 pub use lzf_strings::{LzfString, LzfStrings};
 pub use outline::{Outline, PartFormat, Stretch};
 pub use payload::{

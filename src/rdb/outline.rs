@@ -3,9 +3,10 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
+use super::expiring_hashes::FieldFormat;
 use super::sink::Sink;
 use super::stream::{put_node, put_pending_entries, put_pending_ids, put_swapped_node};
-use crate::values::part_contents::{hash_pairs, list_elements, scored_members, set_members};
+use crate::values::part_contents::{hash_fields, list_elements, scored_members, set_members};
 use crate::values::parts::Layout;
 use crate::values::string::pieces;
 use crate::values::{End, PartResult, Parts};
@@ -16,7 +17,7 @@ pub enum PartFormat {
     Bytes,
     ListElements,
     SetMembers,
-    HashPairs,
+    HashFields(FieldFormat),
     ScoredMembers,
     StreamNode,
     SwappedStreamNode,
@@ -36,10 +37,7 @@ impl PartFormat {
             Self::Bytes => pieces(part, offsets).try_for_each(|piece| sink.put(piece)),
             Self::ListElements => list_elements(part).try_for_each(|it| sink.put_string(&it)),
             Self::SetMembers => set_members(part).try_for_each(|it| sink.put_string(&it)),
-            Self::HashPairs => hash_pairs(part).try_for_each(|(field, value)| {
-                sink.put_string(&field)?;
-                sink.put_string(&value)
-            }),
+            Self::HashFields(format) => hash_fields(part).try_for_each(|it| format.put(it, sink)),
             Self::ScoredMembers => scored_members(part).try_for_each(|(member, score)| {
                 sink.put_string(&member)?;
                 sink.put(&score.to_le_bytes())

@@ -225,7 +225,7 @@ impl<R: Read> Reader<R> {
             None if value_type::TEMPLATED_HASHES.contains(&value_type) => {
                 self.templates.read_hash(value_type, &mut self.source, &self.limits, pieces)
             }
-            None => read_value(value_type, &mut self.source, &self.limits, pieces),
+            None => read_value(value_type, self.version, &mut self.source, &self.limits, pieces),
             Some(aside) => match self.source.string_head() {
                 Ok(StringHead::Lzf { stored, length })
                     if stored < length && length <= self.limits.largest_whole() =>

@@ -1,4 +1,4 @@
-//! Writes an RDB file of version 10.
+//! Writes an RDB file.
 
 use std::io::{self, BufWriter, IntoInnerError, Write};
 
@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use crc_fast::Digest;
 
+use super::decode::decode_value_as;
 use super::encode::ValueRef;
-use super::format::{CHECKSUM, WRITTEN_MAGIC, opcode};
+use super::format::{CHECKSUM, Version, opcode, value_type};
 use super::outline::{Outline, PartFormat};
 use super::reader::KeyMetadata;
 use super::sink::Sink;
@@ -25,19 +26,22 @@ pub struct WriterOptions {
     pub compression: bool,
     /// `rdbchecksum`
     pub checksum: bool,
+    /// If any hash has fields that expire, it must be one that can hold them.
+    pub version: Version,
 }
 
 /// Does its own buffering. The file is complete only after [`Writer::finish`].
 pub struct Writer<W: Write> {
     sink: FileSink<W>,
     db: Option<u64>,
+    version: Version,
 }
 
 impl<W: Write> Writer<W> {
     /// Starts a file with its header.
     pub fn new(output: W, options: WriterOptions) -> io::Result<Self> {
         let mut writer = Self::without_header(output, options);
-        writer.sink.put(WRITTEN_MAGIC)?;
+        writer.sink.put(options.version.magic())?;
         Ok(writer)
     }
 
@@ -45,7 +49,7 @@ impl<W: Write> Writer<W> {
         let digest = options.checksum.then(|| Digest::new(CHECKSUM));
         let output = BufWriter::with_capacity(BUFFER_BYTES, Checksummed { output, digest });
         let compressor = options.compression.then(Compressor::default);
-        Self { sink: FileSink { output, compressor }, db: None }
+        Self { sink: FileSink { output, compressor }, db: None, version: options.version }
     }
 
     /// Moves what `section` holds to the end of this file.
@@ -89,7 +93,15 @@ impl<W: Write> Writer<W> {
         value: ValueRef<'_>,
         metadata: KeyMetadata,
     ) -> io::Result<()> {
-        put_key(key, value, metadata, &mut self.sink)
+        if let (Version::Valkey9, ValueRef::Encoded(hash @ [value_type::HASH_EXPIRING, ..])) =
+            (self.version, value)
+        {
+            // A short one keeps its order, and a long one is quicker to rebuild as a table.
+            let hash =
+                decode_value_as(hash, hash.len() < BUFFER_BYTES / 8).map_err(io::Error::other)?;
+            return self.key(key, ValueRef::Value(&hash), metadata);
+        }
+        put_key(key, value.for_version(self.version), metadata, &mut self.sink)
     }
 
     /// Some of the raw bytes of an [`outline_key`].

@@ -1,6 +1,9 @@
 //! What has happened to keys since it was last asked: for WATCH, notifications and blocked clients.
 
+use std::collections::VecDeque;
+
 use crate::config::KeyspaceEvents;
+use crate::resp::{OwnedRequest, Request};
 
 /// A keyspace event, under the name that subscribers see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +16,7 @@ impl Event {
     pub const DEL: Self = Self::generic("del");
     pub const EXPIRED: Self = Self { class: KeyspaceEvents::EXPIRED, name: "expired" };
     pub const EVICTED: Self = Self { class: KeyspaceEvents::EVICTED, name: "evicted" };
+    pub const FIELDS_EXPIRED: Self = Self::hash("hexpired");
     /// These two change nothing by themselves.
     pub const NEW: Self = Self { class: KeyspaceEvents::NEW, name: "new" };
     pub const MISS: Self = Self { class: KeyspaceEvents::KEY_MISS, name: "keymiss" };
@@ -46,11 +50,13 @@ impl Event {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Change<'a> {
     pub database: usize,
     pub key: &'a [u8],
     pub event: Event,
+    /// Their names, for [`Event::FIELDS_EXPIRED`].
+    pub expired_fields: Option<Request<'a>>,
 }
 
 #[derive(Default)]
@@ -62,6 +68,8 @@ pub struct Changes {
     keys: Vec<u8>,
     /// Database, key length and event.
     records: Vec<(usize, usize, Event)>,
+    /// For each record of [`Event::FIELDS_EXPIRED`].
+    expired_fields: VecDeque<OwnedRequest>,
 }
 
 impl Changes {
@@ -70,6 +78,13 @@ impl Changes {
         if self.is_observed {
             self.keys.extend_from_slice(key);
             self.records.push((database, key.len(), event));
+        }
+    }
+
+    pub(super) fn note_expired_fields(&mut self, database: usize, key: &[u8], names: OwnedRequest) {
+        self.note(database, key, Event::FIELDS_EXPIRED);
+        if self.is_observed {
+            self.expired_fields.push_back(names);
         }
     }
 
@@ -82,7 +97,14 @@ impl Changes {
     pub fn drain(&mut self, mut each: impl FnMut(Change<'_>)) {
         let mut keys = &self.keys[..];
         for (database, length, event) in self.records.drain(..) {
-            each(Change { database, key: keys.split_off(..length).unwrap_or_default(), event });
+            let key = keys.split_off(..length).unwrap_or_default();
+            let names = self.expired_fields.pop_front_if(|_| event == Event::FIELDS_EXPIRED);
+            each(Change {
+                database,
+                key,
+                event,
+                expired_fields: names.as_ref().map(OwnedRequest::borrow),
+            });
         }
         self.keys.clear();
         self.keys.shrink_to(64 << 10);

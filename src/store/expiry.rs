@@ -1,47 +1,44 @@
 //! Removes expired keys: when they are looked up, and in the background. Never reads the disk.
 
 use super::{Event, Store};
-use crate::keyspace::{Entry, Keyspace, Place, TableId};
+use crate::keyspace::{Entry, Expiring, Keyspace, Place, TableId};
 
 /// Keys examined per tick when few have expired.
 const BUDGET_PER_TICK: usize = 20_000;
 /// Each expired key pays for this many more, so the search goes on while a tenth are expired.
 const BUDGET_PER_EXPIRED: usize = 10;
 
-/// The background search for expired keys: where it has come to, and how much more it may do.
+/// A background search for expired keys or fields: where it has come to, and how much more it may do.
 #[derive(Default)]
-pub(super) struct Expirer {
-    is_disabled: bool,
-    budget: usize,
+pub(super) struct Search {
+    pub budget: usize,
     /// Tables that may still be gone through before the next tick.
     tables_left: usize,
     database: usize,
     segment: usize,
 }
 
-impl Expirer {
-    pub fn grant_budget(&mut self) {
-        self.budget = if self.is_disabled { 0 } else { BUDGET_PER_TICK };
+impl Search {
+    /// Has every table gone through once more, as far as the budget goes.
+    pub fn go_round(&mut self) {
         self.tables_left = usize::MAX;
     }
 
-    fn set_enabled(&mut self, is_enabled: bool) {
-        self.is_disabled = !is_enabled;
-        self.budget = 0;
-    }
-
-    /// The hashes of the expired keys in the next segment that may have some, which the caller
-    /// must remove. `None` when the budget is spent, or every table has been gone through.
-    fn search(&mut self, keyspace: &mut Keyspace, unix_ms: i64) -> Option<(TableId, Vec<u64>)> {
+    /// The hashes of the keys in the next segment that may have something expired. `None` when the
+    /// budget is spent, or every table has been gone through.
+    pub fn next(
+        &mut self,
+        keyspace: &mut Keyspace,
+        what: Expiring,
+        unix_ms: i64,
+    ) -> Option<(TableId, Vec<u64>)> {
         let databases = keyspace.databases();
         // One more than all, since the search may have begun in the middle of a table.
         self.tables_left = self.tables_left.min(databases + 1);
         while self.budget > 0 && self.tables_left > 0 {
             let table = keyspace.table_of(self.database);
-            if let Some(found) = keyspace[table].find_expired(self.segment, unix_ms) {
-                let earned = found.hashes.len() * BUDGET_PER_EXPIRED;
-                self.budget =
-                    (self.budget + earned).saturating_sub(found.examined).min(BUDGET_PER_TICK);
+            if let Some(found) = keyspace[table].find_expired(what, self.segment, unix_ms) {
+                self.budget = self.budget.saturating_sub(found.examined);
                 self.segment = found.next_segment;
                 return Some((table, found.hashes));
             }
@@ -53,10 +50,31 @@ impl Expirer {
     }
 }
 
+#[derive(Default)]
+pub(super) struct Expirer {
+    pub is_disabled: bool,
+    search: Search,
+}
+
+impl Expirer {
+    pub fn grant_budget(&mut self) {
+        self.search.budget = BUDGET_PER_TICK;
+        self.search.go_round();
+    }
+
+    /// The caller must remove the keys that are found.
+    fn search(&mut self, keyspace: &mut Keyspace, unix_ms: i64) -> Option<(TableId, Vec<u64>)> {
+        let (table, hashes) = self.search.next(keyspace, Expiring::Key, unix_ms)?;
+        let earned = hashes.len() * BUDGET_PER_EXPIRED;
+        self.search.budget = (self.search.budget + earned).min(BUDGET_PER_TICK);
+        Some((table, hashes))
+    }
+}
+
 impl Store {
-    /// Whether keys expire in the background, as well as on lookup.
+    /// Whether keys and fields expire in the background, as well as on lookup.
     pub fn set_active_expiry(&mut self, enabled: bool) {
-        self.expirer.set_enabled(enabled);
+        self.expirer.is_disabled = !enabled;
     }
 
     #[inline]
@@ -93,9 +111,13 @@ impl Store {
         self.drop_key(place, Event::EXPIRED);
     }
 
+    pub(super) fn may_expire_in_background(&self) -> bool {
+        !self.expirer.is_disabled && self.may_expire_any() && !self.snapshot.is_behind()
+    }
+
     /// Clears one segment. Returns whether the budget allows another.
     pub(super) fn expire_some(&mut self) -> bool {
-        if !self.may_expire_any() || self.snapshot.is_behind() {
+        if !self.may_expire_in_background() {
             return false;
         }
         let Some((table, hashes)) = self.expirer.search(&mut self.keyspace, self.now.unix_ms())

@@ -7,6 +7,7 @@ mod compaction;
 mod db;
 mod expiry;
 mod fetch;
+mod field_expiry;
 mod flushed;
 mod memory;
 mod parts;
@@ -15,6 +16,7 @@ mod restoring;
 mod restraints;
 mod snapshot;
 
+pub use crate::vm::Use;
 pub use attempt::Retry;
 pub use changes::{Change, Changes, Event};
 pub use collection::{Collection, TextView, View};
@@ -41,6 +43,7 @@ pub struct Stats {
     pub hits: u64,
     pub misses: u64,
     pub expired_keys: u64,
+    pub expired_fields: u64,
     pub evicted_keys: u64,
 }
 
@@ -64,6 +67,7 @@ pub struct Store {
     compactor: compaction::Compactor,
     is_main_thread_busy: bool,
     expirer: expiry::Expirer,
+    field_expirer: field_expiry::FieldExpirer,
     snapshot: snapshot::Snapshot,
     flushed: flushed::Flushed,
     parts: parts::PartTable,
@@ -92,6 +96,7 @@ impl Store {
             compactor: compaction::Compactor::default(),
             is_main_thread_busy: false,
             expirer: expiry::Expirer::default(),
+            field_expirer: field_expiry::FieldExpirer::default(),
             snapshot: snapshot::Snapshot::default(),
             flushed: flushed::Flushed::default(),
             parts: parts::PartTable::default(),
@@ -203,6 +208,7 @@ impl Store {
     /// Upkeep, `hz` times a second.
     pub fn tick(&mut self) {
         self.expirer.grant_budget();
+        self.field_expirer.grant_budget();
         self.policy.request_check();
         if let Some(vm) = &mut self.vm {
             vm.tick(&mut self.keyspace, self.now);
@@ -214,6 +220,7 @@ impl Store {
         self.free_some_garbage()
             | self.tidy_after_snapshot()
             | self.expire_some()
+            | self.expire_some_fields()
             | self.keep_to_limits()
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Store;
-use crate::keyspace::{Place, TableId};
+use crate::keyspace::{Entry, Place, TableId};
 
 bitflags::bitflags! {
     /// Under any of these, nothing is evicted, and what has expired is not deleted.
@@ -18,8 +18,8 @@ bitflags::bitflags! {
     }
 }
 
-/// The keys, by table and hash, that a replica's own clients gave an expiry. The primary knows
-/// nothing of that, and will never delete them.
+/// The keys, by table and hash, that a replica's own clients gave an expiry, or fields with one. The
+/// primary knows nothing of that, and will never delete them.
 pub(super) type LocalExpiries = BTreeSet<(TableId, u64)>;
 
 impl Store {
@@ -58,8 +58,8 @@ impl Store {
     /// Call when a key has been given an expiry, or has lost it.
     #[inline]
     pub(super) fn note_expiry(&mut self, place: Place) {
-        if self.is_replica() && !self.is_replaying() && self.keyspace[place].expires_at().is_some()
-        {
+        let expires = |entry: &Entry| entry.expires_at().or(entry.fields_expire_at()).is_some();
+        if self.is_replica() && !self.is_replaying() && expires(&self.keyspace[place]) {
             self.local_expiries.insert(self.name_of(place));
         } else {
             self.forget_local_expiry(place);

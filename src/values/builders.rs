@@ -3,7 +3,7 @@
 //! Inserting them one by one would read and rewrite a part for each. So they are sorted first, and
 //! each part is written once.
 
-use super::hash::table_row;
+use super::hash_field::row;
 use super::item::Item;
 use super::parts::{Appender, End, PartResult, Parts, Ranked, Sorter};
 use super::sorted_set::{Large, score};
@@ -80,20 +80,40 @@ impl SetBuilder {
 
 /// For a hash that is known to be large.
 #[derive(Default)]
-pub struct HashBuilder(ByName);
+pub struct HashBuilder {
+    fields: ByName,
+    /// What is sorted with a name: the value, then any expiry, then that one's length.
+    scratch: Vec<u8>,
+}
 
 impl HashBuilder {
     #[inline]
-    pub fn push(&mut self, parts: &mut Parts<'_>, field: &[u8], value: &[u8]) {
-        self.0.push(parts, field, value);
+    pub fn push(
+        &mut self,
+        parts: &mut Parts<'_>,
+        name: &[u8],
+        value: &[u8],
+        expires_at: Option<i64>,
+    ) {
+        let expiry = expires_at.map(i64::to_ne_bytes);
+        let expiry = expiry.as_slice().as_flattened();
+        value.clone_into(&mut self.scratch);
+        self.scratch.extend(expiry.iter().chain([&(expiry.len() as u8)]));
+        self.fields.push(parts, name, &self.scratch);
     }
 
     /// A field that came twice has its last value.
     pub fn finish(self, parts: &mut Parts<'_>) -> PartResult<Hash> {
         let keep_last = |value: &mut Vec<u8>, last: &[u8]| last.clone_into(value);
-        let table = self.0.into_table(parts, keep_last, |parts, rows, hash, [field, value]| {
-            rows.push(parts, (hash, table_row(field, value)));
-        });
+        let table =
+            self.fields.into_table(parts, keep_last, |parts, rows, hash, [name, sorted]| {
+                let (&expiry_length, rest) = sorted.split_last().expect("it ends with a length");
+                let (value, expiry) = rest.split_at(rest.len() - usize::from(expiry_length));
+                rows.push(
+                    parts,
+                    (hash, row(name, value, expiry.try_into().ok().map(i64::from_ne_bytes))),
+                );
+            });
         table.map(Hash::from)
     }
 }

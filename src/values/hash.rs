@@ -1,30 +1,51 @@
 //! Hashes: fields and values packed in insertion order while small, then a table.
+//!
+//! A field may have an expiry. A hash only records it, and finds the fields whose time has passed:
+//! they count and are listed until they are removed.
 
 use std::ops::Range;
 
+use super::Limits;
+use super::hash_field::{
+    EXPIRY_ITEM, HashField, ROW_WIDTH, earliest_expiry, expiry_in, row, sooner,
+};
 use super::item::Item;
 use super::limits::LARGEST_PACKED;
 use super::named::{Named, whole_scan};
-use super::packed::Packed;
+use super::packed::{Packed, allocation_size};
 use super::packer::Packer;
-use super::parts::{Directory, End, Layout, Part, PartResult, Parts, Ranked};
+use super::part_contents::hash_fields;
+use super::parts::{Directory, End, Layout, MOST_PREPARED, Part, PartResult, Parts, Ranked};
+use super::rows::{RowWriter, Rows};
 use super::table::Table;
-use super::{Element, Limits};
-
-/// A field, its value, and room for the time at which it expires.
-pub const ROW_WIDTH: usize = 3;
 
 #[derive(Clone)]
 pub struct Hash(Form);
 
 #[derive(Clone)]
 enum Form {
+    /// No field expires.
     Packed(Packed<(), 2>),
-    Large(Box<Table<ROW_WIDTH>>),
+    /// The other forms share a box, since a value has no room for a third tag.
+    Boxed(Box<Boxed>),
 }
 
-/// A field and its value.
-pub type Pair<'a> = (Element<'a>, Element<'a>);
+#[derive(Clone)]
+enum Boxed {
+    /// Packed with each field's expiry, of which there is at least one.
+    Expiring {
+        packed: Packed<(), ROW_WIDTH>,
+        earliest: i64,
+    },
+    Large(Table<ROW_WIDTH>),
+}
+
+/// Either kind of [`Form`], for reading.
+enum Contents<'a> {
+    Packed(Rows<'a, (), 2>),
+    Expiring(Rows<'a, (), ROW_WIDTH>),
+    Large(&'a Table<ROW_WIDTH>),
+}
 
 impl Default for Hash {
     fn default() -> Self {
@@ -34,14 +55,8 @@ impl Default for Hash {
 
 impl From<Table<ROW_WIDTH>> for Hash {
     fn from(table: Table<ROW_WIDTH>) -> Self {
-        Self(Form::Large(Box::new(table)))
+        Self(Form::Boxed(Box::new(Boxed::Large(table))))
     }
-}
-
-/// Zero stands for no expiry, and takes only its tag.
-#[inline]
-pub(super) fn table_row<'a>(field: &'a [u8], value: &'a [u8]) -> [Item<'a>; ROW_WIDTH] {
-    [Item::new(field), Item::new(value), Item::Integer(0)]
 }
 
 impl Hash {
@@ -55,15 +70,17 @@ impl Hash {
         if count > limits.hash_max_entries { Self::large() } else { Self::default() }
     }
 
+    #[inline]
     pub fn is_packed(&self) -> bool {
-        matches!(self.0, Form::Packed(_))
+        self.table().is_none()
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        match &self.0 {
-            Form::Packed(packed) => packed.len(),
-            Form::Large(table) => table.rows.len(),
+        match self.contents() {
+            Contents::Packed(rows) => rows.len(),
+            Contents::Expiring(rows) => rows.len(),
+            Contents::Large(table) => table.rows.len(),
         }
     }
 
@@ -74,17 +91,24 @@ impl Hash {
     pub fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Packed(packed) => packed.heap_bytes(),
-            Form::Large(table) => size_of_val(&**table) + table.rows.directory.heap_bytes(),
+            Form::Boxed(boxed) => {
+                allocation_size(size_of::<Boxed>())
+                    + match &**boxed {
+                        Boxed::Expiring { packed, .. } => packed.heap_bytes(),
+                        Boxed::Large(table) => table.rows.directory.heap_bytes(),
+                    }
+            }
         }
     }
 
     /// `None` while it is packed.
+    #[inline]
     pub fn directory(&self) -> Option<&Directory<u32>> {
-        if let Form::Large(table) = &self.0 { Some(&table.rows.directory) } else { None }
+        self.table().map(|table| &table.rows.directory)
     }
 
     pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
-        if let Form::Large(table) = &mut self.0 {
+        if let Some(table) = self.table_mut() {
             table.rows.directory.store(parts);
         }
     }
@@ -93,49 +117,61 @@ impl Hash {
     pub fn get<'a>(
         &'a self,
         parts: &'a mut Parts<'_>,
-        field: &[u8],
-    ) -> PartResult<Option<Element<'a>>> {
-        Ok(match &self.0 {
-            Form::Packed(packed) => {
-                packed.rows().search(Item::new(field)).map(|(_, row)| row[1].element())
-            }
-            Form::Large(table) => table.find(parts, field)?.1.map(|row| row[1].element()),
+        name: &[u8],
+    ) -> PartResult<Option<HashField<'a>>> {
+        Ok(match self.contents() {
+            Contents::Packed(rows) => rows.search(Item::new(name)).map(|it| HashField::of(it.1)),
+            Contents::Expiring(rows) => rows.search(Item::new(name)).map(|it| HashField::of(it.1)),
+            Contents::Large(table) => table.find(parts, name)?.1.map(HashField::of),
         })
     }
 
-    /// Sets `field` and says whether it is new.
+    /// Sets a field that does not expire, and says whether it is new.
     #[inline]
-    pub fn insert(
+    pub fn insert(&mut self, parts: &mut Parts<'_>, name: &[u8], value: &[u8]) -> PartResult<bool> {
+        self.put(parts, name, value, None)
+    }
+
+    /// Sets a field and its expiry, and says whether it is new.
+    #[inline]
+    pub fn put(
         &mut self,
         parts: &mut Parts<'_>,
-        field: &[u8],
+        name: &[u8],
         value: &[u8],
+        expires_at: Option<i64>,
     ) -> PartResult<bool> {
-        let packed = match &mut self.0 {
-            Form::Packed(packed) => packed,
-            Form::Large(table) => {
-                let (row, (spot, old)) = (table_row(field, value), table.find(parts, field)?);
-                let is_new = old.is_none();
-                if old != Some(row) {
-                    table.put(parts, spot, row);
-                }
-                return Ok(is_new);
+        let (limits, pair) = (parts.limits(), [name, value]);
+        let is_new = match &mut self.0 {
+            Form::Packed(packed) if expires_at.is_none() => {
+                put_packed(packed, limits, pair, None).map(|put| put.is_new)
             }
+            Form::Packed(packed) => {
+                let mut wider = repack(packed.rows());
+                put_packed(&mut wider, limits, pair, expires_at).map(|put| {
+                    *self = Self::of_wide_rows(wider);
+                    put.is_new
+                })
+            }
+            Form::Boxed(boxed) => match &mut **boxed {
+                Boxed::Expiring { packed, .. } => {
+                    put_packed(packed, limits, pair, expires_at).map(|put| {
+                        self.note_expiry_change(put.old_expiry, put.new_expiry);
+                        put.is_new
+                    })
+                }
+                Boxed::Large(table) => {
+                    let (row, (spot, old)) =
+                        (row(name, value, expires_at), table.find(parts, name)?);
+                    let is_new = old.is_none();
+                    if old != Some(row) {
+                        table.put(parts, spot, row);
+                    }
+                    Some(is_new)
+                }
+            },
         };
-        let (name, len) = (Item::new(field), packed.len());
-        let replaced = (packed.rows().search(name)).map_or(len..len, |(index, _)| index..index + 1);
-        let is_new = replaced.is_empty();
-        if parts.limits().packs_hash(len + usize::from(is_new), [field, value])
-            && packed.bytes.len() + field.len() + value.len() <= LARGEST_PACKED
-        {
-            packed.splice(replaced, Some(((), [name, Item::new(value)])));
-            return Ok(is_new);
-        }
-        let mut large = Self::large();
-        let pairs = packed.rows().map(|((), [field, value])| (field.element(), value.element()));
-        large.extend(parts, pairs.chain([(field.into(), value.into())]))?;
-        *self = large;
-        Ok(is_new)
+        is_new.map_or_else(|| self.outgrow_packing(parts, name, value, expires_at), Ok)
     }
 
     /// Inserts every pair. An empty hash is filled fastest in the order that another gave them.
@@ -144,30 +180,210 @@ impl Hash {
         parts: &mut Parts<'_>,
         pairs: impl IntoIterator<Item = (E, E)>,
     ) -> PartResult<()> {
-        let (mut pairs, limits) = (pairs.into_iter().peekable(), parts.limits());
-        match (self.is_empty(), &mut self.0) {
-            (true, Form::Packed(packed)) => {
-                *packed = Packer::pack_while(&mut pairs, |packer, (field, value)| {
-                    let pair = [field.as_ref(), value.as_ref()];
-                    limits.packs_hash(packer.rows().len() + 1, pair)
-                        && packer.push_distinct(pair[0], pair.map(Item::new))
-                });
-            }
-            (true, Form::Large(table)) => {
-                table.fill_while_in_order(parts, &mut pairs, |(field, value)| {
-                    table_row(field.as_ref(), value.as_ref())
+        self.extend_expiring(
+            parts,
+            pairs.into_iter().map(|(name, value)| (name, value, None)),
+            false,
+        )
+    }
+
+    /// The same for fields that come with their expiry. It is fastest if `any_expire` is right.
+    pub fn extend_expiring<E: AsRef<[u8]>>(
+        &mut self,
+        parts: &mut Parts<'_>,
+        fields: impl Iterator<Item = (E, E, Option<i64>)>,
+        any_expire: bool,
+    ) -> PartResult<()> {
+        let mut fields = fields.peekable();
+        match (self.is_empty(), self.table_mut()) {
+            (true, Some(table)) => {
+                table.fill_while_in_order(parts, &mut fields, |(name, value, expires_at)| {
+                    row(name.as_ref(), value.as_ref(), *expires_at)
                 })
             }
+            (true, None) if any_expire => {
+                *self = Self::of_wide_rows(pack(&mut fields, parts.limits()))
+            }
+            (true, None) => self.0 = Form::Packed(pack(&mut fields, parts.limits())),
             (false, _) => {}
         }
-        pairs.try_for_each(|(field, value)| {
-            self.insert(parts, field.as_ref(), value.as_ref()).map(drop)
+        fields.try_for_each(|(name, value, expires_at)| {
+            self.put(parts, name.as_ref(), value.as_ref(), expires_at).map(drop)
         })
+    }
+
+    /// When its first field expires. Reads nothing.
+    #[inline]
+    pub fn earliest_expiry(&self) -> Option<i64> {
+        let Form::Boxed(boxed) = &self.0 else { return None };
+        match &**boxed {
+            Boxed::Expiring { earliest, .. } => Some(*earliest),
+            Boxed::Large(table) => table.rows.directory.earliest_deadline(),
+        }
+    }
+
+    #[inline]
+    pub fn has_expired_fields(&self, unix_ms: i64) -> bool {
+        self.earliest_expiry().is_some_and(|deadline| deadline < unix_ms)
+    }
+
+    /// The parts that have expired fields, the most overdue first.
+    pub fn parts_with_expired(&self, unix_ms: i64) -> impl Iterator<Item = Part<'_>> {
+        self.directory()
+            .into_iter()
+            .flat_map(move |it| it.due_before(unix_ms))
+            .map(|slot| slot.part)
+    }
+
+    /// Shows `visit` the name of each expired field, in up to `most_parts` of those parts, and
+    /// returns how many fields it has looked at. It goes on past a damaged part, and then fails.
+    pub fn visit_expired(
+        &self,
+        parts: &mut Parts<'_>,
+        unix_ms: i64,
+        most_parts: usize,
+        mut visit: impl FnMut(&[u8]),
+    ) -> PartResult<usize> {
+        let mut seen = 0;
+        let mut see = |field: HashField<'_>| {
+            seen += 1;
+            if field.is_expired(unix_ms) {
+                visit(&field.name);
+            }
+        };
+        if let Contents::Expiring(rows) = self.contents() {
+            rows.for_each(|((), row)| see(HashField::of(row)));
+        }
+        let most_parts = if self.is_in_parts() { most_parts } else { usize::MAX };
+        let mut due = self.parts_with_expired(unix_ms).take(most_parts).peekable();
+        let mut outcome = Ok(());
+        while due.peek().is_some() {
+            let batch: Vec<_> = due.by_ref().take(MOST_PREPARED).collect();
+            parts.expect(batch.iter().copied())?;
+            for part in batch {
+                outcome =
+                    outcome.and(parts.read(part).map(|it| hash_fields(it).for_each(&mut see)));
+            }
+            if due.peek().is_some() {
+                parts.make_room();
+            }
+        }
+        outcome.map(|()| seen)
+    }
+
+    #[inline]
+    fn contents(&self) -> Contents<'_> {
+        match &self.0 {
+            Form::Packed(packed) => Contents::Packed(packed.rows()),
+            Form::Boxed(boxed) => match &**boxed {
+                Boxed::Expiring { packed, .. } => Contents::Expiring(packed.rows()),
+                Boxed::Large(table) => Contents::Large(table),
+            },
+        }
+    }
+
+    #[inline]
+    fn table(&self) -> Option<&Table<ROW_WIDTH>> {
+        let Form::Boxed(boxed) = &self.0 else { return None };
+        if let Boxed::Large(table) = &**boxed { Some(table) } else { None }
+    }
+
+    #[inline]
+    fn table_mut(&mut self) -> Option<&mut Table<ROW_WIDTH>> {
+        let Form::Boxed(boxed) = &mut self.0 else { return None };
+        if let Boxed::Large(table) = &mut **boxed { Some(table) } else { None }
+    }
+
+    /// The rows lose their room for an expiry if none uses it.
+    fn of_wide_rows(packed: Packed<(), ROW_WIDTH>) -> Self {
+        Self(match earliest_expiry(packed.rows(), None) {
+            Some(earliest) => Form::Boxed(Box::new(Boxed::Expiring { packed, earliest })),
+            None => Form::Packed(repack(packed.rows())),
+        })
+    }
+
+    /// Call when a packed field that expired at `old` has been removed, or now expires at `new`.
+    fn note_expiry_change(&mut self, old: Option<i64>, new: Option<i64>) {
+        let Form::Boxed(boxed) = &mut self.0 else { return };
+        let Boxed::Expiring { packed, earliest } = &mut **boxed else { return };
+        let before = Some(*earliest);
+        let others = if old == before { earliest_expiry(packed.rows(), before) } else { before };
+        match sooner(others, new) {
+            Some(deadline) => *earliest = deadline,
+            None => self.0 = Form::Packed(repack(packed.rows())),
+        }
+    }
+
+    /// Becomes a table, with a field that did not fit.
+    #[cold]
+    fn outgrow_packing(
+        &mut self,
+        parts: &mut Parts<'_>,
+        name: &[u8],
+        value: &[u8],
+        expires_at: Option<i64>,
+    ) -> PartResult<bool> {
+        let mut large = Self::large();
+        self.visit_all(parts, |parts, old| {
+            large.put(parts, &old.name, &old.value, old.expires_at).map(drop)
+        })?;
+        let is_new = large.put(parts, name, value, expires_at)?;
+        *self = large;
+        Ok(is_new)
     }
 }
 
+/// What putting a field in packed rows has done.
+struct Put {
+    is_new: bool,
+    old_expiry: Option<i64>,
+    new_expiry: Option<i64>,
+}
+
+/// `None` if the field does not fit.
+#[inline]
+fn put_packed<const W: usize>(
+    packed: &mut Packed<(), W>,
+    limits: &Limits,
+    pair @ [name, value]: [&[u8]; 2],
+    expires_at: Option<i64>,
+) -> Option<Put> {
+    let (row, len) = (row::<W>(name, value, expires_at), packed.len());
+    let old = packed.rows().search(row[0]).map(|(at, old)| (at, expiry_in(old.get(EXPIRY_ITEM))));
+    let fits = limits.packs_hash(len + usize::from(old.is_none()), pair)
+        && packed.bytes.len() + name.len() + value.len() <= LARGEST_PACKED;
+    fits.then(|| {
+        packed.splice(old.map_or(len..len, |(at, _)| at..at + 1), Some(((), row)));
+        let old_expiry = old.and_then(|(_, expiry)| expiry);
+        Put { is_new: old.is_none(), old_expiry, new_expiry: expiry_in(row.get(EXPIRY_ITEM)) }
+    })
+}
+
+/// Takes fields for as long as they fit, and have room for their expiry.
+fn pack<E: AsRef<[u8]>, const W: usize>(
+    fields: &mut std::iter::Peekable<impl Iterator<Item = (E, E, Option<i64>)>>,
+    limits: &Limits,
+) -> Packed<(), W> {
+    Packer::pack_while(fields, |packer, (name, value, expires_at)| {
+        let pair @ [name, value] = [name.as_ref(), value.as_ref()];
+        (W == ROW_WIDTH || expires_at.is_none())
+            && limits.packs_hash(packer.rows().len() + 1, pair)
+            && packer.push_distinct(name, row(name, value, *expires_at))
+    })
+}
+
+/// Gives rows of which none expires room for an expiry, or takes it away.
+fn repack<const OLD: usize, const NEW: usize>(rows: Rows<'_, (), OLD>) -> Packed<(), NEW> {
+    let mut writer = RowWriter::roomy();
+    for ((), old) in rows {
+        writer
+            .push(((), std::array::from_fn(|at| old.get(at).copied().unwrap_or(Item::Integer(0)))));
+    }
+    Packed::concat(&[writer.rows()])
+}
+
 impl Ranked for Hash {
-    type Item<'a> = Pair<'a>;
+    type Item<'a> = HashField<'a>;
 
     #[inline]
     fn size(&self) -> usize {
@@ -185,20 +401,20 @@ impl Ranked for Hash {
         parts: &mut Parts<'_>,
         ranks: Range<usize>,
         from: End,
-        mut visit: impl FnMut(&mut Parts<'_>, Pair<'_>) -> PartResult<bool>,
+        mut visit: impl FnMut(&mut Parts<'_>, HashField<'_>) -> PartResult<bool>,
     ) -> PartResult<()> {
-        match &self.0 {
-            Form::Packed(packed) => {
-                let visit = |((), [field, value]): (_, [Item<'_>; 2])| {
-                    visit(parts, (field.element(), value.element()))
-                };
-                packed.rows().slice(ranks).visit_while(from, visit).map(drop)
-            }
-            Form::Large(table) => {
-                table.rows.visit_while(parts, ranks, from, |parts, (_, [field, value, _])| {
-                    visit(parts, (field.element(), value.element()))
-                })
-            }
+        match self.contents() {
+            Contents::Packed(rows) => rows
+                .slice(ranks)
+                .visit_while(from, |it| visit(parts, HashField::of(it.1)))
+                .map(drop),
+            Contents::Expiring(rows) => rows
+                .slice(ranks)
+                .visit_while(from, |it| visit(parts, HashField::of(it.1)))
+                .map(drop),
+            Contents::Large(table) => table
+                .rows
+                .visit_while(parts, ranks, from, |parts, it| visit(parts, HashField::of(it.1))),
         }
     }
 }
@@ -210,16 +426,28 @@ impl Named for Hash {
     }
 
     #[inline]
-    fn part_for(&self, field: &[u8]) -> Option<Part<'_>> {
-        if let Form::Large(table) = &self.0 { table.part_for(field) } else { None }
+    fn part_for(&self, name: &[u8]) -> Option<Part<'_>> {
+        self.table()?.part_for(name)
     }
 
     #[inline]
-    fn remove(&mut self, parts: &mut Parts<'_>, field: &[u8]) -> PartResult<bool> {
-        match &mut self.0 {
-            Form::Packed(packed) => Ok(packed.remove_named(field)),
-            Form::Large(table) => {
-                let spot = table.find(parts, field)?.0;
+    fn remove(&mut self, parts: &mut Parts<'_>, name: &[u8]) -> PartResult<bool> {
+        let boxed = match &mut self.0 {
+            Form::Packed(packed) => return Ok(packed.remove_named(name)),
+            Form::Boxed(boxed) => &mut **boxed,
+        };
+        match boxed {
+            Boxed::Expiring { packed, .. } => {
+                let Some((index, old)) = packed.rows().search(Item::new(name)) else {
+                    return Ok(false);
+                };
+                let expiry = expiry_in(old.get(EXPIRY_ITEM));
+                packed.remove(index);
+                self.note_expiry_change(expiry, None);
+                Ok(true)
+            }
+            Boxed::Large(table) => {
+                let spot = table.find(parts, name)?.0;
                 Ok(table.remove(parts, spot))
             }
         }
@@ -230,11 +458,11 @@ impl Named for Hash {
         parts: &mut Parts<'_>,
         cursor: u64,
         count: usize,
-        visit: impl FnMut(Pair<'_>),
+        visit: impl FnMut(HashField<'_>),
     ) -> PartResult<u64> {
-        let (next, ranks) = match &self.0 {
-            Form::Packed(packed) => whole_scan(packed.len()),
-            Form::Large(table) => table.scan(parts, cursor, count)?,
+        let (next, ranks) = match self.table() {
+            None => whole_scan(self.len()),
+            Some(table) => table.scan(parts, cursor, count)?,
         };
         self.visit(parts, ranks, End::Front, visit).map(|()| next)
     }

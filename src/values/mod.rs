@@ -7,6 +7,7 @@ pub mod bitmap;
 mod builders;
 mod element;
 mod hash;
+mod hash_field;
 pub mod hyperloglog;
 mod intset;
 mod item;
@@ -32,7 +33,8 @@ use std::fmt;
 
 pub use builders::{HashBuilder, SetBuilder, SortedSetBuilder};
 pub use element::Element;
-pub use hash::{Hash, Pair};
+pub use hash::Hash;
+pub use hash_field::{HashField, LATEST_FIELD_EXPIRY};
 pub use limits::{LARGEST_PACKED, Limits};
 pub use list::{List, ListBuilder};
 pub use named::Named;
@@ -126,6 +128,12 @@ impl Value {
         }
     }
 
+    /// When the first field of a hash expires.
+    #[inline]
+    pub fn fields_expire_at(&self) -> Option<i64> {
+        if let Self::Hash(hash) = self { hash.earliest_expiry() } else { None }
+    }
+
     /// Each of its directories.
     pub fn layouts(&self) -> Vec<&dyn Layout> {
         match self {
@@ -148,6 +156,7 @@ impl Value {
             Self::LongString(_) => "raw",
             Self::List(list) if !list.is_packed() => "quicklist",
             Self::Hash(hash) if !hash.is_packed() => "hashtable",
+            Self::Hash(hash) if hash.earliest_expiry().is_some() => "listpackex",
             Self::Set(set) if !set.is_packed() => "hashtable",
             Self::Set(set) if set.is_intset() => "intset",
             Self::SortedSet(set) if !set.is_packed() => "skiplist",
@@ -197,7 +206,9 @@ impl fmt::Debug for Value {
                 .gather(parts, 0..string.len())
                 .and_then(|it| show(&Element::from(&*it))),
             Self::List(list) => list.visit_all(parts, |_, element| show(&element)),
-            Self::Hash(hash) => hash.visit_all(parts, |_, pair| show(&pair)),
+            Self::Hash(hash) => {
+                hash.visit_all(parts, |_, it| show(&(it.name, it.value, it.expires_at)))
+            }
             Self::Set(set) => set.visit_all(parts, |_, member| show(&member)),
             Self::SortedSet(set) => set.visit_all(parts, |_, scored| show(&scored)),
             Self::Stream(stream) => stream

@@ -88,6 +88,13 @@ pub trait Named: Ranked + Clone {
         })
     }
 
+    /// Once a part has been emptied, names that it did not have lead to its neighbour. If that one is
+    /// swapped, it was not prepared, and so has none of the names that were.
+    #[inline]
+    fn is_beyond_prepared(&self, parts: &Parts<'_>, name: &[u8]) -> bool {
+        self.part_for(name).is_some_and(|part| !parts.is_loaded(part))
+    }
+
     /// Removes all of `names`, or none, and counts those that were there.
     #[inline]
     fn remove_all<'n>(
@@ -97,10 +104,7 @@ pub trait Named: Ranked + Clone {
     ) -> PartResult<usize> {
         let is_prepared = names.len() > 1;
         let remove = |this: &mut Self, parts: &mut Parts<'_>, name| {
-            // Once a part has been emptied, names that it did not have lead to its neighbour. If
-            // that one is swapped, it was not prepared, and so has none of the names.
-            let is_absent =
-                is_prepared && this.part_for(name).is_some_and(|it| !parts.is_loaded(it));
+            let is_absent = is_prepared && this.is_beyond_prepared(parts, name);
             if is_absent { Ok(false) } else { this.remove(parts, name) }
         };
         self.change_all(parts, names, |this, parts, names| this.check_removal(parts, names), remove)

@@ -1,8 +1,8 @@
 //! Reads the elements of one part by itself, as a snapshot does on a thread of its own.
 
-use super::hash::ROW_WIDTH;
+use super::hash_field::ROW_WIDTH;
 use super::packed::rows;
-use super::{Element, Pair, Scored};
+use super::{Element, HashField, Scored};
 
 pub fn list_elements(part: &[u8]) -> impl Iterator<Item = Element<'_>> {
     rows::<(), 1>(part).map(|((), [element])| element.element())
@@ -12,8 +12,8 @@ pub fn set_members(part: &[u8]) -> impl Iterator<Item = Element<'_>> {
     rows::<u32, 1>(part).map(|(_, [member])| member.element())
 }
 
-pub fn hash_pairs(part: &[u8]) -> impl Iterator<Item = Pair<'_>> {
-    rows::<u32, ROW_WIDTH>(part).map(|(_, [field, value, _])| (field.element(), value.element()))
+pub fn hash_fields(part: &[u8]) -> impl Iterator<Item = HashField<'_>> {
+    rows::<u32, ROW_WIDTH>(part).map(|(_, row)| HashField::of(row))
 }
 
 /// For a part of a sorted set's order.

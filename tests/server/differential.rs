@@ -56,9 +56,10 @@ impl Subject for SideBySide {
         let [expected, reply] =
             both.each_mut().map(|session| numbers_as_numbers(request.family, session.run(request)));
         // pagedis words its errors as the oldest Redis that has the command does.
+        let was_reworded = expected.to_string().contains("Unbalanced")
+            || request.spec.usage.contains("LT] FIELDS");
         let is_worded_otherwise = matches!((&expected, &reply), (Reply::Error(_), Reply::Error(_)))
-            && (self.peer == Peer::Valkey9
-                || self.peer == Peer::Redis8 && expected.to_string().contains("Unbalanced"));
+            && (self.peer == Peer::Valkey9 || self.peer == Peer::Redis8 && was_reworded);
         let peer = self.peer;
         assert!(
             rule.accepts(&expected, &reply) || is_worded_otherwise,

@@ -61,7 +61,7 @@ fn keys_expire_unasked_and_unread() {
             |key| encode(&["PEXPIRE", &format!("key:{key}"), "50"]),
             |_, reply| assert_eq!(reply.integer(), 1),
         );
-        client.await_info("db0", "keys=1,expires=0,avg_ttl=0");
+        client.await_info("db0", "keys=1,expires=0,avg_ttl=0,subexpiry=0");
         assert_eq!((client.stat("expired_keys"), client.stat("vm_stats_swappin_count")), (9999, 0));
     });
 }

@@ -23,6 +23,7 @@ mod dump_or_aof;
 mod every_command;
 mod eviction;
 mod examples;
+mod field_expiry;
 mod functions;
 mod generator;
 mod geo;

@@ -7,7 +7,9 @@ use std::fs;
 use std::process::Command;
 
 use crate::support::certificates::Authority;
-use crate::support::datasets::{assert_holds, held_by, pipeline, random_writes};
+use crate::support::datasets::{
+    assert_holds, held_by, pipeline, random_field_writes, random_writes,
+};
 use crate::support::{Client, Mode, Server, current_peers, encode, eventually};
 
 /// The same lines serve both servers, as when a redis.conf is carried over.
@@ -34,6 +36,7 @@ impl Secured {
 
     fn write(&mut self, random: &mut fastrand::Rng, count: usize) {
         pipeline(&mut self.admin, &random_writes(random, count));
+        pipeline(&mut self.admin, &random_field_writes(random, count));
     }
 
     /// Becomes a replica while `primary` takes writes, and ends with the same data.
@@ -51,7 +54,7 @@ impl Secured {
 
 #[test]
 #[ignore = "needs Redis 8 and Valkey 9, named by PAGEDIS_CURRENT_PEERS"]
-fn data_moves_live_from_each_peer_and_back_with_users_and_tls() {
+fn data_moves_live_from_each_peer_and_back_with_users_tls_and_expiring_fields() {
     let authority = Authority::generate();
     let random = &mut fastrand::Rng::with_seed(20);
     for program in current_peers() {
@@ -62,6 +65,7 @@ fn data_moves_live_from_each_peer_and_back_with_users_and_tls() {
         old.write(random, 500);
         ours.follow(&mut old, random);
         assert!(ours.admin.stat("vm_stats_swapped_objects") > 0);
+        assert!(ours.admin.run("INFO keyspace").text().contains("subexpiry=8"));
 
         // The old server stays as a replica, and a fresh one shows that a full sync works too.
         ours.admin.expect("REPLICAOF NO ONE", "+OK");

@@ -125,8 +125,7 @@ fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
             b"rdb-filter-only" if value.eq_ignore_ascii_case(b"functions") => {
                 introduction.wants_only_functions = true;
             }
-            // Valkey says which dump formats it reads, and that includes the one written here.
-            b"version" => {}
+            b"version" => introduction.is_valkey = true,
             // These mean something only on a link, and are never answered.
             b"ack" | b"getack" => return Ok(()),
             _ => return Err(CommandError::UnknownReplconf(CommandError::quote(option))),

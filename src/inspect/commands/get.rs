@@ -48,7 +48,7 @@ impl From<&Value> for Shown {
             Value::List(list) => Self::Elements(shown(list, |element| text(&element))),
             Value::Set(set) => Self::Elements(shown(set, |member| text(&member))),
             Value::Hash(hash) => {
-                Self::Pairs(shown(hash, |(field, value)| [text(&field), text(&value)]))
+                Self::Pairs(shown(hash, |field| [text(&field.name), text(&field.value)]))
             }
             Value::SortedSet(set) => Self::Pairs(shown(set, |(member, score)| {
                 [text(&member), text(FloatText::new(score).as_bytes())]

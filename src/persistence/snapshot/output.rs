@@ -22,6 +22,7 @@ pub enum Purpose {
     /// It replaces no file, is not synced, and has no name once it is complete.
     FullSync {
         stream_database: usize,
+        is_for_valkey: bool,
     },
 }
 
@@ -58,7 +59,7 @@ impl Destination<'_> {
         match &self.purpose {
             Purpose::Dump { file, mark } => file.write_header(&mut writer, *mark)?,
             Purpose::AofBase => {}
-            Purpose::FullSync { stream_database } => {
+            Purpose::FullSync { stream_database, .. } => {
                 writer.aux(STREAM_DATABASE, stream_database.to_string().as_bytes())?;
             }
         }

@@ -99,6 +99,7 @@ impl Saver {
             is_cancelled: Arc::default(),
         };
         let is_cancelled = Arc::clone(&task.is_cancelled);
+        store.set_snapshot_version(destination.options.version);
         let sizes = store.begin_snapshot();
         let path = destination.path.clone();
         let waker = waker.clone();

@@ -40,7 +40,7 @@ impl Model {
             Value::List(list) => Self::List(collect(list, |element| element.to_vec())),
             Value::Set(set) => Self::Set(collect(set, |member| member.to_vec())),
             Value::Hash(hash) => {
-                Self::Hash(collect(hash, |(name, value)| (name.to_vec(), value.to_vec())))
+                Self::Hash(collect(hash, |it| (it.name.to_vec(), it.value.to_vec())))
             }
             Value::SortedSet(set) => {
                 Self::SortedSet(collect(set, |(member, score)| (member.to_vec(), score)))

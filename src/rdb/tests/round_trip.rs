@@ -81,7 +81,7 @@ proptest! {
         keys in btree_map((0..3_u64, any_bytes()), (any_model(), any_metadata()), 0..4),
         (compression, checksum, already_encoded) in any::<(bool, bool, bool)>(),
     ) {
-        let mut writer = Writer::new(Vec::new(), WriterOptions { compression, checksum }).unwrap();
+        let mut writer = Writer::new(Vec::new(), WriterOptions { compression, checksum, version: Version::Redis70 }).unwrap();
         writer.aux("redis-ver", b"7.2.4").unwrap();
         for ((db, key), (model, metadata)) in &keys {
             let value = model.to_value();
@@ -101,7 +101,7 @@ proptest! {
 fn strings_longer_than_the_buffers_survive_and_shrink_when_compressed() {
     let strings = [131_071, 131_072, 5, 400_000, 131_073].map(|len| vec![len as u8; len]);
     for compression in [false, true] {
-        let options = WriterOptions { compression, checksum: true };
+        let options = WriterOptions { compression, checksum: true, version: Version::Redis70 };
         let mut writer = Writer::new(Vec::new(), options).unwrap();
         for (key, string) in (0..).zip(&strings) {
             let encoded = encoded(&Value::String(string.clone()));
@@ -117,7 +117,7 @@ fn strings_longer_than_the_buffers_survive_and_shrink_when_compressed() {
 #[test]
 fn a_full_disk_is_an_error() {
     let mut disk = [0; 20];
-    let options = WriterOptions { compression: true, checksum: true };
+    let options = WriterOptions { compression: true, checksum: true, version: Version::Redis70 };
     let mut writer = Writer::new(&mut disk[..], options).unwrap();
     writer.key(b"key", ValueRef::String(b"value"), KeyMetadata::default()).unwrap();
     assert_eq!(writer.finish().unwrap_err().kind(), std::io::ErrorKind::WriteZero);

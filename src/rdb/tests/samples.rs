@@ -64,12 +64,8 @@ fn libraries_and_empty_keys_are_reported_and_slot_sizes_passed_over() {
 
 #[test]
 fn what_we_cannot_hold_is_named() {
-    let cases: [(&str, &[&[u8]], &str); 4] = [
-        ("REDIS0012", &[b"\x18\x01h"], "key \"h\": pagedis cannot hold hash-field expiry"),
-        ("VALKEY080", &[b"\x16\x01h"], "key \"h\": pagedis cannot hold hash-field expiry"),
-        ("REDIS0016", &[], "version 16"),
-        ("*2\r\n$6\r\nS", &[], "not an RDB file"),
-    ];
+    let cases: [(&str, &[&[u8]], &str); 2] =
+        [("REDIS0016", &[], "version 16"), ("*2\r\n$6\r\nS", &[], "not an RDB file")];
     for (magic, records, expected) in cases {
         let message = load(&file_of(magic, records)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");

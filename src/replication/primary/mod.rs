@@ -12,6 +12,7 @@ use super::{Context, Position, Replication};
 use crate::clients::{ClientId, Clients, Modes, State};
 use crate::filesystem::{Handle, close_in_background};
 use crate::propagation::Propagation;
+use crate::rdb::Version;
 use file_reader::FileReader;
 use replica::Stage;
 
@@ -91,18 +92,22 @@ impl Replication {
         self.replicas(clients).any(|(_, replica)| matches!(replica.stage, Stage::Waiting))
     }
 
-    /// Call as a snapshot for replicas begins. Returns the database that the stream has selected.
-    pub fn begin_full_sync(&mut self, cx: &mut Context<'_>) -> usize {
+    /// Call as a snapshot for replicas begins. Returns the database that the stream has selected,
+    /// and whether the snapshot is for Valkey. Where that matters, the others wait for the next one.
+    pub fn begin_full_sync(&mut self, cx: &mut Context<'_>) -> (usize, bool) {
         self.record_writes(cx.stream);
         self.history.start_recording();
         self.update_reading(cx);
+        let mut chosen = None;
         for (id, replica) in &mut self.replicas {
-            if let Stage::Waiting = replica.stage {
+            let version = cx.store.version_needed(replica.introduction.is_valkey);
+            if matches!(replica.stage, Stage::Waiting) && *chosen.get_or_insert(version) == version
+            {
                 replica.await_dump(self.history.now(), &mut cx.clients[*id].reply);
                 cx.clients.touch(*id);
             }
         }
-        self.link.as_ref().map_or(0, |link| link.database)
+        (self.link.as_ref().map_or(0, |link| link.database), chosen == Some(Version::Valkey9))
     }
 
     /// Sends that snapshot to those who waited for it, or hangs up on them.

@@ -21,6 +21,8 @@ pub struct Introduction {
     pub port: u16,
     /// It can follow a change of id without a full sync.
     pub knows_psync2: bool,
+    /// It has said its version, as only Valkey and pagedis do.
+    pub is_valkey: bool,
     pub wants_only_dump: bool,
     /// Its dump is to have the function libraries and no keys, as for `redis-cli --functions-rdb`.
     pub wants_only_functions: bool,

@@ -4,6 +4,7 @@
 //! read on the spot, which is the only way that a lookup can fail besides its type. A big value
 //! comes as its directory, with the way to its parts.
 
+mod fields;
 mod values;
 
 use std::sync::Arc;

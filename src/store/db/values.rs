@@ -197,12 +197,19 @@ impl Store {
     fn return_value(&mut self, place: Place, value: Value, is_changed: bool) {
         self.parts.forbids_swapping = false;
         let is_in_parts = value.is_in_parts();
+        let fields_expire_at = value.fields_expire_at();
         self.keyspace[place.table].entry_mut(place.position).return_value(value);
         if is_changed || is_in_parts {
             self.drop_copy_in_file(place);
         }
         if self.keyspace[place].is_in_parts() != is_in_parts {
             self.keyspace.update(place, |entry| entry.set_in_parts(is_in_parts));
+        }
+        if self.keyspace[place].fields_expire_at() != fields_expire_at {
+            self.keyspace.update(place, |entry| entry.set_fields_expire_at(fields_expire_at));
+            if !self.is_replaying() {
+                self.note_expiry(place);
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ pub use batch::{Batch, Saved};
 
 use super::Store;
 use crate::keyspace::{Entry, Group, Place, Table, TableId};
-use crate::rdb::{KeyMetadata, ValueRef, outline_key};
+use crate::rdb::{KeyMetadata, ValueRef, Version, outline_key};
 use crate::values::parts::Layout;
 use crate::values::{End, Value};
 use crate::vm::Vm;
@@ -70,6 +70,8 @@ pub(super) struct Snapshot {
     pending: usize,
     flushed_tables: usize,
     big_values: BigValues,
+    /// Of the file that it is for, which big values are outlined in.
+    version: Version,
     open: Batch,
     sealed: VecDeque<Batch>,
     /// Of the batches that are sealed or taken.
@@ -152,6 +154,20 @@ impl Store {
         (snapshot.epoch, snapshot.is_wanted) = (!snapshot.epoch, true);
         (snapshot.walks, snapshot.current, snapshot.pending) = (walks, 0, pending);
         sizes
+    }
+
+    /// The oldest version that holds the data as it is now. `is_for_valkey` chooses among the newer.
+    pub fn version_needed(&self, is_for_valkey: bool) -> Version {
+        match (self.keyspace.count(Group::VolatileFields), is_for_valkey) {
+            (0, _) => Version::Redis70,
+            (_, false) => Version::Redis74,
+            (_, true) => Version::Valkey9,
+        }
+    }
+
+    /// Call before beginning a snapshot for a file.
+    pub fn set_snapshot_version(&mut self, version: Version) {
+        self.snapshot.version = version;
     }
 
     /// The next keys to save. It may walk on for a short slice, and still find none.
@@ -257,7 +273,8 @@ impl Store {
                 self.snapshot.seal_if_full();
             }
             value => {
-                let outline = outline_key(database as u64, &key, ValueRef::Value(value), metadata);
+                let value = ValueRef::Value(value).for_version(self.snapshot.version);
+                let outline = outline_key(database as u64, &key, value, metadata);
                 self.snapshot.big_values.push_back(BigValue { database, key, outline });
             }
         }

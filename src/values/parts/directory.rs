@@ -4,9 +4,14 @@
 //! part begins. So a rank, a name or a score leads to one part, and no other is read. The first
 //! part also takes whatever comes before its fence.
 //!
+//! A part may also have a *deadline*, when the first of its elements expires. So the parts with
+//! expired elements are known without reading any.
+//!
 //! Cloning a directory takes constant time, and freezes the value: whichever side changes later
 //! copies the nodes and the part that it touches.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use super::node::{Children, FANOUT, Node};
@@ -35,6 +40,7 @@ pub struct Slot<'a, F> {
     pub fence: &'a F,
     pub count: usize,
     pub size: usize,
+    pub deadline: Option<i64>,
     pub part: Part<'a>,
 }
 
@@ -79,7 +85,9 @@ impl<F: Clone> Directory<F> {
 
     /// About the RAM that it takes, which includes the parts until they are stored.
     pub fn heap_bytes(&self) -> usize {
-        let row = size_of::<F>() + size_of::<usize>();
+        let has_deadlines = self.root.as_ref().is_some_and(|root| root.has_deadlines());
+        let row =
+            size_of::<F>() + size_of::<usize>() + usize::from(has_deadlines) * size_of::<i64>();
         let parts = match self.is_stored {
             true => self.part_count * (row + size_of::<(PartId, u32)>()),
             false => {
@@ -129,6 +137,36 @@ impl<F: Clone> Directory<F> {
         self.descend(|_| steps.next().map_or(0, usize::from))
     }
 
+    #[inline]
+    pub fn earliest_deadline(&self) -> Option<i64> {
+        self.root.as_ref()?.earliest_deadline()
+    }
+
+    /// The parts whose deadlines are before `time`, earliest first.
+    pub fn due_before(&self, time: i64) -> impl Iterator<Item = Slot<'_, F>> {
+        // Each is a deadline, and the first steps of a path.
+        let root = self.earliest_deadline().filter(|&deadline| deadline < time);
+        let mut due = BinaryHeap::from_iter(root.map(|it| (Reverse(it), [0; MOST_LEVELS], 0)));
+        std::iter::from_fn(move || {
+            loop {
+                let (_, mut steps, depth) = due.pop()?;
+                let mut node = self.root.as_deref()?;
+                for &step in &steps[..depth] {
+                    let Children::Nodes(nodes) = &node.children else {
+                        return self.slot(Path(steps));
+                    };
+                    node = &nodes[usize::from(step)];
+                }
+                for index in 0..node.counts.len() {
+                    if let Some(deadline) = node.deadline(index).filter(|&it| it < time) {
+                        steps[depth] = index as u8;
+                        due.push((Reverse(deadline), steps, depth + 1));
+                    }
+                }
+            }
+        })
+    }
+
     /// The rank of a part's first element.
     pub fn rank(&self, path: Path) -> usize {
         let (mut rank, mut steps) = (0, path.0.into_iter());
@@ -171,6 +209,14 @@ impl<F: Clone> Directory<F> {
         self.edit(parts, path, false, |leaf, index, _| {
             let before = std::mem::replace(&mut leaf.counts[index], count);
             Growth::between((before, 0), (count, 0))
+        });
+    }
+
+    /// A part has no deadline until it is given one. This reads nothing.
+    pub fn set_deadline(&mut self, parts: &mut Parts<'_>, path: Path, deadline: Option<i64>) {
+        self.edit(parts, path, false, |leaf, index, _| {
+            leaf.set_deadline(index, deadline);
+            Growth { count: 0, bytes: 0 }
         });
     }
 
@@ -227,7 +273,8 @@ impl<F: Clone> Directory<F> {
                 continue;
             }
             let (fence, (part, size)) = (&node.fences[index], node.part(index));
-            return Some(Slot { path, fence, count: node.counts[index], size, part });
+            let (count, deadline) = (node.counts[index], node.deadline(index));
+            return Some(Slot { path, fence, count, size, deadline, part });
         }
         unreachable!("no directory has more levels")
     }
@@ -276,7 +323,11 @@ fn edit_below<F: Clone>(
     let (node, index) = (Node::own(node, parts), usize::from(steps[0]));
     let Children::Nodes(nodes) = &mut node.children else { return change(node, index, parts) };
     let growth = edit_below(&mut nodes[index], parts, &steps[1..], reshapes, change);
+    let deadline = nodes[index].earliest_deadline();
     node.counts[index] = node.counts[index].wrapping_add_signed(growth.count);
+    if deadline.is_some() || node.has_deadlines() {
+        node.set_deadline(index, deadline);
+    }
     if reshapes {
         node.repair(index, parts);
     }

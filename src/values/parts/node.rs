@@ -1,7 +1,8 @@
 //! The nodes of a directory.
 //!
 //! Invariants: all leaves are at one depth; no node and no part is empty; a branch knows each
-//! child's exact count and first fence. A node that two directories share is never changed.
+//! child's exact count, first fence and earliest deadline. A node that two directories share is
+//! never changed.
 
 use std::sync::Arc;
 
@@ -34,7 +35,18 @@ pub struct Node<F> {
     pub fences: Vec<F>,
     pub counts: Vec<usize>,
     pub children: Children<F>,
+    /// `None` unless some child has a deadline.
+    deadlines: Option<Box<Deadlines>>,
 }
+
+// With the counts of its `Arc`, a node exactly fills one of the allocator's sizes.
+const _: () = assert!(size_of::<Node<u32>>() + 16 == 128);
+
+/// When the first element below each child expires, or [`NEVER`].
+#[derive(Clone)]
+struct Deadlines(Vec<i64>);
+
+const NEVER: i64 = i64::MAX;
 
 pub enum Children<F> {
     Nodes(Vec<Arc<Node<F>>>),
@@ -49,12 +61,18 @@ impl<F: Clone> Node<F> {
             true => Children::Stored(parts.store().owners().claims(Vec::new()), Vec::new()),
             false => Children::Inline(Vec::new()),
         };
-        Self { fences: Vec::new(), counts: Vec::new(), children }
+        Self { fences: Vec::new(), counts: Vec::new(), children, deadlines: None }
     }
 
     pub fn above(child: Arc<Self>) -> Self {
         let fences = vec![child.fences[0].clone()];
-        Self { fences, counts: vec![child.count()], children: Children::Nodes(vec![child]) }
+        let deadlines = child.earliest_deadline().map(|it| Deadlines(vec![it]).into());
+        Self {
+            fences,
+            counts: vec![child.count()],
+            children: Children::Nodes(vec![child]),
+            deadlines,
+        }
     }
 
     /// The node to change in place of `this`: a copy, if another directory shares it.
@@ -68,6 +86,29 @@ impl<F: Clone> Node<F> {
 
     pub fn count(&self) -> usize {
         self.counts.iter().sum()
+    }
+
+    #[inline]
+    pub fn has_deadlines(&self) -> bool {
+        self.deadlines.is_some()
+    }
+
+    #[inline]
+    pub fn deadline(&self, index: usize) -> Option<i64> {
+        Some(self.deadlines.as_ref()?.0[index]).filter(|&deadline| deadline != NEVER)
+    }
+
+    #[inline]
+    pub fn earliest_deadline(&self) -> Option<i64> {
+        self.deadlines.as_ref()?.0.iter().copied().min()
+    }
+
+    pub fn set_deadline(&mut self, index: usize, deadline: Option<i64>) {
+        if deadline != self.deadline(index) {
+            let none = || Deadlines(vec![NEVER; self.counts.len()]).into();
+            self.deadlines.get_or_insert_with(none).0[index] = deadline.unwrap_or(NEVER);
+            self.drop_unused_deadlines();
+        }
     }
 
     /// A leaf's part, and its size.
@@ -86,6 +127,9 @@ impl<F: Clone> Node<F> {
         let (fence, count, bytes) = new;
         insert(&mut self.fences, index, fence);
         insert(&mut self.counts, index, count);
+        if let Some(deadlines) = &mut self.deadlines {
+            insert(&mut deadlines.0, index, NEVER);
+        }
         match &mut self.children {
             Children::Inline(inline) => insert(inline, index, bytes),
             Children::Stored(claims, sizes) => {
@@ -128,6 +172,10 @@ impl<F: Clone> Node<F> {
     pub fn remove(&mut self, index: usize, parts: &mut Parts<'_>) {
         remove(&mut self.fences, index);
         remove(&mut self.counts, index);
+        if let Some(deadlines) = &mut self.deadlines {
+            remove(&mut deadlines.0, index);
+            self.drop_unused_deadlines();
+        }
         match &mut self.children {
             Children::Nodes(nodes) => drop(remove(nodes, index)),
             Children::Inline(inline) => drop(remove(inline, index)),
@@ -150,7 +198,12 @@ impl<F: Clone> Node<F> {
             self.counts[index] -= back.count();
             insert(&mut self.fences, index + 1, back.fences[0].clone());
             insert(&mut self.counts, index + 1, back.count());
+            let halves = [nodes[index].earliest_deadline(), back.earliest_deadline()];
             insert(nodes, index + 1, Arc::new(back));
+            if let Some(deadlines) = &mut self.deadlines {
+                deadlines.0[index] = halves[0].unwrap_or(NEVER);
+                insert(&mut deadlines.0, index + 1, halves[1].unwrap_or(NEVER));
+            }
         }
     }
 
@@ -179,7 +232,12 @@ impl<F: Clone> Node<F> {
                 Children::Stored(parts.store().owners().share(claims), sizes.clone())
             }
         };
-        Self { fences: self.fences.clone(), counts: self.counts.clone(), children }
+        let deadlines = self.deadlines.clone();
+        Self { fences: self.fences.clone(), counts: self.counts.clone(), children, deadlines }
+    }
+
+    fn drop_unused_deadlines(&mut self) {
+        self.deadlines.take_if(|deadlines| deadlines.0.iter().all(|&it| it == NEVER));
     }
 
     fn split_off_half(&mut self) -> Self {
@@ -191,11 +249,18 @@ impl<F: Clone> Node<F> {
                 Children::Stored(claims.with_ids(ids), split_off_half(sizes))
             }
         };
-        Self {
+        let mut back = Self {
             fences: split_off_half(&mut self.fences),
             counts: split_off_half(&mut self.counts),
             children,
-        }
+            deadlines: self
+                .deadlines
+                .as_mut()
+                .map(|it| Deadlines(split_off_half(&mut it.0)).into()),
+        };
+        self.drop_unused_deadlines();
+        back.drop_unused_deadlines();
+        back
     }
 }
 

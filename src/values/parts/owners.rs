@@ -4,6 +4,8 @@
 //! side changes it. A directory may be dropped on any thread: it sends its claims back here, and
 //! the store frees the parts in slices.
 
+use std::sync::Arc;
+
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,14 +23,14 @@ pub struct Owners {
     /// By id. Zero for an id that is free.
     counts: Vec<u32>,
     free: Vec<PartId>,
-    returns: Sender<Vec<PartId>>,
+    returns: Arc<Sender<Vec<PartId>>>,
     returned: Receiver<Vec<PartId>>,
 }
 
 impl Default for Owners {
     fn default() -> Self {
         let (returns, returned) = unbounded();
-        Self { counts: Vec::new(), free: Vec::new(), returns, returned }
+        Self { counts: Vec::new(), free: Vec::new(), returns: returns.into(), returned }
     }
 }
 
@@ -90,7 +92,8 @@ impl Owners {
 /// One claim to each of some parts.
 pub(super) struct Claims {
     pub ids: Vec<PartId>,
-    returns: Sender<Vec<PartId>>,
+    /// A pointer is half the size of a sender, and every node has room for its claims.
+    returns: Arc<Sender<Vec<PartId>>>,
 }
 
 impl Claims {

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::{Changed, Directory, End, Layout, PartResult, Parts, Path, Slot};
+use crate::values::hash_field::{self, earliest_expiry, sooner};
 use crate::values::item::Item;
 use crate::values::packed::{self, LONGEST_TRAILER, Packed};
 use crate::values::rows::{Row, RowWriter, Rows, SortKey};
@@ -14,6 +15,9 @@ use crate::values::rows::{Row, RowWriter, Rows, SortKey};
 /// A sort key, and the fences that part its rows.
 pub trait Order: SortKey {
     type Fence: Clone + Default + Send + Sync + 'static;
+
+    /// Which item says when a row expires, in rows that are wide enough to have it.
+    const EXPIRY_ITEM: usize = usize::MAX;
 
     /// A fence after `last` and not after `first`, or `None` if those rows must stay together.
     fn fence(last: (Self, Item<'_>), first: (Self, Item<'_>)) -> Option<Self::Fence>;
@@ -37,9 +41,10 @@ impl Order for () {
 
 /// Rows seldom have the same hash and never the same ID, so such a key is fence enough.
 macro_rules! order_by_key_alone {
-    ($($key:ty),*) => {$(
+    ($($key:ty { $($more:item)* }),*) => {$(
         impl Order for $key {
             type Fence = Self;
+            $($more)*
 
             fn fence((last, _): (Self, Item<'_>), (first, _): (Self, Item<'_>)) -> Option<Self> {
                 (last != first).then_some(first)
@@ -53,7 +58,7 @@ macro_rules! order_by_key_alone {
     )*};
 }
 
-order_by_key_alone!(u32, u128);
+order_by_key_alone!(u32 { const EXPIRY_ITEM: usize = hash_field::EXPIRY_ITEM; }, u128 {});
 
 impl Order for f64 {
     /// A score, and as much of a member as tells it from the one before. That is usually nothing.
@@ -185,12 +190,23 @@ impl<K: Order, const W: usize> Tree<K, W> {
         if left == 0 {
             return self.directory.remove(parts, path);
         }
-        let mut size = 0;
+        let (mut size, old_deadline) = (0, slot.deadline);
+        let mut deadline = old_deadline;
         self.directory.change(parts, path, left, |_, bytes| {
+            let replaced = || packed::rows::<K, W>(bytes).slice(start..start + count);
+            let loses_earliest =
+                deadline.is_some() && earliest_expiry(replaced(), None) == deadline;
             let changed = packed::splice::<K, W>(bytes, start..start + count, row);
+            if loses_earliest {
+                deadline = earliest_expiry(packed::rows::<K, W>(bytes), deadline);
+            }
             size = bytes.len();
             changed
         });
+        deadline = sooner(deadline, row.and_then(expiry_of));
+        if deadline != old_deadline {
+            self.directory.set_deadline(parts, path, deadline);
+        }
         let part_size = parts.limits().part_size;
         if size > part_size && left > 1 {
             self.split(parts, position, count == 0);
@@ -228,6 +244,15 @@ impl<K: Order, const W: usize> Tree<K, W> {
         let mut bytes = Vec::new();
         packed::splice::<K, W>(&mut bytes, 0..0, row);
         self.directory.insert(parts, rank, (K::Fence::default(), 1, bytes));
+        self.note_deadline(parts, rank, row.and_then(expiry_of));
+    }
+
+    /// For a part that has just been added at `rank`.
+    #[inline]
+    fn note_deadline(&mut self, parts: &mut Parts<'_>, rank: usize, deadline: Option<i64>) {
+        if let Some(path) = deadline.and_then(|_| self.directory.at(rank)).map(|it| it.0.path) {
+            self.directory.set_deadline(parts, path, deadline);
+        }
     }
 
     /// Cuts a part that has grown too big, at `position`, into parts that fit.
@@ -245,12 +270,17 @@ impl<K: Order, const W: usize> Tree<K, W> {
         };
         let mut pieces = Vec::new();
         cut(rows, slot.fence.clone(), preferred_cut, part_size, &mut pieces);
+        let whole = slot.deadline;
+        let deadline_of =
+            |bytes: &[u8]| whole.and_then(|_| earliest_expiry(packed::rows::<K, W>(bytes), whole));
         let mut pieces = pieces.into_iter();
         let Some((_, mut rank, bytes)) = pieces.next() else { return };
+        self.directory.set_deadline(parts, position.path, deadline_of(&bytes));
         self.directory.replace(parts, position.path, rank, bytes);
         for piece in pieces {
-            let count = piece.1;
+            let (count, deadline) = (piece.1, deadline_of(&piece.2));
             self.directory.insert(parts, first_rank + rank, piece);
+            self.note_deadline(parts, first_rank + rank, deadline);
             rank += count;
         }
     }
@@ -270,7 +300,9 @@ impl<K: Order, const W: usize> Tree<K, W> {
             return;
         }
         let back = parts.read(slot.part).expect("it has just been changed").to_vec();
+        let deadline = sooner(previous.deadline, slot.deadline);
         let (previous, count) = (previous.path, previous.count + slot.count);
+        self.directory.set_deadline(parts, previous, deadline);
         self.directory.change(parts, previous, count, |_, bytes| {
             *bytes = Packed::<K, W>::concat(&[packed::rows(bytes), packed::rows(&back)]).into();
             Changed::Everything
@@ -311,6 +343,11 @@ impl<const W: usize> Tree<(), W> {
         }
         self.directory.replace(parts, path, rows.len(), Packed::concat(&[rows]).into());
     }
+}
+
+#[inline]
+fn expiry_of<K: Order, const W: usize>((_, items): Row<'_, K, W>) -> Option<i64> {
+    hash_field::expiry_in(items.get(K::EXPIRY_ITEM))
 }
 
 #[inline]
@@ -360,6 +397,7 @@ pub struct Appender<K: Order, const W: usize> {
     tree: Tree<K, W>,
     pending: RowWriter<K, W>,
     fence: K::Fence,
+    deadline: Option<i64>,
 }
 
 impl<K: Order, const W: usize> Appender<K, W> {
@@ -387,6 +425,7 @@ impl<K: Order, const W: usize> Appender<K, W> {
             parts.make_room();
         }
         self.pending.push(row);
+        self.deadline = sooner(self.deadline, expiry_of(row));
     }
 
     pub fn finish(mut self, parts: &mut Parts<'_>) -> Tree<K, W> {
@@ -399,8 +438,11 @@ impl<K: Order, const W: usize> Appender<K, W> {
         if rows.len() > 0 {
             let part =
                 (std::mem::take(&mut self.fence), rows.len(), Packed::concat(&[rows]).into());
-            directory.insert(parts, directory.len(), part);
+            let rank = directory.len();
+            directory.insert(parts, rank, part);
             directory.store_if_big(parts);
+            let deadline = self.deadline.take();
+            self.tree.note_deadline(parts, rank, deadline);
             self.pending.clear();
         }
     }

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 
 use super::*;
 
-fn plain((field, value): Pair<'_>) -> (Vec<u8>, Vec<u8>) {
-    (field.to_vec(), value.to_vec())
+fn plain(field: HashField<'_>) -> (Vec<u8>, Vec<u8>) {
+    (field.name.to_vec(), field.value.to_vec())
 }
 
 #[test]
@@ -16,7 +16,7 @@ fn a_hash_behaves_as_a_map() {
         let mut frozen = (hash.clone(), Vec::new());
         for step in 0..trial.steps {
             let (field, value) = (trial.element(), trial.element());
-            let found = trial.run(|parts| Ok(hash.get(parts, &field)?.map(|it| it.to_vec())));
+            let found = trial.run(|parts| Ok(hash.get(parts, &field)?.map(|it| it.value.to_vec())));
             assert_eq!(found.as_ref(), model.get(&field));
             if trial.grows(step) {
                 packed &= field.len().max(value.len()) <= limits.hash_max_value;
@@ -59,7 +59,7 @@ fn a_scan_misses_nothing_while_the_hash_is_changed_and_rebuilt() {
         hash = Hash::large();
         hash.extend(parts, pairs).unwrap();
         let mut fields = Vec::new();
-        let next = hash.scan(parts, cursor, 40, |(field, _)| fields.push(field.to_vec())).unwrap();
+        let next = hash.scan(parts, cursor, 40, |it| fields.push(it.name.to_vec())).unwrap();
         assert!(next == 0 || (40..45).contains(&fields.len()));
         (next, fields)
     });
@@ -90,4 +90,49 @@ fn removing_many_fields_removes_all_or_none() {
         assert_eq!(shelf.run(|parts| hash.remove_all(parts, names.clone())), count);
         assert_eq!(hash.len(), rest.len());
     }
+}
+
+#[test]
+fn a_hash_knows_exactly_which_fields_have_expired() {
+    Trial::for_each(|trial| {
+        let (mut hash, mut model) = (Hash::default(), IndexMap::new());
+        for step in 0..trial.steps.min(4_000) {
+            let (name, value) = (trial.element(), trial.element());
+            if trial.grows(step) {
+                let expires_at = Some(trial.random.i64(1..300)).filter(|&time| time <= 100);
+                trial.run(|parts| hash.put(parts, &name, &value, expires_at));
+                model.insert(name, expires_at);
+            } else {
+                trial.run(|parts| hash.remove(parts, &name));
+                model.swap_remove(&name);
+            }
+            if step % 8 == 0 {
+                assert_eq!(hash.earliest_expiry(), model.values().flatten().min().copied());
+            }
+            if !trial.is_checkpoint(step) {
+                continue;
+            }
+            if trial.splits {
+                hash.store_parts(&mut Parts::Stored(&mut trial.shelf));
+            }
+            let now = trial.random.i64(0..40);
+            let expired = trial.run(|parts| {
+                let mut names = HashSet::new();
+                hash.visit_expired(parts, now, usize::MAX, |it| {
+                    assert!(names.insert(it.to_vec()))
+                })?;
+                Ok(names)
+            });
+            let is_expired = |time: &Option<i64>| time.is_some_and(|time| time < now);
+            let expected = model.iter().filter(|(_, time)| is_expired(time)).map(|it| it.0.clone());
+            assert_eq!(expired, expected.collect());
+            // No part is due without a field that is.
+            assert!(hash.parts_with_expired(now).count() <= expired.len());
+            trial.run(|parts| {
+                hash.remove_all(parts, Vec::from_iter(&expired).iter().map(|it| &it[..]))
+            });
+            model.retain(|_, time| !is_expired(time));
+            assert!(!hash.has_expired_fields(now));
+        }
+    });
 }

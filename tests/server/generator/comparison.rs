@@ -43,8 +43,8 @@ impl Rule {
             "sscan" => scan(2, 1),
             "hscan" | "zscan" if has("NOVALUES") || has("NOSCORES") => scan(2, 1),
             "hscan" | "zscan" => scan(2, 2),
-            "ttl" | "expiretime" => Self::Time(1000),
-            "pttl" | "pexpiretime" => Self::Time(1),
+            "ttl" | "expiretime" | "httl" | "hexpiretime" => Self::Time(1000),
+            "pttl" | "pexpiretime" | "hpttl" | "hpexpiretime" => Self::Time(1),
             "spop" | "srandmember" | "hrandfield" | "zrandmember" | "randomkey" | "dump"
             | "object|idletime" | "object|freq" => Self::Shape,
             "xadd" if has("*") => Self::Shape,
@@ -91,6 +91,10 @@ impl Rule {
             }
             (Self::Time(unit), Integer(one @ 1..), Integer(other @ 1..)) => {
                 one.abs_diff(*other) <= SKEW_MS / unit
+            }
+            (Self::Time(_), Many(_, one), Many(_, other)) => {
+                one.len() == other.len()
+                    && one.iter().zip(other).all(|(one, other)| self.accepts(one, other))
             }
             (Self::Shape, Many(kind, one), Many(other_kind, other)) => {
                 (kind, one.len()) == (other_kind, other.len())

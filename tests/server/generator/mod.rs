@@ -44,6 +44,8 @@ pub struct Request {
     pub family: Family,
     pub words: Words,
     pub is_in_transaction: bool,
+    /// Whether it was given a mistake on purpose.
+    pub is_spoiled: bool,
 }
 
 impl Request {
@@ -167,11 +169,17 @@ fn request(rng: &mut Rng, family: Family, spec: &'static Spec) -> Request {
     draft.words = spec.name.split('|').map(Vec::from).collect();
     let name_words = draft.words.len();
     usage::parse(spec.usage).iter().for_each(|argument| draft.write(argument));
-    let mut request =
-        Request { spec, family, words: draft.words, is_in_transaction: rng.u8(..8) == 0 };
+    let mut request = Request {
+        spec,
+        family,
+        words: draft.words,
+        is_in_transaction: rng.u8(..8) == 0,
+        is_spoiled: false,
+    };
     assert!(spec.arity.allows(request.words.len()), "usage and arity disagree: {request}");
     if rng.u8(..4) == 0 {
         spoil(rng, &mut request.words, name_words);
+        request.is_spoiled = true;
         // Its timeout may now be for ever.
         request.is_in_transaction |= spec.flags.contains(Flags::BLOCKING);
     }

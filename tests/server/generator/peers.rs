@@ -21,6 +21,13 @@ use Peer::{Redis8, Redis72, Valkey9};
 const NEWER: &[(&str, &str, &[Peer])] = &[
     ("msetex", "", &[Redis8, Valkey9]),
     ("delex digest increx xackdel xdelex", "", &[Redis8]),
+    (
+        "hexpire hexpireat hpexpire hpexpireat hpersist hgetdel hgetex hsetex",
+        "",
+        &[Redis8, Valkey9],
+    ),
+    ("httl hpttl hexpiretime hpexpiretime", "", &[Redis8, Valkey9]),
+    ("hsetex", "NX XX", &[Valkey9]),
     ("delifeq", "", &[Valkey9]),
     ("set", "IFEQ", &[Redis8, Valkey9]),
     ("set", "IFNE IFDEQ IFDNE", &[Redis8]),
@@ -56,6 +63,10 @@ impl Peer {
         let used: Vec<_> = newer_in(request.spec).filter(|(options, _)| is_used(options)).collect();
         if used.is_empty() {
             return self == Redis72;
+        }
+        // The two disagree on which mistakes in these commands to refuse, and pagedis follows Redis.
+        if self == Valkey9 && request.is_spoiled && request.spec.usage.contains("FIELDS") {
+            return false;
         }
         used.iter().all(|(_, peers)| peers.contains(&self))
             && !is_answered_twice(request)

@@ -12,6 +12,7 @@ use crate::support::{Client, Reply, Server, encode};
 #[derive(PartialEq)]
 pub struct Stored {
     pub value: Reply,
+    /// The key's, and then those of its fields if any has one.
     pub deadline: Reply,
 }
 
@@ -76,7 +77,12 @@ impl Session {
         let commands: Vec<Words> =
             lines.map(|line| words(line).into_iter().map(fill).collect()).collect();
         let mut replies = self.pipeline(&commands);
-        let deadline = replies.pop().unwrap();
+        let mut deadlines = vec![replies.pop().unwrap()];
+        if kind == "hash" {
+            deadlines
+                .extend(self.0.field_deadlines(key.as_bytes()).into_iter().map(Reply::Integer));
+        }
+        let deadline = Reply::Many('*', deadlines);
         let settle = |reply| match kind {
             "set" => sorted(&reply, 1),
             "hash" => sorted(&reply, 2),

@@ -121,7 +121,7 @@ pub fn draw(draft: &mut Draft<'_>, name: &str) -> Vec<u8> {
         ) => {
             return key(draft).into();
         }
-        ("numkeys" | "numids", _) => return number(draft.width as u64),
+        ("numkeys" | "numids" | "numfields", _) => return number(draft.width as u64),
         ("payload", _) => return dump_whole(&Value::String(number(rng.u64(..)))),
         ("milliseconds", "xread" | "xreadgroup") => "2",
         // Far apart, so that which is later never depends on when they were sent.

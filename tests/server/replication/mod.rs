@@ -17,7 +17,7 @@ fn ask_to_follow(replica: &Server, port: u16) -> Client {
     client
 }
 
-fn follow(replica: &Server, primary: &Server) -> Client {
+pub fn follow(replica: &Server, primary: &Server) -> Client {
     let mut client = ask_to_follow(replica, primary.port);
     client.await_info("master_link_status", "up");
     client

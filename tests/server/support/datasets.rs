@@ -18,6 +18,7 @@ pub struct Key {
     /// Sorted, unless they have an order of their own. A field or member has its value after it.
     rows: Vec<Vec<Vec<u8>>>,
     expires_at_ms: Option<i64>,
+    field_deadlines: Vec<i64>,
 }
 
 pub type Dataset = BTreeMap<(usize, Vec<u8>), Key>;
@@ -38,13 +39,31 @@ fn key_of(kind: String, words: Vec<Vec<u8>>, expires_at_ms: Option<i64>) -> Key 
         "zset" => rows.iter_mut().for_each(|row| row[1] = normal_score(&row[1])),
         _ => {}
     }
-    Key { kind, rows, expires_at_ms }
+    Key { kind, rows, expires_at_ms, field_deadlines: Vec::new() }
 }
 
 fn words_of(reply: &Reply) -> Vec<Vec<u8>> {
     match reply {
         Reply::Bulk(bytes) => vec![bytes.clone()],
         _ => reply.items().iter().flat_map(words_of).collect(),
+    }
+}
+
+impl Client {
+    /// When each field of a hash expires, in the order of their names. Empty if none does, or if the
+    /// server is too old for any to.
+    pub fn field_deadlines(&mut self, key: &[u8]) -> Vec<i64> {
+        let mut names = words_of(&self.call(&[b"HKEYS", key]));
+        names.sort();
+        let count = names.len().to_string();
+        let start = [b"HPEXPIRETIME", key, b"FIELDS", count.as_bytes()].into_iter();
+        let Reply::Many(_, times) =
+            self.call(&Vec::from_iter(start.chain(names.iter().map(|it| &it[..]))))
+        else {
+            return Vec::new();
+        };
+        let times: Vec<_> = times.iter().map(Reply::integer).collect();
+        if times.iter().any(|&time| time != -1) { times } else { Vec::new() }
     }
 }
 
@@ -67,7 +86,9 @@ pub fn held_by(client: &mut Client) -> Dataset {
                 Reply::Integer(at @ 0..) => Some(at),
                 _ => None,
             };
-            dataset.insert((database, key), key_of(kind, words, expiry));
+            let field_deadlines =
+                if kind == "hash" { client.field_deadlines(&key) } else { Vec::new() };
+            dataset.insert((database, key), Key { field_deadlines, ..key_of(kind, words, expiry) });
         }
     }
     dataset
@@ -135,6 +156,24 @@ pub fn random_writes(random: &mut fastrand::Rng, count: usize) -> Vec<String> {
             14 => format!("COPY s{key} s{other}x REPLACE"),
             15 => format!("SELECT {}", number % 3),
             _ => format!("SWAPDB {} {}", key % 4, other % 4),
+        }
+    };
+    (0..count).map(write).collect()
+}
+
+/// Writes that set, keep and drop the expiry of fields, in hashes from tiny to many parts.
+pub fn random_field_writes(random: &mut fastrand::Rng, count: usize) -> Vec<String> {
+    let write = |_| {
+        let (key, field, seconds) = (random.u8(..8), random.u8(..60), random.u32(100_000..900_000));
+        let text = "v".repeat([3, 100, 5_000][usize::from(key % 3)]);
+        match random.u8(..10) {
+            0..4 => format!("HSETEX f{key} EX {seconds} FIELDS 2 {field} {text} x{field} 1"),
+            4 => format!("HSETEX f{key} KEEPTTL FIELDS 1 {field} {text}"),
+            5 => format!("HSET f{key} {field} {text}"),
+            6 => format!("HEXPIRE f{key} {seconds} LT FIELDS 2 {field} missing"),
+            7 => format!("HGETEX f{key} PERSIST FIELDS 1 {field}"),
+            8 => format!("HINCRBYFLOAT f{key} x{field} 0.5"),
+            _ => format!("HGETDEL f{key} FIELDS 1 {field}"),
         }
     };
     (0..count).map(write).collect()

@@ -16,4 +16,4 @@ pub mod pubsub;
 pub mod scripts;
 
 /// The dialect that is spoken. Clients choose their features by it.
-const REDIS_VERSION: &str = "7.2.4";
+const REDIS_VERSION: &str = "7.4.0";

@@ -13,7 +13,7 @@ use crate::resp::{OwnedRequest, Protocol, Request};
 use crate::words::Quoted;
 
 /// The version of Redis whose dialect the server speaks.
-const VERSION: [i32; 3] = [7, 2, 4];
+const VERSION: [i32; 3] = [7, 4, 0];
 const REPL_AOF: i32 = 1;
 const REPL_REPLICA: i32 = 2;
 const REPL_ALL: i32 = REPL_AOF | REPL_REPLICA;

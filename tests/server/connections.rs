@@ -22,7 +22,7 @@ fn inline_commands_and_both_protocols_are_spoken() {
         client.send_raw(b"set k 'a b'\nGET k\r\n\r\nget missing\r\n");
         assert_eq!([(); 3].map(|()| client.receive().to_string()), ["+OK", "a b", "nil"]);
         assert!(
-            client.run("HELLO 3").to_string().starts_with("%[server redis version 7.2.4 proto :3 ")
+            client.run("HELLO 3").to_string().starts_with("%[server redis version 7.4.0 proto :3 ")
         );
         client.script(
             r#"CONFIG GET databases => %[databases 16]

@@ -263,3 +263,11 @@ fn the_log_gets_all_of_a_script_or_none() {
     assert!(caller.receive().to_string().starts_with("-ERR Script killed"));
     server.restart(Mode::Threaded, directives).unwrap().expect("MGET a unlogged", "[2 nil]");
 }
+
+#[test]
+fn a_script_can_time_itself_and_has_nothing_else_of_os() {
+    Server::start(Mode::NoVm, "").client().script(
+        r#"EVAL "local start = os.clock() while os.clock() == start do end return start < os.clock()" 0 => :1
+           EVAL "return {next(os), next(os, 'clock') == nil}" 0 => [clock :1]"#,
+    );
+}

@@ -101,7 +101,11 @@ impl Saver {
             self.keep_key(database, &key, None, None);
         }
         for bytes in values.into_iter().flatten() {
-            let options = WriterOptions { compression: false, checksum: false };
+            let options = WriterOptions {
+                compression: false,
+                checksum: false,
+                version: rdb::Version::Redis74,
+            };
             let mut writer = Writer::new(Vec::new(), options).unwrap();
             writer.raw(&bytes).unwrap();
             let file = writer.finish().unwrap();

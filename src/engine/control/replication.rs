@@ -120,6 +120,7 @@ fn replconf(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
             b"ip-address" => {
                 introduction.host = Some(parse_host(value).map_err(CommandError::InvalidEndpoint)?);
             }
+            b"capa" if value == b"pagedis" => introduction.is_valkey = false,
             b"capa" => introduction.knows_psync2 |= value.eq_ignore_ascii_case(b"psync2"),
             b"rdb-only" => introduction.wants_only_dump = value == b"1",
             b"rdb-filter-only" if value.eq_ignore_ascii_case(b"functions") => {

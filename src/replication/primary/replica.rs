@@ -21,7 +21,7 @@ pub struct Introduction {
     pub port: u16,
     /// It can follow a change of id without a full sync.
     pub knows_psync2: bool,
-    /// It has said its version, as only Valkey and pagedis do.
+    /// It reads hashes with expiring fields only in Valkey's layout.
     pub is_valkey: bool,
     pub wants_only_dump: bool,
     /// Its dump is to have the function libraries and no keys, as for `redis-cli --functions-rdb`.

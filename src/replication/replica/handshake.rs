@@ -70,7 +70,9 @@ impl SyncAttempt {
             ask(wire, &[b"REPLCONF", b"ip-address", host])?;
         }
         ask(wire, &[b"REPLCONF", b"version", VALKEY_VERSION])?;
-        ask(wire, &[b"REPLCONF", b"capa", b"eof", b"capa", b"psync2"]).map(drop)
+        // The last tells another pagedis that this is no Valkey, whatever version it has named.
+        let capabilities = ["capa", "eof", "capa", "psync2", "capa", "pagedis"].map(str::as_bytes);
+        ask(wire, &[&[&b"REPLCONF"[..]][..], &capabilities].concat()).map(drop)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What Redis adds to Lua's libraries: `bit`, `cjson`, `cmsgpack`, `struct` and its `math.random`.
+//! What Redis adds to Lua's libraries: `bit`, `cjson`, `cmsgpack`, `struct`, its `math.random`, and `os.clock`.
 
 mod bit;
 mod json;
@@ -8,7 +8,9 @@ mod msgpack;
 mod random;
 mod structs;
 
-use super::lua::{Frame, Table, Value};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::lua::{Frame, Returned, Table, Value};
 
 /// No decoder or encoder recurses further, whatever a script sets.
 const DEEPEST: i32 = 1000;
@@ -21,9 +23,15 @@ pub(super) fn install(lua: &Frame) {
     lua.set(globals, "cjson", json::table(lua));
     lua.set(globals, "cmsgpack", msgpack::table(lua));
     lua.set(globals, "struct", structs::table(lua));
+    lua.set(globals, "os", table_of(lua, &[("clock", lua.function(processor_seconds))]));
     if let Value::Table(math) = lua.get(globals, "math") {
         random::install(lua, math);
     }
+}
+
+fn processor_seconds(lua: &Frame) -> Returned {
+    let used = clock_gettime(ClockId::ProcessCPUTime);
+    lua.give(used.tv_sec as f64 + used.tv_nsec as f64 / 1e9)
 }
 
 fn table_of<'a>(lua: &'a Frame, fields: &[(&str, Value<'_>)]) -> Table<'a> {

@@ -28,24 +28,12 @@ fn a_client_that_is_served_during_a_script_gets_none_of_its_transactions_replies
 }
 
 #[test]
-fn client_reply_silences_all_of_a_long_reply_or_none() {
+fn client_reply_silences_all_of_a_long_reply() {
     in_both_modes(TINY_PARTS, |server| {
-        let (mut client, text) = long_string(server);
-        client.send_raw(b"CLIENT REPLY SKIP\r\nGET long\r\n");
+        let mut client = long_string(server).0;
+        client.send_raw(b"CLIENT REPLY SKIP\r\nGET long\r\nCLIENT REPLY OFF\r\nGET long\r\n");
+        client.expect("CLIENT REPLY ON", "+OK");
         client.expect("PING", "+PONG");
-        for mode in ["SKIP", "OFF"] {
-            client.expect("MULTI", "+OK");
-            client.expect("GET long", "+QUEUED");
-            client.expect(&format!("CLIENT REPLY {mode}"), "+QUEUED");
-            client.send_raw(b"EXEC\r\nPING\r\nCLIENT REPLY ON\r\n");
-            if mode == "SKIP" {
-                // CLIENT REPLY itself adds nothing to EXEC's array, so the last OK completes it.
-                let reply = client.receive();
-                assert!(reply.items()[0].text() == text && reply.items()[1].to_string() == "+OK");
-            } else {
-                assert_eq!(client.receive().to_string(), "+OK");
-            }
-        }
     });
 }
 

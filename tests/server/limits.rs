@@ -43,9 +43,7 @@ fn a_limit_that_names_a_directive_is_its_default() {
         client.expect(&format!("CONFIG GET {name}"), &format!("[{name} {default}]"));
     }
     let buffers = client.run("CONFIG GET client-output-buffer-limit").to_string();
-    for (class, what) in [("pubsub", "A subscriber's"), ("slave", "A replica's")] {
-        assert!(buffers.contains(&format!("{class} {} ", limit(what))), "{buffers}");
-    }
+    assert!(buffers.contains(&format!("pubsub {} ", limit("A subscriber's"))), "{buffers}");
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pagedis::rdb::{self, Item, Reader, ValueRef, Writer, WriterOptions};
+use pagedis::rdb::{Item, KeyMetadata, Reader, ValueRef, Version, Writer, WriterOptions};
 use pagedis::store::{Batch, Saved, Store};
-use pagedis::values::{Limits, Parts, Value};
+use pagedis::values::{Limits, Value};
 use pagedis::vm::payload::Unpacker;
 
 /// For each database and key, its expiry and its value, or `None` if that cannot be read.
@@ -101,20 +101,8 @@ impl Saver {
             self.keep_key(database, &key, None, None);
         }
         for bytes in values.into_iter().flatten() {
-            let options = WriterOptions {
-                compression: false,
-                checksum: false,
-                version: rdb::Version::Redis74,
-            };
-            let mut writer = Writer::new(Vec::new(), options).unwrap();
-            writer.raw(&bytes).unwrap();
-            let file = writer.finish().unwrap();
-            let reader = Reader::new(&file[..], file.len() as u64, &Limits::default()).unwrap();
-            let items: Vec<_> = reader.map(Result::unwrap).collect();
-            let [Item::Key { db, key, value, metadata }] = &items[..] else {
-                panic!("a value in parts was saved as {items:?}")
-            };
-            self.keep_key(*db as usize, key, metadata.expires_at_ms, Some(ValueRef::Value(value)));
+            let (database, key, value, metadata) = read_back(|writer| writer.raw(&bytes));
+            self.keep_key(database, &key, metadata.expires_at_ms, Some(ValueRef::Value(&value)));
         }
     }
 
@@ -125,14 +113,29 @@ impl Saver {
         expiry: Option<i64>,
         value: Option<ValueRef<'_>>,
     ) {
-        let value = value.map(|value| {
-            let mut encoded = Vec::new();
-            value.encode_for_file(&mut encoded);
-            plain_form(rdb::decode_value(&encoded, &mut Parts::Whole(&Limits::default())).unwrap())
-        });
+        let write = |value| read_back(|writer| writer.key(key, value, KeyMetadata::default()));
+        let value = value.map(|value| plain_form(write(value).2));
         let earlier = self.saved.insert((database, key.into()), (expiry, value));
         assert!(earlier.is_none(), "a key was saved twice");
     }
+}
+
+/// The database, name, value and metadata of the one key that `write` puts in a dump.
+fn read_back(
+    write: impl FnOnce(&mut Writer<Vec<u8>>) -> std::io::Result<()>,
+) -> (usize, Vec<u8>, Value, KeyMetadata) {
+    let options = WriterOptions { compression: false, checksum: false, version: Version::Redis74 };
+    let mut writer = Writer::new(Vec::new(), options).unwrap();
+    write(&mut writer).unwrap();
+    let file = writer.finish().unwrap();
+    let reader = Reader::new(&file[..], file.len() as u64, &Limits::default()).unwrap();
+    let mut keys = reader.filter_map(|item| match item.unwrap() {
+        Item::Key { db, key, value, metadata } => Some((db as usize, key.into(), value, metadata)),
+        _ => None,
+    });
+    let key = keys.next().unwrap();
+    assert!(keys.next().is_none(), "one value was saved as several keys");
+    key
 }
 
 /// The same for equal values, whatever order their members are kept in.

@@ -14,6 +14,8 @@ impl Engine {
 
     /// Returns whether the script must stop.
     pub(super) fn serve_while_busy(&mut self, caller: ClientId) -> bool {
+        // The caller's transaction may have deferred replies, which no other client must be handed.
+        let deferred = std::mem::take(&mut self.effects.deferred);
         // Requests that were read together with the caller's bring no new input to prompt them.
         let unserved = self.clients.iter().filter(|&(id, client)| {
             id != caller && client.state == State::Ready && client.inbox.pending_bytes() > 0
@@ -23,6 +25,7 @@ impl Engine {
             poll_sockets(self, caller);
             self.scripts.poll_sockets = Some(poll_sockets);
         }
+        self.effects.deferred = deferred;
         self.is_stopped || self.scripts.busy.as_ref().is_some_and(|busy| busy.is_killed)
     }
 }

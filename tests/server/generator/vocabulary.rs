@@ -98,7 +98,7 @@ fn key(draft: &mut Draft<'_>) -> std::string::String {
     let suits = |sample: &&Sample| match draft.command {
         "sort" | "sort_ro" => matches!(sample.family, List | Set | SortedSet),
         // Ranges by member are defined only where all scores are equal.
-        command if command.contains("lex") => sample.name == "lex",
+        command if command.starts_with('z') && command.contains("lex") => sample.name == "lex",
         _ => draft.family == Generic || sample.family == draft.family,
     };
     let suitable: Vec<_> = SAMPLES.iter().filter(suits).flat_map(Sample::keys).collect();

@@ -170,7 +170,7 @@ impl Client {
     #[track_caller]
     pub fn is_swapped(&mut self, key: &str) -> bool {
         let text = self.run(&format!("DEBUG OBJECT {key}")).text();
-        let field = |name| text.split(' ').find_map(|word| word.strip_prefix(name));
+        let field = |name| text.rsplit(' ').find_map(|word| word.strip_prefix(name));
         text.starts_with("Value swapped at")
             || field("parts:").is_some_and(|it| Some(it) == field("swapped_parts:"))
     }

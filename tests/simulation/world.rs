@@ -87,7 +87,12 @@ impl<'a> World<'a> {
         let threads = if seed.is_multiple_of(2) { 4 } else { 0 };
         let is_crowded = [4, 13].contains(&(seed % 20)) && faults != Faults::Damage;
         let has_tiny_parts = seed % 8 >= 5 && !is_crowded;
-        let parts = if has_tiny_parts { TINY_PARTS } else { "" };
+        let parts = match seed % 16 {
+            _ if !has_tiny_parts => String::new(),
+            // Patches need RAM beyond that of the keys, and parts that are longer than they are.
+            7 | 14.. => format!("{TINY_PARTS} --vm-part-size 400 --vm-max-memory 25kb"),
+            _ => TINY_PARTS.into(),
+        };
         let file_bytes = random.choice([64 << 10, 256 << 10, 8 << 20]).unwrap();
         let directives = format!(
             "{} {parts} --maxmemory {} --maxmemory-policy {} --notify-keyspace-events Ee --dir {} \

@@ -59,6 +59,9 @@ pub(super) struct Read {
     pub id: ExtentId,
     pub ticket: Ticket,
     pub location: Location,
+    /// A copy, so that it is applied while the part is in the reading thread's cache. The patch
+    /// cannot grow before the part has arrived.
+    pub patch: Option<Box<[u8]>>,
 }
 
 pub struct Reads {
@@ -77,8 +80,10 @@ impl Reads {
         let mut list = Vec::with_capacity(self.list.len());
         let locations: Vec<_> = self.list.iter().map(|read| &read.location).collect();
         swapfile::read_records(&*disk.device, disk.geometry, &locations, |index, record| {
-            let Read { id, ticket, .. } = self.list[index];
-            list.push((id, ticket, record.and_then(|record| payload::decode(&record))));
+            let Read { id, ticket, patch, .. } = &self.list[index];
+            let value =
+                record.and_then(|record| payload::decode_patched(&record, patch.as_deref()));
+            list.push((*id, *ticket, value));
         });
         ReadResults { list, asked: self.asked }
     }

@@ -51,6 +51,11 @@ impl Patches {
         self.by_extent.get(&id).map(|patch| &*patch.bytes)
     }
 
+    #[inline]
+    pub(super) fn copy(&self, id: ExtentId) -> Option<Box<[u8]>> {
+        self.get(id).map(Box::from)
+    }
+
     pub(super) fn allow(&mut self, bytes: usize) {
         self.allowed_bytes = bytes;
     }

@@ -37,8 +37,13 @@ pub fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
         .map_err(|_| ReadError::Undecodable)
 }
 
-/// Brings a part that has been read up to date.
-pub fn patch(mut part: Vec<u8>, patch: &[u8]) -> Result<Vec<u8>, ReadError> {
+#[inline]
+pub fn decode_patched(record: &Record<'_>, patch: Option<&[u8]>) -> Result<Value, ReadError> {
+    patch.map_or_else(|| decode(record), |patch| decode_part(record, patch).map(Value::String))
+}
+
+pub fn decode_part(record: &Record<'_>, patch: &[u8]) -> Result<Vec<u8>, ReadError> {
+    let mut part = record.payload()?;
     apply_patch(patch, &mut part).map(|()| part).ok_or(ReadError::Undecodable)
 }
 

@@ -124,8 +124,8 @@ impl SwapIns {
         let buffer = &mut self.buffer;
         let record =
             swapfile::read_record(&*disk.device, disk.geometry, &location, Wait::Never, buffer);
-        let value = record.and_then(|record| payload::decode(&record));
-        let Ok(value) = patched(value, self.patches.get(id)) else { return false };
+        let value = record.and_then(|it| payload::decode_patched(&it, self.patches.get(id)));
+        let Ok(value) = value else { return false };
         stats.swap_ins += 1;
         stats.cached_swap_ins += 1;
         self.last_ticket += 1;
@@ -147,7 +147,7 @@ impl SwapIns {
         let fetch = self.fetches.entry(id).or_insert_with(|| {
             self.last_ticket += 1;
             let ticket = Ticket(self.last_ticket);
-            self.queued.push_back(Read { id, ticket, location });
+            self.queued.push_back(Read { id, ticket, location, patch: self.patches.copy(id) });
             Fetch::new(ticket, Home::of(keyspace, place))
         });
         fetch.holders.push(waiter);
@@ -194,7 +194,8 @@ impl SwapIns {
                 Fetch::new(Ticket(self.last_ticket), Home::of(keyspace, place))
             });
             if fetch.outcome.is_none() {
-                list.push(Read { id, ticket: fetch.ticket, location: space.locate(id) });
+                let (location, patch) = (space.locate(id), self.patches.copy(id));
+                list.push(Read { id, ticket: fetch.ticket, location, patch });
             }
         }
         if !list.is_empty() {
@@ -220,7 +221,7 @@ impl SwapIns {
                 discard(outcome);
                 continue;
             };
-            let outcome = patched(outcome, self.patches.get(id));
+
             match outcome {
                 Ok(_) => values += 1,
                 Err(_) => self.patches.note_unreadable(id),
@@ -293,11 +294,12 @@ impl SwapIns {
         if !self.merging.is_empty() {
             return;
         }
-        for (id, home) in self.patches.next_in_turn().take(count) {
+        for (id, home) in Vec::from_iter(self.patches.next_in_turn().take(count)) {
             if let Slot::Vacant(slot) = self.fetches.entry(id) {
                 self.last_ticket += 1;
                 let ticket = Ticket(self.last_ticket);
-                self.queued.push_back(Read { id, ticket, location: space.locate(id) });
+                let (location, patch) = (space.locate(id), self.patches.copy(id));
+                self.queued.push_back(Read { id, ticket, location, patch });
                 slot.insert(Fetch::new(ticket, home));
                 self.merging.push(id);
             }
@@ -374,14 +376,6 @@ fn install(
     space.note_unswapped();
     if is_changed && let Some(extent) = keyspace.update(place, Entry::drop_backing) {
         space.free(extent);
-    }
-}
-
-#[inline]
-fn patched(outcome: Result<Value, ReadError>, patch: Option<&[u8]>) -> Result<Value, ReadError> {
-    match (outcome, patch) {
-        (Ok(Value::String(part)), Some(patch)) => payload::patch(part, patch).map(Value::String),
-        (outcome, _) => outcome,
     }
 }
 

@@ -172,7 +172,7 @@ impl Batch {
         let locations = Vec::from_iter(self.swapped_parts.iter().map(|(location, _)| location));
         read_records(disk, &locations, |index, record| {
             let patch = &self.copied[self.swapped_parts[index].1.clone()];
-            payloads[index] = record.and_then(|record| payload::patch(record.payload()?, patch));
+            payloads[index] = record.and_then(|record| payload::decode_part(&record, patch));
         });
         let contents = Contents { copied: &self.copied, payloads };
         contents.read_keys(&captures, disk, unpacker, &mut visit)?;

@@ -151,6 +151,8 @@ fn clients(server: &Overview<'_>, out: &mut Fields) {
     out.add("blocked_clients", count_clients(server, Client::is_blocked));
     out.add("pubsub_clients", server.followers.pubsub.subscriber_count());
     out.add("tracking_clients", server.followers.tracking.client_count());
+    out.add("watching_clients", server.followers.watches.client_count());
+    out.add("total_watched_keys", server.followers.watches.key_count());
     out.add("clients_in_timeout_table", server.followers.blocked.timed_count());
     out.add("total_blocking_keys", server.followers.blocked.key_count());
     out.add("total_blocking_keys_on_nokey", server.followers.blocked.needed_key_count());

@@ -23,6 +23,15 @@ impl Watches {
         self.watchers.is_empty()
     }
 
+    pub fn client_count(&self) -> usize {
+        self.watchers.len()
+    }
+
+    /// Leaves out those that have changed since they were last watched.
+    pub fn key_count(&self) -> usize {
+        self.unchanged.key_count()
+    }
+
     pub fn add(&mut self, id: ClientId, database: usize, key: &[u8]) {
         self.watchers.entry(id).or_default().keys.insert((database, key.into()));
         self.unchanged.of(database).add(key, id);

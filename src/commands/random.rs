@@ -50,7 +50,7 @@ impl Population for Hash {
         let mut copy = self.has_expired_fields(unix_ms).then(|| self.clone());
         while let Some(copy) = copy.as_mut().filter(|it| it.has_expired_fields(unix_ms)) {
             let mut names = OwnedRequest::default();
-            copy.visit_expired(parts, unix_ms, MOST_PREPARED, |name| names.push(name))?;
+            copy.visit_expired(parts, unix_ms, MOST_PREPARED, |it| names.push(&it.name))?;
             copy.remove_all(parts, names.borrow().iter())?;
             parts.make_room();
         }

@@ -327,7 +327,7 @@ impl Table {
     }
 
     /// Searches the first segment from number `first` on that may hold expired keys, or hashes with
-    /// expired fields, if any does.
+    /// expired fields, if any does. Those hashes come most overdue first.
     pub fn find_expired(&mut self, what: Expiring, first: usize, unix_ms: i64) -> Option<Expired> {
         let group = what.group();
         let is_due = |segment: &Segment| {
@@ -338,8 +338,11 @@ impl Table {
         let volatile =
             || segment.members(group, 0).filter_map(|bucket| segment.entries.get_bucket(bucket));
         volatile().for_each(Entry::prefetch);
-        let expired = volatile().filter(|entry| what.deadline(entry) < Some(unix_ms));
-        let hashes = expired.map(|entry| self.hasher.hash(entry.key())).collect();
+        let mut expired = Vec::from_iter(volatile().filter(|it| what.deadline(it) < Some(unix_ms)));
+        if what == Expiring::Fields {
+            expired.sort_unstable_by_key(|entry| entry.fields_expire_at());
+        }
+        let hashes = expired.into_iter().map(|entry| self.hasher.hash(entry.key())).collect();
         let examined = segment.counts[group as usize].into();
         // The caller must remove the keys that are found, but it may leave fields for later.
         let remains = |&deadline: &i64| what == Expiring::Fields || deadline >= unix_ms;

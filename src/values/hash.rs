@@ -235,20 +235,20 @@ impl Hash {
             .map(|slot| slot.part)
     }
 
-    /// Shows `visit` the name of each expired field, in up to `most_parts` of those parts, and
+    /// Shows `visit` each expired field, in up to `most_parts` of those parts, and
     /// returns how many fields it has looked at. It goes on past a damaged part, and then fails.
     pub fn visit_expired(
         &self,
         parts: &mut Parts<'_>,
         unix_ms: i64,
         most_parts: usize,
-        mut visit: impl FnMut(&[u8]),
+        mut visit: impl FnMut(HashField<'_>),
     ) -> PartResult<usize> {
         let mut seen = 0;
         let mut see = |field: HashField<'_>| {
             seen += 1;
             if field.is_expired(unix_ms) {
-                visit(&field.name);
+                visit(field);
             }
         };
         if let Contents::Expiring(rows) = self.contents() {

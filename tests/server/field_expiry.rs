@@ -139,7 +139,9 @@ fn watchers_subscribers_and_caches_hear_of_an_expired_field() {
         let_lapse(&mut client, "h", "a");
         cache.run("HELLO 3");
         cache.script("CLIENT TRACKING ON => +OK \n HLEN h => :1");
-        client.script("WATCH h => +OK \n DEBUG SET-ACTIVE-EXPIRE 1 => +OK");
+        client.expect("WATCH h other", "+OK");
+        assert_eq!([client.stat("watching_clients"), client.stat("total_watched_keys")], [1, 2]);
+        client.expect("DEBUG SET-ACTIVE-EXPIRE 1", "+OK");
         for event in ["hset", "hexpire", "hpersist", "hexpire", "hexpired", "del"] {
             assert_eq!(subscriber.receive().items()[2].text(), event);
         }

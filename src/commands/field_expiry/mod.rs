@@ -21,13 +21,13 @@ use crate::values::{Hash, HashField, Kind, Named};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sets fields to expire after some seconds.
-    "hexpire" "key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | DENYOOM | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::SECONDS);
+    "hexpire" "key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::SECONDS);
     /// Sets fields to expire after some milliseconds.
-    "hpexpire" "key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | DENYOOM | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::MILLIS);
+    "hpexpire" "key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::MILLIS);
     /// Sets fields to expire at a Unix time in seconds.
-    "hexpireat" "key unix-time-seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | DENYOOM | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::UNIX_SECONDS);
+    "hexpireat" "key unix-time-seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::UNIX_SECONDS);
     /// Sets fields to expire at a Unix time in milliseconds.
-    "hpexpireat" "key unix-time-milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | DENYOOM | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::UNIX_MILLIS);
+    "hpexpireat" "key unix-time-milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", AtLeast(6), WRITE | FAST, [Write.at(1).updates()], reach(Reach::FirstField) => |cx, args| expire(cx, args, Unit::UNIX_MILLIS);
     /// Returns the seconds until fields expire.
     "httl" "key FIELDS numfields field [field ...]", AtLeast(5), READONLY | FAST, [Read.at(1)], reach(Reach::FirstField) => |cx, args| report(cx, args, Unit::SECONDS);
     /// Returns the milliseconds until fields expire.

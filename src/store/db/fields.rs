@@ -3,6 +3,8 @@
 //! They are removed when a command names them, and otherwise in the background. A replica, or a
 //! primary that is paused, may not remove them. So commands also hide those that they come across.
 
+use smallvec::SmallVec;
+
 use super::{Db, IfMissing, StoreError};
 use crate::keyspace::{Entry, Group};
 use crate::resp::OwnedRequest;
@@ -52,12 +54,16 @@ impl Db<'_> {
         if !self.has_fields_to_remove(key, Use::Read) {
             return Ok(0);
         }
-        let (now, mut expired) = (self.unix_ms(), OwnedRequest::default());
+        let (now, mut expired) = (self.unix_ms(), Vec::new());
         let mut db = self.unseen();
         let Some((hash, mut parts)) = db.read::<Hash>(key)? else { return Ok(0) };
-        let looked_at = hash.visit_expired(&mut parts, now, most_parts, |name| expired.push(name));
+        let looked_at = hash.visit_expired(&mut parts, now, most_parts, |field| {
+            expired.push((field.expires_at, SmallVec::<[u8; 24]>::from_slice(&field.name)));
+        });
         drop(db);
-        self.remove_expired(key, expired)?;
+        // Replicas get the removals in the order in which the fields expired.
+        expired.sort_by_key(|&(deadline, _)| deadline);
+        self.remove_expired(key, expired.into_iter().map(|(_, name)| name).collect())?;
         Ok(looked_at?)
     }
 

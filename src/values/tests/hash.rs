@@ -119,7 +119,7 @@ fn a_hash_knows_exactly_which_fields_have_expired() {
             let expired = trial.run(|parts| {
                 let mut names = HashSet::new();
                 hash.visit_expired(parts, now, usize::MAX, |it| {
-                    assert!(names.insert(it.to_vec()))
+                    assert!(names.insert(it.name.to_vec()))
                 })?;
                 Ok(names)
             });

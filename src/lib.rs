@@ -30,6 +30,7 @@ pub mod eviction;
 pub mod vm;
 
 // Data.
+pub mod index;
 pub mod keyspace;
 pub mod rdb;
 

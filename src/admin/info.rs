@@ -300,6 +300,13 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
     );
     out.add("vm_state", server.store.vm_state());
     out.add("vm_swap_threshold", server.store.swap_threshold());
+    if server.config.vm_checkpoints {
+        out.add("vm_stats_held_pages", vm.space().held_pages());
+        out.add("vm_warming", u8::from(server.store.is_warming()));
+        out.add("vm_stats_scrubbed_records", vm.stats.scrubbed_records);
+        out.add("vm_stats_scrub_errors", vm.stats.scrub_errors);
+        out.add("vm_stats_scrub_passes", vm.stats.scrub_passes);
+    }
     out.add("vm_stats_throttled_clients", server.throttled);
     out.add("vm_stats_clean_objects", server.store.keyspace().count(Group::Clean));
     out.add("vm_stats_objects_in_parts", server.store.keyspace().count(Group::InParts));

@@ -75,7 +75,7 @@ macro_rules! settings {
 settings! {
     /// Swap cold values to a file. Keys always stay in RAM.
     "vm-enabled", StartUp, YesNo => vm_enabled: bool = false;
-    /// The swap file: scratch space that one server locks, and removes at a clean exit.
+    /// The swap file: one server locks it, and removes it at a clean exit unless checkpoints are on.
     "vm-swap-file", StartUp, FilePath::Any => vm_swap_file: PathBuf = "pagedis.swap".into();
     /// Values are swapped out while `used_memory` is above this. 0 swaps every value.
     "vm-max-memory", Mutable, Size(0, usize::MAX) => vm_max_memory: usize = 1 << 30;
@@ -89,6 +89,10 @@ settings! {
     "vm-max-threads", StartUp, Number(0, 1024) => vm_max_threads: usize = 4;
     /// How values are compressed from now on. Those already swapped stay readable.
     "vm-compression", Mutable, choice() => vm_compression: Compression = Compression::Lz4;
+    /// Make the AOF's base an index that refers to the swap file, which then outlives the server.
+    "vm-checkpoints", StartUp, YesNo => vm_checkpoints: bool = false;
+    /// With checkpoints, the bytes read each second by the daily check of the swap file. 0 is none.
+    "vm-scrub-rate", Mutable, Size(0, u64::MAX) => vm_scrub_rate: u64 = 1 << 20;
 
     /// Evict keys or refuse writes above this much memory. 0 is no limit (3gb on 32-bit builds).
     "maxmemory", Mutable, Size(0, usize::MAX) => maxmemory: usize = IMPLIED_MAXMEMORY;

@@ -112,7 +112,7 @@ impl Engine {
 
     /// No client may write until the AOF, if it is on, holds what has been loaded.
     fn end_loading_once_in_aof(&mut self) -> Result<bool, PersistenceError> {
-        let Some(Loading { source, asker, .. }) =
+        let Some(Loading { source, asker, position, .. }) =
             self.with_persistence(Persistence::end_loading)?
         else {
             return Ok(self.store.has_batches_to_take());
@@ -122,6 +122,9 @@ impl Engine {
                 self.followers.note_replacing(&mut self.store, database, Some(database));
             }
             self.with_replication(Replication::start_applying);
+        }
+        if let Some(position) = position.filter(|_| asker.is_none()) {
+            self.with_replication(|it, cx| it.resume_history(cx, position));
         }
         if let Some(id) = asker {
             self.answer_suspended(id, None);

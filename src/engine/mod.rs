@@ -38,7 +38,7 @@ pub use scripts::SocketPoller;
 
 pub use crate::clients::{Client, ClientId, Peer};
 pub use crate::metrics::Surroundings;
-pub use crate::persistence::PersistenceError;
+pub use crate::persistence::{PersistenceError, find_index};
 
 use crate::acl::{Acl, Environment, Log, Login, Users, UsersError};
 use crate::clients::{Clients, Followers, Tracking};
@@ -242,7 +242,9 @@ impl Engine {
     /// are to be closed.
     pub fn commit_writes(&mut self, ids: &mut Vec<ClientId>) {
         let offset = self.replication.offset(&self.propagation);
-        if !self.with_persistence(|it, cx| it.commit_aof(cx, offset)) {
+        // A full sync costs what checkpoints are there to avoid, so it is spared even after a crash.
+        let position = self.config.vm_checkpoints.then(|| self.position_to_save()).flatten();
+        if !self.with_persistence(|it, cx| it.commit_aof(cx, offset, position)) {
             self.clients.kill_those_with_new_replies();
         }
         self.share_aof_progress();
@@ -312,7 +314,7 @@ impl Engine {
         self.store.set_client_bytes(self.clients.buffer_bytes());
         let has_file_work =
             !self.is_stopped && if self.is_loading() { self.load_some() } else { self.save_some() };
-        let more = has_changed_role | has_file_work | self.store.work();
+        let more = has_changed_role | has_file_work | (self.fatal.is_none() && self.store.work());
         self.publish_changes();
         // A key that has expired may have had a consumer waiting on it.
         self.serve_blocked();

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use super::Engine;
 use crate::clients::{ClientId, Peer};
 use crate::commands::CommandError;
+use crate::persistence::SavedPosition;
 use crate::replication::{Answer, FailoverStep, Replication, SyncAttempt, SyncError};
 
 impl Engine {
@@ -47,6 +48,11 @@ impl Engine {
             }
         }
         Ok(self.with_replication(|it, cx| it.add_primary(cx, peer, stream_start)))
+    }
+
+    #[inline]
+    pub(super) fn position_to_save(&self) -> Option<SavedPosition> {
+        self.replication.position_to_save(self.replication_view())
     }
 
     /// Takes the role that `replicaof` asks for. Never call it inside a transaction.

@@ -110,7 +110,8 @@ impl Engine {
     }
 
     fn stop(&mut self, shutdown: Shutdown) -> CommandResult {
-        if let Err(error) = self.with_persistence(|it, cx| it.close(cx, shutdown.save))
+        let position = self.position_to_save();
+        if let Err(error) = self.with_persistence(|it, cx| it.close(cx, shutdown.save, position))
             && !shutdown.is_forced
         {
             tracing::warn!("Not shutting down, since data would be lost: {error}");

@@ -54,6 +54,17 @@ pub enum Backing {
     Swapped(ExtentId),
 }
 
+impl Backing {
+    /// The record that the disk has of the value as it is now.
+    #[inline]
+    pub fn extent(self) -> Option<ExtentId> {
+        match self {
+            Self::None | Self::Storing(_) => None,
+            Self::Clean(id) | Self::Swapped(id) => Some(id),
+        }
+    }
+}
+
 /// A value in RAM, which another thread may be encoding.
 #[derive(Debug)]
 pub enum Held {
@@ -469,10 +480,7 @@ impl Entry {
     /// What a removed entry owned.
     #[inline]
     pub fn dismantle(self) -> (Option<Held>, Option<Extent>) {
-        let extent = match self.backing() {
-            Backing::None | Backing::Storing(_) => None,
-            Backing::Clean(id) | Backing::Swapped(id) => Some(Extent::from_id(id)),
-        };
+        let extent = self.backing().extent().map(Extent::from_id);
         (self.0.into_value(), extent)
     }
 

@@ -27,6 +27,13 @@ pub struct Place {
     pub position: Position,
 }
 
+/// A way through all keys and parts, which misses none that is there throughout.
+#[derive(Default)]
+pub struct Tour {
+    table: usize,
+    cursor: u64,
+}
+
 /// Stands for a database in the swap file's record of a part.
 pub const PARTS_DATABASE: usize = u32::MAX as usize;
 
@@ -122,6 +129,17 @@ impl Keyspace {
 
     pub fn count(&self, group: Group) -> usize {
         self.tables[..self.tables_with(group)].iter().map(|table| table.count(group)).sum()
+    }
+
+    /// Adds about `wanted` more entries to `places`. Returns whether there may be more.
+    pub fn tour(&self, tour: &mut Tour, wanted: usize, places: &mut Vec<Place>) -> bool {
+        let Some(entries) = self.tables.get(tour.table) else { return false };
+        tour.cursor = entries.scan(tour.cursor, wanted, |position| {
+            entries.entry(position).prefetch();
+            places.push(Place { table: TableId(tour.table), position });
+        });
+        tour.table += usize::from(tour.cursor == 0);
+        tour.table < self.tables.len()
     }
 
     /// Parts swap as any value does, but they are no keys.

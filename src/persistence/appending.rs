@@ -6,19 +6,27 @@
 use std::task::Poll;
 
 use super::aof::{Aof, Offsets, Policy};
-use super::{Context, Persistence, PersistenceError};
+use super::{Context, Persistence, PersistenceError, SavedPosition};
 use crate::commands::{CommandError, CommandResult};
 use crate::config::{AppendFsync, Config};
 use crate::propagation::{Propagation, Reader};
 
 impl Persistence {
     /// Call before sending replies. Returns false if they would promise what the disk lacks.
-    /// `replication_offset` is how far the data is in its replication history.
+    /// `replication_offset` is how far the data is in its replication history, and `position` what
+    /// the AOF is to say of that.
     #[inline]
     #[must_use]
-    pub fn commit_aof(&mut self, cx: &mut Context<'_>, replication_offset: u64) -> bool {
-        if !cx.stream.unread(Reader::Aof).is_empty() {
-            self.with_aof(cx, Aof::write);
+    pub fn commit_aof(
+        &mut self,
+        cx: &mut Context<'_>,
+        replication_offset: u64,
+        position: Option<SavedPosition>,
+    ) -> bool {
+        if !cx.stream.unread(Reader::Aof).is_empty() || self.aof.lacks(position) {
+            self.with_aof(cx, |aof, stream, policy| {
+                aof.write(stream, Policy { position, ..policy })
+            });
         }
         let is_based =
             !cx.config.appendonly || self.aof.is_up_to_date() || self.give_aof_a_base(cx);
@@ -60,6 +68,12 @@ impl Persistence {
         }
         if new.appendonly != cx.config.appendonly && cx.store.is_loading() {
             return refuse("appendonly", "it cannot change while loading");
+        }
+        if !new.appendonly && self.swap_file.is_some() {
+            return refuse(
+                "appendonly",
+                "checkpoints need it, until vm-checkpoints is off and the AOF has been rewritten",
+            );
         }
         if new.appendonly
             && self.is_started()
@@ -144,7 +158,11 @@ impl Persistence {
     ) {
         let may_sync = !cx.config.no_appendfsync_on_rewrite || self.job.is_none();
         let fsync = if may_sync { cx.config.appendfsync } else { AppendFsync::No };
-        act(&mut self.aof, cx.stream, Policy { fsync, is_replica: cx.store.is_replica() });
+        act(
+            &mut self.aof,
+            cx.stream,
+            Policy { fsync, is_replica: cx.store.is_replica(), position: self.final_position },
+        );
         if self.aof.has_gap() && self.is_rewriting() {
             self.cancel_job(cx);
         }

@@ -1,6 +1,7 @@
 //! Why data could not be loaded or kept.
 
 use super::aof::{AofError, AofFolderError};
+use super::checkpoint::CheckpointError;
 use super::load::{LoadFailure, Undecided};
 use super::snapshot::SaveError;
 use crate::commands::CommandError;
@@ -26,6 +27,8 @@ pub enum PersistenceError {
     AofFailing(String),
     #[error("{0}")]
     AofNotStarted(String),
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
     #[error(transparent)]
     Undecided(#[from] Undecided),
 }

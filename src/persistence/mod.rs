@@ -6,9 +6,11 @@
 
 mod aof;
 mod appending;
+mod checkpoint;
 mod error;
 mod lineage;
 mod load;
+mod position;
 mod report;
 mod restoring;
 mod saving;
@@ -17,10 +19,12 @@ mod snapshot;
 use std::path::PathBuf;
 use std::task::Waker;
 
+pub use aof::find_index;
 pub use error::PersistenceError;
 pub use load::{
     IncomingDump, Landing, LoadFailure, LoadFault, Loading, REPLAY_LIMITS, Slice, Source, Step,
 };
+pub use position::SavedPosition;
 pub use saving::FinalSave;
 pub use snapshot::STREAM_DATABASE;
 
@@ -33,9 +37,10 @@ use crate::resp::Request;
 use crate::scripting::Libraries;
 use crate::store::Store;
 use aof::{Aof, Rewrite};
+use checkpoint::{Base, DurableFile};
 use lineage::{Fingerprint, Mark};
 use load::Tally;
-use snapshot::{Attempts, Damage, DumpFile, Saver};
+use snapshot::{Attempts, Damage, DumpFile, Saver, TimeSaving};
 
 /// All that it may use beyond its own state.
 pub struct Context<'a> {
@@ -57,6 +62,10 @@ pub struct Persistence {
     aof: Aof,
     /// CONFIG SET has turned `appendonly` on, and waits for the AOF's base before it says so.
     is_turning_on: bool,
+    /// The swap file, while checkpoints are on or the AOF's base is still one.
+    swap_file: Option<DurableFile>,
+    /// Where the data is in its replication history, while a shutdown writes its files.
+    final_position: Option<SavedPosition>,
     dump: DumpFile,
     /// The dump that start-up found beside the AOF, if it may hold what the AOF lacks.
     passed_over_dump: Option<Fingerprint>,
@@ -64,6 +73,7 @@ pub struct Persistence {
     job: Option<Job>,
     dumps: Attempts,
     rewrites: Attempts,
+    time_saving: TimeSaving,
     /// When the dump was last written.
     saved_at: Now,
     /// The store's count of changes as of that dump, or of the last load.
@@ -88,7 +98,7 @@ enum JobKind {
         changes: u64,
         mark: Option<Mark>,
     },
-    Rewrite(Rewrite),
+    Rewrite(Rewrite, Base),
     FullSync,
 }
 
@@ -98,7 +108,7 @@ pub fn dump_path(config: &Config) -> PathBuf {
 
 impl Persistence {
     pub fn new(now: Now) -> Self {
-        Self { saved_at: now, ..Self::default() }
+        Self { saved_at: now, time_saving: TimeSaving::since(now), ..Self::default() }
     }
 
     pub fn is_started(&self) -> bool {

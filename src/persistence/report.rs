@@ -49,7 +49,11 @@ impl Persistence {
         out.add("aof_rewrite_in_progress", u8::from(self.is_rewriting()));
         out.add(
             "aof_rewrite_scheduled",
-            u8::from(rewrites.is_scheduled() || self.aof.is_wanted(config)),
+            u8::from(
+                rewrites.is_scheduled()
+                    || self.aof.is_wanted(config)
+                    || !self.is_rewriting() && self.needs_other_base(config, store),
+            ),
         );
         out.add("aof_last_rewrite_time_sec", last_seconds(rewrites));
         out.add("aof_current_rewrite_time_sec", current_seconds(self.is_rewriting()));
@@ -59,6 +63,7 @@ impl Persistence {
         out.add("aof_last_write_status", status(self.aof.failure().is_some()));
         if config.appendonly {
             self.aof.report(stream, out);
+            out.add("aof_base_is_checkpoint", u8::from(self.aof.has_index()));
         }
     }
 }

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::task::Waker;
 
 use super::aof::{Aof, FoundAof, single_file_path};
+use super::checkpoint::{Base, read_header};
 use super::lineage::{Fingerprint, Order};
 use super::load::{
-    IncomingDump, InputFile, Landing, LoadFailure, LoadFault, Loader, Loading, REPLAY_LIMITS, Role,
-    Source, Tally, Undecided, choose,
+    IncomingDump, IndexLoad, InputFile, Landing, LoadFailure, LoadFault, Loader, Loading,
+    REPLAY_LIMITS, Role, Source, Tally, Undecided, choose,
 };
 use super::snapshot::{DumpFile, DumpHeader, seconds_since};
 use super::{Context, Persistence, PersistenceError, dump_path};
@@ -18,6 +19,7 @@ use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult};
 use crate::config::Config;
 use crate::filesystem::{FileError, Files, Temporary, folder_of};
+use crate::index::Header;
 use crate::scripting::{Libraries, OnConflict};
 use crate::store::Restraints;
 
@@ -34,10 +36,34 @@ impl Persistence {
         self.files = files;
         self.waker = Some(waker);
         Temporary::remove_stale(&self.files, &cx.config.dir);
-        match self.choose_source(cx.config)? {
-            Some(source) => self.begin_loading(cx, source, None),
-            None => self.secure_aof(cx),
+        Self::check_directives(cx.config)?;
+        let (source, index) = self.choose_source(cx.config)?;
+        let read = |path: &PathBuf| {
+            let failure = |fault| LoadFailure { path: path.as_path().into(), fault };
+            read_header(&self.files, path).map_err(LoadFault::Index).map_err(failure)
+        };
+        match (source, index.as_ref().map(read)) {
+            (Some(Source::Aof), Some(header)) => self.begin_recovery(cx, header?),
+            (source, header) => {
+                self.format_swap_file(cx, header.and_then(Result::ok).as_ref())?;
+                match source {
+                    Some(source) => self.begin_loading(cx, source, None).map(drop),
+                    None => self.secure_aof(cx),
+                }
+            }
         }
+    }
+
+    /// Begins to load an AOF whose base is the index with this `header`.
+    fn begin_recovery(
+        &mut self,
+        cx: &mut Context<'_>,
+        header: Header,
+    ) -> Result<(), PersistenceError> {
+        let swap_file = self.reopen_swap_file(cx, &header)?;
+        let loading = self.begin_loading(cx, Source::Aof, None)?;
+        loading.index = Some(IndexLoad::begin(cx.store, header, swap_file));
+        Ok(())
     }
 
     /// DEBUG RELOAD.
@@ -58,6 +84,10 @@ impl Persistence {
     pub fn reload_aof(&mut self, cx: &mut Context<'_>, asker: ClientId) -> CommandResult {
         self.close_aof_if_unwanted(cx);
         self.secure_aof(cx)?;
+        if self.aof.has_index() {
+            let why = "the AOF's base is a checkpoint, which only a restart can load";
+            return Err(CommandError::Persistence(why.into()));
+        }
         if self.aof.paths(cx.config).map_err(PersistenceError::from)?.is_empty() {
             return Err(CommandError::Persistence("there is no append-only file".into()));
         }
@@ -95,7 +125,9 @@ impl Persistence {
         let is_base = is_kept && cx.config.appendonly && !cx.config.skip_unsupported_data;
         let mut temporary = None;
         let paths = if is_base {
-            self.aof.replace_with(dump.file, cx.config, cx.stream, self.known_dump(cx.config))?;
+            self.replace_base(cx, Base::Dump, |it, cx| {
+                it.aof.replace_with(dump.file, cx.config, cx.stream, it.known_dump(cx.config))
+            })?;
             self.aof.paths(cx.config)?
         } else if is_kept && !cx.config.appendonly {
             self.dump.install(dump.file, &dump_path(cx.config))?;
@@ -181,7 +213,11 @@ impl Persistence {
         self.dump.latest_at(&dump_path(config)).or_else(|| self.passed_over_dump.clone())
     }
 
-    fn choose_source(&mut self, config: &Config) -> Result<Option<Source>, PersistenceError> {
+    /// Also returns the AOF's base, if that is a checkpoint's index.
+    fn choose_source(
+        &mut self,
+        config: &Config,
+    ) -> Result<(Option<Source>, Option<PathBuf>), PersistenceError> {
         if config.appendonly {
             self.aof.hold_folder(config)?;
         }
@@ -190,9 +226,9 @@ impl Persistence {
         let path = dump_path(config);
         let dump = self.files.exists(&path).then(|| DumpHeader::read(&self.files, &path));
         let dump = dump.transpose()?;
-        let Some(aof) = aof else { return Ok(dump.map(|_| Source::Dump)) };
+        let Some(aof) = aof else { return Ok((dump.map(|_| Source::Dump), None)) };
         let source = choose(config.appendonly, &aof, dump.as_ref())
-            .map_err(|doubt| Undecided::new(doubt, &self.files, &aof, &path))?;
+            .map_err(|doubt| Undecided::new(doubt, &self.files, &aof, config))?;
         if let Some(Source::Aof | Source::SingleFileAof) = source {
             aof.warn_before_loading();
             if let Some(dump) = dump {
@@ -202,7 +238,7 @@ impl Persistence {
             tracing::warn!("The AOF is not loaded, since it has nothing that the dump lacks.");
             self.aof.go_on_past(&aof);
         }
-        Ok(source)
+        Ok((source, aof.index))
     }
 
     fn pass_over_dump(&mut self, path: PathBuf, dump: DumpHeader, aof: &FoundAof) {
@@ -250,11 +286,14 @@ impl Persistence {
         cx: &mut Context<'_>,
         source: Source,
         asker: Option<ClientId>,
-    ) -> Result<(), PersistenceError> {
+    ) -> Result<&mut Loading, PersistenceError> {
+        let mut position = None;
         let (paths, role) = match source {
             Source::Dump | Source::Primary => {
                 let path = dump_path(cx.config);
-                self.dump.allow_replacing(&path, DumpHeader::read(&self.files, &path)?.fingerprint);
+                let header = DumpHeader::read(&self.files, &path)?;
+                position = header.position.filter(|_| asker.is_none());
+                self.dump.allow_replacing(&path, header.fingerprint);
                 (vec![path], Role::Dump)
             }
             Source::SingleFileAof => (vec![single_file_path(cx.config)], Role::Aof),
@@ -267,8 +306,13 @@ impl Persistence {
         {
             last.role = Role::RepairableAof;
         }
-        self.start_loader(cx, inputs, source, asker)?.is_of_listed_files = source == Source::Aof;
-        Ok(())
+        if source == Source::Aof && self.aof.has_index() {
+            inputs[0].role = Role::Index;
+        }
+        let loading = self.start_loader(cx, inputs, source, asker)?;
+        loading.is_of_listed_files = source == Source::Aof;
+        loading.position = position;
+        Ok(loading)
     }
 
     fn start_loader(

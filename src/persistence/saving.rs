@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::aof::{Aof, AofError};
+use super::checkpoint::{Base, start_index};
 use super::lineage::Mark;
 use super::snapshot::{Damage, Destination, Purpose, SaveError, Saver, seconds_since};
-use super::{Context, Job, JobKind, Persistence, PersistenceError, dump_path};
+use super::{Context, Job, JobKind, Persistence, PersistenceError, SavedPosition, dump_path};
 use crate::clock::Now;
 use crate::config::Config;
 use crate::filesystem::{Handle, close_in_background};
@@ -33,7 +34,7 @@ impl Persistence {
     }
 
     pub fn is_rewriting(&self) -> bool {
-        matches!(self.job, Some(Job { kind: JobKind::Rewrite(_), .. }))
+        matches!(self.job, Some(Job { kind: JobKind::Rewrite(..), .. }))
     }
 
     /// Writes the dump while every client waits. A rewrite in progress is finished first.
@@ -92,7 +93,13 @@ impl Persistence {
     }
 
     /// Gets everything onto the disk, for a shutdown. If this fails, the server can go on.
-    pub fn close(&mut self, cx: &mut Context<'_>, save: FinalSave) -> Result<(), PersistenceError> {
+    /// The files say that the data is at `position`.
+    pub fn close(
+        &mut self,
+        cx: &mut Context<'_>,
+        save: FinalSave,
+        position: Option<SavedPosition>,
+    ) -> Result<(), PersistenceError> {
         // What has been loaded so far is only a part, and must not replace the whole.
         if cx.store.is_loading() || !self.is_started() {
             return Ok(());
@@ -101,10 +108,13 @@ impl Persistence {
             self.cancel_job(cx);
         }
         self.close_aof_if_unwanted(cx);
+        self.final_position = position;
         let appended = self.secure_aof(cx);
         let saves = save == FinalSave::Always
             || save == FinalSave::IfConfigured && !cx.config.save.is_empty();
-        appended.and(if saves { self.save(cx) } else { Ok(()) })
+        let saved = if saves { self.save(cx) } else { Ok(()) };
+        self.final_position = None;
+        appended.and(saved)
     }
 
     /// For a shutdown while the store holds half a script's writes, which must reach no file.
@@ -131,7 +141,8 @@ impl Persistence {
         let most_doublings = if self.aof.is_wanted(cx.config) { 0 } else { MOST_DOUBLINGS };
         // Failures are logged and recorded, and there is nobody else to tell.
         if self.rewrites.is_scheduled()
-            || self.aof.needs_rewrite(cx.config) && self.rewrites.may_retry(*cx.now, most_doublings)
+            || (self.aof.needs_rewrite(cx.config) || self.needs_other_base(cx.config, cx.store))
+                && self.rewrites.may_retry(*cx.now, most_doublings)
         {
             let _ = self.start_rewrite(cx);
         } else if replicas_wait {
@@ -187,7 +198,7 @@ impl Persistence {
         tracing::info!("The background save has been cancelled.");
         match job.kind {
             JobKind::Dump { .. } => {}
-            JobKind::Rewrite(rewrite) => self.aof.abandon_rewrite(&rewrite, cx.stream),
+            JobKind::Rewrite(rewrite, _) => self.aof.abandon_rewrite(&rewrite, cx.stream),
             JobKind::FullSync => self.for_replicas = Some(Err("it was cancelled".into())),
         }
     }
@@ -196,14 +207,23 @@ impl Persistence {
         self.rewrites.note_start();
         tracing::info!("Rewriting the append-only file.");
         self.with_aof(cx, Aof::sync);
+        let swap_file = self.swap_file.clone().filter(|_| self.wants_index(cx.config));
+        let changes = &mut cx.store.changes;
         let (rewrite, base) =
-            match self.aof.begin_rewrite(cx.config, cx.stream, &mut cx.store.changes) {
+            match self.aof.begin_rewrite(cx.config, cx.stream, changes, swap_file.is_some()) {
                 Ok(begun) => begun,
                 Err(error) => return self.end_rewrite(cx, *cx.now, Err(error)),
             };
         let destination = self.destination(cx, base, Purpose::AofBase);
-        match Saver::start(cx.store, &destination, self.waker()) {
-            Ok(saver) => self.job = Some(Job::new(cx, saver, JobKind::Rewrite(rewrite))),
+        let started = match swap_file {
+            Some(file) => start_index(cx.store, &destination, &file, self.waker())
+                .map(|(saver, generation)| (saver, Base::Index(generation))),
+            None => Saver::start(cx.store, &destination, self.waker()).map(|it| (it, Base::Dump)),
+        };
+        match started {
+            Ok((saver, base)) => {
+                self.job = Some(Job::new(cx, saver, JobKind::Rewrite(rewrite, base)))
+            }
             Err(error) => {
                 self.aof.abandon_rewrite(&rewrite, cx.stream);
                 return self.end_rewrite(cx, *cx.now, Err(error.into()));
@@ -229,7 +249,8 @@ impl Persistence {
         self.close_aof_if_unwanted(cx);
         self.with_aof(cx, Aof::sync);
         let mark = self.aof.mark_for_dump();
-        let purpose = Purpose::Dump { file: self.dump.clone(), mark };
+        let purpose =
+            Purpose::Dump { file: self.dump.clone(), mark, position: self.final_position };
         (self.destination(cx, dump_path(cx.config), purpose), mark)
     }
 
@@ -266,10 +287,14 @@ impl Persistence {
         outcome: Result<(), SaveError>,
     ) -> Result<(), PersistenceError> {
         let Some(job) = self.job.take() else { return Ok(()) };
-        self.damage = match &outcome {
-            Err(SaveError::Damaged(damage)) => damage.clone(),
-            _ => Damage::default(),
-        };
+        // A checkpoint reads no value, so it finds no damage, and does not show that there is none.
+        if !matches!(job.kind, JobKind::Rewrite(_, Base::Index(_))) {
+            self.damage = match &outcome {
+                Err(SaveError::Damaged(damage)) => damage.clone(),
+                _ => Damage::default(),
+            };
+            self.note_time_saving(cx, &job);
+        }
         let outcome = outcome.map_err(PersistenceError::from);
         let file = job.saver.into_file();
         match job.kind {
@@ -280,10 +305,13 @@ impl Persistence {
             JobKind::Dump { changes, mark } => {
                 self.end_dump(cx, job.started, changes, mark, outcome)
             }
-            JobKind::Rewrite(rewrite) => {
+            JobKind::Rewrite(rewrite, base) => {
                 let dump = self.known_dump(cx.config);
-                let outcome =
-                    outcome.and_then(|()| self.aof.finish_rewrite(&rewrite, cx.config, dump));
+                let outcome = outcome.and_then(|()| {
+                    self.replace_base(cx, base, |it, cx| {
+                        it.aof.finish_rewrite(&rewrite, cx.config, dump)
+                    })
+                });
                 match outcome {
                     // This lifts a failure that the rewrite has mended.
                     Ok(()) => self.with_aof(cx, Aof::write),
@@ -297,6 +325,20 @@ impl Persistence {
                 }
                 Ok(())
             }
+        }
+    }
+
+    fn note_time_saving(&mut self, cx: &Context<'_>, job: &Job) {
+        let is_upkeep = !matches!(job.kind, JobKind::FullSync) && !cx.store.is_loading();
+        if is_upkeep
+            && cx.config.vm_enabled
+            && let Some(share) = self.time_saving.add(job.started, *cx.now)
+        {
+            tracing::warn!(
+                "Saves that copy all the data have taken {:.0}% of the time. With `appendonly yes`, \
+                 `vm-checkpoints yes` and `save \"\"`, only keys and changes are written.",
+                share * 100.0
+            );
         }
     }
 
@@ -326,6 +368,9 @@ impl Persistence {
         outcome: Result<(), PersistenceError>,
     ) -> Result<(), PersistenceError> {
         self.rewrites.note_end(started, *cx.now, outcome.is_err());
+        if let Some(space) = cx.store.space_mut() {
+            space.are_checkpoints_failing = outcome.is_err();
+        }
         if let Err(error) = outcome {
             tracing::warn!("The rewrite has failed: {error}");
             if self.aof.is_wanted(cx.config) {

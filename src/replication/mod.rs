@@ -30,6 +30,7 @@ use crate::commands::{CommandError, CommandResult};
 use crate::config::Config;
 use crate::filesystem::Files;
 use crate::logging::{self, Throttle};
+use crate::persistence::SavedPosition;
 use crate::propagation::{Propagation, Reader};
 use crate::resp::Reply;
 use crate::store::{Restraints, Store};
@@ -148,6 +149,36 @@ impl Replication {
         }
         self.update_reading(cx);
         self.link.is_some()
+    }
+
+    /// Where the data is, if another server could hold the same history.
+    #[inline]
+    pub fn position_to_save(&self, view: View<'_>) -> Option<SavedPosition> {
+        let has_own_writes =
+            self.link.is_some() && view.store.changes.count != self.primary_changes;
+        let is_in_stream = !view.stream.is_in_group() && view.store.changes.is_empty();
+        if !self.history.is_recording() || has_own_writes || !is_in_stream {
+            return None;
+        }
+        let database = self.link.as_ref().map_or(0, |link| link.database);
+        SavedPosition::new(&self.history.now().id, self.offset(view.stream), database)
+    }
+
+    /// Call when start-up has loaded data that was saved at `position`.
+    pub fn resume_history(&mut self, cx: &mut Context<'_>, position: SavedPosition) {
+        let SavedPosition { id, offset, database } = position;
+        if database >= cx.config.databases {
+            return;
+        }
+        let id = String::from_utf8_lossy(&id).into_owned();
+        tracing::info!("Replication can go on from offset {offset} of {id}.");
+        self.restart_history(cx.store, Some(Position { id, offset }), database);
+        if self.link.is_none() {
+            // Replicas may have heard of writes that were lost since, so the future gets a new id.
+            self.history.branch(None);
+            self.last_replica_ms = cx.now.steady_ms();
+        }
+        self.update_reading(cx);
     }
 
     /// Call when the data changes in a way that the stream does not tell.

@@ -21,7 +21,8 @@ use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 
 use crate::clock::SystemClock;
 use crate::config::Config;
-use crate::engine::{Engine, PersistenceError, StartError};
+use crate::engine::{Engine, PersistenceError, StartError, find_index};
+use crate::filesystem::Files;
 use crate::logging::LogHandle;
 use crate::swapfile::{Device, Geometry, OpenError, SwapFile};
 use crate::tls::{Tls, TlsError};
@@ -50,12 +51,12 @@ pub enum ServerError {
     System(#[from] io::Error),
 }
 
-/// Removes the swap file however the server ends, short of being killed.
+/// Removes the swap file however the server ends, short of being killed, if it is scratch.
 struct SwapFileGuard(Arc<SwapFile>);
 
 impl Drop for SwapFileGuard {
     fn drop(&mut self) {
-        self.0.remove();
+        self.0.remove_if_scratch();
     }
 }
 
@@ -129,7 +130,8 @@ fn swap_path(config: &Config) -> PathBuf {
 
 fn open_swap_file(config: &Config, geometry: Geometry) -> Result<SwapFileGuard, ServerError> {
     let path = swap_path(config);
-    let file = SwapFile::open(&path, geometry)
+    let is_kept = config.vm_checkpoints || find_index(&Files::default(), config).is_some();
+    let file = SwapFile::open(&path, geometry, is_kept)
         .map_err(|cause| ServerError::SwapFile { path: path.clone(), cause })?;
     let mode = match config.vm_max_threads {
         0 => "blocking".to_owned(),

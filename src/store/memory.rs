@@ -61,7 +61,7 @@ impl Store {
         let space = vm.space();
         let key_bytes: usize = self.keyspace.tables().map(|(_, table)| table.key_bytes()).sum();
         Readings {
-            keys: key_bytes + self.directory_bytes() + space.pages().heap_bytes(),
+            keys: key_bytes + self.directory_bytes() + space.heap_bytes(),
             pinned: vm.waits().pinned_bytes(),
             in_flight: vm.in_flight_bytes(),
             ever_freed: vm.freed_bytes(),

@@ -12,9 +12,11 @@ mod flushed;
 mod memory;
 mod parts;
 mod policy;
+mod recovery;
 mod restoring;
 mod restraints;
 mod snapshot;
+mod warming;
 
 pub use crate::vm::Use;
 pub use attempt::Retry;
@@ -24,6 +26,7 @@ pub use db::{Db, Expiry, IfMissing, LONGEST_PARSED, StoreError};
 pub use fetch::Need;
 pub use parts::Footprint;
 pub use policy::{Admission, Heap};
+pub use recovery::{Recovery, RecoveryFault};
 pub use restoring::RestoreFault;
 pub use restraints::Restraints;
 pub use snapshot::{Batch, DatabaseSize, Saved};
@@ -35,7 +38,7 @@ use crate::eviction::{Evictor, Usage};
 use crate::keyspace::{Entry, KeyHasher, Keyspace, Place, Tick};
 use crate::swapfile::Codec;
 use crate::values::Limits;
-use crate::vm::{self, Done, Job, Vm};
+use crate::vm::{self, Done, Job, Space, Vm};
 
 /// Counters since start-up or CONFIG RESETSTAT.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,6 +75,8 @@ pub struct Store {
     flushed: flushed::Flushed,
     parts: parts::PartTable,
     attempt: attempt::Attempt,
+    warming: Option<warming::Warming>,
+    tick_millis: u64,
     random: fastrand::Rng,
 }
 
@@ -101,6 +106,8 @@ impl Store {
             flushed: flushed::Flushed::default(),
             parts: parts::PartTable::default(),
             attempt: attempt::Attempt::default(),
+            warming: None,
+            tick_millis: 0,
             random,
         };
         store.configure(config);
@@ -124,7 +131,9 @@ impl Store {
         self.usage = Usage::new(config);
         self.evictor = Evictor::new(config);
         self.policy.configure(config);
+        self.tick_millis = 1000 / u64::from(config.hz);
         if let Some(vm) = &mut self.vm {
+            vm.set_scrub_rate(if config.vm_checkpoints { config.vm_scrub_rate } else { 0 });
             vm.set_codec(match config.vm_compression {
                 Compression::None => Codec::None,
                 Compression::Lz4 => Codec::Lz4,
@@ -145,6 +154,10 @@ impl Store {
 
     pub fn vm(&self) -> Option<&Vm> {
         self.vm.as_ref()
+    }
+
+    pub fn space_mut(&mut self) -> Option<&mut Space> {
+        self.vm.as_mut().map(Vm::space_mut)
     }
 
     pub fn limits(&self) -> Limits {
@@ -210,7 +223,11 @@ impl Store {
         self.expirer.grant_budget();
         self.field_expirer.grant_budget();
         self.policy.request_check();
+        let is_loading = self.is_loading();
         if let Some(vm) = &mut self.vm {
+            if !is_loading {
+                vm.scrub(&self.keyspace, self.tick_millis, self.now);
+            }
             vm.tick(&mut self.keyspace, self.now);
         }
     }
@@ -221,6 +238,7 @@ impl Store {
             | self.tidy_after_snapshot()
             | self.expire_some()
             | self.expire_some_fields()
+            | self.warm_some()
             | self.keep_to_limits()
     }
 

@@ -99,6 +99,11 @@ impl Store {
         Some(size_of_val(entry) + entry.total_bytes() + elsewhere)
     }
 
+    /// Every part's id is below this.
+    pub fn part_ids(&self) -> u32 {
+        self.parts.owners.id_limit()
+    }
+
     pub fn part_count(&self) -> usize {
         self.keyspace[self.keyspace.parts_table()].len()
     }

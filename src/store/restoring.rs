@@ -99,7 +99,7 @@ impl Store {
         Access { frequency: metadata.frequency.unwrap_or(first.frequency), ..first }
     }
 
-    fn is_nearly_full(&self) -> bool {
+    pub(super) fn is_nearly_full(&self) -> bool {
         let threshold = self.swap_threshold();
         let in_flight = self.vm.as_ref().map_or(0, Vm::in_flight_bytes);
         let used =

@@ -16,7 +16,7 @@ use std::ops::Range;
 use super::bitmap::{Bitmap, Wanted};
 use super::extent::{Unpacked, stamp_of};
 use super::transfer::LINK_BYTES;
-use super::{Extent, ExtentId, Geometry, Location, Run, Runs};
+use super::{Extent, ExtentId, Geometry, Location, PageSet, Run, Runs};
 
 /// How far one search for a good place looks before a worse one will do.
 const SEARCH_PAGES: u64 = 16 << 10;
@@ -38,8 +38,16 @@ impl Placement {
     }
 }
 
+/// Why a record of an earlier run cannot have the pages that it is said to have.
+#[derive(Debug, PartialEq, Eq)]
+pub enum AdoptError {
+    PastEnd,
+    Taken,
+}
+
 pub struct Allocator {
     geometry: Geometry,
+    header_pages: u64,
     bitmap: Bitmap,
     /// The locations that do not fit in an [`ExtentId`], by their first page.
     listed: BTreeMap<u64, Location>,
@@ -61,6 +69,7 @@ impl Allocator {
         bitmap.fill(Run { first: 0, count: first }, true);
         Some(Self {
             geometry,
+            header_pages: first,
             bitmap,
             listed: BTreeMap::new(),
             used: 0,
@@ -69,6 +78,16 @@ impl Allocator {
             hand: first,
             avoid_growth: false,
         })
+    }
+
+    /// Makes room for a longer header, before any page is used.
+    pub fn reserve_header(&mut self, bytes: usize) {
+        assert_eq!(self.used, 0, "the header grows over records");
+        let end = self.geometry.pages_for(bytes).min(self.geometry.pages);
+        self.bitmap.fill(Run { first: self.header_pages, count: end - self.header_pages }, true);
+        self.header_pages = end;
+        self.frontier = end;
+        self.cursor = end;
     }
 
     pub fn geometry(&self) -> Geometry {
@@ -81,7 +100,12 @@ impl Allocator {
     }
 
     pub fn free_pages(&self) -> u64 {
-        self.geometry.pages.saturating_sub(self.geometry.header_pages() + self.used)
+        self.geometry.pages.saturating_sub(self.header_pages + self.used)
+    }
+
+    /// Whether pages can be spent on what only saves time.
+    pub fn is_roomy(&self) -> bool {
+        self.free_pages() > self.geometry.pages / 8
     }
 
     /// The RAM of the bitmap, and of the locations that do not fit in their entries.
@@ -96,7 +120,31 @@ impl Allocator {
 
     /// Every used page but the header's, for audits.
     pub fn marked_pages(&self) -> impl Iterator<Item = u64> {
-        self.bitmap.used_pages().skip(self.geometry.header_pages() as usize)
+        self.bitmap.used_pages().skip(self.header_pages as usize)
+    }
+
+    pub fn used_set(&self) -> PageSet {
+        self.bitmap.used_set(self.frontier)
+    }
+
+    /// Where the next record is likely to go.
+    pub fn next_pages(&self) -> [u64; 2] {
+        [self.cursor, self.frontier]
+    }
+
+    /// Takes the pages of a record that an earlier run wrote.
+    #[inline]
+    pub fn adopt(&mut self, location: Location) -> Result<Extent, AdoptError> {
+        for &run in location.runs.as_slice() {
+            if run.end() > self.geometry.pages {
+                return Err(AdoptError::PastEnd);
+            } else if !self.bitmap.is_free(run.first..run.end()) {
+                return Err(AdoptError::Taken);
+            }
+            self.claim(run);
+        }
+        self.cursor = self.frontier;
+        Ok(Extent::from_id(self.name(location)))
     }
 
     /// Finds pages for the record written as number `order`.
@@ -132,14 +180,19 @@ impl Allocator {
     }
 
     pub fn free(&mut self, extent: Extent) {
-        let location = match extent.into_id().unpack(self.geometry) {
+        for &run in self.dissolve(extent).runs.as_slice() {
+            self.release(run);
+        }
+    }
+
+    /// Ends an extent, and leaves its runs for the caller to [`Self::release`].
+    #[inline]
+    pub fn dissolve(&mut self, extent: Extent) -> Location {
+        match extent.into_id().unpack(self.geometry) {
             Unpacked::Direct(location) => location,
             Unpacked::Listed { first_page } => {
                 self.listed.remove(&first_page).expect("an extent is freed only once")
             }
-        };
-        for &run in location.runs.as_slice() {
-            self.release(run);
         }
     }
 
@@ -168,10 +221,9 @@ impl Allocator {
         run
     }
 
-    fn claim_rest_of_block(&mut self, first: u64) -> Option<Run> {
+    pub fn claim_rest_of_block(&mut self, first: u64) -> Option<Run> {
         let end = first.next_multiple_of(self.geometry.block_pages());
-        let roomy = self.free_pages() > self.geometry.pages / 8;
-        (roomy && first < end && self.bitmap.is_free(first..end))
+        (self.is_roomy() && first < end && self.bitmap.is_free(first..end))
             .then(|| self.claim(Run { first, count: end - first }))
     }
 

@@ -33,15 +33,11 @@ impl Bitmap {
     /// Every page of the run must be in the other state, or it would have two owners.
     pub fn fill(&mut self, run: Run, used: bool) {
         let words = self.0.as_raw_mut_slice();
-        let mut page = run.first;
-        while page < run.end() {
-            let count = (run.end() - page).min(WORD_BITS - page % WORD_BITS);
-            let mask = usize::MAX >> (WORD_BITS - count) << (page % WORD_BITS);
-            let word = &mut words[(page / WORD_BITS) as usize];
+        for (index, mask) in masks_of(run) {
+            let word = &mut words[index];
             let is_sound = *word & mask == if used { 0 } else { mask };
             assert!(is_sound, "{run:?} is {} twice", if used { "allocated" } else { "freed" });
             *word ^= mask;
-            page += count;
         }
     }
 
@@ -75,18 +71,89 @@ impl Bitmap {
         self.0.iter_ones().map(|page| page as u64)
     }
 
+    /// The used pages, of which none is at or past `end`.
+    pub fn used_set(&self, end: u64) -> PageSet {
+        PageSet(self.0.as_raw_slice()[..end.div_ceil(WORD_BITS) as usize].to_vec())
+    }
+
     /// The first of `pages` whose bit is `used`, or their end.
     fn next(&self, used: bool, pages: Range<u64>) -> u64 {
-        let flip = if used { 0 } else { usize::MAX };
-        let words = self.0.as_raw_slice();
-        let mut page = pages.start;
-        while page < pages.end {
-            let found = (words[(page / WORD_BITS) as usize] ^ flip) >> (page % WORD_BITS);
-            if found != 0 {
-                return pages.end.min(page + u64::from(found.trailing_zeros()));
-            }
-            page = (page / WORD_BITS + 1) * WORD_BITS;
-        }
-        pages.end
+        next_in(self.0.as_raw_slice(), used, pages)
     }
+}
+
+/// Some pages. It takes RAM only up to its highest.
+#[derive(Default)]
+pub struct PageSet(Vec<usize>);
+
+impl PageSet {
+    pub fn heap_bytes(&self) -> usize {
+        self.0.capacity() * size_of::<usize>()
+    }
+
+    #[inline]
+    pub fn contains(&self, page: u64) -> bool {
+        self.0
+            .get((page / WORD_BITS) as usize)
+            .is_some_and(|word| word >> (page % WORD_BITS) & 1 != 0)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, run: Run) {
+        let words = run.end().div_ceil(WORD_BITS) as usize;
+        if words > self.0.len() {
+            let wanted = words + words / 16;
+            self.0.reserve_exact(wanted - self.0.len());
+            self.0.resize(wanted, 0);
+        }
+        for (index, mask) in masks_of(run) {
+            self.0[index] |= mask;
+        }
+    }
+
+    /// Removes and returns the pages that `kept` does not have.
+    pub fn take_all_but(&mut self, kept: &Self) -> Self {
+        let mut taken = std::mem::take(&mut self.0);
+        self.0 = taken.iter().zip(&kept.0).map(|(word, kept)| word & kept).collect();
+        for (word, kept) in taken.iter_mut().zip(&kept.0) {
+            *word &= !kept;
+        }
+        Self(taken)
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        let (mut page, limit) = (0, self.0.len() as u64 * WORD_BITS);
+        std::iter::from_fn(move || {
+            let first = next_in(&self.0, true, page..limit);
+            page = next_in(&self.0, false, first..limit);
+            (first < page).then(|| Run { first, count: page - first })
+        })
+    }
+}
+
+/// Each word that a run touches, and the run's bits in it.
+#[inline]
+fn masks_of(run: Run) -> impl Iterator<Item = (usize, usize)> {
+    let mut page = run.first;
+    std::iter::from_fn(move || {
+        let count = (run.end() - page).min(WORD_BITS - page % WORD_BITS);
+        let mask = usize::MAX.checked_shr((WORD_BITS - count) as u32)? << (page % WORD_BITS);
+        let index = (page / WORD_BITS) as usize;
+        page += count;
+        Some((index, mask))
+    })
+}
+
+#[inline]
+fn next_in(words: &[usize], used: bool, pages: Range<u64>) -> u64 {
+    let flip = if used { 0 } else { usize::MAX };
+    let mut page = pages.start;
+    while page < pages.end {
+        let found = (words[(page / WORD_BITS) as usize] ^ flip) >> (page % WORD_BITS);
+        if found != 0 {
+            return pages.end.min(page + u64::from(found.trailing_zeros()));
+        }
+        page = (page / WORD_BITS + 1) * WORD_BITS;
+    }
+    pages.end
 }

@@ -15,6 +15,11 @@ pub trait Device: Send + Sync {
         None
     }
 
+    /// `None` if it can only be scratch space.
+    fn as_durable(&self) -> Option<&dyn DurableDevice> {
+        None
+    }
+
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 
     /// Like `read`, but does not wait for the disk: it starts it, and fails with `WouldBlock`.
@@ -42,6 +47,19 @@ pub trait Device: Send + Sync {
 
     /// Gives a range's disk blocks back to the file system.
     fn punch(&self, offset: u64, length: u64) -> io::Result<()>;
+}
+
+/// What checkpoints need beyond that.
+pub trait DurableDevice: Device {
+    /// Whether it has been emptied and given its header since it was opened.
+    fn is_formatted(&self) -> bool;
+
+    fn length(&self) -> io::Result<u64>;
+
+    fn set_length(&self, length: u64) -> io::Result<()>;
+
+    /// Like [`Device::write_back`], but the writes and the length then outlive a power cut.
+    fn sync(&self) -> io::Result<()>;
 }
 
 /// Visits the spans that the page cache has, and leaves the disk started on the others.

@@ -56,6 +56,15 @@ pub struct Location {
     pub value_bytes: usize,
 }
 
+impl Location {
+    /// `None` unless a record could have these.
+    #[inline]
+    pub fn checked(runs: Runs, stamp: u32, value_bytes: usize) -> Option<Self> {
+        let is_sound = stamp == stamp_of(stamp.into()) && value_bytes <= isize::MAX as usize / 2;
+        is_sound.then_some(Self { runs, stamp, value_bytes })
+    }
+}
+
 /// Ownership of a record's pages. Not `Clone`: freeing consumes it, so it cannot be freed twice.
 #[derive(Debug)]
 #[must_use = "dropping an extent leaks its pages"]

@@ -1,4 +1,5 @@
-//! The real file: taken only if it is ours to take, locked while in use, removed at the end.
+//! The real file: taken only if it is ours to take, locked while in use, and removed at the end
+//! unless checkpoints refer to it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, IoSliceMut};
@@ -6,6 +7,7 @@ use std::num::NonZeroU64;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{Advice, AtFlags, FallocateFlags, FlockOperation, Mode, OFlags, StatxFlags};
 use rustix::io::{Errno, ReadWriteFlags};
@@ -14,7 +16,8 @@ use super::device::read_cached_ones;
 use super::ring::{self, Direct};
 use super::warmth::Warmth;
 use super::write_back::WriteBack;
-use super::{Device, Geometry, Span};
+use super::{Device, DurableDevice, DurableHeader, Geometry, Span};
+use crate::filesystem::{Files, folder_of};
 
 const OWNER_ONLY: u32 = 0o600;
 /// Fewer reads than this are made one by one, and always through the page cache.
@@ -53,13 +56,21 @@ pub struct SwapFile {
     write_back: WriteBack,
     warmth: Warmth,
     path: PathBuf,
+    is_formatted: bool,
+    /// It was empty when it was opened, or its header has been written since.
+    is_own: AtomicBool,
 }
 
 impl SwapFile {
     /// Creates the file, or takes over an empty one or a leftover of ours.
     /// Any other file is left exactly as it was.
-    pub fn open(path: &Path, geometry: Geometry) -> Result<Self, OpenError> {
-        if geometry.pages <= geometry.header_pages() {
+    ///
+    /// If it is `wanted_as_it_is`, or has outlived a server on purpose, it is only locked. The
+    /// caller must then look at its header, and keep it or [`begin_afresh`].
+    pub fn open(path: &Path, geometry: Geometry, wanted_as_it_is: bool) -> Result<Self, OpenError> {
+        let header_bytes =
+            if wanted_as_it_is { DurableHeader::BYTES } else { Geometry::HEADER_BYTES };
+        if geometry.pages <= geometry.pages_for(header_bytes) {
             return Err(OpenError::TooSmall);
         }
         let file = open_unfollowed(path)?;
@@ -70,9 +81,13 @@ impl SwapFile {
             can_probe_cache: false,
             warmth: Warmth::default(),
             path: std::path::absolute(path)?,
+            is_formatted: false,
+            is_own: AtomicBool::new(false),
         };
         swap.claim()?;
-        swap.format(geometry).inspect_err(|_| swap.remove())?;
+        swap.is_formatted = !wanted_as_it_is && !swap.is_durable()?;
+        swap.is_own = (swap.is_formatted || swap.length()? == 0).into();
+        swap.set_up(geometry).inspect_err(|_| swap.remove_if_scratch())?;
         swap.direct = swap.reopen_direct();
         swap.can_probe_cache =
             matches!(swap.read_without_waiting(&mut [0], 0), Ok(_) | Err(Errno::AGAIN));
@@ -86,8 +101,10 @@ impl SwapFile {
             .is_ok_and(|system| matches!(system.f_type as u32, TMPFS_MAGIC | RAMFS_MAGIC))
     }
 
-    pub fn remove(&self) {
-        if self.is_at_path()
+    pub fn remove_if_scratch(&self) {
+        if self.is_own.load(Ordering::Relaxed)
+            && self.is_durable().is_ok_and(|is_durable| !is_durable)
+            && self.is_at_path()
             && let Err(error) = fs::remove_file(&self.path)
         {
             tracing::warn!("Could not remove the swap file {}: {error}", self.path.display());
@@ -137,6 +154,17 @@ impl SwapFile {
         owner == rustix::process::geteuid().as_raw() || Some(owner) == owner_of_new_file()
     }
 
+    fn start(&self) -> io::Result<Vec<u8>> {
+        let mut start = vec![0; Geometry::HEADER_BYTES];
+        let length = self.file.read_at(&mut start, 0)?;
+        start.truncate(length);
+        Ok(start)
+    }
+
+    fn is_durable(&self) -> io::Result<bool> {
+        Ok(DurableHeader::starts(&self.start()?))
+    }
+
     fn is_at_path(&self) -> bool {
         let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
         self.file.metadata().map(identity).ok()
@@ -161,9 +189,8 @@ impl SwapFile {
             Ok(()) | Err(TryLockError::WouldBlock) => return Err(OpenError::Locked),
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
-        let mut header = [0; Geometry::HEADER_BYTES];
-        let length = self.file.read_at(&mut header, 0)?;
-        if length > 0 && !Geometry::is_header(&header) {
+        let start = self.start()?;
+        if !start.is_empty() && !Geometry::is_header(&start) && !DurableHeader::starts(&start) {
             return Err(OpenError::Foreign);
         }
         // Redis 2.4 looks only for this kind of lock before it overwrites a swap file. On NFS the
@@ -172,22 +199,42 @@ impl SwapFile {
         Ok(())
     }
 
-    fn format(&self, geometry: Geometry) -> Result<(), OpenError> {
+    fn set_up(&self, geometry: Geometry) -> Result<(), OpenError> {
         // Only the owner may set these. On a mount with one owner, the mount's options decide.
         if self.file.metadata()?.uid() == rustix::process::geteuid().as_raw() {
             self.file.set_permissions(fs::Permissions::from_mode(OWNER_ONLY))?;
             rustix::fs::fcntl_setfl(&self.file, OFlags::NOATIME).map_err(io::Error::from)?;
         }
-        // Old records go, and the header is durable before the file grows: whatever a crash
-        // leaves is empty or recognisably ours.
-        self.file.set_len(0)?;
-        self.file.write_all_at(&geometry.header(), 0)?;
-        self.file.sync_data()?;
-        let bytes = geometry.file_bytes();
-        self.file.set_len(bytes).map_err(|cause| OpenError::Resize { bytes, cause })?;
+        if self.is_formatted {
+            begin_afresh(self, geometry, None)?;
+            let bytes = geometry.file_bytes();
+            self.set_length(bytes).map_err(|cause| OpenError::Resize { bytes, cause })?;
+        } else {
+            // A checkpoint must not outlive the name of its file.
+            Files::default().sync_folder(folder_of(&self.path))?;
+        }
         // Neighbouring pages hold unrelated values, so reading ahead only wastes the disk's time.
         Ok(rustix::fs::fadvise(&self.file, 0, None, Advice::Random).map_err(io::Error::from)?)
     }
+}
+
+/// Leaves only a header: that of a scratch file, unless there is a `durable` one. It is synced before
+/// the caller lengthens the file, so whatever a crash leaves is empty or recognisably ours.
+pub fn begin_afresh(
+    device: &dyn DurableDevice,
+    geometry: Geometry,
+    durable: Option<DurableHeader>,
+) -> io::Result<()> {
+    device.set_length(0)?;
+    device.write(&durable.map_or_else(|| geometry.header(), |header| header.identity()), 0)?;
+    device.sync()
+}
+
+/// Replaces a durable header with that of a scratch file, and leaves the records.
+pub fn make_scratch(device: &dyn Device, geometry: Geometry) -> io::Result<()> {
+    let mut header = geometry.header();
+    header.resize(DurableHeader::BYTES, 0);
+    device.write(&header, 0)
 }
 
 fn open_unfollowed(path: &Path) -> Result<File, OpenError> {
@@ -200,7 +247,30 @@ fn open_unfollowed(path: &Path) -> Result<File, OpenError> {
     }
 }
 
+impl DurableDevice for SwapFile {
+    fn is_formatted(&self) -> bool {
+        self.is_formatted
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.file.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.is_own.store(true, Ordering::Relaxed);
+        self.file.sync_data()
+    }
+}
+
 impl Device for SwapFile {
+    fn as_durable(&self) -> Option<&dyn DurableDevice> {
+        Some(self)
+    }
+
     fn inode(&self) -> Option<u64> {
         self.file.metadata().ok().map(|metadata| metadata.ino())
     }
@@ -270,7 +340,7 @@ mod tests {
     fn a_file_system_that_cannot_be_probed_is_not_taken_for_a_cold_cache() {
         let folder = tempfile::tempdir().unwrap();
         let geometry = Geometry { page_size: 64, pages: 100 };
-        let opened = SwapFile::open(&folder.path().join("swap"), geometry).unwrap();
+        let opened = SwapFile::open(&folder.path().join("swap"), geometry, false).unwrap();
         let file = SwapFile { can_probe_cache: false, ..opened };
         let spans = [Span { offset: 64, length: 64 }; 100];
         file.read_many(&spans, &mut |_, _| panic!("each is left to a plain read"));

@@ -33,6 +33,12 @@ impl Default for List {
     }
 }
 
+impl From<Tree<(), 1>> for List {
+    fn from(tree: Tree<(), 1>) -> Self {
+        Self(Form::Large(Box::new(tree)))
+    }
+}
+
 impl List {
     /// An empty list that is already in the large form.
     pub fn large() -> Self {

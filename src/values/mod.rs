@@ -6,6 +6,7 @@
 pub mod bitmap;
 mod builders;
 mod element;
+pub mod field;
 mod hash;
 mod hash_field;
 pub mod hyperloglog;
@@ -20,6 +21,7 @@ pub mod part_contents;
 pub mod parts;
 mod resident;
 mod rows;
+mod saved;
 mod set;
 mod sorted_set;
 pub mod stream;
@@ -46,6 +48,7 @@ pub use set::Set;
 pub use sorted_set::{LexBound, Scored, SortedSet, sort_key};
 pub use stream::Stream;
 pub use string::{LongString, Text};
+pub use table::{adopt_hash_key, hash_key};
 
 /// Cloning one that is in parts copies none of them. The two share each part until one changes it.
 #[derive(Clone)]

@@ -4,11 +4,14 @@
 
 use std::iter::Peekable;
 
+use std::sync::LazyLock;
+
 use super::item::Item;
 use super::limits::LARGEST_PACKED;
 use super::packed::Packed;
 use super::rows::{RowWriter, Rows};
-use super::table::hash_of;
+
+static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
 
 const FILTER_WORDS: usize = 64;
 
@@ -35,7 +38,7 @@ impl<const W: usize> Packer<W> {
 
     /// Adds `row`, whose first item is `name`, unless a row has that name already or it does not fit.
     pub fn push_distinct(&mut self, name: &[u8], row: [Item<'_>; W]) -> bool {
-        let hash = hash_of(name) as usize;
+        let hash = HASHER.hash_one(name) as usize;
         let (word, bit) = (hash / 64 % FILTER_WORDS, 1 << (hash % 64));
         let is_new = self.filter[word] & bit == 0 || self.rows().search(row[0]).is_none();
         self.filter[word] |= bit;

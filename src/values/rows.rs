@@ -25,12 +25,12 @@ macro_rules! numeric_sort_key {
         impl SortKey for $number {
             #[inline]
             fn read(bytes: &[u8]) -> Self {
-                Self::from_ne_bytes(bytes.try_into().unwrap_or_default())
+                Self::from_le_bytes(bytes.try_into().unwrap_or_default())
             }
 
             #[inline]
             fn write(self, bytes: &mut [u8]) {
-                bytes.copy_from_slice(&self.to_ne_bytes());
+                bytes.copy_from_slice(&self.to_le_bytes());
             }
         }
     )*};

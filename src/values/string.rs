@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Value;
-use super::parts::{Changed, Directory, End, Layout, PartResult, Parts, Ranked, or_roll_back};
+use super::field::Field;
+use super::parts::{
+    Changed, Directory, End, Layout, Owners, PartResult, Parts, Ranked, or_roll_back,
+};
 
 static ZEROS: [u8; 4096] = [0; _];
 
@@ -53,6 +56,16 @@ impl LongString {
 
     pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
         self.directory.store(parts);
+    }
+
+    pub(super) fn save(&self, out: &mut Vec<u8>) {
+        self.part_size.put(out);
+        self.directory.save(out);
+    }
+
+    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+        let part_size = usize::take(input).filter(|&size| size > 0)?;
+        Some(Self { part_size, directory: Directory::restore(input, owners)? })
     }
 
     /// Adds `bytes` at the end in new parts, which reads nothing, and swaps them out as it goes.

@@ -6,16 +6,32 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
+
+use siphasher::sip::SipHasher13;
 
 use super::item::Item;
 use super::parts::{Appender, Part, PartResult, Parts, Position, Tree};
 
-static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
+static HASH_KEY: OnceLock<[u64; 2]> = OnceLock::new();
 
+/// Random, unless one has been adopted.
+#[inline]
+pub fn hash_key() -> [u64; 2] {
+    let random = || getrandom::u64().expect("the system has random numbers");
+    *HASH_KEY.get_or_init(|| [random(), random()])
+}
+
+/// For parts that an earlier process has ordered. Returns false if another key is in use.
+pub fn adopt_hash_key(key: [u64; 2]) -> bool {
+    *HASH_KEY.get_or_init(|| key) == key
+}
+
+/// Checkpoints keep parts in this order, so it can never change.
 #[inline]
 pub fn hash_of(name: &[u8]) -> u32 {
-    (HASHER.hash_one(name) >> 32) as u32
+    let [first, second] = hash_key();
+    (SipHasher13::new_with_keys(first, second).hash(name) >> 32) as u32
 }
 
 /// Each row is a name and `W - 1` more items.

@@ -40,8 +40,18 @@ impl Disk {
 
     /// Waits for the disk. It then has each earlier write that began at the count returned.
     pub(super) fn write_back(&self) -> io::Result<Refusals> {
+        self.wait_for_disk(|| self.device.write_back())
+    }
+
+    /// Makes all that has been written outlive a power cut.
+    pub fn sync(&self) -> io::Result<()> {
+        let device = self.device.as_durable().ok_or(io::ErrorKind::Unsupported)?;
+        self.wait_for_disk(|| device.sync()).map(drop)
+    }
+
+    fn wait_for_disk(&self, wait: impl FnOnce() -> io::Result<()>) -> io::Result<Refusals> {
         let _turn = self.write_backs.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = self.device.write_back();
+        let outcome = wait();
         self.write_backs.refusals.fetch_add(outcome.is_err().into(), Ordering::SeqCst);
         outcome.map(|()| self.refusals())
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::disk::Refusals;
+use super::scrubbing::Checks;
 use super::{Disk, payload};
 use crate::keyspace::{Backing, Entry, Keyspace, Place, TableId, Tick, Ticket};
 use crate::swapfile::{
@@ -19,6 +20,7 @@ pub enum Job {
     Write(Write),
     WriteBack(WriteBack),
     Punch(Vec<Run>),
+    Check(Checks),
 }
 
 pub enum Done {
@@ -27,6 +29,7 @@ pub enum Done {
     Written(Written),
     WrittenBack(WrittenBack),
     Punched(Vec<Run>),
+    Checked(Checks),
 }
 
 impl Job {
@@ -36,6 +39,7 @@ impl Job {
             Self::Encode(victims, codec) => Done::Encoded(victims.encode(codec, disk)),
             Self::Write(write) => Done::Written(write.run(disk)),
             Self::WriteBack(write_back) => Done::WrittenBack(write_back.run(disk)),
+            Self::Check(checks) => Done::Checked(checks.run(disk)),
             Self::Punch(runs) => {
                 punch(&runs, disk);
                 Done::Punched(runs)
@@ -46,7 +50,7 @@ impl Job {
     /// The pages that this job owns, for audits.
     pub fn owned_runs(&self) -> Vec<Run> {
         match self {
-            Self::Read(_) | Self::Encode(..) => Vec::new(),
+            Self::Read(_) | Self::Encode(..) | Self::Check(_) => Vec::new(),
             Self::Write(write) => write.batch.runs().collect(),
             Self::WriteBack(write_back) => write_back.runs().collect(),
             Self::Punch(runs) => runs.clone(),
@@ -95,7 +99,8 @@ pub(super) struct Claim {
     pub table: TableId,
     pub hash: u64,
     pub ticket: Ticket,
-    pub last_used: Tick,
+    /// The value leaves RAM if this is still its last use. A mere copy has none.
+    pub last_used: Option<Tick>,
     pub value_bytes: usize,
 }
 

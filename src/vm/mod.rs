@@ -14,11 +14,14 @@
 //!
 //! [`Vm`] composes three parts: `swap_in`, `swap_out`, and the `space` in the file that both use.
 
+mod copying;
 mod disk;
 mod health;
+mod holding;
 mod job;
 mod patches;
 pub mod payload;
+mod scrubbing;
 mod space;
 mod swap_in;
 mod swap_out;
@@ -34,6 +37,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use copying::Copying;
 pub use disk::Disk;
 pub use health::{FileState, Notice};
 pub use job::{Done, Job};
@@ -48,6 +52,7 @@ use crate::rdb::LzfString;
 use crate::swapfile::{Codec, Device, Extent, ExtentId, Geometry, Location, ReadError, Run};
 use crate::values::Value;
 use crate::values::parts::Changed;
+use scrubbing::Scrubber;
 use swap_in::SwapIns;
 use swap_out::SwapOuts;
 use tuning::{ENTRIES_PER_SLICE, PATCH_LIFE_TICKS, READS_PER_JOB};
@@ -74,6 +79,10 @@ pub struct Stats {
     pub written_bytes: u64,
     pub read_errors: u64,
     pub write_errors: u64,
+    /// Of the check in the background.
+    pub scrubbed_records: u64,
+    pub scrub_errors: u64,
+    pub scrub_passes: u64,
 }
 
 /// What a command does with a value.
@@ -118,6 +127,7 @@ pub struct Vm {
     space: Space,
     swap_ins: SwapIns,
     swap_outs: SwapOuts,
+    scrubber: Scrubber,
     /// 0 in blocking mode.
     threads: usize,
     /// When the latest victim had last been used.
@@ -132,6 +142,7 @@ impl Vm {
             space: Space::new(Disk::new(device, geometry))?,
             swap_ins: SwapIns::default(),
             swap_outs: SwapOuts::default(),
+            scrubber: Scrubber::default(),
             threads,
             victim_last_used: Tick::default(),
             stats: Stats::default(),
@@ -163,6 +174,18 @@ impl Vm {
         self.threads > 0
     }
 
+    /// The number of the latest record.
+    pub fn write_order(&self) -> u64 {
+        self.swap_outs.last_ticket
+    }
+
+    /// Writes nothing until [`Space::end_recovery`]. Replaying the AOF repeats the writes that the
+    /// last run made after `write_order`, so a `random` gap tells the new records from those.
+    pub fn begin_recovery(&mut self, write_order: u64, random: u32) {
+        self.swap_outs.last_ticket = write_order % (1 << 47) + (1 << 24) + u64::from(random >> 8);
+        self.space.begin_recovery();
+    }
+
     /// Frees the pages of a value that was changed or deleted.
     #[inline]
     pub fn free(&mut self, extent: Extent, was_swapped: bool) {
@@ -186,7 +209,10 @@ impl Vm {
 impl Vm {
     pub fn has_jobs(&self) -> bool {
         self.swap_outs.is_write_back_due()
-            || self.is_threaded() && (self.swap_outs.has_jobs() || self.space.has_job())
+            || self.is_threaded()
+                && (self.swap_outs.has_jobs()
+                    || self.space.has_job()
+                    || self.scrubber.queued.is_some())
     }
 
     /// The next job for another thread, reads first.
@@ -205,20 +231,25 @@ impl Vm {
                 swap_outs.note_write_back_ended();
                 self.finish_write_back(written_back, keyspace, now);
             }
+            Done::Checked(checks) => self.finish_checks(checks, keyspace),
             Done::Punched(runs) => space.finish_trim(runs, !swap_outs.is_busy()),
         }
     }
 
     fn take_transfer(&mut self) -> Option<Job> {
         let read = self.swap_ins.take_job();
-        read.or_else(|| self.swap_outs.take_job()).or_else(|| self.space.take_job())
+        read.or_else(|| self.swap_outs.take_job()).or_else(|| self.take_upkeep())
     }
 
-    fn run_jobs_if_blocking(&mut self, keyspace: &mut Keyspace, now: Now) {
+    fn take_upkeep(&mut self) -> Option<Job> {
+        self.space.take_job().or_else(|| self.scrubber.queued.take())
+    }
+
+    pub fn run_jobs_if_blocking(&mut self, keyspace: &mut Keyspace, now: Now) {
         if !self.is_threaded() {
             self.swap_ins.read_queued_now(&self.space, &mut self.stats);
             self.write_queued_now(keyspace, now);
-            if let Some(job) = self.space.take_job() {
+            if let Some(job) = self.take_upkeep() {
                 self.complete(job.run(self.disk()), keyspace, now);
             }
         }
@@ -267,6 +298,16 @@ impl Vm {
     /// Keeps a value at hand until `waiter` is released. The waiter sleeps until it has been read.
     pub fn hold(&mut self, keyspace: &Keyspace, place: Place, waiter: Waiter) {
         self.swap_ins.hold(keyspace, place, waiter, &self.space);
+    }
+
+    /// Whether so little is being read that [`Self::read_ahead`] would hold no client up.
+    pub fn may_read_ahead(&self) -> bool {
+        self.swap_ins.may_read_ahead()
+    }
+
+    /// Brings a value into RAM, if it is swapped, with nobody waiting for it. It keeps its age.
+    pub fn read_ahead(&mut self, keyspace: &Keyspace, place: Place) {
+        self.swap_ins.read_ahead(keyspace, place, &self.space);
     }
 
     /// Whether `waiter` must sleep for what it holds. Blocking mode reads that now instead.
@@ -325,6 +366,11 @@ impl Vm {
     pub fn patch_of(&self, part: &Entry) -> Option<&[u8]> {
         let Backing::Swapped(id) = part.backing() else { return None };
         self.patches().get(id)
+    }
+
+    /// Gives a swapped part of a checkpoint the patch that it had.
+    pub fn restore_patch(&mut self, keyspace: &Keyspace, place: Place, patch: &[u8]) {
+        self.swap_ins.restore_patch(keyspace, place, patch);
     }
 
     pub fn patches(&self) -> &Patches {

@@ -61,7 +61,7 @@ impl Patches {
     }
 
     /// Whether they take well over what is allowed, which happens only when that has shrunk.
-    pub(super) fn are_too_many(&self) -> bool {
+    pub fn are_too_many(&self) -> bool {
         self.heap_bytes > self.allowed_bytes + self.allowed_bytes / 8
     }
 
@@ -86,7 +86,7 @@ impl Patches {
         is_kept
     }
 
-    fn insert(&mut self, id: ExtentId, home: Home, bytes: Box<[u8]>) {
+    pub(super) fn insert(&mut self, id: ExtentId, home: Home, bytes: Box<[u8]>) {
         let patch = Patch { bytes, home, is_unreadable: false };
         self.heap_bytes += patch.heap_bytes();
         self.heap_bytes -= self.by_extent.insert(id, patch).map_or(0, |old| old.heap_bytes());

@@ -33,8 +33,11 @@ pub fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
     if record.label.kind == Kind::String as u8 {
         return Ok(Value::String(payload));
     }
-    rdb::decode_value_as(&payload, record.label.kind & LARGE == 0)
-        .map_err(|_| ReadError::Undecodable)
+    decode_collection(record.label.kind, &payload)
+}
+
+pub fn decode_collection(kind: u8, payload: &[u8]) -> Result<Value, ReadError> {
+    rdb::decode_value_as(payload, kind & LARGE == 0).map_err(|_| ReadError::Undecodable)
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! The room in the swap file: who has pages, and whether more can be written.
 //!
 //! Invariant: pages that a snapshot has retained are not reused. If their key lets go of them, they
-//! are freed only when the snapshot has read them.
+//! are freed only when the snapshot has read them. Nor are pages that a checkpoint names.
 
 use std::collections::hash_map::Entry as Slot;
 use std::io;
@@ -9,13 +9,16 @@ use std::io;
 use ahash::HashMap;
 
 use super::health::Health;
+use super::holding::Holding;
 use super::job::Claim;
 use super::trimming::Trimmer;
 use super::tuning::{BATCH_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES};
 use super::{Disk, Job, Stats};
 use crate::clock::Now;
 use crate::keyspace::{Entry, Group, Keyspace};
-use crate::swapfile::{Allocator, BLOCK_BYTES, Extent, ExtentId, Location, Placement, Run};
+use crate::swapfile::{
+    AdoptError, Allocator, BLOCK_BYTES, DurableHeader, Extent, ExtentId, Location, Placement, Run,
+};
 
 /// Clean copies are given up this many at a time, so that their cache misses overlap.
 const CLEAN_COPIES_AT_ONCE: usize = 64;
@@ -40,6 +43,12 @@ pub struct Space {
     /// The pages of the retained extents that no key has any more.
     orphaned_pages: u64,
     swapped_values: usize,
+    holding: Holding,
+    /// An index is being loaded, so any page that seems free may yet turn out to have a record.
+    is_recovering: bool,
+    is_checkpoint_asked_for: bool,
+    /// While they are, nobody waits for held pages.
+    pub are_checkpoints_failing: bool,
 }
 
 impl Space {
@@ -54,6 +63,10 @@ impl Space {
             retained: HashMap::default(),
             orphaned_pages: 0,
             swapped_values: 0,
+            holding: Holding::default(),
+            is_recovering: false,
+            is_checkpoint_asked_for: false,
+            are_checkpoints_failing: false,
         })
     }
 
@@ -80,7 +93,12 @@ impl Space {
 
     /// Pages that hold records, or are about to.
     pub fn used_pages(&self) -> u64 {
-        self.pages.used_pages() - self.trimmer.claimed_pages()
+        self.pages.used_pages() - self.trimmer.claimed_pages() - self.holding.owned_pages()
+    }
+
+    /// The RAM that it takes to know which pages are used.
+    pub fn heap_bytes(&self) -> usize {
+        self.pages.heap_bytes() + self.holding.heap_bytes()
     }
 
     /// Values that are only in the file.
@@ -102,14 +120,16 @@ impl Space {
         self.health.is_room_enough(self.pages.free_pages())
     }
 
-    /// Whether the file is full, but will have room once a snapshot has saved some removed keys.
+    /// Whether the file is full, but will have room once a snapshot has saved some removed keys,
+    /// or a checkpoint has let go of them.
     pub fn awaits_snapshot(&self) -> bool {
+        let held = if self.are_checkpoints_failing { 0 } else { self.held_pages() };
         !self.has_room_again()
-            && self.health.is_room_enough(self.pages.free_pages() + self.orphaned_pages)
+            && self.health.is_room_enough(self.pages.free_pages() + self.orphaned_pages + held)
     }
 
     pub(super) fn may_write(&mut self, now: Now) -> bool {
-        self.health.may_write(self.pages.free_pages(), now)
+        !self.is_recovering && self.health.may_write(self.pages.free_pages(), now)
     }
 
     /// How much may be on its way out. To encode more than the file can take is work thrown away.
@@ -127,6 +147,9 @@ impl Space {
         order: u64,
         starts_batch: bool,
     ) -> Option<Placement> {
+        if self.is_recovering {
+            return None;
+        }
         let placement = self.pages.place(record_bytes, value_bytes, order, starts_batch);
         self.trimmer.note_use(&self.pages);
         placement
@@ -164,7 +187,7 @@ impl Space {
     #[inline]
     pub(super) fn free(&mut self, extent: Extent) {
         let Some(owner) = self.retained.get_mut(&extent.id()) else {
-            return self.pages.free(extent);
+            return self.holding.free(extent, &mut self.pages);
         };
         self.orphaned_pages += self.pages.locate(extent.id()).runs.page_count();
         assert!(owner.orphan.replace(extent).is_none(), "a retained extent is freed twice");
@@ -193,7 +216,7 @@ impl Space {
                 continue;
             };
             self.orphaned_pages -= self.pages.locate(orphan.id()).runs.page_count();
-            self.pages.free(orphan);
+            self.holding.free(orphan, &mut self.pages);
         }
     }
 
@@ -224,7 +247,7 @@ impl Space {
     }
 
     pub(super) fn queued_runs(&self) -> Vec<Run> {
-        self.to_punch.clone().unwrap_or_default()
+        self.to_punch.iter().flatten().copied().chain(self.holding.owned_runs()).collect()
     }
 
     /// Punching locks the file against writes, so unless `is_idle` the rest waits for a tick.
@@ -258,6 +281,69 @@ impl Space {
                 return;
             }
         }
+    }
+}
+
+/// Checkpoints.
+impl Space {
+    /// Call before any page is used.
+    pub fn reserve_durable_header(&mut self) {
+        self.pages.reserve_header(DurableHeader::BYTES);
+    }
+
+    /// Pages that no value has any more, and that the next checkpoint will free.
+    pub fn held_pages(&self) -> u64 {
+        self.holding.held_pages()
+    }
+
+    /// Whether held pages are half of the room that is left, or would let swapping go on. Or else,
+    /// whether they are over `least_bytes` and a quarter of the data, which bounds the disk's use.
+    pub fn wants_checkpoint(&self, least_bytes: u64) -> bool {
+        let (held, free) = (self.held_pages(), self.pages.free_pages());
+        let geometry = self.disk.geometry;
+        self.is_checkpoint_asked_for
+            || held > free.max(geometry.pages / 1024)
+            || !self.has_room_again() && self.health.is_room_enough(free + held)
+            || held > (self.used_pages() / 4).max(least_bytes / geometry.page_size)
+    }
+
+    /// Call when a record that the last checkpoint may name has turned out to be damaged.
+    pub(super) fn ask_for_checkpoint(&mut self) {
+        self.is_checkpoint_asked_for = true;
+    }
+
+    pub fn begin_checkpoint(&mut self) {
+        self.is_checkpoint_asked_for = false;
+        self.holding.begin_checkpoint();
+    }
+
+    /// Keeps an extent's record for the checkpoint that is being written.
+    #[inline]
+    pub fn name(&mut self, id: ExtentId) -> Location {
+        let location = self.pages.locate(id);
+        self.holding.name(location.runs.as_slice());
+        location
+    }
+
+    /// Call when no restart can load an earlier checkpoint than the one last begun.
+    pub fn commit_checkpoint(&mut self) {
+        self.holding.commit(&mut self.pages);
+    }
+
+    pub(super) fn begin_recovery(&mut self) {
+        self.is_recovering = true;
+    }
+
+    /// Takes the pages of a swapped value of the checkpoint that is being loaded.
+    #[inline]
+    pub fn adopt(&mut self, location: Location) -> Result<Extent, AdoptError> {
+        self.pages.adopt(location).inspect(|_| self.swapped_values += 1)
+    }
+
+    pub fn end_recovery(&mut self) {
+        self.is_recovering = false;
+        self.holding.name_all(&mut self.pages);
+        self.trimmer.note_use(&self.pages);
     }
 }
 

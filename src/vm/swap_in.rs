@@ -66,6 +66,9 @@ pub(super) struct SwapIns {
     patches: Patches,
     /// The parts that were last asked for in order to merge their patches.
     merging: Vec<ExtentId>,
+    /// The reads that nobody waits for and that have not come back, with their values' sizes.
+    ahead: HashMap<u64, usize>,
+    ahead_bytes: usize,
     last_ticket: u64,
     /// For reads from the page cache.
     buffer: Vec<u8>,
@@ -79,6 +82,11 @@ impl SwapIns {
 
     pub fn patches(&self) -> &Patches {
         &self.patches
+    }
+
+    pub fn restore_patch(&mut self, keyspace: &Keyspace, place: Place, patch: &[u8]) {
+        let id = swapped_extent(keyspace, place);
+        self.patches.insert(id, Home::of(keyspace, place), patch.into());
     }
 
     pub fn allow_patches(&mut self, bytes: usize) {
@@ -155,6 +163,23 @@ impl SwapIns {
         self.waits.pin(waiter, pin, bytes, fetch.outcome.is_none());
     }
 
+    pub fn may_read_ahead(&self) -> bool {
+        self.ahead.len() < READS_PER_JOB && self.ahead_bytes < LOOK_AHEAD_BYTES
+    }
+
+    pub fn read_ahead(&mut self, keyspace: &Keyspace, place: Place, space: &Space) {
+        if let Backing::Swapped(id) = keyspace[place].backing()
+            && let Slot::Vacant(slot) = self.fetches.entry(id)
+        {
+            self.last_ticket += 1;
+            let (ticket, location) = (Ticket(self.last_ticket), space.locate(id));
+            self.ahead.insert(ticket.0, location.value_bytes);
+            self.ahead_bytes += location.value_bytes;
+            self.queued.push_back(Read { id, ticket, location, patch: self.patches.copy(id) });
+            slot.insert(Fetch::new(ticket, Home::of(keyspace, place)));
+        }
+    }
+
     #[inline]
     pub fn release(&mut self, waiter: Waiter) {
         for id in self.waits.release(waiter) {
@@ -216,6 +241,7 @@ impl SwapIns {
         stats.load_wait += results.asked.elapsed() * results.list.len() as u32;
         let mut values = 0;
         for (id, ticket, outcome) in results.list {
+            self.ahead_bytes -= self.ahead.remove(&ticket.0).unwrap_or(0);
             let is_waiting = |fetch: &&mut Fetch| fetch.ticket == ticket && fetch.outcome.is_none();
             let Some(fetch) = self.fetches.get_mut(&id).filter(is_waiting) else {
                 discard(outcome);

@@ -15,7 +15,7 @@ use super::tuning::{BATCH_BYTES, IN_FLIGHT_BYTES, WRITE_BACK_BYTES};
 use super::{Disk, Job, Space, Stats};
 use crate::alloc::free_in_background;
 use crate::clock::Now;
-use crate::keyspace::{Entry, Keyspace, Place, Ticket};
+use crate::keyspace::{Entry, Keyspace, Place, Tick, Ticket};
 use crate::rdb::LzfString;
 use crate::swapfile::{Codec, Extent, Header, Label, Placement, Record, Run};
 use crate::values::{Kind, Resident};
@@ -42,7 +42,7 @@ pub(super) struct SwapOuts {
     /// Values and buffers, from [`Self::begin`] until they leave RAM or are abandoned.
     in_flight_bytes: usize,
     freed_bytes: u64,
-    last_ticket: u64,
+    pub last_ticket: u64,
 }
 
 impl Default for SwapOuts {
@@ -101,12 +101,21 @@ impl SwapOuts {
 
     /// Adds a value of which the file has no copy to the open batch.
     pub fn begin(&mut self, keyspace: &mut Keyspace, place: Place) {
+        self.add(keyspace, place, Some(keyspace[place].access().last));
+    }
+
+    /// The same, for a value that is to stay in RAM.
+    pub fn begin_copy(&mut self, keyspace: &mut Keyspace, place: Place) -> Claim {
+        self.add(keyspace, place, None)
+    }
+
+    fn add(&mut self, keyspace: &mut Keyspace, place: Place, last_used: Option<Tick>) -> Claim {
         let entry = &keyspace[place];
         let claim = Claim {
             table: place.table,
             hash: keyspace.hash(entry.key()),
             ticket: self.next_ticket(),
-            last_used: entry.access().last,
+            last_used,
             value_bytes: entry.value_bytes(),
         };
         let batch = &mut self.open;
@@ -130,6 +139,7 @@ impl SwapOuts {
         if batch.bytes >= BATCH_BYTES {
             self.seal();
         }
+        claim
     }
 
     /// Sends the open batch on its way.
@@ -251,7 +261,8 @@ impl SwapOuts {
                 };
                 keyspace.update(place, |entry| entry.finish_store(extent));
                 // A value that has been used since it was chosen stays, now with a clean copy.
-                if keyspace[place].access().last == claim.last_used && !is_pinned(claim.hash) {
+                if Some(keyspace[place].access().last) == claim.last_used && !is_pinned(claim.hash)
+                {
                     self.unload(keyspace, place, space, stats);
                 }
             }

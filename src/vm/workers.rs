@@ -52,7 +52,7 @@ impl Workers {
         let queue = match job {
             Job::Read(_) => &self.reads,
             Job::WriteBack(_) => &self.write_backs,
-            Job::Encode(..) | Job::Write(_) | Job::Punch(_) => &self.others,
+            Job::Encode(..) | Job::Write(_) | Job::Punch(_) | Job::Check(_) => &self.others,
         };
         assert!(queue.send(job).is_ok(), "no thread is there to run a swap job");
         self.outstanding += 1;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::ThreadId;
 
 use pagedis::filesystem::{Access, FileSystem, Handle, OpenFile};
-use pagedis::swapfile::Device;
+use pagedis::swapfile::{Device, DurableDevice};
 
 use crate::image::{File, Image, Node};
 
@@ -21,6 +21,8 @@ pub struct Promise {
     pub write: u64,
     /// The contents of files that were not loaded, and so must live on under some name.
     pub kept: Vec<Arc<Vec<u8>>>,
+    /// What the server is started again with, if the story has its own.
+    pub directives: Option<&'static str>,
 }
 
 /// The time from one change to the disk until the next.
@@ -53,7 +55,7 @@ pub struct State {
     /// The size of each file whose blocks have been freed, and the thread that waited for that.
     pub freed: Vec<(usize, ThreadId)>,
     handles: BTreeMap<usize, usize>,
-    promise: Promise,
+    pub promise: Promise,
     pub faults: Faults,
     /// For each folder, what a sync of it would now be for.
     last_changes: BTreeMap<PathBuf, String>,
@@ -245,6 +247,7 @@ impl Open {
             ("an increment", _) if self.is_used.load(Ordering::Relaxed) => "an increment",
             ("an increment", _) => "an increment that has been loaded",
             (_, Some(b"file ")) => "a manifest",
+            (_, Some(b"paged")) => "an index",
             (_, Some(b"REDIS")) => match (thread.name() == Some("save"), is_in_aof_folder) {
                 (true, true) => "a base",
                 (true, false) => "a dump",
@@ -317,8 +320,51 @@ impl OpenFile for Open {
     fn drop_cached(&self, _: Range<u64>) {}
 }
 
-/// Its writes make no steps of their own, but a cut tears them like any others.
+impl DurableDevice for Disk {
+    fn is_formatted(&self) -> bool {
+        self.state().image.durable_swap_file().is_none()
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.state().image.swap_file.live.len() as u64)
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.edit_swap_file(|contents| contents.resize(length as usize, 0));
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut state = self.state();
+        if state.faults.failing_sync == Some("the swap file") {
+            return Err(io::Error::from_raw_os_error(libc::EIO));
+        }
+        if std::thread::current().name() == Some("save") {
+            state.sync("the swap file".into(), |image| image.swap_file.sync());
+        } else {
+            // These protect no data. They let start-up tell which files belong together.
+            state.image.swap_file.sync();
+            state.record("sync the swap file's header".into());
+        }
+        Ok(())
+    }
+}
+
+impl Disk {
+    fn edit_swap_file(&self, edit: impl FnOnce(&mut Vec<u8>)) {
+        let mut state = self.state();
+        edit(Arc::make_mut(&mut state.image.swap_file.live));
+        if state.image.durable_swap_file().is_some() {
+            state.record("writing the swap file".into());
+        }
+    }
+}
+
 impl Device for Disk {
+    fn as_durable(&self) -> Option<&dyn DurableDevice> {
+        Some(self)
+    }
+
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let contents = Arc::clone(&self.state().image.swap_file.live);
         io::Read::read_exact(&mut contents.get(offset as usize..).unwrap_or_default(), buffer)
@@ -331,17 +377,16 @@ impl Device for Disk {
     fn announce(&self, _: u64, _: u64) {}
 
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let mut state = self.state();
-        let contents = Arc::make_mut(&mut state.image.swap_file.live);
-        let end = offset as usize + bytes.len();
-        // Reads take whole pages.
-        contents.resize(contents.len().max(end.next_multiple_of(4096)), 0);
-        contents[offset as usize..end].copy_from_slice(bytes);
+        self.edit_swap_file(|contents| {
+            let end = offset as usize + bytes.len();
+            contents.resize(contents.len().max(end), 0);
+            contents[offset as usize..end].copy_from_slice(bytes);
+        });
         Ok(())
     }
 
+    /// Like `sync_file_range`, it leaves the writes in the drive's cache.
     fn write_back(&self) -> io::Result<()> {
-        self.state().image.swap_file.sync();
         Ok(())
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pagedis::swapfile::DurableHeader;
+
 /// A cut keeps or loses each sector by itself. It is small so that a few commands span several.
 const SECTOR_BYTES: usize = 32;
 
@@ -67,6 +69,11 @@ impl Image {
             Node::File(index) => Some((path.as_path(), &self.files[*index].live)),
             Node::Folder => None,
         })
+    }
+
+    /// The swap file's contents, unless it is scratch space.
+    pub fn durable_swap_file(&self) -> Option<&Arc<Vec<u8>>> {
+        Some(&self.swap_file.live).filter(|contents| DurableHeader::starts(contents))
     }
 
     /// The extremes, the loss of each change of names alone, and some random mixtures.

@@ -2,6 +2,7 @@
 //!
 //! Writes are numbered. Each is a transaction that sets a key and adds its number to a list, so the
 //! data shows which write was the last, and whether any is missing or there in part.
+//! If `vm-part-size` is set, each also overwrites a stretch of a string that is in parts.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -21,10 +22,13 @@ use crate::disk::Disk;
 
 /// It only keeps a broken test from hanging.
 const PATIENCE: Duration = Duration::from_secs(120);
+const STRETCHES: u64 = 8;
+const STRETCH_BYTES: usize = 150;
 
 pub struct Machine {
     pub disk: Disk,
-    engine: Engine,
+    pub engine: Engine,
+    has_big_value: bool,
     client: ClientId,
     /// The number of the last write.
     pub written: u64,
@@ -40,20 +44,30 @@ impl Machine {
 
     pub fn begin_loading(disk: &Disk, threads: usize, directives: &str) -> Result<Self, String> {
         let line = format!(
-            "--vm-enabled yes --vm-max-memory 0 --enable-debug-command yes --dir / {directives}"
+            "--vm-enabled yes --vm-max-memory 0 --vm-pages 512 --vm-scrub-rate 0 \
+             --enable-debug-command yes --dir / {directives}"
         );
         let words: Vec<OsString> = line.split(' ').map(Into::into).collect();
         let config = Config::load(None, &words).unwrap();
-        let vm = Vm::new(Arc::new(disk.clone()), Geometry { page_size: 64, pages: 1024 }, threads);
+        let vm = Vm::new(
+            Arc::new(disk.clone()),
+            Geometry { page_size: 64, pages: config.vm_pages },
+            threads,
+        );
         let mut engine = Engine::new(config, vm, Box::new(SystemClock::default()), 1).unwrap();
         let client = engine.connect(Peer { is_local: true, ..Peer::default() }).unwrap();
         let started = engine.start_persistence(Files::new(disk.clone()), Waker::noop().clone());
         started.map_err(|error| error.to_string())?;
-        Ok(Self { disk: disk.clone(), engine, client, written: 0 })
+        let has_big_value = directives.contains("vm-part-size");
+        Ok(Self { disk: disk.clone(), engine, has_big_value, client, written: 0 })
     }
 
     /// Sends the lines together, and returns the last one's reply.
     pub fn run(&mut self, lines: &str) -> Value {
+        self.try_run(lines).unwrap()
+    }
+
+    fn try_run(&mut self, lines: &str) -> Result<Value, String> {
         let bytes = lines.replace(", ", "\r\n") + "\r\nECHO done\r\n";
         self.receive(self.client, bytes.as_bytes());
         self.work_until(|it| it.replies().ends_with(b"done\r\n"));
@@ -61,7 +75,8 @@ impl Machine {
         self.engine.note_sent(self.client, replies.len());
         let (mut parser, mut rest) = (redis::Parser::new(), &replies[..]);
         let replies = lines.split(", ").map(|_| parser.parse_value(&mut rest).unwrap());
-        replies.map(|reply| reply.extract_error().expect(lines)).last().unwrap()
+        let last = replies.map(Value::extract_error).try_fold(Value::Nil, |_, reply| reply);
+        last.map_err(|error| format!("{lines}: {error}"))
     }
 
     pub fn write(&mut self, count: usize) {
@@ -92,17 +107,34 @@ impl Machine {
         });
     }
 
+    pub fn stat(&mut self, field: &str) -> u64 {
+        let info = self.text_of("INFO persistence vm");
+        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap().parse().unwrap()
+    }
+
     pub fn text_of(&mut self, line: &str) -> String {
         redis::from_redis_value(self.run(line)).unwrap()
     }
 
     /// Checks that the data is that of an unbroken run of writes, and goes on from the last.
     pub fn verify(&mut self) -> Result<(), String> {
-        let list: Vec<u64> = redis::from_redis_value(self.run("LRANGE list 0 -1")).unwrap();
+        let list: Vec<u64> = redis::from_redis_value(self.try_run("LRANGE list 0 -1")?).unwrap();
         let names: String = list.iter().map(|number| format!(" key:{number}")).collect();
-        let values = self.run(&format!("MGET none{names}"));
+        let values = self.try_run(&format!("MGET none{names}"))?;
         let values: Vec<Option<u64>> = redis::from_redis_value(values).unwrap();
-        let keys = list.len() + usize::from(!list.is_empty());
+        let keys =
+            list.len() + usize::from(!list.is_empty()) * (1 + usize::from(self.has_big_value));
+        if self.has_big_value {
+            let mut expected = Vec::new();
+            for (offset, text) in list.iter().map(|&number| stretch(number)) {
+                expected.resize(expected.len().max(offset + STRETCH_BYTES), 0);
+                expected[offset..][..STRETCH_BYTES].copy_from_slice(text.as_bytes());
+            }
+            if self.try_run("GETRANGE big 0 -1")? != Value::BulkString(expected) {
+                return Err(format!("the big string is not that of the writes {list:?}"));
+            }
+        }
         let is_whole = list.windows(2).all(|pair| pair[0] + 1 == pair[1])
             && list.iter().eq(values.iter().flatten())
             && self.run("DBSIZE") == Value::Int(keys as i64);
@@ -152,10 +184,16 @@ impl Machine {
         !self.engine.client_mut(id).unwrap().reply.unsent().is_empty()
     }
 
-    fn next_write(&mut self) -> [String; 4] {
+    fn next_write(&mut self) -> Vec<String> {
         self.written += 1;
         let n = self.written;
-        ["MULTI".into(), format!("SET key:{n} {n}"), format!("RPUSH list {n}"), "EXEC".into()]
+        let mut lines = vec!["MULTI".into(), format!("SET key:{n} {n}"), format!("RPUSH list {n}")];
+        if self.has_big_value {
+            let (offset, text) = stretch(n);
+            lines.push(format!("SETRANGE big {offset} {text}"));
+        }
+        lines.push("EXEC".into());
+        lines
     }
 
     fn receive(&mut self, id: ClientId, bytes: &[u8]) {
@@ -193,6 +231,12 @@ impl Machine {
             }
         }
     }
+}
+
+/// What a write puts in the big string, and where. The first goes last, which puts the string in parts.
+fn stretch(number: u64) -> (usize, String) {
+    let place = STRETCHES - 1 - (number - 1) % STRETCHES;
+    (place as usize * STRETCH_BYTES, format!("{number:03}").repeat(STRETCH_BYTES / 3))
 }
 
 /// A primary that sends these bytes, whatever it is asked.

@@ -6,6 +6,7 @@
 // A failed unwrap in a helper is a failed test.
 #![allow(clippy::unwrap_used)]
 
+mod checkpoints;
 mod disk;
 mod image;
 mod machine;
@@ -28,10 +29,11 @@ const ALWAYS: &str = "--appendonly yes --appendfsync always";
 /// Starts the server as an operator would. Where a cut has left a hole in the part of the AOF that
 /// was not synced, that means following the advice to cut the file there.
 fn recover(disk: &Disk, threads: usize) -> Result<Machine, String> {
-    let mut machine = Machine::start(disk, threads, ALWAYS).or_else(|message| {
+    let directives = disk.state().promise.directives.unwrap_or(ALWAYS);
+    let mut machine = Machine::start(disk, threads, directives).or_else(|message| {
         let (path, offset) = advice_to_truncate(&message).ok_or(message.clone())?;
         disk.open(Path::new(path), Access::Append).unwrap().truncate(offset).unwrap();
-        Machine::start(disk, threads, ALWAYS)
+        Machine::start(disk, threads, directives)
     })?;
     machine.verify().map(|()| machine)
 }
@@ -46,8 +48,7 @@ fn check(image: Image, promise: &Promise, threads: usize) -> Result<(), String> 
     if !promise.kept.iter().all(has) {
         return Err("a file that was not loaded is gone".into());
     }
-    let written =
-        recover(&Disk::new(image, Promise::default(), Faults::default()), threads)?.written;
+    let written = recover(&Disk::new(image, promise.clone(), Faults::default()), threads)?.written;
     if written < promise.write {
         return Err(format!("write {} was acknowledged, but {written} is the last", promise.write));
     }
@@ -70,7 +71,8 @@ fn cut_at_every_step(disks: &[Disk], threads: usize) -> Result<usize, String> {
         for (number, step) in steps.iter().enumerate() {
             for cut in step.image.possible_cuts(&mut random) {
                 let image = step.image.after(&cut);
-                if checked.insert((lasting_files(&image), step.promise.clone())) {
+                let swap_file = image.durable_swap_file().cloned();
+                if checked.insert((lasting_files(&image), swap_file, step.promise.clone())) {
                     check(image, &step.promise, threads).map_err(|loss| {
                         format!("after step {number}, {}, and {cut:?}: {loss}", step.change)
                     })?;
@@ -99,6 +101,16 @@ fn nothing_acknowledged_is_lost_in_threaded_mode() {
 }
 
 #[test]
+fn nothing_acknowledged_is_lost_with_checkpoints_in_blocking_mode() {
+    assert_nothing_is_lost(&Stage { threads: 0, ..Stage::default() }, &checkpoints::ALL);
+}
+
+#[test]
+fn nothing_acknowledged_is_lost_with_checkpoints_in_threaded_mode() {
+    assert_nothing_is_lost(&Stage { threads: 2, ..Stage::default() }, &checkpoints::ALL);
+}
+
+#[test]
 fn files_are_kept_where_there_are_no_links() {
     let faults = Faults { has_no_links: true, ..Faults::default() };
     assert_nothing_is_lost(&Stage { threads: 0, faults }, &[stories::ALL[1], stories::ALL[4]]);
@@ -111,7 +123,8 @@ fn the_lack_of_any_kind_of_sync_is_caught() {
         let disks = story(&Stage::default());
         disks.iter().flat_map(|disk| disk.state().kinds_of_sync.clone()).collect()
     };
-    let stories = stories::ALL.map(|(_, story)| (story, kinds_in(story)));
+    let stories = stories::ALL.iter().chain(&checkpoints::ALL[..1]);
+    let stories: Vec<_> = stories.map(|&(_, story)| (story, kinds_in(story))).collect();
     let kinds: BTreeSet<_> = stories.iter().flat_map(|(_, kinds)| kinds).collect();
     let mut missed = Vec::new();
     for kind in kinds {

@@ -44,7 +44,7 @@ impl Stage {
         self.start_on(&self.disk(Image::default(), Promise::default()), directives)
     }
 
-    fn start_on(&self, disk: &Disk, directives: &str) -> Machine {
+    pub fn start_on(&self, disk: &Disk, directives: &str) -> Machine {
         let mut machine = Machine::start(disk, self.threads, directives).unwrap();
         machine.verify().unwrap();
         machine
@@ -56,8 +56,8 @@ fn contents(disk: &Disk, name: &str) -> Vec<u8> {
 }
 
 /// The dump of another server, which has the writes from 101 to 103.
-fn other_dump() -> Vec<u8> {
-    let mut other = Stage::default().start(NO_AOF);
+pub fn other_dump(directives: &str) -> Vec<u8> {
+    let mut other = Stage::default().start(directives);
     other.written = 100;
     other.write(3);
     other.run("SAVE");
@@ -121,7 +121,7 @@ fn full_sync_and_promotion(stage: &Stage) -> Vec<Disk> {
     let mut machine = stage.start(ALWAYS);
     machine.write_durably(1);
     machine.run("SAVE");
-    let link = machine.sync_with_primary(&other_dump(), 103);
+    let link = machine.sync_with_primary(&other_dump(NO_AOF), 103);
     machine.promise_all();
     machine.write_from_primary(link);
     machine.promise_all();
@@ -136,7 +136,7 @@ fn full_sync_with_no_aof(stage: &Stage) -> Vec<Disk> {
     machine.write(1);
     machine.run("SAVE");
     machine.promise_all();
-    machine.sync_with_primary(&other_dump(), 103);
+    machine.sync_with_primary(&other_dump(NO_AOF), 103);
     machine.promise_all();
     vec![machine.disk]
 }
@@ -144,9 +144,10 @@ fn full_sync_with_no_aof(stage: &Stage) -> Vec<Disk> {
 /// The single AOF of Redis 6, and a dump that is not loaded and then replaced.
 fn files_of_another_server(stage: &Stage) -> Vec<Disk> {
     let aof = redis::pipe().set("key:1", 1).rpush("list", 1).get_packed_pipeline();
-    let dump = other_dump();
+    let dump = other_dump(NO_AOF);
     let image = image_with(&[("/appendonly.aof", &aof), ("/dump.rdb", &dump)]);
-    let disk = stage.disk(image, Promise { write: 1, kept: vec![dump.into(), aof.into()] });
+    let disk = stage
+        .disk(image, Promise { write: 1, kept: vec![dump.into(), aof.into()], directives: None });
     let mut machine = stage.start_on(&disk, ALWAYS);
     machine.write_durably(1);
     machine.run("SAVE");
@@ -180,11 +181,17 @@ fn failing_sync(stage: &Stage) -> Vec<Disk> {
     vec![machine.disk]
 }
 
+fn recoveries(stage: &Stage) -> Vec<Disk> {
+    let mut disks = recoveries_after(stage, saves_and_rewrites);
+    disks.push(recovery_with_torn_tail(stage));
+    disks
+}
+
 /// Starts again after each kind of step: once after a power cut, and once after the process alone
 /// has been killed, which leaves what it had not synced open to the next cut.
-fn recoveries(stage: &Stage) -> Vec<Disk> {
+pub fn recoveries_after(stage: &Stage, story: Story) -> Vec<Disk> {
     let sound = Stage { threads: stage.threads, ..Stage::default() };
-    let steps = saves_and_rewrites(&sound)[0].state().steps.clone();
+    let steps = story(&sound)[0].state().steps.clone();
     let mut seen = HashSet::new();
     let mut disks = Vec::new();
     for (seed, run) in (0..).zip(steps.windows(5)) {
@@ -197,7 +204,6 @@ fn recoveries(stage: &Stage) -> Vec<Disk> {
             disks.push(recovery(stage, image, step.promise.clone()));
         }
     }
-    disks.push(recovery_with_torn_tail(stage));
     disks
 }
 
@@ -218,5 +224,5 @@ fn recovery_with_torn_tail(stage: &Stage) -> Disk {
     let torn = [contents(&machine.disk, name), tail.clone()].concat();
     Files::new(machine.disk.clone()).replace(Path::new(name), &torn).unwrap();
     let image = machine.disk.state().image.clone();
-    recovery(stage, image, Promise { write: 1, kept: vec![tail.into()] })
+    recovery(stage, image, Promise { write: 1, kept: vec![tail.into()], directives: None })
 }

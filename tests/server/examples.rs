@@ -101,6 +101,18 @@ fn the_durable_store_refuses_writes_when_full_and_survives_a_kill() {
 }
 
 #[test]
+fn the_large_store_keeps_its_swap_file_and_makes_no_dump() {
+    let mut server = Server::unstarted();
+    let shrunk = "--vm-pages 65536 --vm-max-memory 4mb";
+    start(&mut server, "large.conf", shrunk).fill(0..2000, SIZE, 1);
+    stop(&mut server);
+    assert_eq!(server.names_in("."), ["appendonlydir", "output.log", "pagedis.swap"]);
+    let mut client = start(&mut server, "large.conf", shrunk);
+    assert_eq!(client.stat("aof_base_is_checkpoint"), 1);
+    client.check(0..2000, SIZE, 1);
+}
+
+#[test]
 fn the_unit_hears_that_the_server_is_ready_and_stops_it_cleanly() {
     let unit = include_str!("../../conf/pagedis.service");
     let line = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();

@@ -13,6 +13,7 @@ use crate::filesystem::{Access, FileError, Files, Handle, Temporary, folder_of};
 use crate::persistence::lineage::{AofEnd, Lineage};
 
 const BASE: &str = "base.rdb";
+const INDEX: &str = "base.idx";
 const INCREMENT: &str = "incr.aof";
 const MANIFEST: &str = "manifest";
 /// An empty file that is there until the first manifest is, so that a lost manifest is noticed.
@@ -64,6 +65,16 @@ impl Listing {
         self.manifest.files().map(|file| self.folder.join(&file.name)).collect()
     }
 
+    /// The base, if it is a checkpoint's index.
+    pub fn index_path(&self) -> Option<PathBuf> {
+        self.has_index().then(|| self.paths().remove(0))
+    }
+
+    pub fn has_index(&self) -> bool {
+        let base = self.manifest.base.as_ref();
+        base.is_some_and(|base| base.name.as_encoded_bytes().ends_with(INDEX.as_bytes()))
+    }
+
     pub fn lineage(&self) -> Option<&Lineage> {
         self.manifest.lineage.as_ref()
     }
@@ -105,7 +116,8 @@ impl Listing {
             let rest = name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
             let parts = rest.and_then(|rest| str::from_utf8(rest).ok()?.split_once('.'));
             parts.is_some_and(|(number, ending)| {
-                number.parse::<u64>().is_ok() && [BASE, "base.aof", INCREMENT].contains(&ending)
+                number.parse::<u64>().is_ok()
+                    && [BASE, INDEX, "base.aof", INCREMENT].contains(&ending)
             })
         };
         let mut names = self.files.list(&self.folder).unwrap_or_default();
@@ -177,8 +189,9 @@ impl AofFolder {
     }
 
     /// Returns where the new base goes.
-    pub fn begin_rewrite(&self) -> (Rewrite, PathBuf) {
-        let base = self.listing.unused_name(BASE, self.listing.manifest.base.as_ref());
+    pub fn begin_rewrite(&self, is_index: bool) -> (Rewrite, PathBuf) {
+        let ending = if is_index { INDEX } else { BASE };
+        let base = self.listing.unused_name(ending, self.listing.manifest.base.as_ref());
         let path = self.listing.folder.join(&base.name);
         (Rewrite(Manifest { base: Some(base), ..Manifest::default() }), path)
     }

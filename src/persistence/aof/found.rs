@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::folder::{AofFolderError, Listing};
 use crate::config::Config;
 use crate::filesystem::{Access, Files};
+use crate::persistence::checkpoint::read_header;
 use crate::persistence::lineage::{AofEnd, Lineage, Mark, Order};
 use crate::persistence::snapshot::DumpHeader;
 
@@ -18,6 +19,8 @@ pub struct FoundAof {
     /// Absent if another program wrote the manifest.
     pub lineage: Option<Lineage>,
     pub is_empty: bool,
+    /// The base, if it is a checkpoint's index.
+    pub index: Option<PathBuf>,
     /// It has a `.order` or `.superseded` file, which says that a server has gone on without it.
     pub has_notes: bool,
     end: AofEnd,
@@ -39,7 +42,11 @@ impl FoundAof {
             noted.with_added_extension(&config.dbfilename).with_added_extension("order"),
             noted.with_added_extension("superseded"),
         ];
+        let index = listing.index_path();
         let is_empty = |path: &PathBuf| match files.length(path) {
+            _ if Some(path) == index.as_ref() => {
+                read_header(files, path).is_ok_and(|it| it.keys == 0 && it.libraries == 0)
+            }
             Ok(0) => true,
             _ => DumpHeader::read(files, path).is_ok_and(|header| header.is_empty),
         };
@@ -48,6 +55,7 @@ impl FoundAof {
             has_notes: notes.iter().any(|path| files.exists(path)),
             lineage: listing.lineage().cloned(),
             end: listing.end(),
+            index,
             stem,
             single_file,
             is_single_file,
@@ -85,4 +93,9 @@ impl FoundAof {
 
 pub fn single_file_path(config: &Config) -> PathBuf {
     config.dir.join(&config.appendfilename)
+}
+
+/// The index that the AOF has for its base, if it has one. Any fault is left for start-up to report.
+pub fn find_index(files: &Files, config: &Config) -> Option<PathBuf> {
+    Listing::read(files, config).ok()?.index_path()
 }

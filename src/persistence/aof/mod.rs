@@ -15,10 +15,11 @@ use std::path::{Path, PathBuf};
 use std::task::Waker;
 
 pub use folder::{AofFolderError, Rewrite};
-pub use found::{FoundAof, single_file_path};
+pub use found::{FoundAof, find_index, single_file_path};
 pub use reader::{CommandFault, CommandReader};
 pub use writer::{AofError, Offsets};
 
+use super::SavedPosition;
 use super::error::PersistenceError;
 use super::lineage::{Fingerprint, Lineage, Mark};
 use crate::config::{AppendFsync, Config};
@@ -38,6 +39,8 @@ pub(super) struct Policy {
     pub fsync: AppendFsync,
     /// A primary's writes cannot be refused, so a replica's AOF that cannot keep up starts afresh.
     pub is_replica: bool,
+    /// Where the data will be once the stream has been written, if the file is to say so.
+    pub position: Option<SavedPosition>,
 }
 
 #[derive(Default)]
@@ -59,6 +62,8 @@ pub(super) struct Aof {
     /// While there is one, writes are refused.
     failure: Option<AofError>,
     has_false_replies: bool,
+    /// The position that the current file ends with.
+    noted_position: Option<SavedPosition>,
     last_sync_ms: u64,
     /// The size of all files after the last rewrite or load.
     base_bytes: u64,
@@ -106,6 +111,19 @@ impl Aof {
     #[inline]
     pub fn is_up_to_date(&self) -> bool {
         self.is_up_to_date
+    }
+
+    pub fn has_index(&self) -> bool {
+        self.folder.as_ref().is_some_and(|folder| folder.listing().has_index())
+    }
+
+    /// Whether [`Self::write`] has anything to add for this position.
+    #[inline]
+    pub fn lacks(&self, position: Option<SavedPosition>) -> bool {
+        position.is_some()
+            && position != self.noted_position
+            && self.is_open()
+            && self.failure.is_none()
     }
 
     pub fn has_gap(&self) -> bool {
@@ -157,8 +175,17 @@ impl Aof {
 
     /// Writes what is new in the stream, after whatever a failed write left over.
     pub fn write(&mut self, stream: &mut Propagation, policy: Policy) {
+        let commands = stream.unread(Reader::Aof);
+        if !commands.is_empty() {
+            self.noted_position = None;
+        }
+        let position = policy.position.filter(|&position| self.lacks(Some(position)));
         let Some(writer) = &mut self.writer else { return };
-        let mut outcome = writer.append(stream.unread(Reader::Aof));
+        let mut outcome = writer.append(commands);
+        if let (Ok(()), Some(position)) = (&outcome, position) {
+            self.noted_position = Some(position);
+            outcome = writer.append(position.annotation().as_bytes());
+        }
         stream.mark_read(Reader::Aof);
         if policy.fsync == AppendFsync::Always {
             outcome = outcome.and_then(|()| writer.sync());
@@ -296,6 +323,7 @@ impl Aof {
         config: &Config,
         stream: &mut Propagation,
         changes: &mut Changes,
+        is_index: bool,
     ) -> Result<(Rewrite, PathBuf), PersistenceError> {
         if let Some(failure) = &self.failure {
             // What is unwritten needs less room than a rewrite, and belongs before the new base.
@@ -307,7 +335,7 @@ impl Aof {
         let is_up_to_date = self.is_up_to_date;
         let appends = config.appendonly || self.is_open();
         let folder = self.folder(config)?;
-        let (mut rewrite, base) = folder.begin_rewrite();
+        let (mut rewrite, base) = folder.begin_rewrite(is_index);
         if appends {
             let file = folder.continue_in_new_file(&mut rewrite, is_up_to_date)?;
             self.switch_to(file, stream, changes)
@@ -359,7 +387,7 @@ impl Aof {
         stream: &mut Propagation,
         dump: Option<Fingerprint>,
     ) -> Result<(), PersistenceError> {
-        let (rewrite, path) = self.folder(config)?.begin_rewrite();
+        let (rewrite, path) = self.folder(config)?.begin_rewrite(false);
         self.close(stream);
         let installed = base.install_synced(&path).map_err(FileError::of("write", &path));
         let outcome = installed
@@ -432,6 +460,7 @@ impl Aof {
         changes: &mut Changes,
     ) -> Result<(), AofError> {
         self.earlier_bytes = self.current_bytes();
+        self.noted_position = None;
         match &mut self.writer {
             Some(writer) => writer.switch_to(file),
             None => {

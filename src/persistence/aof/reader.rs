@@ -6,6 +6,7 @@
 use std::io::{self, BufRead, Read};
 
 use crate::number::parse_integer;
+use crate::persistence::SavedPosition;
 use crate::resp::OwnedRequest;
 
 /// Of an annotation, or a line that declares a length.
@@ -31,12 +32,14 @@ pub struct CommandReader<R> {
     offset: u64,
     length: u64,
     scratch: Vec<u8>,
+    /// What an annotation has said since the last command.
+    pub position: Option<SavedPosition>,
 }
 
 impl<R: BufRead> CommandReader<R> {
     /// `input` starts at `offset` in a file of this `length`.
     pub fn new(input: R, offset: u64, length: u64) -> Self {
-        Self { input, offset, length, scratch: Vec::new() }
+        Self { input, offset, length, scratch: Vec::new(), position: None }
     }
 
     pub fn offset(&self) -> u64 {
@@ -48,7 +51,7 @@ impl<R: BufRead> CommandReader<R> {
         loop {
             match self.input.fill_buf()?.first() {
                 None => return Ok(None),
-                Some(b'#') => self.read_line()?,
+                Some(b'#') => self.read_annotation()?,
                 Some(_) => break,
             }
         }
@@ -68,7 +71,18 @@ impl<R: BufRead> CommandReader<R> {
         if self.scratch.capacity() > 1 << 20 {
             self.scratch = Vec::new();
         }
+        self.position = None;
         Ok(Some(request))
+    }
+
+    fn read_annotation(&mut self) -> Result<(), CommandFault> {
+        self.read_line()?;
+        // Otherwise a hole that began in it could swallow whole commands.
+        if self.scratch.contains(&0) {
+            return Err(CommandFault::Zeros);
+        }
+        self.position = SavedPosition::from_annotation(&self.scratch).or(self.position);
+        Ok(())
     }
 
     fn read_number(&mut self, tag: u8, least: i64, why: &'static str) -> Result<u64, CommandFault> {

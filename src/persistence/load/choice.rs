@@ -7,8 +7,10 @@ use std::fmt;
 use std::path::Path;
 
 use super::Source;
+use crate::config::Config;
 use crate::filesystem::Files;
 use crate::persistence::aof::FoundAof;
+use crate::persistence::dump_path;
 use crate::persistence::lineage::Order;
 use crate::persistence::snapshot::DumpHeader;
 
@@ -65,7 +67,8 @@ pub struct Undecided {
 }
 
 impl Undecided {
-    pub fn new(doubt: Doubt, files: &Files, aof: &FoundAof, dump: &Path) -> Self {
+    pub fn new(doubt: Doubt, files: &Files, aof: &FoundAof, config: &Config) -> Self {
+        let dump = &dump_path(config);
         let rename = |path: &Path| {
             format!("mv {} {}", quote(path), quote(&files.unused_beside(path, "unused")))
         };
@@ -76,6 +79,8 @@ impl Undecided {
             steps.push(format!("mkdir {aside} && mv {}.* {aside}", quote(&aof.stem)));
         }
         steps.extend(aof.single_file.as_deref().map(rename));
+        let swap_file = config.dir.join(&config.vm_swap_file);
+        steps.extend((aof.index.is_some() && files.exists(&swap_file)).then(|| rename(&swap_file)));
         let set_dump_aside = files.exists(dump).then(|| rename(dump));
         Self { doubt, set_dump_aside, set_aof_aside: steps.join(" && ") }
     }

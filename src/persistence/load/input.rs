@@ -11,6 +11,8 @@ const SCAN_BYTES: u64 = 64 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Dump,
+    /// The AOF's base, if it is a checkpoint.
+    Index,
     /// A file of the AOF: a dump, commands, or one and then the other.
     Aof,
     /// The AOF's last file, which a crash may have cut short, where `aof-load-truncated` allows it.

@@ -8,13 +8,17 @@ use std::task::{Poll, Waker};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 
+use super::checkpoint::{IndexStep, read_index};
 use super::input::{Input, InputFile, Role};
 use crate::alloc;
 use crate::filesystem::Files;
+use crate::index::IndexError;
 use crate::logging::UserData;
+use crate::persistence::SavedPosition;
 use crate::persistence::aof::{CommandFault, CommandReader};
 use crate::rdb::{self, Item, KeyMetadata, LzfStrings, Omissions};
 use crate::resp::OwnedRequest;
+use crate::store::RecoveryFault;
 use crate::values::{Limits, Value};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -35,6 +39,12 @@ pub enum LoadFault {
     Io(#[from] io::Error),
     #[error(transparent)]
     Rdb(#[from] rdb::LoadError),
+    #[error(transparent)]
+    Index(#[from] IndexError),
+    #[error(transparent)]
+    Recovery(#[from] RecoveryFault),
+    #[error("the swap file cannot be synced, or made vm-page-size x vm-pages bytes long: {0}")]
+    SwapFile(io::Error),
     #[error("at offset {offset}: {cause}")]
     Syntax { offset: u64, cause: CommandFault },
     #[error("at offset {offset}, in a function library: {cause}")]
@@ -73,6 +83,9 @@ pub enum Record {
     Library(Vec<u8>),
     /// Never MULTI or EXEC: a transaction's commands come only if it is whole.
     Command(OwnedRequest),
+    Index(IndexStep),
+    /// Where the commands so far have brought the data.
+    Position(SavedPosition),
 }
 
 /// Consecutive records of one file, each with its offset.
@@ -164,14 +177,32 @@ impl Reader {
     }
 
     fn read_file(&mut self, part: &InputFile) -> Result<(), LoadFault> {
-        let input = part.open(&self.files)?;
-        let Input { length, commands_end, .. } = input;
         let path = (*part.path).into();
         let mut chunk = Chunk { path, records: Vec::new(), progress: 0, bytes: 0 };
+        let length = if part.role == Role::Index {
+            read_index(&self.files.clone(), &part.path, |offset, record, bytes| {
+                self.add(&mut chunk, offset, record, bytes)
+            })?
+        } else {
+            self.read_keys_and_commands(part, &mut chunk)?
+        };
+        self.hand_over(&mut chunk, length)?;
+        self.earlier_bytes += length;
+        Ok(())
+    }
+
+    /// Returns the file's length.
+    fn read_keys_and_commands(
+        &mut self,
+        part: &InputFile,
+        chunk: &mut Chunk,
+    ) -> Result<u64, LoadFault> {
+        let input = part.open(&self.files)?;
+        let Input { length, commands_end, .. } = input;
         let (offset, rest): (_, Box<dyn Read>) = if input.starts_with_rdb {
             let mut items = rdb::Reader::new(input, length, &self.limits)?
                 .omitting(self.skips_unsupported.then(Omissions::default));
-            self.read_keys(&mut items, &mut chunk)?;
+            self.read_keys(&mut items, chunk)?;
             items.take_omissions().warn(&part.path);
             (items.offset(), Box::new(items.into_rest()))
         } else {
@@ -180,8 +211,7 @@ impl Reader {
         if part.role != Role::Dump {
             let end = commands_end.max(offset);
             let commands = BufReader::with_capacity(READ_BYTES, rest.take(end - offset));
-            let mut outcome =
-                self.read_commands(CommandReader::new(commands, offset, end), &mut chunk);
+            let mut outcome = self.read_commands(CommandReader::new(commands, offset, end), chunk);
             if outcome.is_ok() && end < length {
                 outcome = Err(LoadFault::Syntax { offset: end, cause: CommandFault::Torn });
             }
@@ -196,9 +226,7 @@ impl Reader {
         } else if offset < length {
             tracing::warn!("{} bytes follow the end of {:?}.", length - offset, part.path);
         }
-        self.hand_over(&mut chunk, length)?;
-        self.earlier_bytes += length;
-        Ok(())
+        Ok(length)
     }
 
     fn read_keys(
@@ -266,7 +294,11 @@ impl Reader {
                 cause => LoadFault::Syntax { offset, cause },
             };
             let Some(request) = commands.next_command().map_err(fault)? else {
-                return transaction_start.map_or(Ok(()), |_| Err(fault(CommandFault::Torn)));
+                if transaction_start.is_some() {
+                    return Err(fault(CommandFault::Torn));
+                }
+                let position = commands.position.map(Record::Position);
+                return Ok(position.map_or(Ok(()), |it| self.add(chunk, offset, it, 0))?);
             };
             let is = |name: &[u8]| request.borrow().name().eq_ignore_ascii_case(name);
             match transaction_start {

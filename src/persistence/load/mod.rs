@@ -1,5 +1,6 @@
 //! Puts what the loader has parsed into the store, a record at a time and no faster than it swaps.
 
+mod checkpoint;
 mod choice;
 mod input;
 mod loader;
@@ -9,10 +10,12 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+pub use checkpoint::IndexLoad;
 pub use choice::{Undecided, choose};
 pub use input::{InputFile, Role};
 pub use loader::{LoadFailure, LoadFault, Loader};
 
+use super::SavedPosition;
 use super::snapshot::seconds_since;
 use crate::clients::ClientId;
 use crate::clock::Now;
@@ -96,6 +99,10 @@ pub struct Loading {
     pub asker: Option<ClientId>,
     /// The database that the AOF has selected.
     pub database: usize,
+    /// Where the data is in its replication history, if the files say.
+    pub position: Option<SavedPosition>,
+    /// There is one if the first file is a checkpoint's index.
+    pub(super) index: Option<IndexLoad>,
     /// The primary's dump, if it is not to be kept.
     pub(super) temporary: Option<Temporary>,
     /// It reads the files that the manifest lists, so the AOF can go on from them.
@@ -120,6 +127,8 @@ impl Loading {
             source,
             asker,
             database: 0,
+            position: None,
+            index: None,
             temporary: None,
             is_of_listed_files: false,
             is_read: false,
@@ -182,6 +191,7 @@ impl Loading {
 
     /// Moves past the first `count` of [`Self::commands`], which have been replayed.
     pub fn finish_commands(&mut self, count: usize) {
+        self.position.take_if(|_| count > 0);
         self.tally.commands += count as u64;
         self.records.by_ref().take(count).for_each(drop);
     }
@@ -268,6 +278,13 @@ impl Loading {
                 self.load_lzf_strings(store, &strings)?;
                 return Ok(Step::End(Slice::Full));
             }
+            Record::Index(step) => {
+                let index = self.index.as_mut().expect("an index is loaded only at start-up");
+                index.apply(store, step)?;
+                self.tally.keys = index.keys();
+                return Ok(Step::End(Slice::Full));
+            }
+            Record::Position(position) => self.position = Some(position),
             Record::KeyCount(keys) => self.expected_keys = self.expected_keys.saturating_add(keys),
             Record::Library(source) => {
                 let outcome = libraries.load(&source, OnConflict::Refuse, REPLAY_LIMITS);
@@ -310,8 +327,10 @@ impl Loading {
         database: u64,
         metadata: KeyMetadata,
     ) -> Result<bool, String> {
-        // In an AOF, a later command may still find the key and extend its life.
-        let has_passed = |deadline| self.source == Source::Dump && deadline < store.now.unix_ms();
+        // In an AOF, a later command may still find the key and extend its life. So may a primary,
+        // and replicas must hear of the key's removal, if replication goes on from this dump.
+        let may_skip = self.source == Source::Dump && self.position.is_none();
+        let has_passed = |deadline| may_skip && deadline < store.now.unix_ms();
         if metadata.expires_at_ms.is_some_and(has_passed) {
             self.tally.expired_keys += 1;
             return Ok(false);

@@ -67,6 +67,32 @@ impl Attempts {
     }
 }
 
+/// How much of its time the server has spent on snapshots that copy every value.
+#[derive(Default)]
+pub struct TimeSaving {
+    since: Now,
+    seconds: f64,
+    is_reported: bool,
+}
+
+impl TimeSaving {
+    /// Less than this in all is no burden, however young the server is.
+    const LEAST_SECONDS: f64 = 10.0;
+
+    pub fn since(since: Now) -> Self {
+        Self { since, ..Self::default() }
+    }
+
+    /// Returns the share of the time, once, when it has passed a tenth.
+    pub fn add(&mut self, started: Now, now: Now) -> Option<f64> {
+        self.seconds += seconds_since(started, now);
+        let share = self.seconds / seconds_since(self.since, now);
+        let is_news = share > 0.1 && self.seconds >= Self::LEAST_SECONDS && !self.is_reported;
+        self.is_reported |= is_news;
+        is_news.then_some(share)
+    }
+}
+
 pub fn seconds_since(start: Now, now: Now) -> f64 {
     (now.steady_nanos - start.steady_nanos) as f64 / 1e9
 }
@@ -79,6 +105,15 @@ mod tests {
         let mut now = Now::default();
         now.steady_nanos = seconds * 1_000_000_000;
         now
+    }
+
+    #[test]
+    fn saving_for_over_a_tenth_of_the_time_is_reported_once() {
+        let mut time = TimeSaving::since(at(0));
+        assert_eq!(time.add(at(0), at(5)), None);
+        assert_eq!(time.add(at(190), at(200)), None);
+        assert_eq!(time.add(at(265), at(400)), Some(0.375));
+        assert_eq!(time.add(at(400), at(900)), None);
     }
 
     #[test]

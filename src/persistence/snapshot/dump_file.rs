@@ -8,12 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::filesystem::{Access, Cursor, FileError, Files, Handle, Temporary, folder_of};
+use crate::persistence::SavedPosition;
 use crate::persistence::lineage::{Fingerprint, Mark, to_json};
 use crate::rdb::{Item, Reader, Writer};
 use crate::values::Limits;
 
 const RUN_FIELD: &str = "pagedis-run";
 const MARK_FIELD: &str = "pagedis-aof";
+const POSITION_FIELD: &str = "pagedis-position";
 /// More than any server writes before its first key.
 const HEADER_BYTES: u64 = 4096;
 /// A server holds the folder's lock for a few system calls. Any other holder is not waited for.
@@ -25,6 +27,7 @@ const LOCK_PAUSE: Duration = Duration::from_millis(5);
 pub struct DumpHeader {
     pub fingerprint: Fingerprint,
     pub mark: Option<Mark>,
+    pub position: Option<SavedPosition>,
     /// It is sound, and has neither keys nor libraries.
     pub is_empty: bool,
     /// The run of pagedis that saved it.
@@ -40,7 +43,8 @@ impl DumpHeader {
 
     fn of(file: &Handle) -> io::Result<Self> {
         let fingerprint = Fingerprint::of(file)?;
-        let mut header = Self { fingerprint, mark: None, is_empty: false, run: None };
+        let mut header =
+            Self { fingerprint, mark: None, position: None, is_empty: false, run: None };
         let length = file.length()?.min(HEADER_BYTES);
         let Ok(items) = Reader::new(Cursor::new(file, 0), length, &Limits::NONE) else {
             return Ok(header);
@@ -52,6 +56,9 @@ impl DumpHeader {
                 }
                 Ok(Item::Aux { name, value }) if name == MARK_FIELD.as_bytes() => {
                     header.mark = serde_json::from_slice(&value).ok();
+                }
+                Ok(Item::Aux { name, value }) if name == POSITION_FIELD.as_bytes() => {
+                    header.position = SavedPosition::parse(&value);
                 }
                 Ok(Item::Aux { .. } | Item::ResizeHint { .. }) => {}
                 _ => return Ok(header),
@@ -86,8 +93,12 @@ impl DumpFile {
         &self,
         writer: &mut Writer<impl io::Write>,
         mark: Option<Mark>,
+        position: Option<SavedPosition>,
     ) -> io::Result<()> {
         writer.aux(RUN_FIELD, format!("{:016x}", self.run).as_bytes())?;
+        if let Some(position) = position {
+            writer.aux(POSITION_FIELD, position.to_string().as_bytes())?;
+        }
         mark.map_or(Ok(()), |mark| writer.aux(MARK_FIELD, to_json(&mark).as_bytes()))
     }
 

@@ -5,7 +5,7 @@ mod dump_file;
 mod output;
 mod saver;
 
-pub use attempts::{Attempts, seconds_since};
+pub use attempts::{Attempts, TimeSaving, seconds_since};
 pub use dump_file::{DumpFile, DumpHeader};
-pub use output::{Destination, Purpose, STREAM_DATABASE};
-pub use saver::{Damage, SaveError, Saver};
+pub use output::{Destination, Output, Purpose, STREAM_DATABASE};
+pub use saver::{Batches, Damage, SaveError, Saver};

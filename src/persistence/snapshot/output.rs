@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::DumpFile;
 use crate::filesystem::{CacheWindow, FileError, Files, Handle, Temporary, folder_of};
+use crate::persistence::SavedPosition;
 use crate::persistence::lineage::Mark;
 use crate::rdb::{Writer, WriterOptions};
 
@@ -17,6 +18,7 @@ pub enum Purpose {
     Dump {
         file: DumpFile,
         mark: Option<Mark>,
+        position: Option<SavedPosition>,
     },
     AofBase,
     /// It replaces no file, is not synced, and has no name once it is complete.
@@ -48,16 +50,22 @@ impl Destination<'_> {
         self.write_header().map_err(FileError::of("write", &self.path))
     }
 
-    fn write_header(&self) -> io::Result<Writer<Output>> {
-        let output = Output {
+    /// An empty file.
+    pub fn create(&self) -> io::Result<Output> {
+        Ok(Output {
             temporary: Temporary::create_in(&self.files, folder_of(&self.path))?,
             path: self.path.clone(),
             purpose: self.purpose.clone(),
             cached: CacheWindow::default(),
-        };
-        let mut writer = Writer::new(output, self.options)?;
+        })
+    }
+
+    fn write_header(&self) -> io::Result<Writer<Output>> {
+        let mut writer = Writer::new(self.create()?, self.options)?;
         match &self.purpose {
-            Purpose::Dump { file, mark } => file.write_header(&mut writer, *mark)?,
+            Purpose::Dump { file, mark, position } => {
+                file.write_header(&mut writer, *mark, *position)?
+            }
             Purpose::AofBase => {}
             Purpose::FullSync { stream_database, .. } => {
                 writer.aux(STREAM_DATABASE, stream_database.to_string().as_bytes())?;
@@ -70,8 +78,8 @@ impl Destination<'_> {
     }
 }
 
-/// If it is dropped before [`Self::complete`], the file is removed and nothing is replaced.
-pub(super) struct Output {
+/// If it is dropped before [`Self::install`], the file is removed and nothing is replaced.
+pub struct Output {
     temporary: Temporary,
     path: PathBuf,
     purpose: Purpose,
@@ -86,8 +94,12 @@ impl Output {
     /// Ends the file, and puts it in its place.
     pub fn complete(mut writer: Writer<Self>) -> Result<(), FileError> {
         let path = writer.get_mut().path.clone();
+        writer.finish().map_err(FileError::of("write", &path))?.install()
+    }
+
+    pub fn install(self) -> Result<(), FileError> {
+        let Self { temporary, purpose, path, .. } = self;
         let failed = || FileError::of("write", &path);
-        let Self { temporary, purpose, .. } = writer.finish().map_err(failed())?;
         match purpose {
             Purpose::Dump { file, .. } => {
                 temporary.file().sync().map_err(failed())?;

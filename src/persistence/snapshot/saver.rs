@@ -34,6 +34,8 @@ pub enum SaveError {
     File(#[from] FileError),
     #[error("{0}")]
     Damaged(Damage),
+    #[error("cannot sync the swap file: {0}")]
+    SwapFile(io::Error),
 }
 
 /// The keys whose values could not be read from the swap file.
@@ -86,8 +88,6 @@ impl Saver {
         destination: &Destination<'_>,
         waker: &Waker,
     ) -> Result<Self, SaveError> {
-        let (batches, queue) = unbounded();
-        let (results, saved) = unbounded();
         let mut writer = destination.begin()?;
         let file = Arc::clone(writer.get_mut().file());
         let task = Task {
@@ -95,24 +95,39 @@ impl Saver {
             options: destination.options,
             disk: store.vm().map(|vm| vm.disk().clone()),
             damage: Mutex::default(),
-            queue,
-            is_cancelled: Arc::default(),
         };
-        let is_cancelled = Arc::clone(&task.is_cancelled);
         store.set_snapshot_version(destination.options.version);
-        let sizes = store.begin_snapshot();
-        let path = destination.path.clone();
+        let (sizes, path) = (store.begin_snapshot(), destination.path.clone());
+        Self::spawn(store, file, &destination.path, waker, move |it| task.run(&sizes, it, &path))
+    }
+
+    /// Has a thread `write` the snapshot that `store` has just begun to `file`, bound for `target`.
+    pub fn spawn(
+        store: &mut Store,
+        file: Handle,
+        target: &Path,
+        waker: &Waker,
+        write: impl FnOnce(&Batches) -> Result<(), SaveError> + Send + 'static,
+    ) -> Result<Self, SaveError> {
+        let (batches, queue) = unbounded();
+        let (results, saved) = unbounded();
+        let is_cancelled = Arc::<AtomicBool>::default();
         let waker = waker.clone();
+        let theirs = Batches {
+            queue,
+            results,
+            waker: waker.clone(),
+            is_cancelled: Arc::clone(&is_cancelled),
+        };
         let save = move || {
-            let outcome = task.run(&sizes, &results, &waker, &path);
-            drop(results);
+            let outcome = write(&theirs);
+            drop(theirs);
             waker.wake();
             outcome
         };
         let thread = alloc::spawn("save", save);
-        let thread = thread
-            .map_err(FileError::of("write", &destination.path))
-            .inspect_err(|_| store.end_snapshot())?;
+        let thread =
+            thread.map_err(FileError::of("write", target)).inspect_err(|_| store.end_snapshot())?;
         let (_, last_turn) = unbounded();
         Ok(Self {
             file,
@@ -152,6 +167,7 @@ impl Saver {
 
     /// Waits until the file is complete, or has failed.
     pub fn finish(&mut self, store: &mut Store) -> Result<(), SaveError> {
+        store.stop_copying();
         loop {
             if let Some(outcome) = self.advance(store) {
                 return outcome;
@@ -187,9 +203,38 @@ impl Drop for Saver {
 
 /// Batches are encoded side by side, but written in order, since a big value spans many. Nothing is
 /// sent on these channels: closing them is the signal, so a failed batch ends its turn too.
-struct Turn {
+pub struct Turn {
     begins: Receiver<()>,
     _ends: Sender<()>,
+}
+
+/// The threads' end of a [`Saver`].
+pub struct Batches {
+    queue: Receiver<(Batch, Turn)>,
+    results: Sender<Batch>,
+    waker: Waker,
+    is_cancelled: Arc<AtomicBool>,
+}
+
+impl Batches {
+    /// If so, the file is not whole, and must replace nothing.
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::SeqCst)
+    }
+
+    /// `None` at the end, or once `stopped` has a message.
+    pub fn next(&self, stopped: &Receiver<()>) -> Option<(Batch, Turn)> {
+        crossbeam_channel::select_biased! {
+            recv(stopped) -> _ => None,
+            recv(self.queue) -> batch => batch.ok().filter(|_| !self.is_cancelled()),
+        }
+    }
+
+    pub fn give_back(&self, batch: Batch) {
+        alloc::publish();
+        let _ = self.results.send(batch);
+        self.waker.wake_by_ref();
+    }
 }
 
 struct Task {
@@ -197,25 +242,22 @@ struct Task {
     options: WriterOptions,
     disk: Option<Disk>,
     damage: Mutex<Damage>,
-    queue: Receiver<(Batch, Turn)>,
-    is_cancelled: Arc<AtomicBool>,
 }
 
 impl Task {
     fn run(
         self,
         sizes: &[DatabaseSize],
-        results: &Sender<Batch>,
-        waker: &Waker,
+        batches: &Batches,
         target: &Path,
     ) -> Result<(), SaveError> {
-        let encoded = self.write_sizes(sizes).and_then(|()| self.encode_all(results, waker));
+        let encoded = self.write_sizes(sizes).and_then(|()| self.encode_all(batches));
         encoded.map_err(FileError::of("write", target))?;
         let damage = std::mem::take(&mut *lock(&self.damage));
         if damage.count > 0 {
             return Err(SaveError::Damaged(damage));
         }
-        if !self.is_cancelled.load(Ordering::SeqCst) {
+        if !batches.is_cancelled() {
             let file = self.file.into_inner().unwrap_or_else(PoisonError::into_inner);
             Output::complete(file)?;
         }
@@ -231,10 +273,10 @@ impl Task {
         })
     }
 
-    fn encode_all(&self, results: &Sender<Batch>, waker: &Waker) -> io::Result<()> {
+    fn encode_all(&self, batches: &Batches) -> io::Result<()> {
         let (stop, stopped) = unbounded::<()>();
         let encode = || {
-            let outcome = self.encode_batches(&stopped, results, waker);
+            let outcome = self.encode_batches(&stopped, batches);
             if outcome.is_err() {
                 (0..ENCODERS).for_each(|_| _ = stop.send(()));
             }
@@ -248,29 +290,17 @@ impl Task {
         })
     }
 
-    fn encode_batches(
-        &self,
-        stopped: &Receiver<()>,
-        results: &Sender<Batch>,
-        waker: &Waker,
-    ) -> io::Result<()> {
+    fn encode_batches(&self, stopped: &Receiver<()>, batches: &Batches) -> io::Result<()> {
         let mut section = Writer::section(self.options);
         let mut unpacker = Unpacker::new(self.options.compression);
-        while !self.is_cancelled.load(Ordering::SeqCst) {
-            let batch = crossbeam_channel::select_biased! {
-                recv(stopped) -> _ => break,
-                recv(self.queue) -> batch => batch,
-            };
-            let Ok((mut batch, turn)) = batch else { break };
+        while let Some((mut batch, turn)) = batches.next(stopped) {
             batch.read(self.disk.as_ref(), &mut unpacker, |saved| {
                 self.encode(saved, &mut section)
             })?;
             let _ = turn.begins.recv();
             lock(&self.file).append(&mut section)?;
             drop(turn);
-            alloc::publish();
-            let _ = results.send(batch);
-            waker.wake_by_ref();
+            batches.give_back(batch);
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::index::Frames;
 use crate::keyspace::{Backing, Entry};
 use crate::rdb::{KeyMetadata, PartFormat, ValueRef};
 use crate::swapfile::{self, ExtentId, Location, ReadError};
@@ -81,6 +82,8 @@ pub struct Batch {
     swapped_parts: Vec<(Location, Range<usize>)>,
     /// Keys, small values and resident parts.
     copied: Vec<u8>,
+    /// All that a checkpoint's batch has.
+    pub(super) index: Frames,
     pub(super) retained: Vec<ExtentId>,
     /// The size of its keys and values, wherever they are. It measures the work of saving them.
     pub(super) weight: usize,
@@ -211,7 +214,7 @@ impl Batch {
         start..self.copied.len()
     }
 
-    fn count_resident(&mut self, bytes: usize) {
+    pub(super) fn count_resident(&mut self, bytes: usize) {
         self.resident_bytes += bytes;
         self.weight += bytes;
     }

@@ -7,6 +7,7 @@
 //! Nothing here waits. The caller takes batches, reads them anywhere, and gives them back.
 
 mod batch;
+mod index;
 mod parts;
 
 use std::collections::VecDeque;
@@ -14,11 +15,12 @@ use std::collections::VecDeque;
 pub use batch::{Batch, Saved};
 
 use super::Store;
-use crate::keyspace::{Entry, Group, Place, Table, TableId};
+use crate::keyspace::{Entry, Group, Place, Table, TableId, Tick};
 use crate::rdb::{KeyMetadata, ValueRef, Version, outline_key};
 use crate::values::parts::Layout;
 use crate::values::{End, Value};
 use crate::vm::Vm;
+use index::IndexWalk;
 use parts::{BigValue, BigValues};
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -72,6 +74,8 @@ pub(super) struct Snapshot {
     big_values: BigValues,
     /// Of the file that it is for, which big values are outlined in.
     version: Version,
+    /// There is one if the snapshot is a checkpoint.
+    index: Option<IndexWalk>,
     open: Batch,
     sealed: VecDeque<Batch>,
     /// Of the batches that are sealed or taken.
@@ -98,6 +102,10 @@ impl Snapshot {
         self.current < self.walks.len() && self.queued_weight < WALK_BYTES
     }
 
+    fn has_parts_left(&self) -> bool {
+        !self.big_values.is_empty() || self.index.as_ref().is_some_and(IndexWalk::has_parts_left)
+    }
+
     fn walk_of(&self, table: TableId) -> Option<usize> {
         self.walks.binary_search_by_key(&table, |walk| walk.table).ok()
     }
@@ -107,7 +115,7 @@ impl Snapshot {
         &mut self,
         table: TableId,
         entry: &mut Entry,
-        metadata: KeyMetadata,
+        (metadata, now): (KeyMetadata, Tick),
         vm: Option<&mut Vm>,
     ) -> Option<Frozen> {
         entry.set_epoch(self.epoch);
@@ -115,10 +123,15 @@ impl Snapshot {
         walk.pending -= 1;
         self.pending -= 1;
         let database = self.is_wanted.then_some(walk.database)?;
-        if entry.is_in_parts() {
-            return Some(Frozen { database, key: entry.key().into(), value: entry.share()? });
+        match (&mut self.index, vm) {
+            (Some(index), Some(vm)) => {
+                index.capture(&mut self.open, (database, entry), metadata, now, vm);
+            }
+            _ if entry.is_in_parts() => {
+                return Some(Frozen { database, key: entry.key().into(), value: entry.share()? });
+            }
+            (_, vm) => self.open.add(database, entry, metadata, vm),
         }
-        self.open.add(database, entry, metadata, vm);
         self.seal_if_full();
         None
     }
@@ -173,9 +186,13 @@ impl Store {
     /// The next keys to save. It may walk on for a short slice, and still find none.
     pub fn take_batch(&mut self) -> Option<Batch> {
         if self.snapshot.sealed.is_empty() && self.snapshot.queued_weight < WALK_BYTES {
-            self.walk_a_slice();
-            if self.snapshot.pending == 0 {
-                self.capture_some_parts();
+            self.copy_some();
+            if !self.snapshot.index.as_ref().is_some_and(IndexWalk::is_copying) {
+                self.walk_a_slice();
+                if self.snapshot.pending == 0 {
+                    self.capture_some_parts();
+                    self.index_some_parts();
+                }
             }
             self.snapshot.seal();
         }
@@ -185,10 +202,11 @@ impl Store {
     /// Whether [`Self::take_batch`] can do more before a batch is given back.
     pub fn has_batches_to_take(&self) -> bool {
         let snapshot = &self.snapshot;
-        !snapshot.sealed.is_empty()
-            || snapshot.may_walk()
-            || (snapshot.open.weight > 0 || !snapshot.big_values.is_empty())
-                && snapshot.queued_weight < WALK_BYTES
+        let has_more = match snapshot.index.as_ref().filter(|index| index.is_copying()) {
+            Some(index) => index.can_copy_more(),
+            None => snapshot.may_walk() || snapshot.open.weight > 0 || snapshot.has_parts_left(),
+        };
+        !snapshot.sealed.is_empty() || has_more && snapshot.queued_weight < WALK_BYTES
     }
 
     /// Takes back a batch of the current snapshot, in any order.
@@ -204,14 +222,15 @@ impl Store {
     /// Whether every key has been taken and given back.
     pub fn is_snapshot_complete(&self) -> bool {
         let snapshot = &self.snapshot;
-        snapshot.pending + snapshot.queued_weight + snapshot.open.weight + snapshot.big_values.len()
-            == 0
+        snapshot.pending + snapshot.queued_weight + snapshot.open.weight == 0
+            && !snapshot.has_parts_left()
     }
 
     /// Ends the snapshot, complete or not. Batches that are still out must have been dropped.
     pub fn end_snapshot(&mut self) {
         let snapshot = &mut self.snapshot;
         (snapshot.open, snapshot.sealed, snapshot.big_values) = Default::default();
+        snapshot.index = None;
         (snapshot.queued_weight, snapshot.queued_resident_bytes) = (0, 0);
         (snapshot.is_wanted, snapshot.has_advanced) = (false, true);
         if let Some(vm) = &mut self.vm {
@@ -250,9 +269,9 @@ impl Store {
     #[inline]
     pub(super) fn capture(&mut self, place: Place) {
         if self.keyspace[place].epoch() != self.snapshot.epoch {
-            let metadata = self.metadata_of(&self.keyspace[place]);
+            let (metadata, now) = (self.metadata_of(&self.keyspace[place]), self.tick_now());
             let entry = self.keyspace[place.table].entry_mut(place.position);
-            let big = self.snapshot.capture(place.table, entry, metadata, self.vm.as_mut());
+            let big = self.snapshot.capture(place.table, entry, (metadata, now), self.vm.as_mut());
             self.capture_in_parts(big, metadata);
         }
     }
@@ -350,8 +369,9 @@ impl Store {
                 return;
             };
             if entry.epoch() != self.snapshot.epoch {
-                let metadata = self.metadata_of(&entry);
-                let big = self.snapshot.capture(table, &mut entry, metadata, self.vm.as_mut());
+                let (metadata, now) = (self.metadata_of(&entry), self.tick_now());
+                let big =
+                    self.snapshot.capture(table, &mut entry, (metadata, now), self.vm.as_mut());
                 self.capture_in_parts(big, metadata);
             }
             self.flushed.note_freed(1);

@@ -15,8 +15,9 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use super::node::{Children, FANOUT, Node};
-use super::{Changed, Part, PartId, Parts};
+use super::{Changed, Owners, Part, PartId, Parts};
 use crate::values::allocation_size;
+use crate::values::field::Field;
 
 /// A branch is made with at least half the fanout, so eight levels outgrow any RAM.
 const MOST_LEVELS: usize = 8;
@@ -298,6 +299,53 @@ impl<F: Clone> Directory<F> {
     }
 }
 
+/// In a checkpoint's index.
+impl<F: Clone + Field> Directory<F> {
+    /// For one whose parts are in the store.
+    pub fn save(&self, out: &mut Vec<u8>) {
+        self.part_count.put(out);
+        let mut rank = 0;
+        while let Some((slot, _)) = self.at(rank) {
+            slot.fence.put(out);
+            ((slot.count, slot.size), slot.deadline).put(out);
+            slot.part.id().expect("all of a value's parts are in the store").0.put(out);
+            rank += slot.count;
+        }
+    }
+
+    /// It becomes an owner of each of its parts. `None` if `input` is malformed.
+    pub fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+        let mut directory = Self { part_count: usize::take(input)?, ..Self::new(true) };
+        let mut level = Vec::new();
+        for first in (0..directory.part_count).step_by(FANOUT) {
+            let rows = FANOUT.min(directory.part_count - first);
+            let (mut fences, mut counts) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+            let (mut ids, mut sizes) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+            let mut deadlines = Vec::with_capacity(rows);
+            for _ in 0..rows {
+                fences.push(F::take(input)?);
+                let (count, size): (usize, u32) = Field::take(input)?;
+                directory.len = directory.len.checked_add(count).filter(|_| count > 0)?;
+                directory.part_bytes = directory.part_bytes.checked_add(size as usize)?;
+                deadlines.push(Field::take(input)?);
+                counts.push(count);
+                sizes.push(size);
+                ids.push(owners.adopt(PartId(Field::take(input)?))?);
+            }
+            let children = Children::Stored(owners.claims(ids), sizes);
+            let mut leaf = Node::new(fences, counts, children);
+            for (index, deadline) in deadlines.into_iter().enumerate() {
+                leaf.set_deadline(index, deadline);
+            }
+            level.push(Arc::new(leaf));
+        }
+        while level.len() > 1 {
+            level = level.chunks(FANOUT).map(|it| Arc::new(Node::above(it.to_vec()))).collect();
+        }
+        Some(Self { root: level.pop(), ..directory })
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Growth {
     count: isize,
@@ -341,7 +389,7 @@ fn with_right_height<F: Clone>(root: Arc<Node<F>>, parts: &mut Parts<'_>) -> Opt
         (Children::Nodes(nodes), 1) => with_right_height(Arc::clone(&nodes[0]), parts),
         (_, ..=FANOUT) => Some(root),
         _ => {
-            let mut above = Node::above(root);
+            let mut above = Node::above(vec![root]);
             above.repair(0, parts);
             Some(Arc::new(above))
         }

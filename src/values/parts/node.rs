@@ -61,18 +61,22 @@ impl<F: Clone> Node<F> {
             true => Children::Stored(parts.store().owners().claims(Vec::new()), Vec::new()),
             false => Children::Inline(Vec::new()),
         };
-        Self { fences: Vec::new(), counts: Vec::new(), children, deadlines: None }
+        Self::new(Vec::new(), Vec::new(), children)
     }
 
-    pub fn above(child: Arc<Self>) -> Self {
-        let fences = vec![child.fences[0].clone()];
-        let deadlines = child.earliest_deadline().map(|it| Deadlines(vec![it]).into());
-        Self {
-            fences,
-            counts: vec![child.count()],
-            children: Children::Nodes(vec![child]),
-            deadlines,
-        }
+    /// Its children have no deadlines yet.
+    pub fn new(fences: Vec<F>, counts: Vec<usize>, children: Children<F>) -> Self {
+        Self { fences, counts, children, deadlines: None }
+    }
+
+    pub fn above(children: Vec<Arc<Self>>) -> Self {
+        let fences = children.iter().map(|child| child.fences[0].clone()).collect();
+        let counts = children.iter().map(|child| child.count()).collect();
+        let deadlines = children.iter().map(|child| child.earliest_deadline().unwrap_or(NEVER));
+        let deadlines = Some(Deadlines(deadlines.collect()).into());
+        let mut node = Self { fences, counts, children: Children::Nodes(children), deadlines };
+        node.drop_unused_deadlines();
+        node
     }
 
     /// The node to change in place of `this`: a copy, if another directory shares it.

@@ -68,6 +68,31 @@ impl Owners {
         was_last
     }
 
+    /// Every id in use is below this.
+    pub fn id_limit(&self) -> u32 {
+        self.counts.len() as u32
+    }
+
+    /// Prepares for the directories of a checkpoint, whose ids are below `id_limit`.
+    pub fn begin_adopting(&mut self, id_limit: u32) {
+        assert!(self.counts.is_empty(), "a checkpoint is loaded into an empty store");
+        self.counts = vec![0; id_limit as usize];
+    }
+
+    /// Adds an owner to a part of that checkpoint. `None` if it can have no such part.
+    pub(super) fn adopt(&mut self, id: PartId) -> Option<PartId> {
+        let count = self.counts.get_mut(id.0 as usize)?;
+        *count = count.checked_add(1)?;
+        Some(id)
+    }
+
+    /// Returns how many parts have been adopted.
+    pub fn finish_adopting(&mut self) -> usize {
+        let ids = (0..self.id_limit()).rev().map(PartId);
+        self.free = ids.filter(|&id| self.count(id) == 0).collect();
+        self.counts.len() - self.free.len()
+    }
+
     /// Some of the claims of dropped directories, each of which must be released.
     pub fn take_returned(&mut self) -> Option<Vec<PartId>> {
         self.returned.try_recv().ok()

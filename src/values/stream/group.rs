@@ -8,7 +8,8 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::{Id, IdMap, Log};
-use crate::values::parts::{PartResult, Parts, or_roll_back};
+use crate::values::field::{Field, put_bytes, take_bytes};
+use crate::values::parts::{Owners, PartResult, Parts, or_roll_back};
 
 /// About what a name's allocation and its share of a `BTreeMap` take, beyond the name.
 pub(super) const NAME_OVERHEAD: usize = 64;
@@ -98,6 +99,42 @@ impl Group {
         for id in self.by_name.values().copied().collect::<Vec<_>>() {
             self.edit_pending_of(id, |pending| pending.store_parts(parts));
         }
+    }
+
+    /// Pending entries name their owners by number, so each number is written, taken or not.
+    pub(super) fn save(&self, out: &mut Vec<u8>) {
+        (self.last_id, self.entries_read).put(out);
+        self.pending.directory().save(out);
+        let numbers = self.consumers.iter().next_back().map_or(0, |(last, _)| last + 1);
+        numbers.put(out);
+        for consumer in (0..numbers).map(|number| self.consumers.get(number)) {
+            consumer.map(|it| (it.seen_time, it.active_time)).put(out);
+            if let Some(consumer) = consumer {
+                put_bytes(&consumer.name, out);
+                consumer.pending.directory().save(out);
+            }
+        }
+    }
+
+    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+        let (last_id, entries_read) = Field::take(input)?;
+        let pending = IdMap::restore(input, owners)?;
+        let mut group = Self { pending, ..Self::new(last_id, entries_read) };
+        let mut consumers = Vec::new();
+        for number in 0..usize::take(input)? {
+            let Some((seen_time, active_time)) = <Option<_> as Field>::take(input)? else {
+                continue;
+            };
+            let name = Arc::<[u8]>::from(take_bytes(input)?);
+            if group.by_name.insert(Arc::clone(&name), ConsumerId(number)).is_some() {
+                return None;
+            }
+            let pending = IdMap::restore(input, owners)?;
+            let consumer = Consumer { name, pending, seen_time, active_time };
+            group.consumer_bytes += consumer.heap_bytes();
+            consumers.push((number, consumer));
+        }
+        Some(Self { consumers: consumers.into_iter().collect(), ..group })
     }
 
     pub fn pending(&self) -> &IdMap<3> {

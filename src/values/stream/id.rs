@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::values::field::Field;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
     pub ms: u64,
@@ -42,6 +44,16 @@ impl From<Id> for u128 {
 impl From<u128> for Id {
     fn from(number: u128) -> Self {
         Self { ms: (number >> 64) as u64, sequence: number as u64 }
+    }
+}
+
+impl Field for Id {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.ms, self.sequence).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Field::take(input).map(|(ms, sequence)| Self { ms, sequence })
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Id;
 use crate::values::item::Item;
-use crate::values::parts::{Directory, End, Part, PartResult, Parts, Tree};
+use crate::values::parts::{Directory, End, Owners, Part, PartResult, Parts, Tree};
 
 #[derive(Clone, Default)]
 pub struct IdMap<const W: usize> {
@@ -14,6 +14,10 @@ pub struct IdMap<const W: usize> {
 impl<const W: usize> IdMap<W> {
     pub(super) fn new(is_stored: bool) -> Self {
         Self { rows: Tree { directory: Directory::new(is_stored) } }
+    }
+
+    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+        Some(Self { rows: Tree { directory: Directory::restore(input, owners)? } })
     }
 
     pub fn len(&self) -> usize {

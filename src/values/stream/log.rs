@@ -6,9 +6,12 @@ use std::ops::Range;
 
 use super::chunk::{self, Entries};
 use super::{Entry, Id};
+use crate::values::field::Field;
 use crate::values::limits::LARGEST_PACKED;
 use crate::values::packed::allocation_size;
-use crate::values::parts::{Changed, Directory, End, Layout, PartResult, Parts, Ranked, Slot};
+use crate::values::parts::{
+    Changed, Directory, End, Layout, Owners, PartResult, Parts, Ranked, Slot,
+};
 
 /// Once a stream has this many chunks, they grow to a full part whatever `stream-node-max-*` say.
 /// Nodes of 100 short entries would leave a directory of several percent of the stream in RAM.
@@ -40,6 +43,16 @@ impl Span {
     }
 }
 
+impl Field for Span {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.first, self.last).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Field::take(input).map(|(first, last)| Self { first, last })
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Log {
     chunks: Directory<Span>,
@@ -67,6 +80,21 @@ impl Log {
 
     pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
         self.chunks.store(parts);
+    }
+
+    pub(super) fn save(&self, out: &mut Vec<u8>) {
+        ((self.last_id, self.max_deleted_id), self.entries_added).put(out);
+        self.chunks.save(out);
+    }
+
+    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+        let ((last_id, max_deleted_id), entries_added) = Field::take(input)?;
+        Some(Self {
+            last_id,
+            max_deleted_id,
+            entries_added,
+            chunks: Directory::restore(input, owners)?,
+        })
     }
 
     /// The ID of the oldest entry, or zero.

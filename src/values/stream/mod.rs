@@ -22,8 +22,9 @@ pub use id_map::{IdMap, ids_in};
 pub use log::{LARGEST_ENTRY, Log, Span, Threshold};
 pub use references::References;
 
+use super::field::{Field, put_bytes, take_bytes};
 use super::packed::allocation_size;
-use super::parts::{End, Layout, PartResult, Parts, Ranked};
+use super::parts::{End, Layout, Owners, PartResult, Parts, Ranked};
 
 #[derive(Clone, Default)]
 pub struct Stream {
@@ -58,6 +59,31 @@ impl Stream {
         }
     }
 
+    /// For a checkpoint's index, if it is in parts.
+    ///
+    /// ```text
+    /// stream    last ID | highest deleted ID | entries added | directory | groups | group…
+    /// group     name | last ID | entries read, if known | directory | numbers | consumer or 0…
+    /// consumer  1 | time seen | time active, if any | name | directory
+    /// ```
+    pub(super) fn save(&self, out: &mut Vec<u8>) {
+        self.log.save(out);
+        self.groups.len().put(out);
+        for (name, group) in &self.groups {
+            put_bytes(name, out);
+            group.save(out);
+        }
+    }
+
+    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+        let mut stream = Self { log: Log::restore(input, owners)?, ..Self::default() };
+        for _ in 0..usize::take(input)? {
+            let name = take_bytes(input)?;
+            stream.insert_group(name, Group::restore(input, owners)?).then_some(())?;
+        }
+        Some(stream)
+    }
+
     /// The directories of its entries and of each list of pending ones.
     pub(super) fn layouts(&self) -> impl Iterator<Item = &dyn Layout> {
         let of_groups = self.groups.values().flat_map(|group| {
@@ -81,6 +107,10 @@ impl Stream {
         if self.is_in_parts() {
             group.store_parts(parts);
         }
+        self.insert_group(name, group)
+    }
+
+    fn insert_group(&mut self, name: &[u8], group: Group) -> bool {
         let Vacant(place) = self.groups.entry(name.into()) else { return false };
         self.group_bytes += NAME_OVERHEAD + name.len() + group.heap_bytes();
         place.insert(group.into());

@@ -63,6 +63,8 @@ pub struct Server {
     program: PathBuf,
     folder: TempDir,
     pub port: u16,
+    /// Whether the next start is on the same port.
+    pub keeps_port: bool,
     /// Variables for the next start.
     pub environment: Vec<(&'static str, OsString)>,
 }
@@ -101,7 +103,14 @@ impl Server {
     /// An empty folder on a real disk, to put files in before [`Self::try_start`].
     pub fn unstarted() -> Self {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        Self { child: None, program: PAGEDIS.into(), folder, port: 0, environment: Vec::new() }
+        Self {
+            child: None,
+            program: PAGEDIS.into(),
+            folder,
+            port: 0,
+            keeps_port: false,
+            environment: Vec::new(),
+        }
     }
 
     /// The Redis 7.2 whose program `PAGEDIS_PEER` names.
@@ -123,7 +132,9 @@ impl Server {
     pub fn try_start(&mut self, arguments: &str) -> Result<(), String> {
         self.kill();
         loop {
-            self.port = free_port();
+            if !self.keeps_port {
+                self.port = free_port();
+            }
             let log = File::create(self.path("output.log")).unwrap();
             let mut arguments = format!("{arguments} --port {}", self.port);
             if self.program != Path::new(PAGEDIS) {

@@ -1,0 +1,40 @@
+//! Any bytes are refused or read as an index, and a record that is read comes back the same.
+#![no_main]
+
+use pagedis::index::{Contents, Frame, FrameKind, Reader, Record};
+use pagedis::values::Value;
+use pagedis::values::parts::Owners;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(mut reader) = Reader::new(bytes, bytes.len() as u64) {
+        while let Ok(Some(frame)) = reader.next_frame() {
+            read_records(&frame);
+        }
+    }
+    // Without frames too, or their checksums would keep most inputs from the records.
+    for kind in [FrameKind::References, FrameKind::Values] {
+        read_records(&Frame { kind, offset: 0, contents: bytes.into() });
+    }
+});
+
+fn read_records(frame: &Frame) {
+    let mut owners = Owners::default();
+    owners.begin_adopting(1000);
+    for record in frame.records().map_while(Result::ok) {
+        let written = bytes_of(&record);
+        assert_eq!(bytes_of(&Record::take(&mut &written[..]).expect("a record")), written);
+        if let Contents::Directories(saved) = record.contents
+            && let Some(value) = Value::restore_directories(record.kind, saved, &mut owners)
+        {
+            let mut again = Vec::new();
+            value.save_directories(&mut again);
+            assert!(Value::restore_directories(record.kind, &again, &mut owners).is_some());
+        }
+    }
+}
+
+fn bytes_of(record: &Record<'_>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    record.put(&mut bytes);
+    bytes
+}

@@ -1,7 +1,9 @@
 //! Puts a server's files into the kernel's page cache, or keeps them out of it.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -10,7 +12,7 @@ use anyhow::Result;
 use rustix::fs::{Advice, SeekFrom, fadvise, seek};
 use rustix::io::Errno;
 
-const DROP_INTERVAL: Duration = Duration::from_millis(50);
+const CHORE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Writes out dirty pages, which cannot be dropped and would be flushed during someone's row.
 pub fn sync(dir: &Path) -> io::Result<()> {
@@ -36,20 +38,48 @@ pub fn warm(dir: &Path) -> io::Result<()> {
 
 /// Runs `work` while the files are dropped again and again, as on a machine short of RAM.
 pub fn while_cold<T>(dir: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let drop_pages = || for_each_file(dir, &|file| Ok(fadvise(file, 0, None, Advice::DontNeed)?));
+    drop_cached(dir)?;
+    while_repeating(|| drop_clean_pages(dir), work)
+}
+
+pub fn drop_cached(dir: &Path) -> io::Result<()> {
     sync(dir)?;
-    drop_pages()?;
+    drop_clean_pages(dir)
+}
+
+/// Also returns the most bytes of disk that the files took during `work`.
+pub fn most_disk_use<T>(dir: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, u64)> {
+    let mut most = 0;
+    let measure = || {
+        let total = Cell::new(0);
+        for_each_file(dir, &|file| {
+            file.metadata().map(|it| total.update(|sum| sum + it.blocks()))
+        })?;
+        most = most.max(total.get() * 512);
+        Ok(())
+    };
+    Ok((while_repeating(measure, work)?, most))
+}
+
+fn drop_clean_pages(dir: &Path) -> io::Result<()> {
+    for_each_file(dir, &|file| Ok(fadvise(file, 0, None, Advice::DontNeed)?))
+}
+
+fn while_repeating<T>(
+    mut chore: impl FnMut() -> io::Result<()> + Send,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     std::thread::scope(|scope| {
         let (working, ended) = mpsc::channel::<()>();
-        let dropper = scope.spawn(move || {
-            while ended.recv_timeout(DROP_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                drop_pages()?;
+        let helper = scope.spawn(move || {
+            while ended.recv_timeout(CHORE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                chore()?;
             }
             io::Result::Ok(())
         });
         let result = work();
         drop(working);
-        dropper.join().expect("dropping pages does not panic")?;
+        helper.join().expect("a chore does not panic")?;
         result
     })
 }

@@ -78,8 +78,18 @@ impl<'a> Server<'a> {
 
     /// Stops the server cleanly, and returns how long a new one takes to serve from its files.
     pub fn restart(&mut self) -> Result<Duration> {
+        self.stop()?;
+        self.start_again()
+    }
+
+    /// Returns whether it exited with success.
+    pub fn stop(&mut self) -> Result<bool> {
         kill_process(Pid::from_child(&self.process), Signal::TERM)?;
         wait_until("the server exits", || Ok(self.process.try_wait()?.is_some()))?;
+        Ok(self.process.wait()?.success())
+    }
+
+    pub fn start_again(&mut self) -> Result<Duration> {
         let start = Instant::now();
         self.process = self.command.spawn()?;
         self.wait_until_serving()?;
@@ -116,6 +126,11 @@ impl<'a> Server<'a> {
     /// Bytes that came from the device, not from the page cache.
     pub fn disk_bytes_read(&self) -> Result<u64> {
         self.proc_field("io", "read_bytes:")
+    }
+
+    /// Bytes that it has sent to the device or left for it in the page cache, with ended children's.
+    pub fn disk_bytes_written(&self) -> Result<u64> {
+        self.proc_field("io", "write_bytes:")
     }
 
     pub fn rss_bytes(&self) -> Result<u64> {

@@ -1,6 +1,7 @@
 //! The suites, and the steps that they share.
 
 mod big;
+mod checkpoints;
 mod commands;
 mod eviction;
 mod families;
@@ -61,6 +62,8 @@ pub enum Suite {
     Eviction,
     /// Saving, restarting and the append-only file
     Persistence,
+    /// Disk writes, disk use, a stop and a cold restart, with 15 GB at full size
+    Checkpoints,
     /// A full sync of data ten times the size of RAM
     Replication,
 }
@@ -82,6 +85,7 @@ impl Bench {
             Suite::Big => big::run(self, report),
             Suite::Eviction => eviction::run(self, report),
             Suite::Persistence => persistence::run(self, report),
+            Suite::Checkpoints => checkpoints::run(self, report),
             Suite::Replication => replication::run(self, report),
         }
     }

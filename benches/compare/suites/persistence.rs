@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::{Bench, PEAK_RSS, SECONDS, come_to_rest, megabytes, record_speed};
-use crate::contender::{Contender, Setup};
+use crate::contender::{Contender, Kind, Setup};
 use crate::dataset::Dataset;
 use crate::interrupt::wait_until;
 use crate::load::Load;
@@ -150,13 +150,20 @@ fn time_logged_writes(
     });
     let rows: Vec<_> = rows.filter(|(row, ..)| options.wants(row)).collect();
     let setup = setup.clone().logged();
-    let takes_part = |contender: &Contender| contender.speaks_all_of_redis() && !rows.is_empty();
+    // Kvrocks writes its log at each request and leaves the sync to the system, much as `everysec`.
+    let has_policy = |contender: &Contender, policy| {
+        contender.speaks_all_of_redis()
+            || matches!(contender.kind, Kind::Kvrocks { .. }) && policy == "everysec"
+    };
+    let takes_part = |contender: &Contender| rows.iter().any(|row| has_policy(contender, row.1));
     bench.on_each(report, takes_part, &setup, |server, report| {
         let mut dataset = Dataset::new(server, 0..options.swap_keys(), values);
         dataset.fill(server)?;
-        for (row, policy, depth) in &rows {
+        for (row, policy, depth) in rows.iter().filter(|row| has_policy(server.contender, row.1)) {
             come_to_rest(server)?;
-            server.client()?.run(&format!("CONFIG SET appendfsync {policy}"))?;
+            if server.contender.speaks_all_of_redis() {
+                server.client()?.run(&format!("CONFIG SET appendfsync {policy}"))?;
+            }
             let mut writes = dataset.mix(Uniform, 100);
             let outcome =
                 Load::pipelined(*depth).measure(server, &mut writes, options.row_time(2.0))?;

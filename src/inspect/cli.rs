@@ -6,12 +6,14 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::checkpoint::{Checkpoint, index_beside};
 use super::commands::{advise, get, info, list, map, verify, watch};
 use super::error::{Error, NO, NO_ANSWER, Result};
 use super::image::Image;
 use super::login::Login;
+use super::output::Key;
 use super::remote::Remote;
-use super::survey::Survey;
+use super::survey::{Survey, Witness};
 
 /// See inside a pagedis swap file, and size one before you start. It only reads.
 #[derive(Parser)]
@@ -56,25 +58,39 @@ pub struct Source {
     /// redis:// or rediss:// URL, or a Unix socket
     #[arg(short, long)]
     server: Option<String>,
+    /// The checkpoint's index, which knows the same with no server [default: that of an
+    /// appendonlydir beside the file]
+    #[arg(long, value_name = "FILE", conflicts_with = "server")]
+    index: Option<PathBuf>,
     #[command(flatten)]
     login: Login,
 }
 
 impl Source {
-    pub fn open(&self) -> Result<(Image, Option<Remote>)> {
+    /// A checkpoint is asked only about `key`, if one is given.
+    pub fn open(&self, key: Option<&Key>) -> Result<(Image, Option<Witness>)> {
         let connect = |server| self.login.connect(server).map(Remote::new);
         let mut remote = self.server.as_deref().map(connect).transpose()?;
         let path = match (&self.file, &mut remote) {
             (None, Some(remote)) => remote.swap_file()?,
             (file, _) => file.clone().unwrap_or_default(),
         };
-        Ok((Image::open(&path)?, remote))
+        let mut image = Image::open(&path)?;
+        if let Some(remote) = remote {
+            return Ok((image, Some(Witness::Server(remote))));
+        }
+        let index = self.index.clone().or_else(|| image.durable.and_then(|_| index_beside(&path)));
+        let checkpoint = index.map(|index| Checkpoint::read(&index, &image, key)).transpose()?;
+        if let Some(checkpoint) = &checkpoint {
+            image.geometry.pages = image.geometry.pages.max(checkpoint.header.pages);
+        }
+        Ok((image, checkpoint.map(Witness::Checkpoint)))
     }
 
     /// Lets go of the file before anything is printed, so a waiting pager keeps no server from it.
     pub fn survey(&self) -> Result<Survey> {
-        let (image, mut remote) = self.open()?;
-        Survey::take(&image, remote.as_mut(), None)
+        let (image, mut witness) = self.open(None)?;
+        Survey::take(&image, witness.as_mut(), None)
     }
 }
 
@@ -99,8 +115,7 @@ pub fn run() -> ExitCode {
         Ok(()) => {}
         Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
         Err(error) => {
-            let is_answer = matches!(error, Error::NoRecord { .. } | Error::Damaged { .. });
-            status = if is_answer { NO } else { NO_ANSWER };
+            status = if error.is_answer() { NO } else { NO_ANSWER };
             // There is nowhere left to report a failure of this.
             let _ = writeln!(io::stderr(), "pagedis-swap: {error}");
         }

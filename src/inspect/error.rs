@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::fault::Fault;
 use super::output::Key;
+use crate::index::IndexError;
 use crate::rdb::LoadError;
 use crate::swapfile::HeaderError;
 use crate::tls::TlsError;
@@ -31,17 +32,32 @@ pub enum Error {
     Address(&'static str),
     #[error("the file has no record of {key}: {}", why_no_record(*.exists))]
     NoRecord { key: Key, exists: Option<bool> },
+    #[error("the checkpoint has no key {0}")]
+    NotInCheckpoint(Key),
     #[error("{key} is in databases {databases:?}; choose one with --db")]
     Ambiguous { key: Key, databases: Vec<usize> },
     #[error("the record of {key} cannot be used: {fault}")]
     Damaged { key: Key, fault: Fault },
 }
 
+impl Error {
+    /// Whether it says that data is damaged or not there, and not that the tool could not look.
+    pub fn is_answer(&self) -> bool {
+        matches!(
+            self,
+            Self::NoRecord { .. }
+                | Self::NotInCheckpoint(_)
+                | Self::Damaged { .. }
+                | Self::Input { cause: InputError::Index(IndexError::Damaged { .. }), .. }
+        )
+    }
+}
+
 fn why_no_record(key_exists: Option<bool>) -> &'static str {
     match key_exists {
         Some(true) => "its value is only in RAM",
         Some(false) => "the server has no such key",
-        None => "either there is no such key, or its value was only in RAM",
+        None => "either there is no such key, or its value was only in RAM, or is in parts",
     }
 }
 
@@ -53,6 +69,10 @@ pub enum InputError {
     Header(#[from] HeaderError),
     #[error(transparent)]
     Dump(#[from] LoadError),
+    #[error(transparent)]
+    Index(#[from] IndexError),
+    #[error("it is the index of another swap file, or of an older or newer state of this one")]
+    OtherIndex,
     #[error("it is not a regular file")]
     NotAFile,
     #[error("it changed while it was being read; if a server is using it, add --server HOST:PORT")]

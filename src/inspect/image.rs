@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::error::{Error, InputError, Result};
 use super::mapping::map_unless_in_use;
-use crate::swapfile::{Geometry, Runs};
+use crate::swapfile::{DurableHeader, Geometry, Runs};
 
 /// Records are visited in the file's order, so one read serves many.
 const WINDOW_BYTES: usize = 128 << 10;
@@ -32,20 +32,36 @@ pub struct Image {
     /// As it was when the file was opened.
     pub metadata: Metadata,
     pub geometry: Geometry,
+    /// There is one if checkpoints can refer to the file.
+    pub durable: Option<DurableHeader>,
 }
 
 impl Image {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let (file, metadata) = open_regular(path)?;
-            let mut header = [0; Geometry::HEADER_BYTES];
+            let mut header = vec![0; DurableHeader::BYTES];
             let length = file.read_at(&mut header, 0)?;
             // Before the lock, so that nothing but a swap file is ever locked.
-            let geometry = Geometry::from_header(&header[..length])?;
+            let header = &header[..length];
+            let durable =
+                DurableHeader::starts(header).then(|| DurableHeader::parse(header)).transpose()?;
+            let geometry = match durable {
+                Some(DurableHeader { page_size, .. }) => {
+                    Geometry { page_size, pages: metadata.len() / page_size }
+                }
+                None => Geometry::from_header(header)?,
+            };
             let map = map_unless_in_use(&file)?;
-            Ok(Self { path: path.to_owned(), file, map, metadata, geometry })
+            Ok(Self { path: path.to_owned(), file, map, metadata, geometry, durable })
         };
         open().map_err(|cause| Error::Input { path: path.to_owned(), cause })
+    }
+
+    pub fn header_pages(&self) -> u64 {
+        let bytes =
+            if self.durable.is_some() { DurableHeader::BYTES } else { Geometry::HEADER_BYTES };
+        self.geometry.pages_for(bytes).min(self.geometry.pages)
     }
 
     pub fn is_in_use(&self) -> bool {

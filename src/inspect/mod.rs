@@ -1,8 +1,9 @@
 //! `pagedis-swap`: sees inside a swap file, sizes one from a dump, and watches a server swap.
 //!
 //! It only reads. A [`survey::Survey`] says what a file holds: exactly, if a [`remote::Remote`]
-//! names the live pages, or else as well as a [`scan`] of the file alone can tell.
+//! or a [`checkpoint`] names the live pages, or else as well as a [`scan`] of the file alone can tell.
 
+mod checkpoint;
 mod cli;
 mod commands;
 mod error;

@@ -3,22 +3,28 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use indicatif::ProgressBar;
 use redis::{FromRedisValue, InfoDict};
 
 use super::error::{Error, Result, ServerError};
 use super::image::Image;
 use super::login::Connection;
 use super::output::{Key, counter};
+use crate::keyspace::PARTS_DATABASE;
+use crate::rdb;
 use crate::swapfile::{Geometry, Location, Run, Runs};
-use crate::values::Kind;
+use crate::values::parts::PartId;
+use crate::values::{Kind, Parts, Value};
 
-/// A key that has pages, as the server says.
+/// A key's record, or that of one of its parts.
+#[derive(Clone)]
 pub struct Live {
     pub database: usize,
     pub key: Key,
     pub kind: Kind,
-    /// Otherwise its value is in RAM too.
-    pub is_swapped: bool,
+    pub part: Option<PartId>,
+    /// Otherwise its value is in RAM too. Only a server knows.
+    pub is_swapped: Option<bool>,
     pub location: Location,
 }
 
@@ -63,8 +69,8 @@ impl Remote {
     /// The databases that have keys. Fails unless `image` is this server's file.
     pub fn databases(&mut self, image: &Image) -> Result<Vec<usize>> {
         let info = self.info()?;
-        let theirs = ["vm_swap_file_inode", "vm_conf_page_size", "vm_conf_pages"];
-        let ours = [image.metadata.ino(), image.geometry.page_size, image.geometry.pages];
+        let theirs = ["vm_swap_file_inode", "vm_conf_page_size"];
+        let ours = [image.metadata.ino(), image.geometry.page_size];
         if theirs.map(|field| info.get(field)) != ours.map(Some) {
             return Err(self.error(ServerError::OtherFile));
         }
@@ -74,38 +80,88 @@ impl Remote {
         Ok(databases)
     }
 
-    /// Every extent that stays live throughout, once each, in the file's order.
-    pub fn extents(&mut self, image: &Image) -> Result<Vec<Live>> {
+    /// Every extent that stays live throughout, of all keys or of those with one name.
+    pub fn extents(&mut self, image: &Image, key: Option<&Key>) -> Result<Vec<Live>> {
         let (mut all, bar) = (Vec::new(), counter("Asking the server"));
+        let geometry = image.geometry;
         for database in self.databases(image)? {
-            let mut cursor = 0;
-            loop {
-                let (next, page): (u64, Vec<Description>) =
-                    self.ask(redis::cmd("DEBUG").arg("EXTENTS").arg(database).arg(cursor))?;
-                bar.inc(page.len() as u64);
-                for description in page {
-                    all.push(self.understand(database, description, image.geometry)?);
+            let found = match key {
+                Some(key) => Vec::from_iter(self.extent(database, &key.0, geometry)?),
+                None => {
+                    self.scan(redis::cmd("DEBUG").arg("EXTENTS"), database, None, geometry, &bar)?
                 }
-                cursor = next;
-                if cursor == 0 {
-                    break;
+            };
+            for live in found {
+                if !live.location.runs.as_slice().is_empty() {
+                    all.push(live);
+                    continue;
+                }
+                let key = Some(&live.key);
+                for part in
+                    self.scan(redis::cmd("DEBUG").arg("PARTS"), database, key, geometry, &bar)?
+                {
+                    all.push(self.as_part_of(&live, part)?);
                 }
             }
         }
-        let identity = |live: &Live| (live.location.runs.first_page(), live.location.stamp);
-        all.sort_unstable_by_key(identity);
-        all.dedup_by_key(|live| identity(live));
         Ok(all)
     }
 
-    pub fn extent(
+    /// Where the key or the part of `earlier` has its record now, if it has one.
+    pub fn current(&mut self, earlier: &Live, geometry: Geometry) -> Result<Option<Live>> {
+        let Some(id) = earlier.part else {
+            let live = self.extent(earlier.database, &earlier.key.0, geometry)?;
+            return Ok(live.filter(|live| !live.location.runs.as_slice().is_empty()));
+        };
+        let part = self.extent(PARTS_DATABASE, &id.key(), geometry)?;
+        part.map(|part| self.as_part_of(earlier, part)).transpose()
+    }
+
+    /// Has the server read a value. Only it can put together one that is in parts.
+    pub fn value(&mut self, database: usize, key: &Key) -> Result<Option<Value>> {
+        self.ask::<()>(redis::cmd("SELECT").arg(database))?;
+        let payload: Option<Vec<u8>> = self.ask(redis::cmd("DUMP").arg(&*key.0))?;
+        let value = payload.map(|payload| rdb::restore_payload(&payload, &mut Parts::none()));
+        value.transpose().map_err(|_| self.error(ServerError::Reply))
+    }
+
+    fn as_part_of(&self, value: &Live, part: Live) -> Result<Live> {
+        let id = PartId::from_key(&part.key.0).ok_or_else(|| self.error(ServerError::Reply))?;
+        Ok(Live {
+            part: Some(id),
+            is_swapped: part.is_swapped,
+            location: part.location,
+            ..value.clone()
+        })
+    }
+
+    /// Follows the cursor of `command` to its end.
+    fn scan(
         &mut self,
+        command: &redis::Cmd,
         database: usize,
-        key: &Key,
+        key: Option<&Key>,
         geometry: Geometry,
-    ) -> Result<Option<Live>> {
+        bar: &ProgressBar,
+    ) -> Result<Vec<Live>> {
+        let (mut all, mut cursor) = (Vec::new(), 0);
+        loop {
+            let (next, page): (u64, Vec<Description>) =
+                self.ask(command.clone().arg(database).arg(key.map(|key| &*key.0)).arg(cursor))?;
+            bar.inc(page.len() as u64);
+            for description in page {
+                all.push(self.understand(database, description, geometry)?);
+            }
+            cursor = next;
+            if cursor == 0 {
+                return Ok(all);
+            }
+        }
+    }
+
+    fn extent(&mut self, database: usize, key: &[u8], geometry: Geometry) -> Result<Option<Live>> {
         let found: Option<Description> =
-            self.ask(redis::cmd("DEBUG").arg("EXTENT").arg(database).arg(&*key.0))?;
+            self.ask(redis::cmd("DEBUG").arg("EXTENT").arg(database).arg(key))?;
         found.map(|description| self.understand(database, description, geometry)).transpose()
     }
 
@@ -126,7 +182,14 @@ impl Remote {
         let kind = Kind::from_name(kind.as_bytes()).filter(|_| runs.as_slice().iter().all(fits));
         let kind = kind.ok_or_else(|| self.error(ServerError::Reply))?;
         let location = Location { runs, stamp, value_bytes: 0 };
-        Ok(Live { database, key: Key(key.into()), kind, is_swapped, location })
+        Ok(Live {
+            database,
+            key: Key(key.into()),
+            kind,
+            part: None,
+            is_swapped: Some(is_swapped),
+            location,
+        })
     }
 
     fn ask<T: FromRedisValue>(&mut self, command: &redis::Cmd) -> Result<T> {

@@ -41,7 +41,7 @@ pub fn scan(image: &Image, visit: &mut dyn FnMut(Finding<'_>, &Runs)) -> Result<
         followed: HashSet::new(),
         visit,
     };
-    let mut page = geometry.header_pages();
+    let mut page = image.header_pages();
     for range in &written {
         for start in range.clone().step_by(PROGRESS_STEP_BYTES as usize) {
             let end = range.end.min(start + PROGRESS_STEP_BYTES);

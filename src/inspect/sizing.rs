@@ -6,6 +6,7 @@
 use serde::Serialize;
 
 use crate::alloc::used_bytes;
+use crate::index::{self, Contents};
 use crate::keyspace::{Access, Entry, KeyHasher, Table, Ticket};
 use crate::swapfile::{Codec, Extent, ExtentId, Geometry, Label, Location, Record, Run, Runs};
 use crate::values::Value;
@@ -45,6 +46,8 @@ pub struct Sizing {
     resident_entry_bytes: u64,
     pub payload_bytes: u64,
     pub record_bytes: u64,
+    /// Of a checkpoint, with every value swapped.
+    pub index_bytes: u64,
     pub pagings: [Paging; PAGE_SIZES.len()],
     payload: Vec<u8>,
     record: Vec<u8>,
@@ -65,6 +68,7 @@ impl Sizing {
             resident_entry_bytes: 0,
             payload_bytes: 0,
             record_bytes: 0,
+            index_bytes: 0,
             pagings: PAGE_SIZES.map(|page_size| Paging { page_size, pages: 0, listed: 0 }),
             payload: Vec::new(),
             record: Vec::new(),
@@ -82,6 +86,7 @@ impl Sizing {
         self.record_bytes += self.record.len() as u64;
 
         let mut entry = Entry::new(key, value.into(), expires_at, Access::default());
+        self.index_bytes += index_bytes(&entry, &mut self.payload);
         let (value_bytes, with_value) = (entry.value_bytes(), used_bytes());
         entry.begin_store(Ticket(0));
         entry.finish_store(Extent::from_id(ExtentId(0)));
@@ -110,6 +115,25 @@ impl Sizing {
             resident: tables + self.resident_entry_bytes,
         }
     }
+}
+
+/// For a key that has been idle for a day, and whose record is in the middle of a big file.
+fn index_bytes(entry: &Entry, scratch: &mut Vec<u8>) -> u64 {
+    let runs = Runs::One(Run { first: MODEL_PAGES / 8, count: 1 });
+    let location = Location { runs, stamp: 1 << 18, value_bytes: entry.value_bytes() };
+    scratch.clear();
+    let record = index::Record {
+        database: 0,
+        key: entry.key(),
+        kind: entry.kind(),
+        expires_at_ms: entry.expires_at(),
+        fields_expire_at_ms: entry.fields_expire_at(),
+        idle_centiseconds: 24 * 60 * 60 * 100,
+        frequency: None,
+        contents: Contents::Swapped(location),
+    };
+    record.put(scratch);
+    scratch.len() as u64
 }
 
 fn freed_by<T>(owner: T) -> u64 {

@@ -1,17 +1,26 @@
-//! What a file holds: the records that a server calls live, or else each key's newest.
+//! What a file holds: the records that a server or a checkpoint calls live, or else each key's newest.
 
 use std::cmp::Reverse;
 use std::os::unix::fs::MetadataExt;
 
+use super::checkpoint::{Checkpoint, Unswapped};
 use super::error::Result;
 use super::fault::Fault;
 use super::image::{Image, Reader};
-use super::output::{Key, progress, size};
+use super::output::{Key, counted, progress, size};
 use super::remote::{Live, Remote};
 use super::scan::{Finding, mend, scan};
+use crate::keyspace::PARTS_DATABASE;
 use crate::swapfile::{Geometry, Label, Location, ReadError, Record, Run, Runs};
 use crate::values::Kind;
+use crate::values::parts::PartId;
 use crate::vm::payload;
+
+/// Who knows which records are live.
+pub enum Witness {
+    Server(Remote),
+    Checkpoint(Checkpoint),
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Sizes {
@@ -30,11 +39,13 @@ impl From<&Record<'_>> for Sizes {
     }
 }
 
-/// One key's record.
+/// A key's record, or that of one of its parts.
 pub struct Item {
+    /// [`PARTS_DATABASE`] for a part whose key is not known.
     pub database: usize,
     pub key: Key,
     pub kind: Kind,
+    pub part: Option<PartId>,
     pub runs: Runs,
     /// Whether the value is in RAM too. Only a server knows.
     pub is_clean: Option<bool>,
@@ -42,6 +53,17 @@ pub struct Item {
 }
 
 impl Item {
+    fn of(live: Live, contents: Contents<Sizes>) -> Self {
+        let Live { database, key, kind, part, is_swapped, location } = live;
+        let is_clean = is_swapped.map(|is_swapped| !is_swapped);
+        Self { database, key, kind, part, runs: location.runs, is_clean, contents }
+    }
+
+    fn without_record(Unswapped { database, key, kind, part, bytes }: Unswapped) -> Self {
+        let contents = Ok(Sizes { value: bytes, ..Sizes::default() });
+        Self { database, key, kind, part, runs: Runs::Several([].into()), is_clean: None, contents }
+    }
+
     /// All zero for a damaged record.
     pub fn sizes(&self) -> Sizes {
         self.contents.as_ref().copied().unwrap_or_default()
@@ -50,10 +72,14 @@ impl Item {
 
 pub struct Survey {
     pub geometry: Geometry,
+    pub header_pages: u64,
     pub disk_bytes: u64,
-    /// In the file's order.
+    /// One for each record, in the file's order.
     pub items: Vec<Item>,
-    /// Whether a server said which records are live.
+    /// What takes no pages of its own: parts that an item of another key has too, and values that
+    /// a checkpoint's index holds itself.
+    pub others: Vec<Item>,
+    /// Whether a server or a checkpoint said which records are live.
     pub is_exact: bool,
     /// What a reader should know before trusting the rest.
     pub caveats: Vec<String>,
@@ -61,21 +87,76 @@ pub struct Survey {
 
 impl Survey {
     /// Looks only at `key`, if one is given.
-    pub fn take(image: &Image, remote: Option<&mut Remote>, key: Option<&Key>) -> Result<Self> {
-        let (is_exact, mut caveats) = (remote.is_some(), Vec::new());
-        let items = match remote {
-            Some(remote) => live_items(image, remote, key)?,
-            None => {
-                caveats.push(staleness(image).to_owned());
-                newest_items(image, key)?
-            }
+    pub fn take(image: &Image, witness: Option<&mut Witness>, key: Option<&Key>) -> Result<Self> {
+        let mut survey = Self {
+            geometry: image.geometry,
+            header_pages: image.header_pages(),
+            disk_bytes: image.metadata.blocks() * 512,
+            items: Vec::new(),
+            others: Vec::new(),
+            is_exact: witness.is_some(),
+            caveats: Vec::new(),
         };
+        match witness {
+            Some(Witness::Server(remote)) => {
+                survey.read_all(image, remote.extents(image, key)?, Some(remote))?;
+            }
+            Some(Witness::Checkpoint(checkpoint)) => {
+                let (records, unswapped) = checkpoint.contents();
+                survey.others.extend(unswapped.into_iter().map(Item::without_record));
+                survey.read_all(image, records, None)?;
+                survey.caveats.push(as_of(checkpoint));
+                // A server reuses the pages once its next checkpoint has replaced this one.
+                if survey.items.iter().any(|item| item.contents.is_err()) {
+                    image.ensure_unchanged()?;
+                }
+            }
+            None => {
+                survey.items = newest_items(image, key)?;
+                survey.caveats.push(staleness(image).to_owned());
+                survey.caveats.extend(nameless_parts(&survey.items));
+            }
+        }
         if !image.is_in_use() {
             image.ensure_unchanged()?;
         }
-        caveats.extend(cut_short(image));
-        let disk_bytes = image.metadata.blocks() * 512;
-        Ok(Self { geometry: image.geometry, disk_bytes, items, is_exact, caveats })
+        survey.caveats.extend(cut_short(image));
+        Ok(survey)
+    }
+
+    fn read_all(
+        &mut self,
+        image: &Image,
+        mut extents: Vec<Live>,
+        mut remote: Option<&mut Remote>,
+    ) -> Result<()> {
+        let identity = |live: &Live| (live.location.runs.first_page(), live.location.stamp);
+        extents.sort_unstable_by(|one, other| {
+            let [one, other] = [one, other].map(|it| (identity(it), it.database, &it.key));
+            one.cmp(&other)
+        });
+        // A scan may meet a key twice, and under two names if it was renamed meanwhile.
+        extents.dedup_by(|one, other| {
+            let is_of_copy =
+                one.part.is_some() && (one.database, &one.key) != (other.database, &other.key);
+            identity(one) == identity(other) && !is_of_copy
+        });
+        let bytes = |live: &Live| live.location.runs.page_count() * image.geometry.page_size;
+        let bar = progress("Reading", extents.iter().map(bytes).sum());
+        let (mut reader, mut previous) = (image.reader(), None);
+        let sizes = |record: &Record<'_>| Ok(record.into());
+        for live in extents {
+            bar.inc(bytes(&live));
+            let is_shared = previous.replace(identity(&live)) == Some(identity(&live));
+            let read = match (read_live(&mut reader, image, &live.location, sizes)?, &mut remote) {
+                (Err(_), Some(remote)) => read_current(image, remote, &live, sizes)?,
+                (contents, _) => Some((live, contents)),
+            };
+            let list = if is_shared { &mut self.others } else { &mut self.items };
+            list.extend(read.map(|(live, contents)| Item::of(live, contents)));
+        }
+        self.items.sort_by_key(|item| item.runs.first_page());
+        Ok(())
     }
 
     pub fn runs(&self) -> impl Iterator<Item = (Run, &Item)> {
@@ -88,8 +169,23 @@ impl Survey {
 
     /// No page from here on is used.
     pub fn frontier(&self) -> u64 {
-        self.runs().map(|(run, _)| run.end()).max().unwrap_or(self.geometry.header_pages())
+        self.runs().map(|(run, _)| run.end()).max().unwrap_or(self.header_pages)
     }
+}
+
+pub fn as_of(checkpoint: &Checkpoint) -> String {
+    let time = jiff::Timestamp::from_second(checkpoint.header.unix_ms / 1000).unwrap_or_default();
+    format!("As of the checkpoint of {time}. Later writes are only in the AOF's incremental files.")
+}
+
+fn nameless_parts(items: &[Item]) -> Option<String> {
+    let count = items.iter().filter(|item| item.database == PARTS_DATABASE).count() as u64;
+    (count > 0).then(|| {
+        let parts = counted(count, "part");
+        format!(
+            "Only a server or a checkpoint can tell the keys and types of {parts} of big values."
+        )
+    })
 }
 
 fn staleness(image: &Image) -> &'static str {
@@ -121,10 +217,14 @@ fn newest_items(image: &Image, key: Option<&Key>) -> Result<Vec<Item>> {
             Finding::Faulty(Some(label), fault) if fault.is_certain() => (label, Err(fault)),
             _ => return,
         };
-        let is_wanted = key.is_none_or(|key| *key.0 == *label.key);
+        let is_wanted =
+            key.is_none_or(|key| *key.0 == *label.key && label.database != PARTS_DATABASE);
         if let Some(kind) = payload::type_of(label.kind).filter(|_| is_wanted) {
             let (database, key, runs) = (label.database, Key(label.key.into()), runs.clone());
-            found.push((label.order, Item { database, key, kind, runs, is_clean: None, contents }));
+            found.push((
+                label.order,
+                Item { database, key, kind, part: None, runs, is_clean: None, contents },
+            ));
         }
     })?;
     let mut newest_first: Vec<_> = (0..found.len()).collect();
@@ -139,48 +239,20 @@ fn newest_items(image: &Image, key: Option<&Key>) -> Result<Vec<Item>> {
     Ok(found.into_iter().map(|(_, item)| item).collect())
 }
 
-fn live_items(image: &Image, remote: &mut Remote, key: Option<&Key>) -> Result<Vec<Item>> {
-    let extents = match key {
-        None => remote.extents(image)?,
-        Some(key) => (remote.databases(image)?.into_iter())
-            .filter_map(|database| remote.extent(database, key, image.geometry).transpose())
-            .collect::<Result<_>>()?,
-    };
-    let bytes = |live: &Live| live.location.runs.page_count() * image.geometry.page_size;
-    let bar = progress("Reading", extents.iter().map(bytes).sum());
-    let (mut items, mut reader) = (Vec::with_capacity(extents.len()), image.reader());
-    for live in extents {
-        bar.inc(bytes(&live));
-        let read = match read_live(&mut reader, image, &live.location, |record| Ok(record.into()))?
-        {
-            Ok(sizes) => Some((live, Ok(sizes))),
-            Err(_) => {
-                read_current(image, remote, live.database, &live.key, |record| Ok(record.into()))?
-            }
-        };
-        items.extend(read.map(|(Live { database, key, kind, is_swapped, location }, contents)| {
-            Item { database, key, kind, runs: location.runs, is_clean: Some(!is_swapped), contents }
-        }));
-    }
-    items.sort_by_key(|item| item.runs.first_page());
-    Ok(items)
-}
-
 type Contents<T> = std::result::Result<T, Fault>;
 
-/// Reads a key's record from a file in use. `None` if the key has none any more.
+/// Reads the latest record of a key or a part from a file in use. `None` if it has none any more.
 ///
 /// The server may reuse pages at any moment, so a bad read counts only if the key had those pages
 /// both before and after it.
 pub fn read_current<T>(
     image: &Image,
     remote: &mut Remote,
-    database: usize,
-    key: &Key,
+    earlier: &Live,
     take: impl Fn(&Record<'_>) -> Contents<T>,
 ) -> Result<Option<(Live, Contents<T>)>> {
     let mut failed: Option<(Location, Fault)> = None;
-    while let Some(live) = remote.extent(database, key, image.geometry)? {
+    while let Some(live) = remote.current(earlier, image.geometry)? {
         let now = &live.location;
         if let Some((before, fault)) = failed
             && (before.runs.as_slice(), before.stamp) == (now.runs.as_slice(), now.stamp)
@@ -195,7 +267,7 @@ pub fn read_current<T>(
     Ok(None)
 }
 
-fn read_live<T>(
+pub fn read_live<T>(
     reader: &mut Reader<'_>,
     image: &Image,
     location: &Location,

@@ -164,8 +164,8 @@ impl Health {
         if self.logged_keys.len() < MOST_LOGGED_KEYS && !self.logged_keys.contains(&named) {
             match database {
                 PARTS_DATABASE => tracing::warn!(
-                    "A part of a big value cannot be read from the swap file: {error}. The next \
-                     save names its key. Delete or overwrite that, and check the disk."
+                    "A part of a big value cannot be read from the swap file: {error}. \
+                     `pagedis-swap verify` or a save names its key. Delete or overwrite that, and check the disk."
                 ),
                 _ => tracing::warn!(
                     "The value of key {} in database {database} cannot be read from the swap file: \

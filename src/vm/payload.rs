@@ -29,11 +29,16 @@ pub fn type_of(kind: u8) -> Option<Kind> {
 }
 
 pub fn decode(record: &Record<'_>) -> Result<Value, ReadError> {
-    let payload = record.payload()?;
-    if record.label.kind == Kind::String as u8 {
-        return Ok(Value::String(payload));
+    decode_owned(record.label.kind, record.payload()?)
+}
+
+#[inline]
+pub fn decode_owned(kind: u8, payload: Vec<u8>) -> Result<Value, ReadError> {
+    if kind == Kind::String as u8 {
+        Ok(Value::String(payload))
+    } else {
+        decode_collection(kind, &payload)
     }
-    decode_collection(record.label.kind, &payload)
 }
 
 pub fn decode_collection(kind: u8, payload: &[u8]) -> Result<Value, ReadError> {

@@ -7,6 +7,7 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value as Json, json};
 
+use crate::checkpoints::{ON, add_big_values, checkpoint, index_of, stop};
 use crate::support::{Client, Mode, Reply, Server, eventually, in_both_modes, noise};
 
 const FILE: &str = "pagedis.swap";
@@ -18,7 +19,7 @@ const BY_HAND: &str = "--vm-max-memory 1gb";
 fn command(server: &Server, line: &str) -> Command {
     let line = line.replace('@', &format!("--server 127.0.0.1:{}", server.port));
     let mut command = Command::new(env!("CARGO_BIN_EXE_pagedis-swap"));
-    command.args(line.split(' ')).current_dir(server.path("")).env_remove("REDISCLI_AUTH");
+    command.args(line.split_whitespace()).current_dir(server.path("")).env_remove("REDISCLI_AUTH");
     command
 }
 
@@ -297,6 +298,8 @@ fn advice_matches_what_a_server_then_uses() {
         client.expect("SAVE", "+OK");
         let advice = report(&server, "advise dump.rdb --ram 60MiB", 0);
         assert_eq!(advice["verdict"], verdict);
+        assert_eq!(advice["vm_checkpoints"], false);
+        assert_eq!(report(&server, "advise dump.rdb --ram 8MiB", 0)["vm_checkpoints"], size > 8);
 
         let (page_size, pages) = (&advice["vm_page_size"], &advice["vm_pages"]);
         let geometry = format!("--vm-page-size {page_size} --vm-pages {pages}");
@@ -325,7 +328,8 @@ fn watch_reports_loads_and_the_use_of_the_file() {
     let mut lines = (BufReader::new(watch.stdout.take().unwrap()).lines())
         .map(|line| serde_json::from_str::<Json>(&line.unwrap()).unwrap());
     assert_eq!(lines.next().unwrap()["used_pages"], 1);
-    client.expect("GET key", "value");
+    // A plain GET may find the value in the page cache, which is no load that anyone waits for.
+    client.expect("EVAL \"return redis.call('GET', 'key')\" 0", "value");
     let busy = lines.find(|line| line["swap_ins_per_second"] != 0).unwrap();
     assert!(busy["load_microseconds"].is_u64() && busy["share_from_ram"] == 0.0, "{busy}");
     drop(lines);
@@ -349,4 +353,79 @@ fn a_server_names_its_own_file_and_says_why_a_key_has_no_record() {
 
     let map = text(&server, "map @");
     assert!(map.contains("SSSSSSSSS·········L") && map.contains("S string 576 B  L list"), "{map}");
+}
+
+const IN_PARTS: &str = "--vm-part-size 128 --vm-compression none";
+
+/// Checks what `options` say of the values of [`add_big_values`], which take `pages` in all.
+fn assert_big_values_are_known(server: &Server, options: &str, pages: u64, list: &Reply) {
+    let keys = ["copy", "hash", "list", "set", "stream", "string", "zset"];
+    assert_eq!(listed(server, &format!("--db 0 {options}")), keys);
+    let info = report(server, &format!("info {FILE} {options}"), 0);
+    assert_eq!((&info["exact"], &info["used"]["pages"]), (&json!(true), &json!(pages)));
+    assert_eq!(info["by_type"].as_object().unwrap().len(), 6, "{info}");
+    let row = |key| report(server, &format!("list {FILE} --match {key} {options}"), 0);
+    let [copy, zset] = ["copy", "zset"].map(|key| row(key)["parts"].as_u64().unwrap());
+    assert!(copy > 20 && copy.abs_diff(zset) <= 2, "{copy} and {zset} parts");
+    let elements: String = list.items().iter().map(|it| it.text() + "\n").collect();
+    assert_eq!(text(server, &format!("get {FILE} list {options}")), elements);
+    assert_eq!(text(server, &format!("get {FILE} stream {options}")).lines().count(), 299);
+
+    let bit = (row("hash")["runs"][3][0].as_u64().unwrap() * PAGE + 40) * 8;
+    flip(server, bit);
+    let found = report(server, &format!("verify {FILE} {options}"), 1);
+    assert_eq!(found["damaged"].as_array().unwrap().len(), 1);
+    assert_eq!(found["damaged"][0]["key"], "hash");
+    flip(server, bit);
+    run(server, &format!("verify {FILE} {options}"), 0);
+}
+
+#[test]
+fn a_server_names_the_keys_of_parts_and_a_file_alone_says_that_it_cannot() {
+    let mut server = Server::start(Mode::Threaded, &format!("{BY_HAND} {IN_PARTS}"));
+    let mut client = server.client();
+    add_big_values(&mut client);
+    client.expect("SETRANGE string 20000 x", ":20001");
+    client.run(&format!("APPEND string {}", "x".repeat(70_000)));
+    let list = client.run("LRANGE list 0 -1");
+    client.swap_all_out();
+    assert_big_values_are_known(&server, "@", client.stat("vm_stats_used_pages"), &list);
+    server.kill();
+    assert_eq!(listed(&server, "--limit 9"), [""; 0]);
+    refused(&server, &format!("list {FILE}"), 0, "parts of big values");
+    assert!(report(&server, &format!("info {FILE}"), 0)["by_type"]["part"]["records"].is_u64());
+}
+
+#[test]
+fn an_index_gives_exact_answers_with_no_server() {
+    let mut server = Server::start(Mode::Threaded, &format!("{ON} {BY_HAND} {IN_PARTS}"));
+    let mut client = server.client();
+    add_big_values(&mut client);
+    let list = client.run("LRANGE list 0 -1");
+    client.expect("SELECT 1", "+OK");
+    store(&mut client, "old", &noise(1, 500));
+    store(&mut client, "deleted", &noise(2, 500));
+    for line in ["RENAME old new", "DEL deleted", "SET short value"] {
+        client.run(line);
+    }
+    checkpoint(&mut client);
+    let pages = client.stat("vm_stats_used_pages");
+    assert_eq!(report(&server, "info @", 0)["used"]["pages"], pages);
+    stop(&mut server);
+
+    assert_big_values_are_known(&server, "", pages, &list);
+    assert_eq!(listed(&server, "--db 1"), ["new", "short"]);
+    assert_eq!(run(&server, &format!("get {FILE} new"), 0).stdout, noise(1, 500));
+    assert_eq!(text(&server, &format!("get {FILE} short")), "value");
+    refused(&server, &format!("get {FILE} deleted"), 1, "the checkpoint has no key");
+
+    let mut index = fs::read(index_of(&server)).unwrap();
+    index[1000] ^= 1;
+    fs::write(server.path("index"), index).unwrap();
+    refused(&server, &format!("verify {FILE} --index index"), 1, "index is damaged");
+    let other = Server::start(Mode::Threaded, ON);
+    let line = format!("verify {FILE} --index {}", index_of(&other).display());
+    refused(&server, &line, 2, "the index of another swap file");
+    swap_file(&server).set_len(20_000).unwrap();
+    assert!(report(&server, &format!("verify {FILE}"), 1)["cut_short"].is_string());
 }

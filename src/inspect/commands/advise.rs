@@ -21,6 +21,8 @@ const SLACK_BYTES: u64 = RESIDENT_SLACK_BYTES as u64;
 /// The file gets room for this many times today's data, and at least the other.
 const GROWTH: u64 = 2;
 const LEAST_FILE_BYTES: u64 = 64 * MB;
+/// Checkpoints are advised when a save would copy at least this many times the RAM.
+const CHECKPOINTS_FROM_RAMS: u64 = 2;
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +76,8 @@ struct Advice {
     vm_page_size: u64,
     vm_pages: u64,
     vm_compression: Compression,
+    vm_checkpoints: bool,
+    index_bytes: u64,
     unsupported: Vec<Obstacle>,
 }
 
@@ -183,6 +187,9 @@ impl Advice {
             vm_page_size: paging.page_size,
             vm_pages: file_pages(paging),
             vm_compression: options.compression,
+            vm_checkpoints: matches!(verdict, Verdict::VmHelps | Verdict::KeysDoNotFit)
+                && sizing.record_bytes >= CHECKPOINTS_FROM_RAMS * options.ram,
+            index_bytes: sizing.index_bytes,
             unsupported: Obstacle::all_in(omissions),
         }
     }
@@ -276,6 +283,13 @@ impl Advice {
             style(format!("# A sparse file of {file}, for at least twice this data.")).dim()
         )?;
         writeln!(out, "vm-pages {}", self.vm_pages)?;
-        writeln!(out, "vm-compression {}", compression.as_str().unwrap_or_default())
+        writeln!(out, "vm-compression {}", compression.as_str().unwrap_or_default())?;
+        if self.vm_checkpoints {
+            let (dump, index) = (size(self.record_bytes), size(self.index_bytes));
+            let why =
+                format!("# To keep the data: a save would write {dump}, a checkpoint {index}.");
+            writeln!(out, "{}\nappendonly yes\nvm-checkpoints yes\nsave \"\"", style(why).dim())?;
+        }
+        Ok(())
     }
 }

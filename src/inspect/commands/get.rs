@@ -1,5 +1,6 @@
 //! `get`: one key's value.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
@@ -8,8 +9,9 @@ use serde::Serialize;
 use crate::inspect::cli::Source;
 use crate::inspect::error::{Error, Result};
 use crate::inspect::fault::Fault;
+use crate::inspect::image::Image;
 use crate::inspect::output::{self, Key, caveats};
-use crate::inspect::survey::{Survey, read_current};
+use crate::inspect::survey::{Survey, Witness, as_of, cut_short, read_current};
 use crate::number::FloatText;
 use crate::swapfile::Record;
 use crate::values::parts::whole;
@@ -114,43 +116,68 @@ fn unquote(argument: &[u8]) -> Key {
 
 /// The key's database and value, and the caveats.
 fn fetch(options: &Options, key: &Key) -> Result<(usize, Value, Vec<String>)> {
-    let (image, mut remote) = options.source.open()?;
-    let mut survey = Survey::take(&image, remote.as_mut(), Some(key))?;
-    survey.items.retain(|item| options.db.is_none_or(|db| db == item.database));
-    survey.items.sort_by_key(|item| item.database);
-    let item = match &survey.items[..] {
-        [] => {
-            let exists = remote.and_then(|mut remote| {
-                let mut databases = remote.databases(&image).ok()?;
-                databases.retain(|&database| options.db.is_none_or(|db| db == database));
-                remote.has_key(&databases, key)
-            });
-            return Err(Error::NoRecord { key: key.clone(), exists });
+    let (image, witness) = options.source.open(Some(key))?;
+    let mut remote = match witness {
+        Some(Witness::Checkpoint(checkpoint)) => {
+            let database = only_database(options, key, checkpoint.databases())?;
+            let database = database.ok_or_else(|| Error::NotInCheckpoint(key.clone()))?;
+            return Ok((database, checkpoint.value(database, &image)?, vec![as_of(&checkpoint)]));
         }
-        [item] => item,
-        several => {
-            let databases = several.iter().map(|item| item.database).collect();
-            return Err(Error::Ambiguous { key: key.clone(), databases });
-        }
+        Some(Witness::Server(remote)) => remote,
+        None => return fetch_newest(options, key, &image),
     };
-    let decode = |record: &Record<'_>| payload::decode(record).map_err(Fault::from);
-    let value = match (&mut remote, &item.contents) {
-        (Some(remote), _) => {
-            let current = read_current(&image, remote, item.database, key, decode)?;
-            current.ok_or_else(|| Error::NoRecord { key: key.clone(), exists: None })?.1
-        }
-        (None, contents) => {
-            let mut reader = image.reader();
-            let record = Record::parse(reader.contents(&item.runs)?).map_err(Fault::from);
-            let is_same = |record: &Record<'_>| *record.label.key == *key.0;
-            if !record.as_ref().is_ok_and(is_same) {
-                image.ensure_unchanged()?;
-            }
-            record
-                .map_err(|fault| contents.clone().err().unwrap_or(fault))
-                .and_then(|it| decode(&it))
-        }
+    let extents = remote.extents(&image, Some(key))?;
+    let database = only_database(options, key, extents.iter().map(|live| live.database))?;
+    let Some(live) = extents.iter().find(|live| Some(live.database) == database) else {
+        let exists = remote.databases(&image).ok().and_then(|mut databases| {
+            databases.retain(|&database| options.db.is_none_or(|db| db == database));
+            remote.has_key(&databases, key)
+        });
+        return Err(Error::NoRecord { key: key.clone(), exists });
     };
+    let value = match live.part {
+        Some(_) => remote.value(live.database, key)?.map(Ok),
+        None => read_current(&image, &mut remote, live, decode)?.map(|(_, value)| value),
+    };
+    let value = value.ok_or_else(|| Error::NoRecord { key: key.clone(), exists: None })?;
+    let value = value.map_err(|fault| Error::Damaged { key: key.clone(), fault })?;
+    Ok((live.database, value, Vec::from_iter(cut_short(&image))))
+}
+
+fn fetch_newest(
+    options: &Options,
+    key: &Key,
+    image: &Image,
+) -> Result<(usize, Value, Vec<String>)> {
+    let survey = Survey::take(image, None, Some(key))?;
+    let database = only_database(options, key, survey.items.iter().map(|item| item.database))?;
+    let item = survey.items.iter().find(|item| Some(item.database) == database);
+    let item = item.ok_or_else(|| Error::NoRecord { key: key.clone(), exists: None })?;
+    let mut reader = image.reader();
+    let record = Record::parse(reader.contents(&item.runs)?).map_err(Fault::from);
+    if !record.as_ref().is_ok_and(|record| *record.label.key == *key.0) {
+        image.ensure_unchanged()?;
+    }
+    let record = record.map_err(|fault| item.contents.clone().err().unwrap_or(fault));
+    let value = record.and_then(|record| decode(&record));
     let value = value.map_err(|fault| Error::Damaged { key: key.clone(), fault })?;
     Ok((item.database, value, survey.caveats))
+}
+
+fn decode(record: &Record<'_>) -> std::result::Result<Value, Fault> {
+    Ok(payload::decode(record)?)
+}
+
+/// The one database that is wanted, among those that have the key.
+fn only_database(
+    options: &Options,
+    key: &Key,
+    databases: impl Iterator<Item = usize>,
+) -> Result<Option<usize>> {
+    let wanted = databases.filter(|&database| options.db.is_none_or(|db| db == database));
+    let databases = Vec::from_iter(BTreeSet::from_iter(wanted));
+    if databases.len() > 1 {
+        return Err(Error::Ambiguous { key: key.clone(), databases });
+    }
+    Ok(databases.first().copied())
 }

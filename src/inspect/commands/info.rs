@@ -14,6 +14,7 @@ use crate::inspect::output::{
     self, bar, caveats, count, counted, facts, percent, ratio, size, table,
 };
 use crate::inspect::survey::{Item, Survey};
+use crate::keyspace::PARTS_DATABASE;
 
 const BIGGEST_SHOWN: usize = 5;
 /// Free runs are counted by length, in ranges that grow by this factor: 1-3 pages, 4-15, 16-63.
@@ -89,40 +90,43 @@ struct Summary<'a> {
 
 pub fn run(source: &Source, json: bool, out: &mut dyn Write) -> Result<()> {
     let survey = source.survey()?;
-    let mut biggest: Vec<_> = survey.items.iter().collect();
-    let by_size = |item: &&Item| Reverse(item.sizes().value);
+    let mut biggest = list::Row::all_in(&survey, |_| true);
+    let by_size = |row: &list::Row<'_>| Reverse(row.value_bytes);
     if biggest.len() > BIGGEST_SHOWN {
         biggest.select_nth_unstable_by_key(BIGGEST_SHOWN, by_size);
         biggest.truncate(BIGGEST_SHOWN);
     }
     biggest.sort_by_key(by_size);
-    let summary = Summary::of(&survey, &biggest);
+    let summary = Summary::of(&survey, biggest);
     if json {
         output::json(out, &summary)?;
     } else {
         summary.print_facts(out)?;
         summary.print_tables(out)?;
-        if !biggest.is_empty() {
+        if !summary.biggest.is_empty() {
             writeln!(out, "\n{}", style("The biggest values").bold())?;
-            list::print(out, &biggest)?;
+            list::print(out, &summary.biggest)?;
         }
     }
     Ok(caveats(out, &survey.caveats)?)
 }
 
 impl<'a> Summary<'a> {
-    fn of(survey: &Survey, biggest: &[&'a Item]) -> Self {
+    fn of(survey: &Survey, biggest: Vec<list::Row<'a>>) -> Self {
         let page_size = survey.geometry.page_size;
         let (mut used, mut by_type, mut by_db) =
             (Tally::default(), BTreeMap::new(), BTreeMap::new());
         for item in &survey.items {
-            let (kind, db) = (by_type.entry(item.kind.name()), by_db.entry(item.database));
-            for tally in [&mut used, kind.or_default(), db.or_default()] {
+            let is_named = item.database != PARTS_DATABASE;
+            let kind = by_type.entry(if is_named { item.kind.name() } else { "part" }).or_default();
+            let db = is_named.then(|| by_db.entry(item.database).or_default());
+            for tally in [&mut used, kind].into_iter().chain(db) {
                 tally.add(item, page_size);
             }
         }
         let number =
             |is: fn(&Item) -> bool| survey.items.iter().filter(|item| is(item)).count() as u64;
+        let is_from_server = survey.is_exact && survey.items.iter().all(|it| it.is_clean.is_some());
         Self {
             exact: survey.is_exact,
             page_size,
@@ -130,17 +134,15 @@ impl<'a> Summary<'a> {
             disk_bytes: survey.disk_bytes,
             compression_ratio: used.compression(),
             used,
-            swapped_records: survey.is_exact.then(|| number(|item| item.is_clean == Some(false))),
-            also_in_ram_records: survey
-                .is_exact
-                .then(|| number(|item| item.is_clean == Some(true))),
+            swapped_records: is_from_server.then(|| number(|item| item.is_clean == Some(false))),
+            also_in_ram_records: is_from_server.then(|| number(|item| item.is_clean == Some(true))),
             damaged_records: number(|item| item.contents.is_err()),
             scattered_records: number(|item| item.runs.as_slice().len() > 1),
             by_type,
             by_db,
             free_runs: free_runs(survey),
             free_pages_at_end: survey.geometry.pages - survey.frontier(),
-            biggest: biggest.iter().map(|&item| item.into()).collect(),
+            biggest,
         }
     }
 
@@ -222,7 +224,7 @@ impl<'a> Summary<'a> {
 fn free_runs(survey: &Survey) -> Vec<FreeRuns> {
     let mut runs: Vec<_> = survey.runs().map(|(run, _)| run).collect();
     runs.sort_by_key(|run| run.first);
-    let (mut classes, mut end) = (BTreeMap::new(), survey.geometry.header_pages());
+    let (mut classes, mut end) = (BTreeMap::new(), survey.header_pages);
     for run in runs {
         if let Some(class) = run.first.saturating_sub(end).checked_ilog(RUN_CLASS_FACTOR) {
             let least_pages = RUN_CLASS_FACTOR.pow(class);

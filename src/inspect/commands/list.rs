@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+use ahash::HashMap;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use console::style;
 use serde::Serialize;
@@ -12,7 +13,8 @@ use crate::glob;
 use crate::inspect::cli::Source;
 use crate::inspect::error::Result;
 use crate::inspect::output::{self, Key, caveats, count, run_pairs, size};
-use crate::inspect::survey::Item;
+use crate::inspect::survey::{Item, Survey};
+use crate::keyspace::PARTS_DATABASE;
 use crate::values::Kind;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,13 +53,15 @@ fn kind_parser() -> impl TypedValueParser<Value = Kind> {
         .try_map(|name| Kind::from_name(name.as_bytes()).ok_or("no such type"))
 }
 
-/// An item, for JSON.
+/// A key, with all its records summed.
 #[derive(Serialize)]
 pub struct Row<'a> {
     db: usize,
     key: &'a Key,
     r#type: &'static str,
-    value_bytes: u64,
+    /// 0 for a value that swaps whole.
+    parts: u64,
+    pub value_bytes: u64,
     stored_bytes: u64,
     pages: u64,
     runs: Vec<[u64; 2]>,
@@ -65,18 +69,48 @@ pub struct Row<'a> {
     damage: Option<String>,
 }
 
-impl<'a> From<&'a Item> for Row<'a> {
-    fn from(item: &'a Item) -> Self {
+impl<'a> Row<'a> {
+    /// In the order in which they begin in the file.
+    pub fn all_in(survey: &'a Survey, is_wanted: impl Fn(&Item) -> bool) -> Vec<Self> {
+        let (mut rows, mut of_big_values) = (Vec::new(), HashMap::default());
+        let items = survey.items.iter().chain(&survey.others);
+        for item in items.filter(|item| item.database != PARTS_DATABASE && is_wanted(item)) {
+            let index = match item.part {
+                Some(_) => *of_big_values.entry((item.database, &item.key)).or_insert(rows.len()),
+                None => rows.len(),
+            };
+            if index == rows.len() {
+                rows.push(Self::empty(item));
+            }
+            rows[index].add(item);
+        }
+        rows
+    }
+
+    fn empty(item: &'a Item) -> Self {
         Self {
             db: item.database,
             key: &item.key,
             r#type: item.kind.name(),
-            value_bytes: item.sizes().value,
-            stored_bytes: item.sizes().stored,
-            pages: item.runs.page_count(),
-            runs: run_pairs(&item.runs),
+            parts: 0,
+            value_bytes: 0,
+            stored_bytes: 0,
+            pages: 0,
+            runs: Vec::new(),
             also_in_ram: item.is_clean,
-            damage: item.contents.as_ref().err().map(ToString::to_string),
+            damage: None,
+        }
+    }
+
+    fn add(&mut self, item: &Item) {
+        self.parts += u64::from(item.part.is_some());
+        self.value_bytes += item.sizes().value;
+        self.stored_bytes += item.sizes().stored;
+        self.pages += item.runs.page_count();
+        self.runs.extend(run_pairs(&item.runs));
+        self.also_in_ram = self.also_in_ram.min(item.is_clean);
+        if let Err(fault) = &item.contents {
+            self.damage = Some(fault.to_string());
         }
     }
 }
@@ -84,41 +118,41 @@ impl<'a> From<&'a Item> for Row<'a> {
 pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
     let survey = options.source.survey()?;
     let pattern = options.pattern.as_ref().map(|pattern| pattern.as_encoded_bytes());
-    let is_wanted = |item: &&Item| {
+    let is_wanted = |item: &Item| {
         options.db.is_none_or(|db| db == item.database)
             && options.kind.is_none_or(|kind| kind == item.kind)
             && pattern.is_none_or(|pattern| glob::matches(pattern, &item.key.0))
     };
-    let mut items: Vec<_> = survey.items.iter().filter(is_wanted).collect();
+    let mut rows = Row::all_in(&survey, is_wanted);
     match options.sort {
-        Order::Key => items.sort_unstable_by_key(|&item| (item.database, &item.key)),
-        Order::Size => items.sort_by_key(|item| Reverse(item.sizes().value)),
+        Order::Key => rows.sort_unstable_by_key(|row| (row.db, row.key)),
+        Order::Size => rows.sort_by_key(|row| Reverse(row.value_bytes)),
         Order::Page => {}
     }
-    items.truncate(options.limit.unwrap_or(usize::MAX));
+    rows.truncate(options.limit.unwrap_or(usize::MAX));
     if json {
-        items.iter().try_for_each(|&item| output::json(out, &Row::from(item)))?;
+        rows.iter().try_for_each(|row| output::json(out, row))?;
     } else {
-        print(out, &items)?;
+        print(out, &rows)?;
     }
     Ok(caveats(out, &survey.caveats)?)
 }
 
 /// Columns have fixed widths, so that millions of lines need not be held to be aligned.
-pub fn print(out: &mut dyn Write, items: &[&Item]) -> io::Result<()> {
+pub fn print(out: &mut dyn Write, rows: &[Row<'_>]) -> io::Result<()> {
     let line = |[db, kind, value, stored, pages, first]: [&str; 6]| {
         format!("{db:>2}  {kind:<6}  {value:>10}  {stored:>10}  {pages:>7}  {first:>10}")
     };
     let titles = line(["DB", "TYPE", "SIZE", "STORED", "PAGES", "FIRST PAGE"]);
     writeln!(out, "{}", style(titles + "  KEY").bold())?;
-    for item in items {
-        let [value, stored] = match item.contents {
-            Ok(sizes) => [sizes.value, sizes.stored].map(size),
-            Err(_) => ["damaged", "-"].map(String::from),
+    for row in rows {
+        let [value, stored] = match row.damage {
+            None => [row.value_bytes, row.stored_bytes].map(size),
+            Some(_) => ["damaged", "-"].map(String::from),
         };
-        let (pages, first) = (count(item.runs.page_count()), item.runs.first_page().to_string());
-        let cells = [&item.database.to_string(), item.kind.name(), &value, &stored, &pages, &first];
-        writeln!(out, "{}  {}", line(cells), item.key)?;
+        let first = row.runs.first().map_or("-".into(), |[first, _]| first.to_string());
+        let cells = [&row.db.to_string(), row.r#type, &value, &stored, &count(row.pages), &first];
+        writeln!(out, "{}  {}", line(cells), row.key)?;
     }
     Ok(())
 }

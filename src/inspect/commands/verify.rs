@@ -14,6 +14,7 @@ use crate::inspect::image::Image;
 use crate::inspect::output::{self, Key, counted, page_ranges, run_pairs, size};
 use crate::inspect::scan::{Finding, scan};
 use crate::inspect::survey::{Survey, cut_short};
+use crate::keyspace::PARTS_DATABASE;
 use crate::swapfile::Runs;
 
 struct Problem {
@@ -37,9 +38,9 @@ pub struct Report {
 }
 
 pub fn check(source: &Source) -> Result<Report> {
-    let (image, remote) = source.open()?;
-    let report = match remote {
-        Some(mut remote) => check_live(Survey::take(&image, Some(&mut remote), None)?),
+    let (image, witness) = source.open(None)?;
+    let report = match witness {
+        Some(mut witness) => check_live(Survey::take(&image, Some(&mut witness), None)?),
         None => check_alone(&image)?,
     };
     Ok(Report { in_use: image.is_in_use(), cut_short: cut_short(&image), ..report })
@@ -47,7 +48,8 @@ pub fn check(source: &Source) -> Result<Report> {
 
 fn check_live(survey: Survey) -> Report {
     let mut report = Report { exact: true, ..Report::default() };
-    for item in survey.items {
+    let damaged_copies = survey.others.into_iter().filter(|item| item.contents.is_err());
+    for item in survey.items.into_iter().chain(damaged_copies) {
         match item.contents {
             Ok(sizes) => report.note_sound(sizes.record),
             Err(fault) => {
@@ -121,9 +123,11 @@ impl Report {
         for Problem { name, runs, fault } in &self.problems {
             let verdict =
                 if fault.is_certain() { style("damaged").red() } else { style("unsure ").yellow() };
-            let name = name
-                .as_ref()
-                .map_or("unknown key".into(), |(db, key)| format!("db {db} key {key}"));
+            let name = match name {
+                Some((PARTS_DATABASE, _)) => "a part of a big value".into(),
+                Some((db, key)) => format!("db {db} key {key}"),
+                None => "unknown key".into(),
+            };
             let noun = if runs.page_count() == 1 { "page" } else { "pages" };
             writeln!(out, "{verdict}  {noun} {}, {name}: {fault}", page_ranges(runs))?;
         }
@@ -166,7 +170,7 @@ impl Report {
 
     fn print_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let describe = |Problem { name, runs, fault }: &Problem| {
-            let (db, key) = name.clone().unzip();
+            let (db, key) = name.clone().filter(|&(db, _)| db != PARTS_DATABASE).unzip();
             json!({ "db": db, "key": key, "runs": run_pairs(runs), "cause": fault.to_string() })
         };
         let mut report = serde_json::to_value(self)?;

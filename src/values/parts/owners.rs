@@ -17,6 +17,10 @@ impl PartId {
     pub fn key(self) -> [u8; 4] {
         self.0.to_le_bytes()
     }
+
+    pub fn from_key(key: &[u8]) -> Option<Self> {
+        Some(Self(u32::from_le_bytes(key.try_into().ok()?)))
+    }
 }
 
 pub struct Owners {

@@ -10,8 +10,18 @@ use crate::config::is_other_servers_command;
 use crate::glob;
 use crate::resp::Request;
 
-/// Subcommands that Redis or Valkey has, of commands that pagedis has too.
-const OTHER_SERVERS_SUBCOMMANDS: &[&str] = &[
+/// Categories of types that only Redis 8 has, and subcommands that Redis or Valkey has of commands
+/// that pagedis has too.
+const OTHER_SERVERS_NAMES: &[&str] = &[
+    "@array",
+    "@bloom",
+    "@cms",
+    "@cuckoo",
+    "@json",
+    "@search",
+    "@tdigest",
+    "@timeseries",
+    "@topk",
     "client|capa",
     "client|import-source",
     "cluster|*",
@@ -124,7 +134,7 @@ fn rows_named(name: &[u8], table: &CommandTable) -> Vec<Row> {
 fn is_only_elsewhere(name: &[u8], table: &CommandTable) -> bool {
     let command = name.split(|&byte| byte == b'|').next().unwrap_or_default();
     is_other_servers_command(command) && rows_named(command, table).is_empty()
-        || OTHER_SERVERS_SUBCOMMANDS.iter().any(|known| glob::matches(known.as_bytes(), name))
+        || OTHER_SERVERS_NAMES.iter().any(|known| glob::matches(known.as_bytes(), name))
 }
 
 /// Whether `name` is `whole` itself, or a subcommand of it.

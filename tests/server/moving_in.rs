@@ -86,6 +86,9 @@ fn every_directive_of_each_peer_and_its_rewritten_file_are_accepted() {
         let peer = Server::start_other(&program, "--save ''");
         let mut client = peer.client();
         client.expect("ACL SETUSER app on >secret ~app:* +@read", "+OK");
+        for category in client.run("ACL CAT").items() {
+            client.expect(&format!("ACL SETUSER none -@{}", category.text()), "+OK");
+        }
         client.expect("CONFIG REWRITE", "+OK");
         let mut text = fs::read_to_string(peer.path("peer.conf")).unwrap();
         for pair in client.run("CONFIG GET *").items().chunks(2) {

@@ -39,6 +39,7 @@ pub mod filesystem;
 pub mod logging;
 pub mod process;
 pub mod resp;
+pub mod spool;
 pub mod swapfile;
 pub mod tls;
 pub mod values;

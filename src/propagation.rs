@@ -3,7 +3,10 @@
 //! Replaying the stream from an equal dataset gives an equal dataset. Between two commands of the
 //! engine it never ends inside a transaction.
 
-use crate::resp::{OwnedRequest, Reply, Request};
+use std::io;
+
+use crate::resp::{Replacements, Reply, Request};
+use crate::spool::Spool;
 use crate::store::Changes;
 
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
@@ -36,6 +39,11 @@ pub struct Propagation {
 }
 
 impl Propagation {
+    /// A huge write, or the writes of a long script, wait in `spool`.
+    pub fn new(spool: &Spool) -> Self {
+        Self { stream: Reply::new(Some(spool)), ..Self::default() }
+    }
+
     #[inline]
     pub fn has_readers(&self) -> bool {
         self.positions.iter().any(Option::is_some)
@@ -49,7 +57,7 @@ impl Propagation {
 
     /// Gives `reader` all later writes, in a form that stands alone as a new file's must.
     pub fn open(&mut self, reader: Reader, changes: &mut Changes) {
-        let end = self.complete().len();
+        let end = self.complete_len();
         self.positions[reader as usize].get_or_insert(end);
         self.selected = None;
         // Only so do expiry and eviction come to be known.
@@ -62,23 +70,25 @@ impl Propagation {
     }
 
     #[inline]
-    pub fn unread(&self, reader: Reader) -> &[u8] {
-        self.positions[reader as usize].map_or(&[], |position| &self.complete()[position..])
+    pub fn unread_bytes(&self, reader: Reader) -> usize {
+        self.positions[reader as usize].map_or(0, |position| self.complete_len() - position)
     }
 
-    /// Moves past all that is [`Self::unread`].
-    pub fn mark_read(&mut self, reader: Reader) {
-        let end = self.complete().len();
-        if let Some(position) = &mut self.positions[reader as usize] {
-            *position = end;
-            self.drop_what_is_read();
-        }
+    /// Shows `take` all that `reader` has yet to read, and moves past it. That is one piece unless
+    /// some of it has gone to disk. After an error the reader has missed the rest.
+    #[inline]
+    pub fn read(&mut self, reader: Reader, take: impl FnMut(&[u8])) -> io::Result<()> {
+        let end = self.complete_len();
+        let Some(position) = &mut self.positions[reader as usize] else { return Ok(()) };
+        let outcome = self.stream.visit(std::mem::replace(position, end)..end, take);
+        self.drop_what_is_read();
+        outcome
     }
 
     /// How long the stream has been since start-up, short of a group that has not ended.
     #[inline]
     pub fn offset(&self) -> u64 {
-        self.dropped_bytes + self.complete().len() as u64
+        self.dropped_bytes + self.complete_len() as u64
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -106,24 +116,27 @@ impl Propagation {
         &mut self,
         database: usize,
         request: Request<'_>,
-        replacements: &[OwnedRequest],
+        replacements: &mut Replacements,
     ) {
-        match replacements {
-            [] => self.write(database, request.iter()),
-            [only] => self.write(database, only.borrow().iter()),
-            several => {
-                self.begin_group();
-                for request in several {
-                    self.write(database, request.borrow().iter());
-                }
-                self.end_group();
-            }
+        let is_group = replacements.len() > 1;
+        if is_group {
+            self.begin_group();
+        }
+        self.begin_write(database);
+        if replacements.is_empty() {
+            self.stream.bulks(request.iter());
+        } else {
+            replacements.move_to(&mut self.stream);
+        }
+        if is_group {
+            self.end_group();
         }
     }
 
     /// A key that expired or was evicted.
     pub fn removal(&mut self, database: usize, key: &[u8]) {
-        self.write(database, [b"DEL", key].into_iter());
+        self.begin_write(database);
+        self.stream.bulks([b"DEL", key].into_iter());
     }
 
     /// Fields that expired, one to a command. Those that a command has met make up a group.
@@ -139,21 +152,22 @@ impl Propagation {
             self.begin_group();
         }
         for name in names.iter() {
-            self.write(database, [b"HDEL", key, name].into_iter());
+            self.begin_write(database);
+            self.stream.bulks([b"HDEL", key, name].into_iter());
         }
         if is_group {
             self.end_group();
         }
     }
 
-    /// The stream, short of a group that has not ended.
-    fn complete(&self) -> &[u8] {
-        let unsent = self.stream.unsent();
-        &unsent[..self.multi_position.unwrap_or(unsent.len())]
+    /// The length of `stream`, short of a group that has not ended.
+    #[inline]
+    fn complete_len(&self) -> usize {
+        self.multi_position.unwrap_or(self.stream.len())
     }
 
     fn drop_what_is_read(&mut self) {
-        let count = self.positions.into_iter().flatten().min().unwrap_or(self.complete().len());
+        let count = self.positions.into_iter().flatten().min().unwrap_or(self.complete_len());
         let positions = self.positions.iter_mut().chain([&mut self.multi_position]);
         positions.flatten().for_each(|position| *position -= count);
         self.dropped_bytes += count as u64;
@@ -161,15 +175,14 @@ impl Propagation {
         self.stream.shrink(KEPT_BUFFER_BYTES);
     }
 
-    fn write<'a>(&mut self, database: usize, words: impl ExactSizeIterator<Item = &'a [u8]>) {
+    fn begin_write(&mut self, database: usize) {
         if self.depth > 0 && self.multi_position.is_none() {
-            self.multi_position = Some(self.stream.unsent().len());
+            self.multi_position = Some(self.stream.len());
             self.stream.bulks(["MULTI"].iter());
         }
         if self.selected.replace(database) != Some(database) {
             self.stream.bulks(["SELECT", itoa::Buffer::new().format(database)].iter());
         }
-        self.stream.bulks(words);
     }
 }
 
@@ -178,8 +191,8 @@ mod tests {
     use super::*;
 
     fn take(stream: &mut Propagation, reader: Reader) -> String {
-        let text = String::from_utf8_lossy(stream.unread(reader)).into_owned();
-        stream.mark_read(reader);
+        let mut text = String::new();
+        stream.read(reader, |piece| text += &String::from_utf8_lossy(piece)).expect("a read");
         text.lines().filter(|line| !line.starts_with(['*', '$'])).collect::<Vec<_>>().join(" ")
     }
 
@@ -197,7 +210,7 @@ mod tests {
         stream.removal(0, b"d");
         assert_eq!(take(&mut stream, Reader::Aof), "");
         assert_eq!(take(&mut stream, Reader::Backlog), "DEL c DEL d");
-        assert!(stream.complete().is_empty());
+        assert!(stream.stream.is_empty());
     }
 
     #[test]

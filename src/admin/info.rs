@@ -148,6 +148,7 @@ fn clients(server: &Overview<'_>, out: &mut Fields) {
     };
     out.add("client_recent_max_input_buffer", most(|client| client.input_size().allocated));
     out.add("client_recent_max_output_buffer", most(|client| client.reply.heap_bytes()));
+    out.add("client_buffers_disk_bytes", server.clients.spool().disk_bytes());
     out.add("blocked_clients", count_clients(server, Client::is_blocked));
     out.add("pubsub_clients", server.followers.pubsub.subscriber_count());
     out.add("tracking_clients", server.followers.tracking.client_count());
@@ -198,7 +199,7 @@ fn memory(server: &Overview<'_>, out: &mut Fields) {
     let replica_bytes: usize = replicas.map(|(_, client)| client.buffer_bytes()).sum();
     out.add("mem_clients_slaves", replica_bytes);
     out.add("mem_clients_normal", bytes.clients - replica_bytes);
-    out.add("mem_aof_buffer", server.stream.unread(Reader::Aof).len());
+    out.add("mem_aof_buffer", server.stream.unread_bytes(Reader::Aof));
     add_zeros(out, "mem_cluster_links active_defrag_running");
     out.add("mem_allocator", "jemalloc");
     out.add("lazyfree_pending_objects", alloc::pending_frees() + server.store.flushed_keys());
@@ -220,6 +221,7 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("expired_subkeys", store.stats.expired_fields);
     out.add("expired_keys", store.stats.expired_keys);
     out.add("evicted_keys", store.stats.evicted_keys);
+    out.add("evicted_clients", server.clients.evictions);
     out.add("total_eviction_exceeded_time", store.total_excess_ms());
     out.add("current_eviction_exceeded_time", store.current_excess_ms());
     out.add("keyspace_hits", store.stats.hits);
@@ -241,7 +243,7 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("total_writes_processed", stats.writes);
     add_zeros(
         out,
-        "evicted_clients latest_fork_usec total_forks migrate_cached_sockets \
+        "latest_fork_usec total_forks migrate_cached_sockets \
          active_defrag_hits active_defrag_misses active_defrag_key_hits active_defrag_key_misses \
          total_active_defrag_time current_active_defrag_time \
          io_threaded_reads_processed io_threaded_writes_processed",
@@ -298,7 +300,8 @@ fn vm(server: &Overview<'_>, out: &mut Fields) {
         "vm_stats_blocked_clients",
         count_clients(server, |client| client.state == State::SwappingIn),
     );
-    out.add("vm_state", server.store.vm_state());
+    let is_spool_failing = server.clients.spool().is_failing();
+    out.add("vm_state", server.store.vm_state(is_spool_failing));
     out.add("vm_swap_threshold", server.store.swap_threshold());
     if server.config.vm_checkpoints {
         out.add("vm_stats_held_pages", vm.space().held_pages());

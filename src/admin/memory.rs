@@ -142,7 +142,7 @@ fn doctor(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
     let above_threshold =
         cx.store.vm().map_or(0, |_| bytes.used.saturating_sub(cx.store.swap_threshold()));
     let findings = [
-        (above_threshold, 0, "are in use above the swap threshold. INFO vm says why, in vm_state."),
+        (above_threshold, 0, "are in use above the swap threshold. See INFO vm and INFO clients."),
         (
             bytes.resident.saturating_sub(bytes.used),
             bytes.used / 2,

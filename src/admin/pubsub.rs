@@ -95,9 +95,9 @@ fn publish(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> CommandRe
     let text = args.bytes()?;
     cx.replication.tell_replicas(cx.stream, &[args.command_name().as_bytes(), channel, text]);
     cx.clients[cx.id].written_offset = cx.replication.offset(cx.stream);
-    cx.pubsub.publish(topic, channel, text, |receiver, message| {
-        cx.clients.push(receiver, cx.config, cx.now, |out| message.write(out));
-        receivers += 1;
+    cx.pubsub.publish(topic, channel, text, |message| {
+        cx.clients.broadcast(message, cx.config, cx.now);
+        receivers += message.receivers.len();
     });
     cx.clients[cx.id].reply.count(receivers);
     Ok(())

@@ -1,22 +1,22 @@
 //! One connection's state.
 
+use super::deferred::Deferred;
 use super::swap_wait::{Delay, SwapWait};
 use super::transaction::Transaction;
 use crate::acl::Login;
 use crate::clock::Now;
 use crate::commands::DeferredReply;
 use crate::commands::{Flags, Row, Spec};
-use crate::config::OutputBufferLimits;
-use crate::resp::{Inbox, Mark, Reply};
+use crate::config::{Config, OutputBufferLimits};
+use crate::resp::{Inbox, Mark, Reply, RequestLimits};
 use crate::store::Retry;
 use crate::values::{PartResult, Parts};
-use std::collections::VecDeque;
 
 /// Past this much in unsent replies, a client whose replies outweigh its requests is paused.
 /// It is still read from, since it may be sending a whole pipeline before it reads.
 const UNSENT_BUDGET: usize = 256 << 10;
 /// Buffers up to this size are kept between requests, until the client has been idle for a while.
-const KEPT_BUFFER_BYTES: usize = 256 << 10;
+pub(crate) const KEPT_BUFFER_BYTES: usize = 256 << 10;
 const IDLE_MILLIS: u64 = 2000;
 
 #[derive(Clone, Debug, Default)]
@@ -47,6 +47,8 @@ pub(crate) enum State {
     Suspended,
     /// Paused until it has read some of its replies.
     Unread,
+    /// Its next request is big, and waits for its turn to be in RAM.
+    AwaitingTurn,
     /// In a blocking command.
     Blocked,
     /// Held back by CLIENT PAUSE.
@@ -89,6 +91,8 @@ pub(crate) struct Labels {
 pub(crate) struct InputSize {
     pub pending: usize,
     pub allocated: usize,
+    /// How much of what is pending is on disk.
+    pub spilled: usize,
 }
 
 pub struct Client {
@@ -101,12 +105,15 @@ pub struct Client {
     pub(crate) swap_wait: SwapWait,
     /// For its next command, if that has had to wait for parts.
     pub(crate) retry: Retry,
-    /// Long replies that are yet to be written, each with all that comes after it.
-    deferred: VecDeque<(DeferredReply, Reply)>,
+    deferred: Option<Box<Deferred>>,
+    /// Whether it has a turn to hold a big request in RAM.
+    pub(super) has_turn: bool,
     pub(crate) input_has_ended: bool,
     pub(super) is_touched: bool,
     /// Its buffers' part in the total of all clients.
     pub(super) counted_bytes: usize,
+    /// The same for `maxmemory-clients`.
+    pub(super) weighed_bytes: usize,
     pub(crate) login: Login,
     pub(crate) database: usize,
     pub(crate) modes: Modes,
@@ -141,10 +148,12 @@ impl Client {
             is_admitted: false,
             swap_wait: SwapWait::default(),
             retry: Retry::default(),
-            deferred: VecDeque::new(),
+            deferred: None,
+            has_turn: false,
             input_has_ended: false,
             is_touched: false,
             counted_bytes: 0,
+            weighed_bytes: 0,
             login,
             database: 0,
             modes: Modes::empty(),
@@ -171,7 +180,7 @@ impl Client {
     }
 
     pub(crate) fn drop_replies(&mut self) {
-        self.reply.mark_sent(self.reply.unsent().len());
+        self.reply.clear();
         self.reply.shrink(KEPT_BUFFER_BYTES);
     }
 
@@ -183,10 +192,27 @@ impl Client {
             && !self.input_has_ended
     }
 
+    #[inline]
+    pub(crate) fn request_limits(&self, config: &Config) -> RequestLimits {
+        RequestLimits {
+            longest_argument: if self.is_primary() {
+                usize::MAX
+            } else {
+                config.proto_max_bulk_len
+            },
+            authenticated: !self.login.needs_password(),
+        }
+    }
+
+    /// Whether only the server's own work stands between it and its next command.
+    pub(super) fn is_about_to_run(&self) -> bool {
+        matches!(self.state, State::Scheduled | State::SwappingIn | State::Throttled)
+    }
+
     /// Whether nothing is left but to close the connection.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.state == State::Closing && self.reply.unsent().is_empty()
+        self.state == State::Closing && self.reply.is_empty()
     }
 
     /// The commands that `row` would run, if it is EXEC.
@@ -238,7 +264,7 @@ impl Client {
     pub(super) fn is_exempt_from_timeout(&self) -> bool {
         self.is_parked()
             || self.is_blocked()
-            || matches!(self.state, State::Scheduled | State::Suspended)
+            || matches!(self.state, State::Scheduled | State::Suspended | State::AwaitingTurn)
             || self
                 .modes
                 .intersects(Modes::SUBSCRIBER | Modes::MONITOR | Modes::PRIMARY | Modes::REPLICA)
@@ -254,10 +280,13 @@ impl Client {
         self.borrowed_input = None;
     }
 
+    #[inline]
     pub(crate) fn input_size(&self) -> InputSize {
-        let pending = self.inbox.pending_bytes();
-        let allocated = self.inbox.heap_bytes();
-        self.borrowed_input.unwrap_or(InputSize { pending, allocated })
+        self.borrowed_input.unwrap_or_else(|| InputSize {
+            pending: self.inbox.pending_bytes(),
+            allocated: self.inbox.heap_bytes(),
+            spilled: self.inbox.spilled_bytes(),
+        })
     }
 
     /// What `client-query-buffer-limit` is compared with.
@@ -267,7 +296,7 @@ impl Client {
 
     /// Holds pushes back until [`Self::end_reply`].
     pub(crate) fn begin_reply(&mut self) -> Mark {
-        self.held_pushes = Some(Reply::default());
+        self.held_pushes = Some(self.reply.sibling());
         self.reply.mark()
     }
 
@@ -281,7 +310,7 @@ impl Client {
             self.modes.remove(Modes::SKIP_NEXT_REPLY);
         }
         match self.held_pushes.take() {
-            Some(pushes) => self.reply.raw(pushes.unsent()),
+            Some(mut pushes) => self.reply.take_from(&mut pushes, usize::MAX),
             // The client was killed during its command, so its buffer has only the tail of a reply.
             None => self.kill(),
         }
@@ -296,17 +325,16 @@ impl Client {
     /// Has `write` add something that it did not ask for.
     pub(super) fn push(&mut self, write: impl FnOnce(&mut Reply)) {
         let protocol = self.reply.protocol;
-        let after_deferred = self.deferred.back_mut().map(|(_, following)| following);
+        let after_deferred = self.deferred.as_mut().map(|deferred| &mut deferred.later);
         let out = self.held_pushes.as_mut().or(after_deferred).unwrap_or(&mut self.reply);
         out.protocol = protocol;
-        let before = out.unsent().len();
+        let before = out.len();
         write(out);
-        self.pushed_bytes += out.unsent().len() - before;
+        self.pushed_bytes += out.len() - before;
     }
 
     pub(super) fn exceeds_output_limit(&mut self, limits: &OutputBufferLimits, now: Now) -> bool {
-        let held: usize = self.held_back().map(|it| it.unsent().len()).sum();
-        let (limit, unsent) = match self.reply.unsent().len() + held {
+        let (limit, unsent) = match self.sum_of_outputs(Reply::len) {
             _ if self.modes.contains(Modes::REPLICA) => (limits.replica, self.owed_bytes),
             // Subscribers and monitors are sent what they did not ask for, so only closing them
             // can bound their output.
@@ -327,16 +355,24 @@ impl Client {
                 && now.steady_ms().saturating_sub(since) / 1000 > limit.soft_seconds
     }
 
-    /// Output that waits for a reply to be finished.
-    fn held_back(&self) -> impl Iterator<Item = &Reply> {
-        self.held_pushes.iter().chain(self.deferred.iter().map(|(_, following)| following))
+    /// Over its replies, and the output that waits for a reply to be finished.
+    #[inline]
+    fn sum_of_outputs(&self, size: impl Fn(&Reply) -> usize) -> usize {
+        size(&self.reply)
+            + self.held_pushes.as_ref().map_or(0, &size)
+            + self.deferred.as_ref().map_or(0, |deferred| size(&deferred.later))
+    }
+
+    fn outputs_mut(&mut self) -> impl Iterator<Item = &mut Reply> {
+        let later = self.deferred.as_mut().map(|deferred| &mut deferred.later);
+        [Some(&mut self.reply), self.held_pushes.as_mut(), later].into_iter().flatten()
     }
 
     /// Closes it without sending what is unsent.
     pub(crate) fn kill(&mut self) {
-        self.reply = Reply::default();
+        self.reply = self.reply.sibling();
         self.held_pushes = None;
-        self.deferred.clear();
+        self.deferred = None;
         self.state = State::Closing;
     }
 
@@ -348,29 +384,22 @@ impl Client {
 
     #[inline]
     pub(crate) fn has_deferred(&self) -> bool {
-        !self.deferred.is_empty()
+        self.deferred.is_some()
     }
 
     /// Takes the replies that its last command has deferred, each with its place in the output.
-    pub(crate) fn defer(
-        &mut self,
-        replies: impl DoubleEndedIterator<Item = (Mark, DeferredReply)>,
-    ) {
-        let is_wanted = self.state != State::Closing && self.takes_deferred_replies();
-        for (place, deferred) in replies.rev().filter(|_| is_wanted) {
-            let mut following = Reply::default();
-            following.raw(&self.reply.split_off(place));
-            self.deferred.push_front((deferred, following));
+    pub(crate) fn defer(&mut self, replies: impl Iterator<Item = (Mark, DeferredReply)>) {
+        if self.state != State::Closing && self.takes_deferred_replies() {
+            self.deferred = Deferred::new(replies, &mut self.reply).map(Box::new);
         }
     }
 
     /// Takes one step of the first deferred reply.
     pub(crate) fn advance_deferred(&mut self, parts: &mut Parts<'_>) -> PartResult<()> {
-        if let Some((deferred, following)) = self.deferred.front_mut()
+        if let Some(deferred) = &mut self.deferred
             && deferred.advance(parts, &mut self.reply)?
         {
-            self.reply.raw(following.unsent());
-            self.deferred.pop_front();
+            self.deferred = None;
         }
         Ok(())
     }
@@ -388,7 +417,7 @@ impl Client {
         reply_bytes: usize,
         request_bytes: impl FnOnce() -> usize,
     ) {
-        if self.reply.unsent().len() > UNSENT_BUDGET
+        if self.reply.len() > UNSENT_BUDGET
             && self.state == State::Ready
             && reply_bytes > request_bytes()
             && !self.modes.intersects(Modes::PRIMARY | Modes::REPLICA)
@@ -400,17 +429,17 @@ impl Client {
     /// Returns whether it was paused and can now go on.
     pub(crate) fn note_sent(&mut self, count: usize, now: Now) -> bool {
         self.reply.mark_sent(count);
-        if self.deferred.is_empty() {
-            self.pushed_bytes = self.pushed_bytes.min(self.reply.unsent().len());
+        if self.deferred.is_none() {
+            self.pushed_bytes = self.pushed_bytes.min(self.reply.len());
         }
         self.last_active_ms = now.steady_ms();
-        let can_go_on =
-            self.state == State::Unread && self.reply.unsent().len() <= UNSENT_BUDGET / 2;
+        let can_go_on = self.state == State::Unread && self.reply.len() <= UNSENT_BUDGET / 2;
         self.reply.shrink(if can_go_on { 16 * KEPT_BUFFER_BYTES } else { KEPT_BUFFER_BYTES });
         can_go_on
     }
 
     pub(crate) fn note_received(&mut self, count: usize, now: Now) {
+        self.inbox.note_received();
         self.input_has_ended |= count == 0;
         self.last_heard_ms = now.steady_ms();
         self.last_active_ms = self.last_heard_ms;
@@ -418,7 +447,9 @@ impl Client {
 
     /// Call when all complete requests have run.
     pub(crate) fn note_drained(&mut self) {
-        self.inbox.shrink(KEPT_BUFFER_BYTES);
+        if !self.inbox.is_inside_request() {
+            self.inbox.shrink(KEPT_BUFFER_BYTES);
+        }
         if self.input_has_ended {
             self.state = State::Closing;
         }
@@ -430,15 +461,47 @@ impl Client {
 
     pub(super) fn shrink_if_idle(&mut self, now: Now) {
         if self.idle_ms(now) > IDLE_MILLIS {
-            self.inbox.shrink(0);
-            self.reply.shrink(0);
+            self.shrink();
         }
     }
+}
 
+/// The RAM of its buffers.
+impl Client {
+    /// Without what is in the spool's queues.
+    #[inline]
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.input_size().allocated
-            + self.reply.heap_bytes()
-            + self.deferred.iter().map(|(_, following)| following.heap_bytes()).sum::<usize>()
+            + self.sum_of_outputs(Reply::heap_bytes)
             + self.transaction.as_ref().map_or(0, Transaction::heap_bytes)
+    }
+
+    /// All that is held for it, in RAM or on disk, alone or shared.
+    pub(crate) fn total_bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.buffer_bytes()
+            + self.input_size().spilled
+            + self.sum_of_outputs(Reply::queued_len)
+            + self.transaction.as_ref().map_or(0, Transaction::spilled_bytes)
+    }
+
+    /// Frees the buffers that hold little or nothing.
+    pub(super) fn shrink(&mut self) {
+        if !self.has_turn {
+            self.inbox.shrink(0);
+        }
+        self.reply.shrink(0);
+    }
+
+    pub(super) fn spill_queued(&mut self) {
+        self.outputs_mut().for_each(|output| output.spill_queued());
+    }
+
+    /// Moves its replies to disk, and the commands that it has queued.
+    pub(super) fn spill_output(&mut self) {
+        self.outputs_mut().for_each(Reply::spill);
+        if let Some(transaction) = &mut self.transaction {
+            transaction.spill();
+        }
     }
 }

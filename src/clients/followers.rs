@@ -30,8 +30,8 @@ impl Followers {
     #[inline]
     pub fn tell(&mut self, change: Change<'_>, author: Option<ClientId>, outlet: &mut Outlet<'_>) {
         let Outlet { clients, config, now } = outlet;
-        self.pubsub.notify(config.notify_keyspace_events, change, |id, message| {
-            clients.push(id, config, *now, |out| message.write(out));
+        self.pubsub.notify(config.notify_keyspace_events, change, |message| {
+            clients.broadcast(message, config, *now);
         });
         if change.event == Event::NEW || change.event == Event::MISS {
             return;

@@ -2,6 +2,7 @@
 
 mod blocked;
 mod client;
+mod deferred;
 mod followers;
 mod id;
 mod pause;
@@ -10,11 +11,12 @@ mod registry;
 mod swap_wait;
 mod tracking;
 mod transaction;
+mod turns;
 mod watches;
 
 pub(crate) use blocked::Waiting;
 pub use client::{Client, Peer};
-pub(crate) use client::{Modes, State};
+pub(crate) use client::{KEPT_BUFFER_BYTES, Modes, State};
 pub(crate) use followers::Followers;
 pub use id::ClientId;
 pub(crate) use pause::Scope;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::DeferredReply;
 use crate::config::Config;
-use crate::resp::{Mark, OwnedRequest, Reply};
+use crate::resp::{Mark, OwnedRequest, Replacements, Reply};
+use crate::spool::Spool;
 use crate::store::Db;
 use crate::values::Kind;
 
@@ -22,9 +23,9 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// [`Reply::insert_at`], for a reply some of which may have been deferred.
     pub fn insert_at(&mut self, mark: Mark, write: impl FnOnce(&mut Reply)) {
-        let before = self.reply.since(mark).len();
+        let before = self.reply.len_since(mark);
         self.reply.insert_at(mark, write);
-        let length = self.reply.since(mark).len() - before;
+        let length = self.reply.len_since(mark) - before;
         for (place, _) in &mut self.effects.deferred[self.deferred_before..] {
             *place = place.after_insertion(mark, length);
         }
@@ -75,7 +76,7 @@ pub struct Effects {
     /// Whether anything, such as the append-only file, receives writes.
     pub is_propagating: bool,
     /// If there are none, a command that changed something is propagated as it came.
-    pub replacements: Vec<OwnedRequest>,
+    pub replacements: Replacements,
     /// False inside a transaction, where a blocking command answers as if it had timed out.
     pub may_block: bool,
     pub block: Option<Block>,
@@ -88,12 +89,16 @@ pub struct Effects {
 }
 
 impl Effects {
+    pub fn new(spool: &Spool) -> Self {
+        Self { replacements: Replacements::new(spool), ..Self::default() }
+    }
+
     /// Propagates `words` in place of a command that would not do the same if it were replayed:
     /// one that depends on time, chance or floating-point rounding, or that blocks.
     #[inline]
     pub fn propagate_as<Word: AsRef<[u8]>>(&mut self, words: impl IntoIterator<Item = Word>) {
         if self.is_propagating {
-            self.replacements.push(words.into_iter().collect());
+            self.replacements.push_words(words);
         }
     }
 }

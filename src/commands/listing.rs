@@ -88,7 +88,12 @@ pub(super) fn send_text(
     let (start, deferred_before) = (reply.mark(), effects.deferred.len());
     reply.begin_bulk(range.len());
     let listing = Listing { precedes_change, ..Listing::new(start, range) };
-    listing.send::<LongString>(&mut View { value, parts, frozen }, reply, effects, Reply::raw)?;
+    listing.send::<LongString>(
+        &mut View { value, parts, frozen },
+        reply,
+        effects,
+        Reply::long_raw,
+    )?;
     match effects.deferred.get_mut(deferred_before) {
         Some((_, deferred)) => deferred.tail = b"\r\n",
         None => reply.raw(b"\r\n"),
@@ -113,7 +118,7 @@ pub(super) fn send_result<T: Collection>(
 /// The rest of a long reply. It first makes sure that every part can be read, since a reply that
 /// has begun can no longer become an error.
 pub struct DeferredReply {
-    head: Vec<u8>,
+    head: Reply,
     unchecked: Range<usize>,
     unsent: Range<usize>,
     elements: Box<dyn WriteStep>,
@@ -134,13 +139,12 @@ impl DeferredReply {
                 outcome => outcome.map(|()| false),
             };
         }
+        reply.take_from(&mut self.head, usize::MAX);
         let start = reply.mark();
         let current = std::mem::replace(&mut reply.protocol, self.protocol);
-        reply.raw(&self.head);
         let outcome = self.elements.step(parts, &mut self.unsent, Some(reply));
         reply.protocol = current;
         outcome.inspect_err(|_| reply.rewind(start))?;
-        self.head.clear();
         if self.unsent.is_empty() {
             reply.raw(self.tail);
         }

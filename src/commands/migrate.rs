@@ -131,7 +131,7 @@ fn transfer<'k>(
             parts.make_room();
             unanswered.push(key);
         }
-        if target.outbox.unsent().len() >= BATCH_BYTES || index + 1 == keys.len() {
+        if target.outbox.len() >= BATCH_BYTES || index + 1 == keys.len() {
             target.flush()?;
             for key in unanswered.drain(..) {
                 match target.await_ok() {

@@ -179,7 +179,7 @@ fn write_with_repeats<T: Population>(
 ) -> CommandResult {
     let (start, mut left, mut indexes) = (reply.mark(), count, Vec::new());
     let is_too_large = |reply: &Reply, left: usize| {
-        reply.since(start).len().saturating_add(left.saturating_mul(SMALLEST_BULK))
+        reply.len_since(start).saturating_add(left.saturating_mul(SMALLEST_BULK))
             > LARGEST_REPEATING_REPLY_MB << 20
     };
     while left > 0 {

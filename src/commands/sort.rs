@@ -31,7 +31,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 type Texts = OwnedRequest;
 
 /// Elements are taken this many at a time, and the keys that they lead to are read together.
-const BATCH: usize = 128;
+const BATCH: usize = 64;
 
 /// Each option that has one argument, with the index of that argument.
 fn options_with_argument(request: Request<'_>) -> impl Iterator<Item = (Keyword, usize)> {
@@ -121,6 +121,7 @@ impl<'a> Pattern<'a> {
                 return Ok(field.map(|it| found.extend_from_slice(&it.value)));
             }
             let Some(mut view) = db.text(&key)? else { return Ok(None) };
+            view.parts.make_room();
             found.extend_from_slice(&view.text.gather(&mut view.parts, 0..usize::MAX)?);
             Ok(Some(()))
         };

@@ -257,10 +257,12 @@ fn getex(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn mget(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let keys = args.rest();
+    let mut keys = args.rest();
     cx.db.prefetch(keys.clone());
     cx.reply.array(keys.len());
-    for key in keys {
+    for index in 0.. {
+        cx.db.advance_to(index, &keys);
+        let Some(key) = keys.next() else { break };
         match reply_with_string(cx, key, false) {
             Err(CommandError::Store(StoreError::WrongType)) => cx.reply.null(),
             found => drop(found?),
@@ -272,16 +274,24 @@ fn mget(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn mset(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let pairs = args.pairs()?;
     cx.db.prefetch(pairs.clone().map(|(key, _)| key));
-    pairs.for_each(|(key, value)| store(cx, key, value, Expiry::Never));
+    store_all(cx, pairs);
     cx.reply.ok();
     Ok(())
+}
+
+#[inline]
+fn store_all<'a>(cx: &mut Context<'_>, pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) {
+    for (key, value) in pairs {
+        store(cx, key, value, Expiry::Never);
+        cx.db.parts().make_room();
+    }
 }
 
 fn msetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let pairs = args.pairs()?;
     let applies = !pairs.clone().any(|(key, _)| cx.db.contains(key));
     if applies {
-        pairs.for_each(|(key, value)| store(cx, key, value, Expiry::Never));
+        store_all(cx, pairs);
     }
     cx.reply.flag(applies);
     Ok(())

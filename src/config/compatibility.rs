@@ -205,8 +205,6 @@ only_off! { WITH_WARNING:
     "aof-timestamp-enabled": ["no"], "timestamps in the AOF" => Some("it writes none");
     "import-mode": ["no"], "import mode" => Some("keys expire and are evicted as usual");
     "locale-collate": ["", "C", "POSIX"], "sorting by locale" => Some("SORT compares bytes");
-    "maxmemory-clients": ["0", "0%"], "a limit on the memory of all clients together" =>
-        Some("only the limits for each client apply");
     "mptcp": ["no"], "multipath TCP" => Some("clients use plain TCP");
     "repl-mptcp": ["no"], "multipath TCP" => Some("replicas use plain TCP");
     "rdma-port": ["0"], "RDMA" => Some("nothing listens on that port");

@@ -8,12 +8,12 @@ use super::directive::{Access, Directive, Field};
 use super::syntax::{
     Address, BufferLimits, Bytes, Clamped, Directory, Endpoint, FileMode, FilePath, HostAndPort,
     Label, ListOf, Number, PageCount, PathUnless, Percentile, Renames, SavePoints,
-    ScoreAdjustments, Size, Spaced, UserRules, YesNo, choice, substitutes,
+    ScoreAdjustments, Size, SizeOrPercent, Spaced, UserRules, YesNo, choice, substitutes,
 };
 use super::types::{
     AppendFsync, CertificateField, ChannelDefault, ClientCertificates, Compression, EvictionPolicy,
-    KeyspaceEvents, LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, SavePoint,
-    ShutdownOption, Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
+    KeyspaceEvents, LogFormat, LogLevel, OomAdjustment, OutputBufferLimits, Permission, Portion,
+    SavePoint, ShutdownOption, Supervisor, SyslogFacility, TimestampFormat, TlsVersion,
 };
 
 /// Redis's bounds, which are those of C's `int` and `long`.
@@ -143,6 +143,9 @@ settings! {
     /// Close a client that has sent this much that is not yet executed.
     "client-query-buffer-limit", Mutable, Size(1 << 20, LONG_MAX) =>
         client_query_buffer_limit: usize = 1 << 30;
+    /// Close the biggest clients while all together hold more than this, in RAM or on disk. 0 is no limit.
+    "maxmemory-clients", Mutable, SizeOrPercent =>
+        maxmemory_clients: Portion = Portion::Bytes(0);
     /// Close a client whose unsent replies reach `hard`, or `soft` for `seconds`. 0 is no limit.
     "client-output-buffer-limit", Mutable, BufferLimits =>
         client_output_buffer_limit: OutputBufferLimits = OutputBufferLimits::default();

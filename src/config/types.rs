@@ -209,3 +209,19 @@ impl EvictionPolicy {
         matches!(self, Self::VolatileLfu | Self::AllKeysLfu)
     }
 }
+
+/// An amount of memory, given outright or as a share of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Portion {
+    Bytes(usize),
+    Percent(u8),
+}
+
+impl Portion {
+    pub fn bytes_of(self, whole: usize) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Percent(percent) => whole / 100 * usize::from(percent),
+        }
+    }
+}

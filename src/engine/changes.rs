@@ -94,7 +94,7 @@ impl Engine {
             self.propagation.command(
                 self.clients[id].database,
                 request,
-                &self.effects.replacements,
+                &mut self.effects.replacements,
             );
         }
         if has_changed {

@@ -204,7 +204,11 @@ impl Engine {
         match client.transaction_run_by(row) {
             None => check((client.database, row, request)),
             Some(queue) => {
-                queue.by_database(client.database, self.config.databases).try_for_each(check)
+                // With only EXEC's own words to go by, a spilled write is refused if any could be.
+                let spilled =
+                    queue.spilled_rows().iter().map(|&row| (client.database, row, request));
+                let others = queue.by_database(client.database, self.config.databases);
+                spilled.chain(others).try_for_each(check)
             }
         }
     }

@@ -19,6 +19,7 @@ mod loading;
 mod modes;
 mod origin;
 mod parking;
+mod receiving;
 mod replaying;
 mod roles;
 mod saving;
@@ -31,6 +32,7 @@ mod tests;
 mod waiting;
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::time::Duration;
 
 pub use handlers::command_table;
@@ -122,6 +124,8 @@ impl Engine {
         let commands = command_table(&config.rename_command)?;
         let users = Users::configured(Environment { commands: &commands, config: &config })?;
         let mut clients = Clients::default();
+        clients.configure(&config);
+        let spool = clients.spool().clone();
         let mut random = fastrand::Rng::with_seed(seed);
         let mut engine = Self {
             store: Store::new(&config, vm, now, random.u64(..)),
@@ -141,15 +145,16 @@ impl Engine {
             is_out_of_memory: false,
             throttled: VecDeque::new(),
             followers: Followers::default(),
-            effects: Effects::default(),
-            propagation: Propagation::default(),
+            effects: Effects::new(&spool),
+            propagation: Propagation::new(&spool),
             persistence: Persistence::new(now),
-            replication: Replication::new(random.fork()),
+            replication: Replication::new(random.fork(), &spool),
             aof_askers: Vec::new(),
             stopping: None,
             is_stopped: false,
             fatal: None,
         };
+        spool.set_ram_limit(engine.store.swap_threshold());
         engine.take_configured_role();
         Ok(engine)
     }
@@ -169,6 +174,11 @@ impl Engine {
 
     pub fn store_mut(&mut self) -> &mut Store {
         &mut self.store
+    }
+
+    /// Lets buffers that RAM has no room for go to files in `folder`.
+    pub fn spill_buffers_to(&mut self, folder: &Path) {
+        self.clients.spool().set_place(folder, u64::MAX);
     }
 
     pub fn connect(&mut self, peer: Peer) -> Result<ClientId, Refusal> {
@@ -214,24 +224,6 @@ impl Engine {
         self.clients.recount(id);
     }
 
-    /// Notes that `count` bytes were appended to a client's inbox, or with 0 that its input has
-    /// ended. Call [`Self::run_together`] next.
-    pub fn note_received(&mut self, id: ClientId, count: usize) {
-        self.metrics.stats.input_bytes += count as u64;
-        self.metrics.stats.reads += 1;
-        let Some(client) = self.clients.get_mut(id) else { return };
-        client.note_received(count, self.now);
-        if client.unexecuted_bytes() > self.config.client_query_buffer_limit && !client.is_primary()
-        {
-            tracing::warn!(
-                "Closing {}: its unexecuted input is over client-query-buffer-limit",
-                client.peer.address
-            );
-            self.metrics.stats.query_buffer_disconnections += 1;
-            client.kill();
-        }
-    }
-
     /// Has [`Self::commit_writes`] name this client.
     pub fn touch(&mut self, id: ClientId) {
         self.clients.touch(id);
@@ -266,7 +258,7 @@ impl Engine {
     /// Whether replies wait for a sync, so that it pays to gather more of them first.
     pub fn is_awaiting_sync(&self) -> bool {
         self.config.appendfsync == AppendFsync::Always
-            && !self.propagation.unread(Reader::Aof).is_empty()
+            && self.propagation.unread_bytes(Reader::Aof) > 0
     }
 
     /// Call before each round of work.
@@ -292,11 +284,11 @@ impl Engine {
         }
         self.heed_pause();
         self.time_out_blocked();
+        self.keep_buffers_to_budget();
+        self.clients.give_turns(self.now);
         self.resume_parked();
         self.schedule_snapshot_waiters();
-        for id in self.clients.take_scheduled() {
-            self.run(id);
-        }
+        self.run_scheduled();
     }
 
     /// How soon [`Self::resume`] will have a timeout to act on.
@@ -324,6 +316,7 @@ impl Engine {
     /// Whether [`Self::resume`] has anyone to run, or [`Self::take_jobs`] anything to give.
     pub fn has_runnable(&mut self) -> bool {
         self.clients.has_scheduled()
+            || self.clients.has_turn_to_give()
             || self.may_resume_parked()
             || self.replication.replicas_to_feed(&self.clients).next().is_some()
             || self.store.has_snapshot_advanced()
@@ -333,6 +326,7 @@ impl Engine {
     /// Upkeep, `hz` times a second.
     pub fn tick(&mut self) {
         self.store.tick();
+        self.clients.spool().set_ram_limit(self.store.swap_threshold());
         self.with_persistence(Persistence::tend_aof);
         self.with_replication(Replication::tend);
         // The stream of writes may have lost its last reader.

@@ -117,7 +117,7 @@ impl Engine {
                 return Ok(false);
             }
         }
-        if !self.store.may_have_to_wait() {
+        if !self.store.may_have_to_wait() || was_admitted && self.store.holds_its_share(id.into()) {
             return Ok(true);
         }
         if must_queue
@@ -218,7 +218,12 @@ impl Engine {
             self.throttle(id);
             return false;
         }
-        needs.for_each(|(database, key, need)| self.store.hold(id.into(), database, key, need));
+        for (index, (database, key, need)) in needs.enumerate() {
+            if index > 0 && self.store.holds_its_share(id.into()) {
+                break;
+            }
+            self.store.hold(id.into(), database, key, need);
+        }
         self.store.hold_needed_parts(id.into());
         self.look_ahead(id, later);
         if !self.store.must_sleep(id.into()) {
@@ -281,6 +286,9 @@ impl Engine {
             }
             if let Some(id) = self.throttled.pop_front() {
                 self.wake(id, State::Throttled);
+            }
+            if self.clients.is_over_budget(0) {
+                break;
             }
         }
     }

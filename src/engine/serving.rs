@@ -3,10 +3,9 @@
 use super::Engine;
 use super::dispatch::{NO_PIPELINE, Outcome, Pipeline};
 use super::origin::Origin;
-use crate::clients::{Client, ClientId, Modes, State};
+use crate::clients::{ClientId, KEPT_BUFFER_BYTES, Modes, State};
 use crate::commands::{CommandError, Flags};
-use crate::config::Config;
-use crate::resp::{Inbox, Request, RequestLimits};
+use crate::resp::{Inbox, Request};
 
 /// Requests parsed at a time. It is also as far as a parked client looks ahead.
 const PARSED_AT_ONCE: usize = 128;
@@ -20,13 +19,14 @@ const TURN_NANOS: u64 = 1_000_000;
 impl Engine {
     /// Runs each of these clients as far as it can go.
     pub fn run_together(&mut self, ids: &[ClientId]) {
+        self.keep_buffers_to_budget();
         // Clients that do not pipeline have only each other's lookups to overlap with.
         if ids.len() > 1 {
             for &id in ids {
                 if let Some(client) = self.clients.get_mut(id).filter(|it| it.state == State::Ready)
                 {
                     // A protocol error is met again, and reported, when the client runs.
-                    let _ = client.inbox.parse(1, request_limits(client, &self.config));
+                    let _ = client.inbox.parse(1, client.request_limits(&self.config));
                 }
             }
             let clients = ids.iter().filter_map(|&id| self.clients.get(id));
@@ -34,11 +34,33 @@ impl Engine {
                 Some((client.database as u64, likely_key(client.inbox.requests().next()?)?))
             }));
         }
-        ids.iter().for_each(|&id| self.run(id));
+        for &id in ids {
+            let is_ready = || self.clients.get(id).is_some_and(|it| it.state == State::Ready);
+            // It is better to send the replies so far than to move them to disk.
+            if self.clients.is_over_budget(0) && self.scripts.busy.is_none() && is_ready() {
+                self.clients.schedule(id);
+            } else {
+                self.run(id);
+            }
+        }
+    }
+
+    /// Runs the clients that have been scheduled, oldest first. Those that there is no time or RAM
+    /// for wait until the sockets have been served.
+    pub(super) fn run_scheduled(&mut self) {
+        let ends = self.now.steady_nanos + 2 * TURN_NANOS;
+        for _ in 0..self.clients.scheduled_count() {
+            let Some(id) = self.clients.next_scheduled() else { break };
+            self.run(id);
+            if self.now.steady_nanos > ends || self.clients.is_over_budget(0) {
+                break;
+            }
+        }
     }
 
     /// Runs a client's requests until they run out, or it has to wait.
     pub(super) fn run(&mut self, id: ClientId) {
+        self.clients.relieve_if_far_over_budget();
         let Some(client) = self.clients.get_mut(id) else { return };
         if client.state == State::Scheduled {
             client.state = State::Ready;
@@ -58,6 +80,9 @@ impl Engine {
         self.end_turn(id);
         self.clients.enforce_output_limit(id, &self.config, self.now);
         self.clients.touch(id);
+        if self.scripts.busy.is_none() {
+            self.clients.evict_if_over_limit();
+        }
     }
 
     /// Returns whether it ran out of requests.
@@ -76,10 +101,17 @@ impl Engine {
                 self.clients.schedule(id);
                 break;
             }
-            match inbox.parse(PARSED_AT_ONCE, request_limits(&self.clients[id], &self.config)) {
+            match inbox.parse(PARSED_AT_ONCE, self.clients[id].request_limits(&self.config)) {
+                Ok(0) if inbox.is_spilled() && self.bring_back_requests(id, inbox) => {}
                 Ok(0) => return true,
                 Ok(_) if self.now.steady_nanos > turn_ends => self.clients.schedule(id),
-                Ok(_) => inbox.consume(self.run_parsed(id, inbox)),
+                Ok(_) => {
+                    let done = self.run_parsed(id, inbox);
+                    inbox.consume(done);
+                    if done > 0 && self.clients.end_request_turn(id) {
+                        inbox.shrink(KEPT_BUFFER_BYTES);
+                    }
+                }
                 Err(error) => {
                     tracing::debug!(
                         "Closing {}: protocol error: {error}",
@@ -103,7 +135,7 @@ impl Engine {
                 db.prefetch(requests.clone().take(PREFETCHED_AT_ONCE).filter_map(likely_key));
             }
             let Some(request) = requests.next() else { return done };
-            let unsent = self.clients[id].reply.unsent().len();
+            let unsent = self.clients[id].reply.len();
             if self.serve(id, request, &requests) == Outcome::Parked {
                 return done;
             }
@@ -112,7 +144,7 @@ impl Engine {
             self.heed_pause();
             done += 1;
             let client = &mut self.clients[id];
-            let reply_bytes = client.reply.unsent().len().saturating_sub(unsent);
+            let reply_bytes = client.reply.len().saturating_sub(unsent);
             client.pause_if_unread(reply_bytes, || request.iter().map(|word| word.len() + 6).sum());
             if client.state != State::Ready || client.has_deferred() || self.is_stopped {
                 return done;
@@ -189,14 +221,6 @@ impl Engine {
         let outcome = self.answer(id, dispatched);
         self.clients[id].end_reply(Some(start));
         outcome
-    }
-}
-
-#[inline]
-fn request_limits(client: &Client, config: &Config) -> RequestLimits {
-    RequestLimits {
-        longest_argument: if client.is_primary() { usize::MAX } else { config.proto_max_bulk_len },
-        authenticated: !client.login.needs_password(),
     }
 }
 

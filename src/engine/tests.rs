@@ -64,9 +64,9 @@ impl Rig {
     #[track_caller]
     fn expect(&mut self, client: usize, sent: &str, propagated: &str) {
         self.send(client, sent);
-        let stream =
-            String::from_utf8_lossy(self.engine.propagation.unread(Reader::Aof)).into_owned();
-        self.engine.propagation.mark_read(Reader::Aof);
+        let mut stream = String::new();
+        let take = |piece: &[u8]| stream += &String::from_utf8_lossy(piece);
+        self.engine.propagation.read(Reader::Aof, take).expect("a read");
         let words =
             |command: &str| command.lines().skip(2).step_by(2).collect::<Vec<_>>().join(" ");
         assert_eq!(stream.split('*').skip(1).map(words).collect::<Vec<_>>().join(", "), propagated);

@@ -2,6 +2,7 @@
 
 mod notifications;
 
+use std::collections::BTreeSet;
 use std::hash::Hash;
 
 use ahash::HashMap;
@@ -23,13 +24,20 @@ impl Topic {
     pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::Shard];
 }
 
-/// The words of a message, as its subscriber receives them.
-pub struct Message<'a>(&'a [&'a [u8]]);
+/// The words of a message, and the subscribers that receive them.
+pub struct Message<'a, Id> {
+    pub receivers: &'a BTreeSet<Id>,
+    words: &'a [&'a [u8]],
+}
 
-impl Message<'_> {
+impl<Id> Message<'_, Id> {
+    pub fn size(&self) -> usize {
+        self.words.iter().map(|word| word.len()).sum()
+    }
+
     pub fn write(&self, out: &mut Reply) {
-        out.push(self.0.len());
-        self.0.iter().for_each(|word| out.bulk(word));
+        out.push(self.words.len());
+        self.words.iter().for_each(|word| out.bulk(word));
     }
 }
 
@@ -94,26 +102,24 @@ impl<Id: Copy + Ord + Hash> PubSub<Id> {
         &self.rosters[topic as usize]
     }
 
-    /// Calls `deliver` once for each subscription that the channel matches.
+    /// Calls `deliver` for the channel, and for each pattern that it matches.
     pub fn publish(
         &self,
         topic: Topic,
         channel: &[u8],
         payload: &[u8],
-        mut deliver: impl FnMut(Id, &Message<'_>),
+        mut deliver: impl FnMut(&Message<'_, Id>),
     ) {
         let kind: &[u8] = if topic == Topic::Shard { b"smessage" } else { b"message" };
-        for &id in self.roster(topic).members(channel).into_iter().flatten() {
-            deliver(id, &Message(&[kind, channel, payload]));
+        if let Some(receivers) = self.roster(topic).members(channel) {
+            deliver(&Message { receivers, words: &[kind, channel, payload] });
         }
         if topic == Topic::Shard {
             return;
         }
-        for (pattern, ids) in self.roster(Topic::Pattern).iter() {
+        for (pattern, receivers) in self.roster(Topic::Pattern).iter() {
             if glob::matches(pattern, channel) {
-                ids.iter().for_each(|&id| {
-                    deliver(id, &Message(&[b"pmessage", pattern, channel, payload]))
-                });
+                deliver(&Message { receivers, words: &[b"pmessage", pattern, channel, payload] });
             }
         }
     }

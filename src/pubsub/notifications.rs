@@ -17,7 +17,7 @@ impl<Id: Copy + Ord + Hash> PubSub<Id> {
         &self,
         enabled: KeyspaceEvents,
         change: Change<'_>,
-        mut deliver: impl FnMut(Id, &Message<'_>),
+        mut deliver: impl FnMut(&Message<'_, Id>),
     ) {
         if !enabled.intersects(change.event.class) || !self.follows_keys(enabled) {
             return;

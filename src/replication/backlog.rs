@@ -1,36 +1,43 @@
 //! The recent part of the stream of writes. All replicas read this one copy, each at its own offset.
 //!
-//! Its newest bytes are in RAM. Older ones that a replica still needs move to the [`Overflow`].
+//! Its newest bytes are in RAM. Older ones that a replica still needs move to disk: a full sync of much
+//! data takes long, and the writes that come meanwhile may not fit in RAM.
 
 use std::collections::VecDeque;
 
-use super::overflow::{Overflow, OverflowError, Room};
+use crate::spool::{ByteQueue, DiskReader, Spool};
 
 const BLOCK_BYTES: usize = 32 << 10;
 
 pub(super) struct Backlog {
     /// Every block but the last is full.
     blocks: VecDeque<Vec<u8>>,
-    /// The offset of the first block, and the end of the overflow.
+    /// The offset of the first block, and the end of what is on disk.
     start: u64,
-    overflow: Overflow,
+    on_disk: ByteQueue,
 }
 
 impl Backlog {
-    pub fn starting_at(start: u64) -> Self {
-        Self { blocks: VecDeque::new(), start, overflow: Overflow::default() }
+    pub fn starting_at(start: u64, spool: &Spool) -> Self {
+        Self { blocks: VecDeque::new(), start, on_disk: ByteQueue::new(Some(spool)) }
     }
 
     pub fn start(&self) -> u64 {
-        self.overflow.start().unwrap_or(self.start)
+        self.start - self.disk_bytes()
     }
 
     pub fn start_in_ram(&self) -> u64 {
         self.start
     }
 
-    pub fn overflow(&self) -> &Overflow {
-        &self.overflow
+    pub fn disk_bytes(&self) -> u64 {
+        self.on_disk.len() as u64
+    }
+
+    /// For up to `length` bytes from `offset` on. `None` unless that offset is on disk.
+    pub fn disk_reader(&self, offset: u64, length: usize) -> Option<DiskReader> {
+        let start = offset.checked_sub(self.start()).filter(|_| offset < self.start)? as usize;
+        Some(self.on_disk.disk_reader(start..start + length))
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -57,22 +64,23 @@ impl Backlog {
         block.get(distance % BLOCK_BYTES..).filter(|bytes| !bytes.is_empty())
     }
 
-    /// Frees the blocks and files that lie wholly before `offset`, which must not be past the end.
+    /// Frees the blocks that lie wholly before `offset`, which must not be past the end.
     pub fn forget_before(&mut self, offset: u64) {
-        self.overflow.forget_before(offset);
+        if !self.on_disk.is_empty() {
+            self.on_disk.take_front(offset.saturating_sub(self.start()) as usize);
+        }
         while self.start + BLOCK_BYTES as u64 <= offset && self.blocks.pop_front().is_some() {
             self.start += BLOCK_BYTES as u64;
         }
     }
 
-    /// Moves to disk the blocks that lie wholly before `offset`. After an error the rest stay in RAM.
-    pub fn move_to_disk(&mut self, offset: u64, room: Room<'_>) -> Result<(), OverflowError> {
-        while self.start + BLOCK_BYTES as u64 <= offset {
-            self.overflow.append(self.start, &self.blocks[0], room)?;
-            self.blocks.pop_front();
+    /// Moves to disk the blocks that lie wholly before `offset`, until the disk refuses one.
+    pub fn move_to_disk(&mut self, offset: u64) {
+        while self.start + BLOCK_BYTES as u64 <= offset
+            && self.blocks.pop_front_if(|block| self.on_disk.try_push_on_disk(block)).is_some()
+        {
             self.start += BLOCK_BYTES as u64;
         }
-        Ok(())
     }
 }
 
@@ -81,13 +89,11 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::filesystem::{Cursor, Files};
 
     fn read_from(backlog: &Backlog, mut offset: u64) -> Vec<u8> {
         let mut bytes = Vec::new();
-        while let Some((file, range)) = backlog.overflow().locate(offset) {
-            let mut part = Cursor::new(file, range.start).take(range.end - range.start);
-            offset += part.read_to_end(&mut bytes).expect("a read") as u64;
+        while let Some(mut reader) = backlog.disk_reader(offset, 100_000) {
+            offset += reader.read_to_end(&mut bytes).expect("a read") as u64;
         }
         while let Some(part) = backlog.read(offset) {
             bytes.extend(part);
@@ -99,10 +105,11 @@ mod tests {
     #[test]
     fn what_is_kept_reads_back_from_any_offset() {
         let folder = tempfile::tempdir().expect("a folder");
-        let room = Room { files: &Files::default(), folder: folder.path(), most_bytes: 300_000 };
+        let spool = Spool::new("A test");
+        spool.set_place(folder.path(), 600_000);
         let mut random = fastrand::Rng::with_seed(1);
         let mut stream = vec![0; 77];
-        let mut backlog = Backlog::starting_at(77);
+        let mut backlog = Backlog::starting_at(77, &spool);
         let mut kept = 77;
         let mut refusals = 0;
         for _ in 0..300 {
@@ -115,11 +122,12 @@ mod tests {
             }
             backlog.forget_before(kept as u64);
             let in_ram = random.usize(kept..=stream.len());
-            match backlog.move_to_disk(in_ram as u64, room) {
-                Ok(()) => assert!(backlog.heap_bytes() <= stream.len() - in_ram + 2 * BLOCK_BYTES),
-                Err(_) => refusals += 1,
-            }
-            assert!(backlog.overflow().disk_bytes() <= room.most_bytes);
+            backlog.move_to_disk(in_ram as u64);
+            let is_refused = backlog.heap_bytes() > stream.len() - in_ram + 2 * BLOCK_BYTES;
+            assert!(!is_refused || spool.is_failing());
+            refusals += usize::from(is_refused);
+            spool.tick();
+            assert!(backlog.disk_bytes() <= 600_000);
             assert!(read_from(&backlog, kept as u64) == stream[kept..]);
         }
         assert!((1..200).contains(&refusals), "{refusals}");

@@ -6,7 +6,14 @@
 use std::ops::Range;
 
 use super::backlog::Backlog;
-use super::overflow::{Overflow, OverflowError, Room};
+use crate::config::Config;
+use crate::resp::Reply;
+use crate::spool::{DiskReader, Spool};
+
+/// A replica that is behind by less than this is fed from RAM, whatever `repl-backlog-size` says. It
+/// covers a burst of writes, and is a small part of the 48 MB that RSS may exceed its limit by.
+const LEAST_IN_RAM_BYTES: usize = 8 << 20;
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 /// The data as it is after `offset` bytes of the history `id`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,13 +27,18 @@ pub struct History {
     /// Where this history branched off another, at a failover.
     origin: Option<Position>,
     backlog: Option<Backlog>,
+    spool: Spool,
+    /// All but this much of the backlog moves to disk.
+    in_ram_bytes: usize,
     random: fastrand::Rng,
 }
 
 impl History {
     pub fn new(random: fastrand::Rng) -> Self {
         let now = Position { id: String::new(), offset: 0 };
-        let mut history = Self { now, origin: None, backlog: None, random };
+        let spool = Spool::new("The backlog for replicas");
+        let mut history =
+            Self { now, origin: None, backlog: None, spool, in_ram_bytes: usize::MAX, random };
         history.forget();
         history
     }
@@ -54,7 +66,7 @@ impl History {
     }
 
     pub fn start_recording(&mut self) {
-        self.backlog.get_or_insert_with(|| Backlog::starting_at(self.now.offset));
+        self.backlog.get_or_insert_with(|| Backlog::starting_at(self.now.offset, &self.spool));
     }
 
     /// Stops recording, under an id that nobody has.
@@ -83,7 +95,17 @@ impl History {
         if let Some(backlog) = &mut self.backlog {
             backlog.append(bytes);
             self.now.offset += bytes.len() as u64;
+            backlog.move_to_disk(self.now.offset.saturating_sub(self.in_ram_bytes as u64));
         }
+    }
+
+    /// Moves all of `commands` to the backlog. Returns false if some could not be read.
+    #[must_use]
+    pub fn take_all(&mut self, commands: &mut Reply) -> bool {
+        let is_whole = commands.visit(0..commands.len(), |piece| self.append(piece)).is_ok();
+        commands.clear();
+        commands.shrink(KEPT_BUFFER_BYTES);
+        is_whole
     }
 
     /// Whether the backlog leads from `position` to the present.
@@ -101,14 +123,19 @@ impl History {
         }
     }
 
-    /// Moves all that it keeps to disk, but for the last `size` bytes.
-    pub fn move_to_disk(&mut self, size: usize, room: Room<'_>) -> Result<(), OverflowError> {
-        let first = self.now.offset.saturating_sub(size as u64);
-        self.backlog.as_mut().map_or(Ok(()), |backlog| backlog.move_to_disk(first, room))
+    /// Call now and then. It also lets a disk that has refused the backlog be tried again.
+    pub fn configure(&mut self, config: &Config) {
+        self.in_ram_bytes = config.repl_backlog_size.max(LEAST_IN_RAM_BYTES);
+        self.spool.set_place(&config.dir, config.repl_backlog_disk_size);
+        self.spool.tick();
     }
 
-    pub fn overflow(&self) -> Option<&Overflow> {
-        self.backlog.as_ref().map(Backlog::overflow)
+    pub fn disk_bytes(&self) -> u64 {
+        self.backlog.as_ref().map_or(0, Backlog::disk_bytes)
+    }
+
+    pub(super) fn disk_reader(&self, offset: u64, length: usize) -> Option<DiskReader> {
+        self.backlog.as_ref()?.disk_reader(offset, length)
     }
 
     /// How much of the stream from `offset` on is in RAM.

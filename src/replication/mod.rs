@@ -9,13 +9,11 @@
 mod backlog;
 mod failover;
 mod history;
-mod overflow;
 mod primary;
 mod replica;
 mod report;
 
 use std::task::Waker;
-use std::time::Duration;
 
 use ahash::HashMap;
 
@@ -29,10 +27,11 @@ use crate::clock::Now;
 use crate::commands::{CommandError, CommandResult};
 use crate::config::Config;
 use crate::filesystem::Files;
-use crate::logging::{self, Throttle};
+use crate::logging;
 use crate::persistence::SavedPosition;
 use crate::propagation::{Propagation, Reader};
 use crate::resp::Reply;
+use crate::spool::Spool;
 use crate::store::{Restraints, Store};
 use failover::Failover;
 use history::History;
@@ -66,9 +65,8 @@ pub struct Replication {
     /// Woken by the threads that read files for replicas.
     waker: Waker,
     history: History,
-    /// The disk has refused the backlog, and is not asked again until the next heartbeat.
-    is_overflow_paused: bool,
-    overflow_warnings: Throttle,
+    /// The backlog lacks writes that could not be read back from disk, so no replica may be fed from it.
+    has_gap: bool,
     replicas: Vec<(ClientId, Replica)>,
     introductions: HashMap<ClientId, Introduction>,
     /// Clients in WAIT or WAITAOF.
@@ -90,21 +88,20 @@ pub struct Replication {
 }
 
 impl Replication {
-    pub fn new(random: fastrand::Rng) -> Self {
+    pub fn new(random: fastrand::Rng, spool: &Spool) -> Self {
         Self {
             files: Files::default(),
             waker: Waker::noop().clone(),
             history: History::new(random),
-            is_overflow_paused: false,
-            overflow_warnings: Throttle::new(Duration::from_secs(60)),
+            has_gap: false,
             replicas: Vec::new(),
             introductions: HashMap::default(),
             waits: Vec::new(),
             failover: None,
             wants_acknowledgements: false,
-            messages: Reply::default(),
+            messages: Reply::new(Some(spool)),
             link: None,
-            unapplied: Reply::default(),
+            unapplied: Reply::new(Some(spool)),
             primary_changes: 0,
             last_heartbeat_ms: 0,
             last_ping_ms: 0,
@@ -203,6 +200,7 @@ impl Replication {
 
     /// Upkeep, `hz` times a second.
     pub fn tend(&mut self, cx: &mut Context<'_>) {
+        self.history.configure(cx.config);
         let now_ms = cx.now.steady_ms();
         if now_ms >= self.last_heartbeat_ms + HEARTBEAT_MILLIS {
             self.last_heartbeat_ms = now_ms;
@@ -242,13 +240,12 @@ impl Replication {
 
     /// Copies to the backlog the propagated writes that it does not have yet.
     fn record_writes(&mut self, stream: &mut Propagation) {
-        self.history.append(stream.unread(Reader::Backlog));
-        stream.mark_read(Reader::Backlog);
+        self.has_gap |= stream.read(Reader::Backlog, |piece| self.history.append(piece)).is_err();
     }
 
     /// How long the history is, with the writes that have yet to reach the backlog.
     #[inline]
     pub fn offset(&self, stream: &Propagation) -> u64 {
-        self.history.now().offset + stream.unread(Reader::Backlog).len() as u64
+        self.history.now().offset + stream.unread_bytes(Reader::Backlog) as u64
     }
 }

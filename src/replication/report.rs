@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::overflow::Overflow;
 use super::primary::lag_seconds;
 use super::replica::{Link, LinkState};
 use super::{Replication, View};
@@ -42,7 +41,7 @@ impl Replication {
         out.add("second_repl_offset", history.origin().map_or(-1, |it| it.offset as i64 + 1));
         out.add("repl_backlog_active", u8::from(history.is_recording()));
         out.add("repl_backlog_size", view.config.repl_backlog_size);
-        out.add("repl_backlog_disk_bytes", history.overflow().map_or(0, Overflow::disk_bytes));
+        out.add("repl_backlog_disk_bytes", history.disk_bytes());
         out.add("repl_backlog_first_byte_offset", history.held().map_or(0, |it| it.start + 1));
         out.add(
             "repl_backlog_histlen",

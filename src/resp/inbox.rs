@@ -1,47 +1,22 @@
 //! A client's unexecuted input, parsed in place.
 //!
 //! Parsing resumes where it stopped, so a request that arrives in many pieces is scanned once.
-//! A declared length allocates nothing: the buffer grows only as bytes arrive.
+//! A declared length allocates nothing: the buffer grows as bytes arrive, or when it is told to.
+//!
+//! Input can be spilled to disk. Then new input follows it there, and the buffer has only the whole
+//! requests that have been brought back.
 
+use std::io;
+
+use super::Reply;
+use super::framing::{self, ProtocolError, RequestLimits};
 use super::request::{Request, Span};
-use crate::number::parse_integer;
+use super::spilled::Spilled;
+use crate::spool::{ByteQueue, Spool};
 use crate::words;
 
-/// The longest inline command, or line that declares a length.
-const LONGEST_LINE: usize = 64 << 10;
 const SMALLEST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
-
-#[derive(Clone, Copy, Debug)]
-pub struct RequestLimits {
-    pub longest_argument: usize,
-    /// Strangers get ten arguments of 16 kB, and are parsed one request at a time.
-    pub authenticated: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ProtocolError {
-    #[error("too big inline request")]
-    InlineTooLong,
-    #[error("unbalanced quotes in request")]
-    UnbalancedQuotes,
-    #[error("too big mbulk count string")]
-    CountLineTooLong,
-    #[error("too big bulk count string")]
-    LengthLineTooLong,
-    #[error("invalid multibulk length")]
-    InvalidCount,
-    #[error("invalid bulk length")]
-    InvalidLength,
-    #[error("unauthenticated multibulk length")]
-    CountBeforeAuth,
-    #[error("unauthenticated bulk length")]
-    LengthBeforeAuth,
-    #[error("expected '$', got '{}'", .0.escape_ascii())]
-    ExpectedBulk(u8),
-    #[error("bulk data does not end where its length says")]
-    UnterminatedBulk,
-}
 
 /// Where a parsed request ends.
 #[derive(Clone, Copy, Default)]
@@ -65,18 +40,30 @@ pub struct Inbox {
     missing: usize,
     /// Whether the last read used all the room it had.
     was_filled: bool,
+    spilled: Option<Box<Spilled>>,
 }
 
 impl Inbox {
     /// The buffer to append received bytes to. It has room for some.
     pub fn room(&mut self) -> &mut Vec<u8> {
-        // Moving what is left only when it is the smaller part keeps a deep pipeline linear.
-        if self.start.byte >= self.pending_bytes() {
-            self.discard_executed();
+        self.discard_executed_if_cheap();
+        let (buffer, wanted) = match &mut self.spilled {
+            Some(spilled) => (&mut spilled.arriving, 4 * LARGEST_READ),
+            None => {
+                let grown = if self.was_filled { self.bytes.capacity() * 2 } else { 0 };
+                (&mut self.bytes, grown.clamp(SMALLEST_READ, LARGEST_READ))
+            }
+        };
+        buffer.reserve(wanted);
+        buffer
+    }
+
+    /// Call after appending to [`Self::room`], even if nothing came.
+    #[inline]
+    pub fn note_received(&mut self) {
+        if let Some(spilled) = &mut self.spilled {
+            spilled.store_arrived();
         }
-        let grown = if self.was_filled { self.bytes.capacity() * 2 } else { 0 };
-        self.bytes.reserve(grown.clamp(SMALLEST_READ, LARGEST_READ));
-        &mut self.bytes
     }
 
     /// Parses on until `wanted` requests are ready or the input ends, and says how many are.
@@ -120,22 +107,45 @@ impl Inbox {
         }
     }
 
-    /// Bytes received and not yet executed.
+    /// Bytes received and not yet executed, wherever they are.
+    #[inline]
     pub fn pending_bytes(&self) -> usize {
-        self.bytes.len() - self.start.byte
+        self.buffered_bytes() + self.spilled_bytes()
     }
 
+    #[inline]
+    pub fn spilled_bytes(&self) -> usize {
+        self.spilled.as_ref().map_or(0, |spilled| spilled.queue.len())
+    }
+
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+        self.bytes.capacity()
+            + self.spans.capacity() * size_of::<Span>()
+            + self.ends.capacity() * size_of::<End>()
     }
 
     /// Gives back memory beyond `keep` bytes, if little of it is in use.
+    #[inline]
     pub fn shrink(&mut self, keep: usize) {
-        if self.heap_bytes() > keep && self.pending_bytes() < self.bytes.capacity() / 4 {
+        if self.heap_bytes() > keep && self.buffered_bytes() <= self.bytes.capacity() / 4 {
             self.discard_executed();
             self.bytes.shrink_to_fit();
             self.spans.shrink_to_fit();
             self.ends.shrink_to_fit();
+        }
+    }
+
+    #[inline]
+    fn buffered_bytes(&self) -> usize {
+        self.bytes.len() - self.start.byte
+    }
+
+    /// Moving what is left only when it is the smaller part keeps a deep pipeline linear.
+    #[inline]
+    fn discard_executed_if_cheap(&mut self) {
+        if self.start.byte >= self.buffered_bytes() {
+            self.discard_executed();
         }
     }
 
@@ -168,14 +178,10 @@ impl Inbox {
                 Some(b'*') => {}
                 Some(_) => return self.parse_inline(),
             }
-            let line = self.number_line(ProtocolError::CountLineTooLong)?;
-            let Some((count, next)) = line else { return Ok(false) };
-            let count = count.filter(|&count| count <= i64::from(i32::MAX));
-            let count = count.ok_or(ProtocolError::InvalidCount)?;
-            if count > 10 && !limits.authenticated {
-                return Err(ProtocolError::CountBeforeAuth);
-            }
-            (self.cursor, self.missing) = (next, usize::try_from(count).unwrap_or(0));
+            let line = framing::count_line(&self.bytes[self.cursor..], limits)?;
+            let Some((count, line_length)) = line else { return Ok(false) };
+            self.cursor += line_length;
+            self.missing = count;
         }
         while self.missing > 0 {
             let Some(span) = self.parse_bulk(limits)? else { return Ok(false) };
@@ -189,17 +195,9 @@ impl Inbox {
 
     #[inline]
     fn parse_bulk(&self, limits: RequestLimits) -> Result<Option<Span>, ProtocolError> {
-        let line = self.number_line(ProtocolError::LengthLineTooLong)?;
-        let Some((length, start)) = line else { return Ok(None) };
-        if self.bytes[self.cursor] != b'$' {
-            return Err(ProtocolError::ExpectedBulk(self.bytes[self.cursor]));
-        }
-        let length = length.and_then(|length| usize::try_from(length).ok());
-        let length = length.filter(|&length| length <= limits.longest_argument);
-        let length = length.ok_or(ProtocolError::InvalidLength)?;
-        if length > 16 << 10 && !limits.authenticated {
-            return Err(ProtocolError::LengthBeforeAuth);
-        }
+        let line = framing::length_line(&self.bytes[self.cursor..], limits)?;
+        let Some((length, line_length)) = line else { return Ok(None) };
+        let start = self.cursor + line_length;
         let end = start.saturating_add(length);
         match self.bytes.get(end..).and_then(|rest| rest.first_chunk()) {
             Some(b"\r\n") => Ok(Some(start..end)),
@@ -208,39 +206,10 @@ impl Inbox {
         }
     }
 
-    /// Reads a line such as `$12\r\n` at the cursor: its number, if it has one, and where it ends.
-    #[inline]
-    fn number_line(
-        &self,
-        too_long: ProtocolError,
-    ) -> Result<Option<(Option<i64>, usize)>, ProtocolError> {
-        let rest = &self.bytes[self.cursor..];
-        let digit = |byte: u8| i64::from(byte - b'0');
-        match *rest {
-            [_, ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((Some(digit(ones)), self.cursor + 4))),
-            [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
-                Ok(Some((Some(digit(tens) * 10 + digit(ones)), self.cursor + 5)))
-            }
-            _ => match memchr::memchr(b'\r', rest) {
-                Some(end) if end + 1 < rest.len() => {
-                    Ok(Some((rest.get(1..end).and_then(parse_integer), self.cursor + end + 2)))
-                }
-                None if rest.len() > LONGEST_LINE => Err(too_long),
-                _ => Ok(None),
-            },
-        }
-    }
-
     fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
-        let rest = &self.bytes[self.cursor..];
-        let Some(length) = memchr::memchr(b'\n', rest) else {
-            return if rest.len() > LONGEST_LINE {
-                Err(ProtocolError::InlineTooLong)
-            } else {
-                Ok(false)
-            };
-        };
-        let words = words::split(&rest[..length]).map_err(|_| ProtocolError::UnbalancedQuotes)?;
+        let line = framing::inline_line(&self.bytes[self.cursor..])?;
+        let Some((line, line_length)) = line else { return Ok(false) };
+        let words = words::split(line).map_err(|_| ProtocolError::UnbalancedQuotes)?;
         // Unquoting never lengthens a word, so the words fit where the line was.
         let mut next = self.cursor;
         for word in words {
@@ -249,7 +218,7 @@ impl Inbox {
             next = span.end;
             self.spans.push(span);
         }
-        self.cursor += length + 1;
+        self.cursor += line_length;
         self.end_request();
         Ok(true)
     }
@@ -262,6 +231,84 @@ impl Inbox {
             // An empty request gets no reply, and must not pile up.
             self.start.byte = self.cursor;
         }
+    }
+}
+
+/// Making room for a big request, or doing without.
+impl Inbox {
+    /// The size that the buffer needs for its next read and, as far as can be told, for the rest of
+    /// a request that has been parsed in part. `None` if it has that, or input goes to disk.
+    pub fn size_needed(&mut self, limits: RequestLimits) -> Option<usize> {
+        self.discard_executed_if_cheap();
+        let mut end = self.bytes.len();
+        if self.ready() == 0
+            && self.missing > 0
+            && let Ok(line) = framing::length_line(&self.bytes[self.cursor..], limits)
+        {
+            let (length, line_length) = line.unwrap_or_default();
+            let mean = (self.cursor - self.start.byte) / (self.spans.len() - self.start.span + 1);
+            let rest = length.saturating_add(mean.saturating_mul(self.missing - 1));
+            end = end.max(rest.saturating_add(self.cursor + line_length + 2));
+        }
+        let needed = end.saturating_add(LARGEST_READ);
+        (needed > self.bytes.capacity() && self.spilled.is_none()).then_some(needed)
+    }
+
+    /// Whether all that the buffer holds is the start of a request, for which it may have grown.
+    #[inline]
+    pub fn is_inside_request(&self) -> bool {
+        self.missing > 0 && self.start.byte == 0
+    }
+
+    /// Makes the buffer at least this big.
+    pub fn grow_to(&mut self, size: usize) {
+        self.bytes.reserve_exact(size.saturating_sub(self.bytes.len()));
+    }
+
+    #[inline]
+    pub fn is_spilled(&self) -> bool {
+        self.spilled.is_some()
+    }
+
+    /// Moves all that is unexecuted to disk.
+    pub fn spill(&mut self, spool: &Spool) {
+        if self.buffered_bytes() == 0 {
+            return self.shrink(0);
+        }
+        // An inline request has been unquoted in place, so those that are parsed are written anew.
+        let mut parsed = Reply::new(Some(spool));
+        for request in self.requests() {
+            parsed.bulks(request.iter());
+        }
+        parsed.spill();
+        let mut queue = parsed.take_shared();
+        let parsed_end = self.ends.last().map_or(0, |end| end.byte).max(self.start.byte);
+        queue.push_on_disk(&self.bytes[parsed_end..]);
+        if let Some(later) = &self.spilled {
+            queue.append(&later.queue);
+        }
+        *self = Self::holding(queue);
+    }
+
+    /// One whose input starts on disk.
+    pub fn holding(input: ByteQueue) -> Self {
+        Self { spilled: Some(Box::new(Spilled::new(input))), ..Self::default() }
+    }
+
+    /// How many bytes [`Self::bring_back`] should be asked for next: one or more whole requests, or
+    /// 0 if there is none on disk.
+    pub fn measure_spilled(&mut self, limits: RequestLimits) -> io::Result<usize> {
+        self.spilled.as_mut().map_or(Ok(0), |spilled| spilled.measure_batch(limits))
+    }
+
+    /// Moves the first `length` bytes on disk to the buffer.
+    pub fn bring_back(&mut self, length: usize) -> io::Result<()> {
+        self.discard_executed();
+        let Some(spilled) = &mut self.spilled else { return Ok(()) };
+        self.bytes.reserve_exact(length);
+        spilled.take_batch(length).read(0..length, &mut self.bytes)?;
+        self.spilled.take_if(|spilled| spilled.queue.is_empty());
+        Ok(())
     }
 }
 
@@ -297,6 +344,42 @@ mod tests {
         for piece in 1..=input.len() {
             assert_eq!(parse_in_pieces(input, piece).unwrap(), expected, "pieces of {piece}");
         }
+    }
+
+    #[test]
+    fn requests_parse_alike_however_they_are_spilled() {
+        let folder = tempfile::tempdir().expect("a folder");
+        let spool = Spool::new("A test");
+        spool.set_place(folder.path(), u64::MAX);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut input = Reply::default();
+        for _ in 0..300 {
+            let mut word = || vec![random.u8(..); [0, 9, 3000, 70_000][random.usize(..4)]];
+            input.bulks([word(), word()].iter());
+            input.raw([&b""[..], b"set k 'a b'\n", b"\r\n", b"*0\r\n"][random.usize(..4)]);
+        }
+        let expected = parse_in_pieces(input.unsent(), usize::MAX).unwrap();
+        input.raw(b"*1\r\n$2000000\r\n");
+        let (mut inbox, mut rest, mut parsed) = (Inbox::default(), input.unsent(), Vec::new());
+        let fault = loop {
+            let length = random.usize(..100_000) >> random.u8(..16);
+            inbox.room().extend_from_slice(rest.split_off(..length.min(rest.len())).unwrap());
+            inbox.note_received();
+            match inbox.parse(3, LIMITS) {
+                Err(fault) => break fault,
+                Ok(_) if random.u8(..4) == 0 => inbox.spill(&spool),
+                Ok(0) => {
+                    let length = inbox.measure_spilled(LIMITS).unwrap();
+                    inbox.bring_back(length).unwrap();
+                }
+                Ok(_) => {
+                    let request = inbox.requests().next().unwrap();
+                    parsed.push(request.iter().map(Vec::from).collect::<Vec<_>>());
+                    inbox.consume(1);
+                }
+            }
+        };
+        assert!(parsed == expected && fault == ProtocolError::InvalidLength);
     }
 
     #[test]

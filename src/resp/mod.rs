@@ -1,9 +1,14 @@
 //! The Redis protocol: requests in, replies out.
 
+mod framing;
 mod inbox;
+mod replacements;
 mod reply;
 mod request;
+mod spilled;
 
-pub use inbox::{Inbox, ProtocolError, RequestLimits};
+pub use framing::{ProtocolError, RequestLimits};
+pub use inbox::Inbox;
+pub use replacements::Replacements;
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{OwnedRequest, Request};

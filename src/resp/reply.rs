@@ -1,9 +1,19 @@
 //! A client's unsent replies, written straight in the protocol that it speaks.
+//!
+//! They are one buffer, unless some have had to go to disk or are shared with other clients. Those
+//! are in a queue that comes before the buffer.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, Write};
+use std::ops::Range;
 
 use crate::number::FloatText;
+use crate::spool::{ByteQueue, Spool};
+
+/// A buffer grows past this only into spare RAM. It is also the least `lua-max-memory`.
+const LONG_BYTES: usize = 1 << 20;
+/// What is not in the buffer is read this much at a time.
+const READ_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -17,6 +27,11 @@ pub enum Protocol {
 pub struct Mark(usize);
 
 impl Mark {
+    /// The number of bytes between an earlier place and this one.
+    pub fn distance_from(self, earlier: Self) -> usize {
+        self.0 - earlier.0
+    }
+
     /// The same place, after [`Reply::insert_at`] has put `length` bytes at `insertion`.
     pub fn after_insertion(self, insertion: Self, length: usize) -> Self {
         Self(if self.0 >= insertion.0 { self.0 + length } else { self.0 })
@@ -25,7 +40,9 @@ impl Mark {
 
 #[derive(Default)]
 pub struct Reply {
+    queued: ByteQueue,
     bytes: Vec<u8>,
+    /// How many of `bytes` have been sent. It is 0 while anything is queued.
     sent: usize,
     pub protocol: Protocol,
     /// For a reply that must be gathered whole. Once it is longer than this, further strings are left
@@ -37,7 +54,22 @@ fn without_line_breaks(text: &[u8]) -> impl Iterator<Item = u8> {
     text.iter().map(|&byte| if byte == b'\r' || byte == b'\n' { b' ' } else { byte })
 }
 
+/// Writing.
 impl Reply {
+    /// One that may go to disk. The default stays in its buffer.
+    pub fn new(spool: Option<&Spool>) -> Self {
+        Self { queued: ByteQueue::new(spool), ..Self::default() }
+    }
+
+    /// An empty one with the same spool.
+    pub fn sibling(&self) -> Self {
+        Self::new(self.spool())
+    }
+
+    pub fn spool(&self) -> Option<&Spool> {
+        self.queued.spool()
+    }
+
     #[inline]
     pub fn is_resp3(&self) -> bool {
         self.protocol == Protocol::Resp3
@@ -86,13 +118,38 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
+        if self.bytes.len() + bytes.len() > LONG_BYTES {
+            return self.long_bulk(bytes);
+        }
+        self.bytes.reserve(bytes.len() + 32);
+        self.begin_bulk(bytes.len());
+        self.raw(bytes);
+        self.raw(b"\r\n");
+    }
+
+    #[cold]
+    fn long_bulk(&mut self, bytes: &[u8]) {
         if !self.is_past_limit() {
-            let bytes = bytes.as_ref();
-            self.bytes.reserve(bytes.len() + 32);
             self.begin_bulk(bytes.len());
-            self.raw(bytes);
+            self.long_raw(bytes);
             self.raw(b"\r\n");
         }
+    }
+
+    /// [`Self::raw`], for bytes that may be many, or one of very many pieces.
+    pub fn long_raw(&mut self, bytes: &[u8]) {
+        // The rest is for a line break, and the next length.
+        let needed = self.bytes.len() + bytes.len() + 64;
+        let must_grow = needed > self.bytes.capacity().max(LONG_BYTES);
+        if must_grow && self.spool().is_some_and(|spool| !spool.prefers_ram_for(2 * needed)) {
+            self.queue_buffer(ByteQueue::push_on_disk);
+            if bytes.len() > READ_BYTES {
+                return self.queued.push_on_disk(bytes);
+            }
+        }
+        self.bytes.reserve(bytes.len() + 64);
+        self.raw(bytes);
     }
 
     #[inline]
@@ -104,11 +161,6 @@ impl Reply {
     #[inline]
     pub fn begin_bulk(&mut self, length: usize) {
         self.length_line(b'$', length);
-    }
-
-    /// Takes back, and returns, everything written since `mark`.
-    pub fn split_off(&mut self, mark: Mark) -> Vec<u8> {
-        self.bytes.split_off(mark.0.min(self.bytes.len()))
     }
 
     #[inline]
@@ -209,52 +261,6 @@ impl Reply {
         self.bytes.extend_from_slice(bytes);
     }
 
-    #[inline]
-    pub fn mark(&self) -> Mark {
-        Mark(self.bytes.len())
-    }
-
-    /// Takes back everything written since `mark`.
-    pub fn rewind(&mut self, mark: Mark) {
-        self.bytes.truncate(mark.0);
-    }
-
-    pub fn since(&self, mark: Mark) -> &[u8] {
-        &self.bytes[mark.0..]
-    }
-
-    /// Puts what `write` writes at `mark`: for a length known only after its elements.
-    pub fn insert_at(&mut self, mark: Mark, write: impl FnOnce(&mut Self)) {
-        let end = self.bytes.len();
-        write(self);
-        let inserted = self.bytes.len() - end;
-        self.bytes[mark.0..].rotate_right(inserted);
-    }
-
-    #[inline]
-    pub fn unsent(&self) -> &[u8] {
-        &self.bytes[self.sent..]
-    }
-
-    /// Invalidates every [`Mark`].
-    pub fn mark_sent(&mut self, count: usize) {
-        self.sent += count;
-        if self.sent >= self.bytes.len() - self.sent {
-            self.bytes.drain(..std::mem::take(&mut self.sent));
-        }
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        self.bytes.capacity()
-    }
-
-    /// Gives back memory beyond `keep` bytes, if all has been sent.
-    pub fn shrink(&mut self, keep: usize) {
-        if self.bytes.is_empty() && self.bytes.capacity() > keep {
-            self.bytes = Vec::new();
-        }
-    }
-
     /// A line break in `text`, which may quote a client, would end the reply early.
     fn line(&mut self, kind: u8, text: impl Display) {
         self.bytes.push(kind);
@@ -289,5 +295,209 @@ impl Reply {
         self.bytes.push(kind);
         self.raw(itoa::Buffer::new().format(number).as_bytes());
         self.raw(b"\r\n");
+    }
+}
+
+/// Editing what has been written.
+impl Reply {
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark(self.len())
+    }
+
+    #[inline]
+    pub fn len_since(&self, mark: Mark) -> usize {
+        self.len().saturating_sub(mark.0)
+    }
+
+    /// Takes back everything written since `mark`.
+    #[inline]
+    pub fn rewind(&mut self, mark: Mark) {
+        match self.place_in_buffer(mark) {
+            Some(place) => self.bytes.truncate(place),
+            None => drop(self.split_off(mark)),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.rewind(Mark(0));
+    }
+
+    /// Takes back, and returns, everything written since `mark`.
+    pub fn split_off(&mut self, mark: Mark) -> Self {
+        match self.place_in_buffer(mark) {
+            Some(place) => {
+                Self { bytes: self.bytes.split_off(place.min(self.bytes.len())), ..self.sibling() }
+            }
+            None => Self {
+                queued: self.queued.split_off(mark.0),
+                bytes: std::mem::take(&mut self.bytes),
+                ..Self::default()
+            },
+        }
+    }
+
+    /// Puts what `write` writes at `mark`: for a length known only after its elements.
+    pub fn insert_at(&mut self, mark: Mark, write: impl FnOnce(&mut Self)) {
+        let mut inserted = Self { protocol: self.protocol, ..Self::default() };
+        match self.place_in_buffer(mark) {
+            Some(place) => {
+                // With no spool, `write` leaves everything in the buffer.
+                std::mem::swap(&mut self.bytes, &mut inserted.bytes);
+                let end = inserted.bytes.len();
+                write(&mut inserted);
+                self.bytes = inserted.bytes;
+                let length = self.bytes.len() - end;
+                self.bytes[place..].rotate_right(length);
+            }
+            None => {
+                write(&mut inserted);
+                let after = self.queued.split_off(mark.0);
+                self.queued.push_in_ram(&inserted.bytes);
+                self.queued.append(&after);
+            }
+        }
+    }
+
+    /// Moves the first `count` bytes of `other`, or all if it has fewer, to the end of this one.
+    #[inline]
+    pub fn take_from(&mut self, other: &mut Self, count: usize) {
+        let queued = count.min(other.queued.len());
+        if queued > 0 {
+            self.share(&other.queued.take_front(queued));
+        }
+        let buffered = (count - queued).min(other.buffer().len());
+        if buffered > 0 {
+            self.long_raw(&other.buffer()[..buffered]);
+            other.mark_sent(buffered);
+        }
+    }
+
+    /// Takes all that it holds, in a form that others can [`Self::share`].
+    pub fn take_shared(&mut self) -> ByteQueue {
+        self.queue_buffer(ByteQueue::push_in_ram);
+        self.queued.take_front(usize::MAX)
+    }
+
+    /// Whether sharing these bytes takes less RAM than a copy of them would.
+    pub fn may_share(&self, bytes: &ByteQueue) -> bool {
+        self.spool().is_some() && (bytes.len() >= READ_BYTES || self.queued.may_share(bytes))
+    }
+
+    pub fn share(&mut self, bytes: &ByteQueue) {
+        self.queue_buffer(ByteQueue::push_in_ram);
+        self.queued.append(bytes);
+    }
+
+    /// `None` if it is in the queue.
+    #[inline]
+    fn place_in_buffer(&self, mark: Mark) -> Option<usize> {
+        Some(mark.0.checked_sub(self.queued.len())? + self.sent)
+    }
+
+    fn queue_buffer(&mut self, push: fn(&mut ByteQueue, &[u8])) {
+        push(&mut self.queued, &self.bytes[std::mem::take(&mut self.sent)..]);
+        self.bytes.clear();
+        self.shrink(LONG_BYTES);
+    }
+}
+
+/// Sending, and the RAM that it takes meanwhile.
+impl Reply {
+    /// How many bytes are unsent, wherever they are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.queued.len() + self.bytes.len() - self.sent
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many of them are not in its buffer.
+    #[inline]
+    pub fn queued_len(&self) -> usize {
+        self.queued.len()
+    }
+
+    /// All that is unsent, of one that has nothing queued.
+    #[inline]
+    pub fn unsent(&self) -> &[u8] {
+        assert!(self.queued.is_empty(), "some of the reply is not in its buffer");
+        self.buffer()
+    }
+
+    /// The start of `range` of what is unsent, which may have to be copied to `scratch`.
+    #[inline]
+    pub fn read<'a>(
+        &'a self,
+        range: Range<usize>,
+        scratch: &'a mut Vec<u8>,
+    ) -> io::Result<&'a [u8]> {
+        if let Some(start) = range.start.checked_sub(self.queued.len()) {
+            return Ok(&self.buffer()[start..range.end - self.queued.len()]);
+        }
+        let length = range.len().min(READ_BYTES);
+        scratch.clear();
+        self.queued.read(range.start..range.start + length, scratch)?;
+        scratch.extend_from_slice(&self.buffer()[..length - scratch.len()]);
+        Ok(scratch)
+    }
+
+    /// Shows `visit` all of `range` of what is unsent, in pieces.
+    #[inline]
+    pub fn visit(&self, mut range: Range<usize>, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+        let mut scratch = Vec::new();
+        while !range.is_empty() {
+            let piece = self.read(range.clone(), &mut scratch)?;
+            range.start += piece.len();
+            visit(piece);
+        }
+        Ok(())
+    }
+
+    /// Invalidates every [`Mark`].
+    #[inline]
+    pub fn mark_sent(&mut self, mut count: usize) {
+        if !self.queued.is_empty() {
+            count -= self.queued.take_front(count).len();
+        }
+        self.sent += count;
+        if self.sent >= self.bytes.len() - self.sent {
+            self.bytes.drain(..std::mem::take(&mut self.sent));
+        }
+    }
+
+    /// Its buffer's size. The spool counts the RAM of what is queued.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Gives back memory beyond `keep` bytes, if its buffer is empty.
+    #[inline]
+    pub fn shrink(&mut self, keep: usize) {
+        if self.bytes.is_empty() && self.bytes.capacity() > keep {
+            self.bytes = Vec::new();
+        }
+    }
+
+    /// Moves what is queued in RAM to disk, for all who share it.
+    pub fn spill_queued(&self) {
+        self.queued.move_to_disk();
+    }
+
+    /// Moves its buffer's contents to disk.
+    pub fn spill(&mut self) {
+        if self.spool().is_some() {
+            self.queue_buffer(ByteQueue::push_on_disk);
+            self.shrink(0);
+        }
+    }
+
+    #[inline]
+    fn buffer(&self) -> &[u8] {
+        &self.bytes[self.sent..]
     }
 }

@@ -1,5 +1,6 @@
 //! A command and its arguments, as ranges of the buffer they arrived in.
 
+use std::io::{self, Read};
 use std::ops::Range;
 
 pub(super) type Span = Range<usize>;
@@ -75,6 +76,16 @@ impl OwnedRequest {
     pub fn push(&mut self, word: &[u8]) {
         self.spans.push(self.bytes.len()..self.bytes.len() + word.len());
         self.bytes.extend_from_slice(word);
+    }
+
+    /// Reads a word of this `length` straight into place, so that a huge one is never copied.
+    pub fn push_from(&mut self, input: &mut impl Read, length: usize) -> io::Result<()> {
+        let start = self.bytes.len();
+        // The spare room is for the options that may follow a huge value.
+        self.bytes.reserve(length + length.min(64));
+        self.bytes.resize(start + length, 0);
+        self.spans.push(start..start + length);
+        input.read_exact(&mut self.bytes[start..])
     }
 
     /// Keeps its memory for the next request, unless that is more than `keep` bytes.

@@ -42,7 +42,7 @@ impl Writer {
         lua.check_size(with_host(lua, |host| {
             let reply = host.reply();
             write(reply);
-            reply.since(self.start).len()
+            reply.len_since(self.start)
         }));
     }
 

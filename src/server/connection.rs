@@ -79,31 +79,40 @@ impl Connection {
 
     /// Writes once without asking the runtime.
     pub fn send_now(&mut self, engine: &mut Engine) -> io::Result<Next> {
-        let unsent = engine.client_mut(self.id).map_or(&[][..], |client| client.reply.unsent());
-        if !unsent.is_empty()
-            && let Some(count) = self.stream.write(unsent, None)?
-        {
-            engine.note_sent(self.id, count);
-        }
+        self.write_some(engine, false)?;
         let is_open = engine.client_mut(self.id).is_some_and(|client| !client.is_finished());
         Ok(if is_open { Next::Sleep } else { Next::Close })
     }
 
     /// Writes once, and arranges to be woken when the socket is ready for what the client needs.
     pub fn send(&mut self, engine: &mut Engine) -> io::Result<Next> {
-        let unsent = engine.client_mut(self.id).map_or(&[][..], |client| client.reply.unsent());
-        let part = &unsent[..unsent.len().min(LARGEST_WRITE)];
-        let mut is_writable = false;
-        if !part.is_empty()
-            && let Some(count) = self.stream.write(part, Some(&self.waker))?
-        {
-            is_writable = count < unsent.len();
-            engine.note_sent(self.id, count);
-        }
+        let is_writable = self.write_some(engine, true)?;
         let Some(client) = engine.client_mut(self.id).filter(|client| !client.is_finished()) else {
             return Ok(Next::Close);
         };
         let is_readable = client.wants_input() && self.stream.is_readable(&self.waker)?;
         Ok(if is_readable || is_writable { Next::GoOn } else { Next::Sleep })
+    }
+
+    /// Returns whether it has sent some, and there is more.
+    #[inline]
+    fn write_some(&mut self, engine: &mut Engine, asks_runtime: bool) -> io::Result<bool> {
+        let Some(client) = engine.client_mut(self.id) else { return Ok(false) };
+        let waker = asks_runtime.then_some(&self.waker);
+        let unsent = client.reply.len();
+        // What is on disk is not read for a socket that is known to be full.
+        let must_ask = asks_runtime && client.reply.queued_len() > 0;
+        if unsent == 0 || must_ask && !self.stream.socket.is_writable(&self.waker)? {
+            return Ok(false);
+        }
+        let mut scratch = Vec::new();
+        let part = client.reply.read(0..unsent.min(LARGEST_WRITE), &mut scratch);
+        let part = part.inspect_err(|error| {
+            let address = &client.peer.address;
+            tracing::warn!("Closing {address}: its replies cannot be read back: {error}");
+        })?;
+        let Some(count) = self.stream.write(part, waker)? else { return Ok(false) };
+        engine.note_sent(self.id, count);
+        Ok(count < unsent)
     }
 }

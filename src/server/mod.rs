@@ -104,7 +104,11 @@ impl Server {
         let mut engine = Engine::new(config, vm, Box::new(SystemClock::default()), random_seed()?)?;
         engine.surroundings.port = listeners.port();
         engine.surroundings.tls = tls;
-        engine.surroundings.swap_file = Some(swap_path(engine.config()));
+        let path = swap_path(engine.config());
+        if engine.config().vm_enabled {
+            engine.spill_buffers_to(crate::filesystem::folder_of(&path));
+        }
+        engine.surroundings.swap_file = Some(path);
         Ok(Self { engine, listeners, signals, swap_file, runtime, on_ready: Box::new(|| ()) })
     }
 

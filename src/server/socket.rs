@@ -82,6 +82,12 @@ impl Socket {
         let cx = &mut Context::from_waker(waker);
         Ok(either!(self, socket => socket.poll_read_ready(cx))?.is_ready())
     }
+
+    /// The same for writing.
+    pub fn is_writable(&self, waker: &Waker) -> io::Result<bool> {
+        let cx = &mut Context::from_waker(waker);
+        Ok(either!(self, socket => socket.poll_write_ready(cx))?.is_ready())
+    }
 }
 
 fn now<T>(poll: Poll<io::Result<T>>) -> io::Result<T> {

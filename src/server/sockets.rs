@@ -99,14 +99,13 @@ impl Sockets {
     ) {
         let mut heard_from = SmallVec::<[ClientId; CONNECTIONS_PER_FLUSH]>::new();
         for &id in ids {
-            let client = engine.client_mut(id).filter(|client| client.wants_input());
-            match client.and_then(|client| self.with(id, |it| read(it, client.inbox.room()))) {
+            match engine.room_for_input(id).and_then(|room| self.with(id, |it| read(it, room))) {
                 Some(Err(_)) => self.close(engine, id),
                 Some(Ok(Some(count))) => {
                     engine.note_received(id, count);
                     heard_from.push(id);
                 }
-                Some(Ok(None)) | None => engine.touch(id),
+                Some(Ok(None)) | None => engine.note_nothing_received(id),
             }
         }
         engine.run_together(&heard_from);

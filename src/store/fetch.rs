@@ -90,6 +90,11 @@ impl Store {
         self.vm.as_ref().is_some_and(|vm| vm.waits().may_look_ahead(waiter))
     }
 
+    /// Whether `waiter` holds all that one command may. It reads any other values on the spot.
+    pub fn holds_its_share(&self, waiter: Waiter) -> bool {
+        self.vm.as_ref().is_some_and(|vm| vm.waits().holds_its_share(waiter))
+    }
+
     pub fn take_woken(&mut self) -> Vec<Waiter> {
         self.vm.as_mut().map(Vm::take_woken).unwrap_or_default()
     }

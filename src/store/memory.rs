@@ -1,6 +1,6 @@
 //! Takes the readings for the memory [`Policy`](super::policy), and carries out what it says.
 
-use super::policy::{Admission, Eviction, Heap, Readings, Shortage};
+use super::policy::{Admission, Eviction, Heap, Readings};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
@@ -85,17 +85,23 @@ impl Store {
         self.policy.limit()
     }
 
-    /// INFO's word for why memory may stay above the limit.
-    pub fn vm_state(&self) -> &'static str {
-        let file = self.vm.as_ref().map(|vm| vm.space().health().state(self.now));
-        match (file, self.policy.shortage()) {
-            (Some(FileState::Retrying | FileState::Failing), _) => "failing",
-            (Some(FileState::Full), _) => "full",
-            (_, Some(Shortage::Keys)) => "keys_exceed_limit",
-            (_, Some(Shortage::Buffers)) => "buffers_exceed_limit",
-            (_, Some(Shortage::Waste)) => "fragmented",
-            (_, None) => "ok",
+    /// INFO's word for the exception to the bound on RSS that applies. Clients' buffers go to the
+    /// swap file's disk too, so it counts as failing if it `refuses_buffers`.
+    pub fn vm_state(&self, refuses_buffers: bool) -> &'static str {
+        match self.vm.as_ref().map(|vm| vm.space().health().state(self.now)) {
+            Some(FileState::Retrying | FileState::Failing) => "failing",
+            Some(FileState::Full) => "full",
+            _ if refuses_buffers => "failing",
+            _ if self.policy.do_keys_exceed_limit() => "keys_exceed_limit",
+            _ if self.policy.has_had_oversized_request(self.now) => "request_exceeds_slack",
+            _ => "ok",
         }
+    }
+
+    /// The most RAM that clients' buffers may take, which now take `buffer_bytes`.
+    #[inline]
+    pub fn buffer_budget(&self, buffer_bytes: usize) -> usize {
+        self.policy.buffer_budget(self.used_bytes(), buffer_bytes)
     }
 
     /// How long memory has now been above `maxmemory`.
@@ -125,6 +131,12 @@ impl Store {
         if self.policy.is_overrun_by_command(self.used_bytes()) {
             self.swap_out_for_command();
         }
+    }
+
+    /// Call when the RAM for a big request or transaction has been allocated, and not yet touched.
+    pub fn make_way_for_request(&mut self, bytes: usize) {
+        self.policy.note_request(bytes, self.used_bytes(), self.now);
+        self.swap_out_excess_now();
     }
 
     /// Does a slice of what memory needs between commands. Returns whether there is more to do.

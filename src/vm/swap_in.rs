@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::job::{Read, ReadResults, Reads};
 use super::patches::Patches;
-use super::tuning::{LOOK_AHEAD_BYTES, QUICK_READ_BYTES, READS_PER_JOB};
+use super::tuning::{LOOK_AHEAD_BYTES, QUICK_READ_BYTES, QUICK_READS_PER_COMMAND, READS_PER_JOB};
 use super::waits::Waits;
 use super::{Job, Space, Stats, Waiter, payload};
 use crate::alloc::free_in_background;
@@ -125,7 +125,10 @@ impl SwapIns {
         let id = swapped_extent(keyspace, place);
         let location = space.locate(id);
         // The size is an upper bound, of up to twice the truth.
-        if location.value_bytes > 2 * QUICK_READ_BYTES || !matches!(location.runs, Runs::One(_)) {
+        if location.value_bytes > 2 * QUICK_READ_BYTES
+            || !matches!(location.runs, Runs::One(_))
+            || self.unheld.len() >= QUICK_READS_PER_COMMAND
+        {
             return false;
         }
         let disk = space.disk();

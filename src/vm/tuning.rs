@@ -16,6 +16,11 @@ pub const ALLOWED_WASTE_BYTES: usize = 20 << 20;
 pub const IN_FLIGHT_BYTES: usize = 8 << 20;
 /// Thousands of typical values, which is a deeper queue than any disk needs.
 pub const HELD_BYTES: usize = 8 << 20;
+/// What one command may hold of that. It reads the rest as it goes, and lets them leave again.
+pub const HELD_PER_COMMAND_BYTES: usize = HELD_BYTES / 2;
+/// The least budget for clients' buffers. Half of it holds a request of 5 MB. Buffers count in
+/// `used_memory`, so values make way for them, and they take from the slack only until then.
+pub const BUFFER_BYTES: usize = 12 << 20;
 pub const COMPACTION_SLACK_BYTES: usize = 8 << 20;
 
 const _: () = assert!(
@@ -36,6 +41,8 @@ pub const READS_PER_JOB: usize = 128;
 /// The main thread reads a cached value of up to this size itself. Decoding that takes about as
 /// long as a hand-over to a worker and back.
 pub const QUICK_READ_BYTES: usize = 64 << 10;
+/// It reads this many for one command, which is no more than a command may hold.
+pub const QUICK_READS_PER_COMMAND: usize = HELD_PER_COMMAND_BYTES / (2 * QUICK_READ_BYTES);
 
 /// As in Redis 2.4.
 pub const SAMPLES_PER_VICTIM: usize = 5;

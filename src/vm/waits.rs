@@ -7,7 +7,7 @@ use std::collections::hash_map::Entry;
 
 use ahash::HashMap;
 
-use super::tuning::{HELD_BYTES, LOOK_AHEAD_BYTES};
+use super::tuning::{HELD_BYTES, HELD_PER_COMMAND_BYTES, LOOK_AHEAD_BYTES};
 use crate::swapfile::ExtentId;
 
 /// The most that one waiter counts for, so that a huge value leaves room to read small ones.
@@ -53,6 +53,10 @@ impl Waits {
 
     pub fn may_look_ahead(&self, waiter: Waiter) -> bool {
         self.has_room() && self.waits.get(&waiter).is_none_or(|wait| wait.bytes < LOOK_AHEAD_BYTES)
+    }
+
+    pub fn holds_its_share(&self, waiter: Waiter) -> bool {
+        self.waits.get(&waiter).is_some_and(|wait| wait.bytes >= HELD_PER_COMMAND_BYTES)
     }
 
     /// The RAM of values that are kept only until parked clients have run.

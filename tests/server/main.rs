@@ -10,6 +10,7 @@ mod append_only;
 mod bad_day;
 mod bits;
 mod blocking;
+mod buffers;
 mod checkpoints;
 mod clients;
 mod clock_jumps;

@@ -147,12 +147,10 @@ fn a_supervisor_on_an_abstract_socket_hears_that_the_server_is_ready() {
 fn a_file_written_for_a_newer_server_steers_this_one() {
     let mut server = Server::unstarted();
     let text = "save ''\nshutdown-on-sigterm save now\noom-score-adj absolute\nlog-format json\n\
-        oom-score-adj-values 999 1000 1000\nrename-command PFDEBUG ''\nmaxmemory-clients 1gb";
+        oom-score-adj-values 999 1000 1000\nrename-command PFDEBUG ''\nmptcp yes";
     fs::write(server.path("new.conf"), text).unwrap();
     server.try_start("new.conf").unwrap();
-    assert!(
-        server.log().contains(r#""message":"new.conf, line 7: maxmemory-clients: pagedis does"#)
-    );
+    assert!(server.log().contains(r#""message":"new.conf, line 7: mptcp: pagedis does"#));
     let score = format!("/proc/{}/oom_score_adj", server.pid().as_raw_nonzero());
     eventually("the OOM score", || fs::read_to_string(&score).unwrap() == "999\n");
     kill_process(server.pid(), Signal::TERM).unwrap();

@@ -252,7 +252,7 @@ impl Node {
         let store = self.engine.store();
         let is_within_limit = meter(store) <= store.swap_threshold();
         let is_all_out = store.keyspace().count(Group::Swappable) == 0;
-        assert!(is_within_limit || is_all_out || store.vm_state() == "full");
+        assert!(is_within_limit || is_all_out || store.vm_state(false) == "full");
     }
 
     fn keys(&self) -> impl Iterator<Item = &Entry> {

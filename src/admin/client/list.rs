@@ -171,7 +171,7 @@ pub fn describe(clients: &Clients, followers: &Followers, id: ClientId, now: Now
     let labels = &client.labels;
     let input = client.input_size();
     let [sub, psub, ssub] = Topic::ALL.map(|topic| followers.pubsub.subscription_count(id, topic));
-    let unsent = client.reply.unsent().len();
+    let unsent = client.reply.len();
     let reply_room = client.reply.heap_bytes();
     format!(
         "id={serial} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={flags} db={database} \
@@ -194,7 +194,7 @@ pub fn describe(clients: &Clients, followers: &Followers, id: ClientId, now: Now
         queued = client.transaction.as_ref().map_or(-1, |queue| queue.len() as i64),
         input_room = input.allocated.saturating_sub(input.pending),
         queued_bytes = client.transaction.as_ref().map_or(0, Transaction::bytes),
-        total = size_of::<Client>() + client.buffer_bytes(),
+        total = client.total_bytes(),
         reads = if client.wants_input() { "r" } else { "" },
         writes = if unsent > 0 { "w" } else { "" },
         command = client.last_command.map_or("NULL", |spec| spec.name),

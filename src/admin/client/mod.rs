@@ -44,7 +44,7 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     "client|pause" "timeout [WRITE | ALL]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => pause;
     /// Ends a pause early.
     "client|unpause" "", Exactly(2), ADMIN | NOSCRIPT | LOADING, [] => unpause;
-    /// Sets the flag e. No connection is ever evicted, with it or without.
+    /// Exempts this connection from `maxmemory-clients`.
     "client|no-evict" "ON | OFF", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => |cx, args| switch(cx, args, Modes::NO_EVICT);
     /// Keeps the connection's commands from counting as uses of keys.
     "client|no-touch" "ON | OFF", Exactly(3), NOSCRIPT | LOADING, [] => |cx, args| switch(cx, args, Modes::NO_TOUCH);

@@ -17,7 +17,7 @@ pub use lists::{
     Address, BufferLimits, ListOf, Percentile, Renames, SavePoints, ScoreAdjustments, Spaced,
     UserRules,
 };
-pub use numbers::{Clamped, FileMode, Number, PageCount, Size};
+pub use numbers::{Clamped, FileMode, Number, PageCount, Size, SizeOrPercent};
 pub use text::{Bytes, Directory, FilePath, Label, PathUnless, to_path};
 
 use super::Word;

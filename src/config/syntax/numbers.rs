@@ -3,6 +3,7 @@
 use super::{Scalar, parse_text, to_word};
 use crate::config::Word;
 use crate::config::error::ValueError;
+use crate::config::types::Portion;
 
 /// A primitive integer of at most 64 bits.
 pub trait Integer: Copy + Sync + ToString + TryFrom<i128> + TryInto<i128> {
@@ -131,6 +132,46 @@ impl<T: Integer> Scalar for Size<T> {
 
     fn describe(&self) -> String {
         format!("size, {}", describe_range(self.0, self.1, |bound| self.spell(bound)))
+    }
+}
+
+/// A size, or a percentage of `maxmemory`.
+pub struct SizeOrPercent;
+
+impl SizeOrPercent {
+    const SIZE: Size<usize> = Size(0, isize::MAX as usize);
+}
+
+impl Scalar for SizeOrPercent {
+    type Value = Portion;
+    const TAKES_UNIT: bool = true;
+
+    fn parse(&self, word: &[u8]) -> Result<Portion, ValueError> {
+        match word.strip_suffix(b"%") {
+            Some(number) => Number(0, 100).parse(number).map(|percent| match percent {
+                0 => Portion::Bytes(0),
+                percent => Portion::Percent(percent),
+            }),
+            None => Self::SIZE.parse(word).map(Portion::Bytes),
+        }
+    }
+
+    fn show(&self, value: &Portion) -> Word {
+        match value {
+            Portion::Bytes(bytes) => to_word(bytes),
+            Portion::Percent(percent) => to_word(format_args!("{percent}%")),
+        }
+    }
+
+    fn spell(&self, value: &Portion) -> Word {
+        match value {
+            Portion::Bytes(bytes) => Self::SIZE.spell(bytes),
+            Portion::Percent(_) => self.show(value),
+        }
+    }
+
+    fn describe(&self) -> String {
+        "size, or 1% to 100% of `maxmemory`".into()
     }
 }
 

@@ -133,7 +133,6 @@ fn what_cannot_be_honoured_loads_with_a_warning_but_cannot_be_set() {
         ("maxmemory-policy", "volatile-LRM", "volatile-lru"),
         ("maxmemory-samples", "100", "64"),
         ("notify-keyspace-events", "Exoc", "xE"),
-        ("maxmemory-clients", "5%", "0"),
         ("aof-timestamp-enabled", "yes", "no"),
     ] {
         let config = Folder::with(format!("{name} {given}")).load();

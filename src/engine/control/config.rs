@@ -67,6 +67,7 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
     }
     let was_appending = engine.config.appendonly && !engine.persistence.is_turning_on();
     engine.store.configure(&changed);
+    engine.clients.configure(&changed);
     if changed.requirepass != engine.config.requirepass {
         engine.acl.users.set_default_password(changed.requirepass.as_deref());
         acl::renew_logins(&mut engine.acl_context(id, Setting::TopLevel));
@@ -94,6 +95,7 @@ fn rewrite(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult
 fn resetstat(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     engine.metrics.stats = Stats::new(engine.commands.rows().len(), engine.now);
     engine.clients.overflows = 0;
+    engine.clients.evictions = 0;
     engine.acl.log.reset_counts();
     engine.store.reset_stats();
     engine.clients[id].reply.ok();

@@ -4,10 +4,11 @@ use super::Handler;
 use crate::clients::Transaction;
 use crate::command_table;
 use crate::commands::Needs::Key;
-use crate::commands::{Args, Command, CommandError, CommandResult};
+use crate::commands::{Args, Command, CommandError, CommandResult, Row};
 use crate::engine::dispatch::NO_PIPELINE;
 use crate::engine::origin::Origin;
 use crate::engine::{ClientId, Engine};
+use crate::resp::{Inbox, Request, RequestLimits};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Starts queueing commands for EXEC.
@@ -23,17 +24,18 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
 };
 
 fn multi(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
+    let transaction = Transaction::new(engine.clients.spool());
     let client = &mut engine.clients[id];
     if client.transaction.is_some() {
         return Err(CommandError::NestedMulti);
     }
-    client.transaction = Some(Transaction::default());
+    client.transaction = Some(transaction);
     client.reply.ok();
     Ok(())
 }
 
 fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
-    let transaction =
+    let mut transaction =
         engine.clients[id].transaction.take().ok_or(CommandError::WithoutMulti("EXEC"))?;
     // A watched key whose time has come counts as changed, and looking it up is what expires it.
     for (database, key) in engine.followers.watches.keys_of(id) {
@@ -49,19 +51,47 @@ fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
         engine.clients[id].reply.null_array();
         return Ok(());
     }
+    // All of it is read before any of it runs, since a read can fail.
+    let mut spilled = transaction.take_spilled();
+    if let Some((inbox, length)) = &mut spilled
+        && let Err(error) = engine.bring_back(inbox, *length)
+    {
+        engine.lose_input(id, &error);
+        return Ok(());
+    }
     engine.clients[id].reply.array(transaction.len());
     engine.propagation.begin_group();
-    for (row, request) in transaction.commands() {
-        let dispatched = engine.execute(id, Origin::Exec, row, request, NO_PIPELINE);
-        engine.answer(id, dispatched);
-        // What a primary sent after a command that failed here assumed that it had not.
-        if engine.store.is_applying_primary && engine.replication.has_stopped_following() {
-            break;
-        }
+    if spilled.is_none_or(|(inbox, _)| run_spilled(engine, id, inbox)) {
+        transaction.commands().all(|(row, request)| run_queued(engine, id, row, request));
     }
     engine.end_group(id);
     engine.take_configured_role();
     Ok(())
+}
+
+/// Returns whether the rest of the transaction is to run.
+#[inline]
+fn run_queued(engine: &mut Engine, id: ClientId, row: Row, request: Request<'_>) -> bool {
+    let dispatched = engine.execute(id, Origin::Exec, row, request, NO_PIPELINE);
+    engine.answer(id, dispatched);
+    engine.store.swap_out_excess_now();
+    // What a primary sent after a command that failed here assumed that it had not.
+    !(engine.store.is_applying_primary && engine.replication.has_stopped_following())
+}
+
+#[cold]
+fn run_spilled(engine: &mut Engine, id: ClientId, mut inbox: Inbox) -> bool {
+    const QUEUED: &str = "it was accepted when it was queued";
+    let limits = RequestLimits { longest_argument: usize::MAX, authenticated: true };
+    let origin = if engine.store.is_replaying() { Origin::Aof } else { Origin::Client };
+    while inbox.parse(1, limits).expect(QUEUED) > 0 {
+        let request = inbox.requests().next().expect("one is ready");
+        if !run_queued(engine, id, engine.find(origin, request).expect(QUEUED), request) {
+            return false;
+        }
+        inbox.consume(1);
+    }
+    true
 }
 
 fn discard(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {

@@ -9,7 +9,7 @@ pub(in crate::engine) struct Rules {
     is_read_only: bool,
     /// Memory was above `maxmemory` when it started, and it has not declared `allow-oom`.
     may_not_grow: bool,
-    /// Nothing swaps out meanwhile, so what it loads and writes counts as its own memory.
+    /// What it loads and writes counts as its own memory, unless that can be swapped out.
     most_used_bytes: usize,
     has_written: bool,
 }

@@ -49,6 +49,7 @@ impl<'a> Session<'a> {
         let dispatched = self.engine.dispatch(self.id, Origin::Script, request, NO_PIPELINE);
         self.engine.answer(self.id, dispatched);
         self.engine.propagation.is_muted = false;
+        self.engine.store.swap_out_excess_now();
     }
 
     #[cold]

@@ -169,24 +169,22 @@ impl Aof {
         let is_syncing = self.writer.as_ref().is_some_and(AofWriter::is_syncing);
         out.add("aof_current_size", self.current_bytes());
         out.add("aof_base_size", self.base_bytes);
-        out.add("aof_buffer_length", stream.unread(Reader::Aof).len() + self.unwritten_bytes());
+        out.add("aof_buffer_length", stream.unread_bytes(Reader::Aof) + self.unwritten_bytes());
         out.add("aof_pending_bio_fsync", u8::from(is_syncing));
     }
 
     /// Writes what is new in the stream, after whatever a failed write left over.
     pub fn write(&mut self, stream: &mut Propagation, policy: Policy) {
-        let commands = stream.unread(Reader::Aof);
-        if !commands.is_empty() {
+        if stream.unread_bytes(Reader::Aof) > 0 {
             self.noted_position = None;
         }
         let position = policy.position.filter(|&position| self.lacks(Some(position)));
         let Some(writer) = &mut self.writer else { return };
-        let mut outcome = writer.append(commands);
+        let mut outcome = writer.append_unread(stream);
         if let (Ok(()), Some(position)) = (&outcome, position) {
             self.noted_position = Some(position);
             outcome = writer.append(position.annotation().as_bytes());
         }
-        stream.mark_read(Reader::Aof);
         if policy.fsync == AppendFsync::Always {
             outcome = outcome.and_then(|()| writer.sync());
         }
@@ -401,7 +399,7 @@ impl Aof {
         if self.failure.is_none() {
             tracing::warn!("Refusing writes until this is over: {error}");
         }
-        if matches!(error, AofError::Sync(_)) {
+        if matches!(error, AofError::Sync(_) | AofError::Lost(_)) {
             self.abandon(stream);
         }
         self.failure = Some(error);

@@ -61,15 +61,13 @@ impl<R: BufRead> CommandReader<R> {
             if length > self.length.saturating_sub(self.offset) {
                 return Err(CommandFault::Torn);
             }
-            self.scratch.resize(length as usize, 0);
-            self.input.read_exact(&mut self.scratch)?;
+            request.push_from(&mut self.input, length as usize - 2)?;
+            let mut ending = [0; 2];
+            self.input.read_exact(&mut ending)?;
             self.offset += length;
-            let word = self.scratch.strip_suffix(b"\r\n");
-            let ending = &self.scratch[self.scratch.len() - 2..];
-            request.push(word.ok_or_else(|| fault_in(ending, "an argument overruns its length"))?);
-        }
-        if self.scratch.capacity() > 1 << 20 {
-            self.scratch = Vec::new();
+            if ending != *b"\r\n" {
+                return Err(fault_in(&ending, "an argument overruns its length"));
+            }
         }
         self.position = None;
         Ok(Some(request))

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::alloc;
 use crate::filesystem::{CacheWindow, Handle};
+use crate::propagation::{Propagation, Reader};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AofError {
@@ -18,6 +19,9 @@ pub enum AofError {
     /// The file can no longer be trusted.
     #[error("cannot sync the append-only file: {0}")]
     Sync(io::Error),
+    /// The file lacks those writes, and can no longer be trusted.
+    #[error("cannot read back writes that were waiting on disk for the append-only file: {0}")]
+    Lost(io::Error),
     /// Writes would have no base to follow.
     #[error("cannot start the append-only file: {0}")]
     NoBase(String),
@@ -117,6 +121,17 @@ impl AofWriter {
         if !self.is_dirty {
             *self.syncing.as_mut().unwrap_or(&mut self.synced) = offsets;
         }
+    }
+
+    /// Writes what an earlier call could not, then what is new in `stream`.
+    pub fn append_unread(&mut self, stream: &mut Propagation) -> Result<(), AofError> {
+        let mut outcome = None;
+        let append = |piece: &[u8]| match outcome {
+            Some(Err(_)) => self.unwritten.extend_from_slice(piece),
+            _ => outcome = Some(self.append(piece)),
+        };
+        stream.read(Reader::Aof, append).map_err(AofError::Lost)?;
+        outcome.unwrap_or_else(|| self.append(&[]))
     }
 
     /// Writes what an earlier call could not, then `commands`.

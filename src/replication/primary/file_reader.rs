@@ -2,13 +2,11 @@
 //! disk holds up no client.
 
 use std::io::{self, Read};
-use std::ops::Range;
 use std::task::Waker;
 
 use crossbeam_channel::{Receiver, bounded};
 
 use crate::alloc;
-use crate::filesystem::{Cursor, Handle};
 
 const PART_BYTES: u64 = 256 << 10;
 
@@ -19,25 +17,18 @@ pub struct FileReader {
 }
 
 impl FileReader {
-    /// `waker` is woken for each part.
-    pub fn open(file: &Handle, range: Range<u64>, waker: &Waker) -> io::Result<Self> {
-        let file = file.clone();
-        let read_at = move |part: &mut [u8], offset| {
-            Cursor::new(&file, range.start + offset).read_exact(part)
-        };
-        Self::start(range.end - range.start, read_at, waker.clone())
-    }
-
-    fn start(
+    /// Reads `length` bytes of `input`. `waker` is woken for each part.
+    pub fn start(
         length: u64,
-        mut read_at: impl FnMut(&mut [u8], u64) -> io::Result<()> + Send + 'static,
-        waker: Waker,
+        mut input: impl Read + Send + 'static,
+        waker: &Waker,
     ) -> io::Result<Self> {
+        let waker = waker.clone();
         let (sender, parts) = bounded(1);
         let read_all = move || {
             for offset in (0..length).step_by(PART_BYTES as usize).chain([length]) {
                 let mut part = vec![0; PART_BYTES.min(length - offset) as usize];
-                let outcome = read_at(&mut part, offset).map(|()| part);
+                let outcome = input.read_exact(&mut part).map(|()| part);
                 alloc::publish();
                 if sender.send(outcome).is_err() {
                     break;
@@ -65,13 +56,11 @@ mod tests {
 
     #[test]
     fn a_stalled_disk_delays_parts_and_not_the_caller() {
-        let (length, (release, disk)) = (2 * PART_BYTES + 5, bounded::<()>(0));
-        let read_at = move |part: &mut [u8], offset| {
-            disk.iter().for_each(drop);
-            part.fill((offset / PART_BYTES) as u8);
-            Ok(())
-        };
-        let reader = FileReader::start(length, read_at, Waker::noop().clone()).expect("a thread");
+        let length = 2 * PART_BYTES + 5;
+        let (disk, release) = io::pipe().expect("a pipe");
+        let rest = io::repeat(1).take(PART_BYTES).chain(io::repeat(2));
+        let input = disk.chain(io::repeat(0).take(PART_BYTES)).chain(rest);
+        let reader = FileReader::start(length, input, Waker::noop()).expect("a thread");
         assert!(!reader.has_part() && reader.take_part().is_none());
         drop(release);
         let parts =

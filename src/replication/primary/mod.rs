@@ -7,18 +7,13 @@ mod replica;
 pub use acknowledgements::{Goal, lag_seconds};
 pub use replica::{Introduction, Replica};
 
-use super::overflow::Room;
 use super::{Context, Position, Replication};
 use crate::clients::{ClientId, Clients, Modes, State};
-use crate::filesystem::{Handle, close_in_background};
+use crate::filesystem::{Cursor, Handle, close_in_background};
 use crate::propagation::Propagation;
 use crate::rdb::Version;
 use file_reader::FileReader;
 use replica::Stage;
-
-/// A replica that is behind by less than this is fed from RAM, whatever `repl-backlog-size` says. It
-/// covers a burst of writes, and is a small part of the 48 MB that RSS may exceed its limit by.
-const LEAST_IN_RAM_BYTES: usize = 8 << 20;
 
 impl Replication {
     pub fn introduction(&mut self, id: ClientId) -> &mut Introduction {
@@ -61,11 +56,11 @@ impl Replication {
     /// Call when a group of writes has ended, since a message must not overtake a write that it
     /// tells of. Returns whether there were any.
     pub fn release_messages(&mut self, stream: &mut Propagation) -> bool {
-        if self.messages.unsent().is_empty() || stream.is_in_group() {
+        if self.messages.is_empty() || stream.is_in_group() {
             return false;
         }
         self.record_writes(stream);
-        self.history.append(std::mem::take(&mut self.messages).unsent());
+        self.has_gap |= !self.history.take_all(&mut self.messages);
         true
     }
 
@@ -120,8 +115,9 @@ impl Replication {
                 continue;
             }
             let open = |file: &Handle| {
-                let reader =
-                    file.length().and_then(|length| FileReader::open(file, 0..length, &self.waker));
+                let reader = file.length().and_then(|length| {
+                    FileReader::start(length, Cursor::new(file, 0), &self.waker)
+                });
                 reader.map_err(|error| error.to_string())
             };
             match dump.as_ref().map_err(String::clone).and_then(open) {
@@ -156,7 +152,6 @@ impl Replication {
     pub(super) fn tend_replicas(&mut self, cx: &mut Context<'_>) {
         let now_ms = cx.now.steady_ms();
         let timeout_ms = cx.config.repl_timeout * 1000;
-        self.is_overflow_paused = false;
         for (id, replica) in &self.replicas {
             let client = &mut cx.clients[*id];
             let silent_ms = match replica.stage {
@@ -194,6 +189,12 @@ impl Replication {
 
     fn fill_buffers(&mut self, cx: &mut Context<'_>) {
         self.record_writes(cx.stream);
+        if std::mem::take(&mut self.has_gap) {
+            tracing::warn!(
+                "Replicas need a full sync: writes that waited on disk cannot be read back."
+            );
+            return self.forget_history(cx);
+        }
         if std::mem::take(&mut self.wants_acknowledgements) {
             self.tell_replicas(cx.stream, &[b"REPLCONF", b"GETACK", b"*"]);
         }
@@ -218,22 +219,12 @@ impl Replication {
         self.shrink_backlog(cx);
     }
 
-    /// Drops what no replica needs, and moves old writes to disk. Where the disk takes no more, they
-    /// stay in RAM, and count against the output limit of the replicas that need them.
+    /// Drops what no replica needs. Where the disk takes no more, old writes stay in RAM, and
+    /// count against the output limit of the replicas that need them.
     fn shrink_backlog(&mut self, cx: &mut Context<'_>) {
         let size = cx.config.repl_backlog_size;
         let needed = self.replicas(cx.clients).filter_map(|(_, replica)| replica.needs()).min();
         self.history.trim(size, needed);
-        let most_bytes = cx.config.repl_backlog_disk_size;
-        if most_bytes > 0 && !self.is_overflow_paused {
-            let room = Room { files: &self.files, folder: &cx.config.dir, most_bytes };
-            if let Err(error) = self.history.move_to_disk(size.max(LEAST_IN_RAM_BYTES), room) {
-                self.is_overflow_paused = true;
-                if self.overflow_warnings.allows() {
-                    tracing::warn!("The backlog for replicas cannot grow on disk: {error}");
-                }
-            }
-        }
         for (id, replica) in &self.replicas {
             if cx.clients[*id].state != State::Closing {
                 // What the backlog would hold anyway costs nothing.

@@ -12,7 +12,7 @@ use crate::resp::Reply;
 /// A replica's own buffer is filled up to here. The rest waits in the backlog or the dump.
 const WINDOW_BYTES: usize = 256 << 10;
 /// One reader takes this much of the backlog from disk. Clients get a turn before the next starts.
-const DISK_RUN_BYTES: u64 = 8 << 20;
+const DISK_RUN_BYTES: usize = 8 << 20;
 
 /// What a client has said with REPLCONF before it asks to sync.
 #[derive(Default)]
@@ -125,7 +125,7 @@ impl Replica {
 
     /// Whether [`Self::fill`] has something to add.
     pub fn can_fill(&self, history: &History, out: &Reply) -> bool {
-        out.unsent().len() < WINDOW_BYTES / 2
+        out.len() < WINDOW_BYTES / 2
             && match &self.stage {
                 Stage::Waiting | Stage::Saving => false,
                 Stage::Sending(dump) => dump.has_part(),
@@ -163,11 +163,10 @@ impl Replica {
                 }
                 None => {}
             }
-        } else if let Some((file, range)) = history.overflow().and_then(|it| it.locate(*next)) {
-            let run = range.start..range.end.min(range.start + DISK_RUN_BYTES);
-            self.from_disk = Some(FileReader::open(file, run, waker)?);
+        } else if let Some(run) = history.disk_reader(*next, DISK_RUN_BYTES) {
+            self.from_disk = Some(FileReader::start(run.length(), run, waker)?);
         } else {
-            while out.unsent().len() < WINDOW_BYTES
+            while out.len() < WINDOW_BYTES
                 && let Some(part) = history.read(*next)
             {
                 out.raw(part);

@@ -23,8 +23,6 @@ use crate::resp::Request;
 use crate::store::Store;
 use attempt::Progress;
 
-const KEPT_BUFFER_BYTES: usize = 256 << 10;
-
 impl Replication {
     /// An attempt to sync with the primary, if one is due. `port` is the one that we listen on.
     pub fn take_sync_attempt(
@@ -99,7 +97,7 @@ impl Replication {
             cx.clients[id].database = link.database;
             link.note_up(id);
         }
-        self.unapplied = Default::default();
+        self.unapplied.clear();
         if !cx.store.is_loading() {
             self.start_applying(cx);
         }
@@ -131,9 +129,7 @@ impl Replication {
         let client = &cx.clients[id];
         self.unapplied.bulks(request.iter());
         if client.transaction.is_none() {
-            self.history.append(self.unapplied.unsent());
-            self.unapplied.mark_sent(self.unapplied.unsent().len());
-            self.unapplied.shrink(KEPT_BUFFER_BYTES);
+            self.has_gap |= !self.history.take_all(&mut self.unapplied);
             if let Some(link) = &mut self.link {
                 link.database = client.database;
             }

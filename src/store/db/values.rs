@@ -9,6 +9,7 @@ use crate::keyspace::{Entry, Place};
 use crate::store::{Collection, Store, TextView, View};
 use crate::values::{Kind, LARGEST_PACKED, Parts, Text, Value};
 use crate::vm::Use;
+use crate::vm::tuning::QUICK_READS_PER_COMMAND;
 
 /// No number or HyperLogLog is this long, so a string that is cut here is refused as the whole is.
 pub const LONGEST_PARSED: usize = LARGEST_PACKED;
@@ -46,6 +47,20 @@ impl Db<'_> {
         if self.store.may_have_to_wait() {
             let places: Vec<_> = keys.filter_map(|key| self.store.find(self.table, key)).collect();
             self.store.read_now(&places);
+        }
+    }
+
+    /// For a command that goes through many keys, to call before the one at `index`. Now and then it
+    /// lets the values so far leave RAM, and reads those of the next keys together.
+    #[inline]
+    pub fn advance_to<'k>(
+        &mut self,
+        index: usize,
+        rest: &(impl Iterator<Item = &'k [u8]> + Clone),
+    ) {
+        if index > 0 && index.is_multiple_of(QUICK_READS_PER_COMMAND) {
+            self.store.swap_out_excess_now();
+            self.swap_in_together(rest.clone().take(QUICK_READS_PER_COMMAND));
         }
     }
 

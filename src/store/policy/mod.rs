@@ -5,7 +5,8 @@
 //!
 //! | Too much of | Remedy |
 //! |---|---|
-//! | Values, or buffers | Swap values out |
+//! | Values | Swap values out |
+//! | Buffers | Swap values out, up to a budget; clients' buffers keep to that |
 //! | Values on their way out | Make writers wait |
 //! | Holes in the heap | Compact it; see [`waste`] |
 //! | Keys, or values that the file cannot take | Above `maxmemory`, evict or refuse |
@@ -19,12 +20,12 @@ mod waste;
 pub use waste::Heap;
 
 use crate::clock::Now;
-use crate::config::Config;
+use crate::config::{Config, RESIDENT_SLACK_BYTES};
 use crate::eviction::Among;
 use crate::keyspace::Tick;
 use crate::vm::tuning::{
-    BATCH_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, PATCHES_SHARE, PROBATION_FACTOR, SPARE_SHARE,
-    WRITE_BACK_BYTES,
+    BATCH_BYTES, BUFFER_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, PATCHES_SHARE, PROBATION_FACTOR,
+    SPARE_SHARE, WRITE_BACK_BYTES,
 };
 use crate::vm::{Demand, FileState, Notice, Progress};
 use waste::Waste;
@@ -34,6 +35,8 @@ const HEADROOM_BYTES: usize = IN_FLIGHT_BYTES + IN_FLIGHT_BYTES / 2;
 /// A slice of eviction takes this many keys, and more only to make up for growth since the last.
 const EVICTIONS_PER_SLICE: usize = ENTRIES_PER_SLICE / 32;
 const MOST_EVICTIONS_PER_SLICE: usize = 2 * ENTRIES_PER_SLICE;
+/// INFO names an oversized request for this long, so that monitoring sees it.
+const REPORTED_MILLIS: u64 = 60_000;
 
 /// Whether a command that takes more memory may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,14 +73,6 @@ pub struct Readings {
     pub has_room_again: bool,
     /// Whether a snapshot is about to free flushed keys, or pages of a full file.
     pub awaits_snapshot: bool,
-}
-
-/// Why memory stays above the swap threshold: INFO's `vm_state`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortage {
-    Keys,
-    Buffers,
-    Waste,
 }
 
 /// The next step at `maxmemory`.
@@ -117,8 +112,10 @@ pub struct Policy {
     excess: Option<Excess>,
     /// The time spent in spells above `maxmemory` that have ended.
     exceeded_ms: u64,
-    shortage: Option<Shortage>,
-    shortage_notice: Notice,
+    do_keys_exceed_limit: bool,
+    keys_notice: Notice,
+    oversized_request_ms: Option<u64>,
+    request_notice: Notice,
 }
 
 impl Policy {
@@ -162,6 +159,19 @@ impl Policy {
         let threshold = self.threshold();
         used < threshold - threshold / SPARE_SHARE
             || now.millis_since(last_used) * PROBATION_FACTOR <= now.millis_since(victim_last_used)
+    }
+
+    /// The most RAM for clients' buffers, which take `buffers` of the `used` bytes. They may have
+    /// all that is free. When none is, values make way for their share, as fast as the disk allows.
+    #[inline]
+    pub fn buffer_budget(&self, used: usize, buffers: usize) -> usize {
+        if self.swap_limit == usize::MAX {
+            return usize::MAX;
+        }
+        let threshold = self.threshold();
+        let free = threshold.saturating_sub(used.saturating_sub(buffers));
+        let within_reach = threshold.saturating_add(IN_FLIGHT_BYTES + buffers).saturating_sub(used);
+        BUFFER_BYTES.max(free).max(within_reach.min(threshold / SPARE_SHARE))
     }
 
     pub fn note_heap(&mut self, heap: Heap, now: Now) {
@@ -225,7 +235,7 @@ impl Policy {
         now: Now,
     ) -> Option<Admission> {
         self.used_after_check = after.used;
-        self.note_shortage(after, progress, now);
+        self.note_keys(after, progress, now);
         let is_above_maxmemory = self.counted(after) > self.maxmemory;
         let is_behind = match progress {
             Progress::Unfinished | Progress::Saturated => true,
@@ -336,8 +346,25 @@ impl Policy {
 
 /// What INFO and the log say.
 impl Policy {
-    pub fn shortage(&self) -> Option<Shortage> {
-        self.shortage
+    pub fn do_keys_exceed_limit(&self) -> bool {
+        self.do_keys_exceed_limit
+    }
+
+    pub fn has_had_oversized_request(&self, now: Now) -> bool {
+        self.oversized_request_ms.is_some_and(|then| now.steady_ms() < then + REPORTED_MILLIS)
+    }
+
+    /// For a request of this size, which is part of the `used` bytes.
+    pub fn note_request(&mut self, bytes: usize, used: usize, now: Now) {
+        if bytes > RESIDENT_SLACK_BYTES && used > self.threshold() {
+            self.oversized_request_ms = Some(now.steady_ms());
+            if self.request_notice.is_news(now) {
+                tracing::warn!(
+                    "A request or transaction of {bytes} bytes is bigger than the 48 MB by which RSS \
+                     may exceed vm-max-memory. It may add its own size while it runs."
+                );
+            }
+        }
     }
 
     /// How long memory has now been above `maxmemory`.
@@ -358,25 +385,18 @@ impl Policy {
         self.excess = None;
     }
 
-    fn note_shortage(&mut self, readings: &Readings, progress: Progress, now: Now) {
+    fn note_keys(&mut self, readings: &Readings, progress: Progress, now: Now) {
         let threshold = self.threshold();
-        let staying = readings.used.saturating_sub(readings.in_flight + readings.pinned);
-        if staying <= threshold || self.swaps_everything() {
-            self.shortage = None;
+        if readings.keys <= threshold || self.swaps_everything() {
+            self.do_keys_exceed_limit = false;
         } else if progress == Progress::Exhausted && readings.file == Some(FileState::Sound) {
-            let sizes = [
-                (self.waste.reserved_bytes(), Shortage::Waste, "Holes in the allocator's pages"),
-                (staying.saturating_sub(readings.keys), Shortage::Buffers, "Buffers and scripts"),
-                (readings.keys, Shortage::Keys, "Keys and the page bitmap"),
-            ];
-            let (bytes, shortage, what) =
-                sizes.into_iter().max_by_key(|size| size.0).expect("there are three");
-            self.shortage = Some(shortage);
-            if self.shortage_notice.is_news(now) {
+            self.do_keys_exceed_limit = true;
+            if self.keys_notice.is_news(now) {
                 tracing::warn!(
                     "Memory stays above the swap threshold of {threshold} bytes with every value \
-                     swapped. {what} take {bytes} bytes. Raise vm-max-memory to keep hot values in \
-                     RAM."
+                     swapped. Keys and the page bitmap take {} bytes. Raise vm-max-memory to keep \
+                     hot values in RAM.",
+                    readings.keys
                 );
             }
         }

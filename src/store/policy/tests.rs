@@ -71,18 +71,22 @@ fn a_value_stays_if_there_is_room_or_it_is_in_frequent_use() {
 }
 
 #[test]
-fn the_biggest_cause_of_a_shortage_is_named() {
-    let cause = |keys, heap| {
+fn keys_are_named_only_when_they_alone_exceed_the_limit() {
+    let are_named = |keys| {
         let mut policy = policy(100 * MB, 0);
-        policy.note_heap(heap, Now::default());
         let readings = Readings { keys, ..readings(110 * MB, FileState::Sound) };
         policy.after_swapping(&readings, &readings, Progress::Exhausted, Now::default());
-        policy.shortage()
+        policy.do_keys_exceed_limit()
     };
-    assert_eq!(cause(105 * MB, Heap::default()), Some(Shortage::Keys));
-    assert_eq!(cause(5 * MB, Heap::default()), Some(Shortage::Buffers));
-    let wasteful = Heap { used: 110 * MB, holes: 0, overhead: 300 * MB };
-    assert_eq!(cause(60 * MB, wasteful), Some(Shortage::Waste));
+    assert!(are_named(105 * MB) && !are_named(95 * MB));
+}
+
+#[test]
+fn buffers_get_free_ram_and_then_only_what_swapping_has_made_room_for() {
+    let policy = policy(1600 * MB, 0);
+    let budget = |used, buffers| policy.buffer_budget(used * MB, buffers * MB) / MB;
+    assert_eq!([budget(600, 100), budget(1600, 20), budget(1600, 100)], [1100, 28, 100]);
+    assert_eq!(budget(1700, 20), BUFFER_BYTES / MB);
 }
 
 fn heap(used: usize, holes: usize) -> Heap {

@@ -10,7 +10,10 @@ use tempfile::TempDir;
 
 use super::{Client, eventually};
 
-const PAGEDIS: &str = env!("CARGO_BIN_EXE_pagedis-server");
+/// `PAGEDIS_SERVER` runs any test against another build.
+fn pagedis() -> PathBuf {
+    std::env::var_os("PAGEDIS_SERVER").unwrap_or(env!("CARGO_BIN_EXE_pagedis-server").into()).into()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -105,7 +108,7 @@ impl Server {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         Self {
             child: None,
-            program: PAGEDIS.into(),
+            program: pagedis(),
             folder,
             port: 0,
             keeps_port: false,
@@ -137,7 +140,7 @@ impl Server {
             }
             let log = File::create(self.path("output.log")).unwrap();
             let mut arguments = format!("{arguments} --port {}", self.port);
-            if self.program != Path::new(PAGEDIS) {
+            if self.program != pagedis() {
                 fs::write(self.path("peer.conf"), arguments.replace("--", "\n")).unwrap();
                 arguments = "./peer.conf".into();
             }
@@ -186,6 +189,15 @@ impl Server {
             fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    }
+
+    /// Fails if RSS has ever been more than 48 MB above `limit`.
+    #[track_caller]
+    pub fn assert_kept_within(&self, limit: usize) {
+        let peak = self.peak_resident_bytes() as usize;
+        let bound = limit + pagedis::config::RESIDENT_SLACK_BYTES;
+        println!("peak RSS {} MB of {} MB", peak >> 20, bound >> 20);
+        assert!(peak <= bound, "RSS reached {} MB, above {} MB", peak >> 20, bound >> 20);
     }
 
     pub fn kill(&mut self) {

@@ -1,24 +1,40 @@
 //! All connected clients, and which of them need attention.
 
+mod budget;
+mod eviction;
+
+use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
-use super::client::{Client, State};
+use super::client::{Client, Modes, State};
 use super::id::ClientId;
 use super::pause::Pause;
 use crate::clock::Now;
 use crate::config::Config;
-use crate::resp::Reply;
+use crate::pubsub::Message;
+use crate::resp::{Protocol, Reply};
+use crate::spool::Spool;
+use budget::Budget;
+use eviction::Eviction;
 
-#[derive(Default)]
+/// A shorter message is quicker to copy than to share.
+const LEAST_SHARED_BYTES: usize = 1 << 10;
+
 pub(crate) struct Clients {
     slots: Slab<(ClientId, Client)>,
     serials: u64,
     internal: usize,
     buffer_bytes: usize,
+    budget: Budget,
+    eviction: Eviction,
+    spool: Spool,
+    /// Where shared messages are written, in RESP2 and in RESP3. One follows on from another there,
+    /// so that a subscriber can list many as one range.
+    shared_messages: [Reply; 2],
     touched: Vec<ClientId>,
-    scheduled: Vec<ClientId>,
+    scheduled: VecDeque<ClientId>,
     /// Writers that wait for the snapshot to advance, oldest first.
     behind_snapshot: Vec<ClientId>,
     pub pause: Pause,
@@ -26,10 +42,41 @@ pub(crate) struct Clients {
     hand: usize,
     /// Clients closed for `client-output-buffer-limit`, since start-up or CONFIG RESETSTAT.
     pub overflows: u64,
+    /// The same for `maxmemory-clients`.
+    pub evictions: u64,
+}
+
+impl Default for Clients {
+    fn default() -> Self {
+        let spool = Spool::new("What clients have yet to read or run");
+        Self {
+            slots: Slab::new(),
+            serials: 0,
+            internal: 0,
+            buffer_bytes: 0,
+            budget: Budget::default(),
+            eviction: Eviction::default(),
+            shared_messages: [Reply::new(Some(&spool)), Reply::new(Some(&spool))],
+            spool,
+            touched: Vec::new(),
+            scheduled: VecDeque::new(),
+            behind_snapshot: Vec::new(),
+            pause: Pause::default(),
+            hand: 0,
+            overflows: 0,
+            evictions: 0,
+        }
+    }
 }
 
 impl Clients {
-    pub fn add(&mut self, client: Client) -> ClientId {
+    /// Where buffers go that RAM has no room for.
+    pub fn spool(&self) -> &Spool {
+        &self.spool
+    }
+
+    pub fn add(&mut self, mut client: Client) -> ClientId {
+        client.reply = Reply::new(Some(&self.spool));
         self.serials += 1;
         let id = ClientId::new(self.serials, self.slots.vacant_key());
         self.slots.insert((id, client));
@@ -38,6 +85,8 @@ impl Clients {
 
     pub fn remove(&mut self, id: ClientId) -> Option<Client> {
         self.buffer_bytes -= self.get_mut(id)?.counted_bytes;
+        self.eviction.total_bytes -= self[id].weighed_bytes;
+        self.budget.forget(id);
         Some(self.slots.remove(id.slot()).1)
     }
 
@@ -76,7 +125,7 @@ impl Clients {
     /// The RAM of all clients' buffers, as of each one's last [`Self::recount`].
     #[inline]
     pub fn buffer_bytes(&self) -> usize {
-        self.buffer_bytes
+        self.buffer_bytes + self.spool.ram_bytes()
     }
 
     #[inline]
@@ -85,7 +134,20 @@ impl Clients {
             let now = client.buffer_bytes();
             let before = std::mem::replace(&mut client.counted_bytes, now);
             self.buffer_bytes = self.buffer_bytes + now - before;
+            if self.eviction.limit.is_some() {
+                self.reweigh(id);
+            }
         }
+    }
+
+    #[inline(never)]
+    fn reweigh(&mut self, id: ClientId) {
+        let client = &mut self[id];
+        let is_link = client.modes.intersects(Modes::PRIMARY | Modes::REPLICA);
+        let counts = !is_link && !id.is_internal() && !client.is_finished();
+        let now = if counts { client.total_bytes() } else { 0 };
+        let before = std::mem::replace(&mut client.weighed_bytes, now);
+        self.eviction.total_bytes = self.eviction.total_bytes + now - before;
     }
 
     /// Has the server look at a client's socket: it has replies, wants input again, or is to be closed.
@@ -120,6 +182,29 @@ impl Clients {
             client.push(write);
             self.enforce_output_limit(id, config, now);
             self.touch(id);
+            self.relieve_if_far_over_budget();
+        }
+    }
+
+    /// Sends several clients the same message. They share one copy of a long one.
+    pub fn broadcast(&mut self, message: &Message<'_, ClientId>, config: &Config, now: Now) {
+        let is_shared = message.receivers.len() > 1 && message.size() >= LEAST_SHARED_BYTES;
+        let mut copies = [None, None];
+        for &id in message.receivers {
+            let shared = is_shared.then(|| {
+                let protocol = self[id].reply.protocol;
+                let index = usize::from(protocol == Protocol::Resp3);
+                &*copies[index].get_or_insert_with(|| {
+                    let out = &mut self.shared_messages[index];
+                    out.protocol = protocol;
+                    message.write(out);
+                    out.take_shared()
+                })
+            });
+            self.push(id, config, now, |out| match shared.filter(|it| out.may_share(it)) {
+                Some(bytes) => out.share(bytes),
+                None => message.write(out),
+            });
         }
     }
 
@@ -154,14 +239,14 @@ impl Clients {
     /// Closes the clients with new replies, since those may acknowledge writes that the AOF lacks.
     pub fn kill_those_with_new_replies(&mut self) {
         let clients = self.slots.iter_mut().map(|(_, (_, client))| client);
-        clients.filter(|it| it.is_touched && !it.reply.unsent().is_empty()).for_each(Client::kill);
+        clients.filter(|it| it.is_touched && !it.reply.is_empty()).for_each(Client::kill);
     }
 
     /// Has a client run in the next round, whatever it was waiting for.
     pub fn schedule(&mut self, id: ClientId) {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
             client.state = State::Scheduled;
-            self.scheduled.push(id);
+            self.scheduled.push_back(id);
         }
     }
 
@@ -191,12 +276,17 @@ impl Clients {
         !self.scheduled.is_empty()
     }
 
-    pub fn take_scheduled(&mut self) -> Vec<ClientId> {
-        std::mem::take(&mut self.scheduled)
+    pub fn scheduled_count(&self) -> usize {
+        self.scheduled.len()
+    }
+
+    pub fn next_scheduled(&mut self) -> Option<ClientId> {
+        self.scheduled.pop_front()
     }
 
     /// Times out and trims some clients, so that each is looked at about once a second.
     pub fn tick(&mut self, config: &Config, now: Now) {
+        self.tend_budget(now);
         for _ in 0..self.slots.capacity().div_ceil(config.hz as usize) {
             self.hand = (self.hand + 1) % self.slots.capacity();
             let Some(&mut (id, ref mut client)) = self.slots.get_mut(self.hand) else { continue };
@@ -214,6 +304,7 @@ impl Clients {
             self.enforce_output_limit(id, config, now);
             self.recount(id);
         }
+        self.evict_if_over_limit();
     }
 }
 

@@ -1,0 +1,61 @@
+//! Commands that the server makes up, to pass on in place of one that it has run.
+
+use smallvec::SmallVec;
+
+use super::{OwnedRequest, Reply};
+use crate::spool::Spool;
+
+const KEPT_BUFFER_BYTES: usize = 64 << 10;
+
+/// They are kept in the protocol, where a huge argument can go to disk.
+#[derive(Default)]
+pub struct Replacements {
+    encoded: Reply,
+    count: usize,
+}
+
+impl Replacements {
+    pub fn new(spool: &Spool) -> Self {
+        Self { encoded: Reply::new(Some(spool)), count: 0 }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn push(&mut self, request: OwnedRequest) {
+        self.push_words(request.borrow().iter());
+    }
+
+    pub fn push_words<Word: AsRef<[u8]>>(&mut self, words: impl IntoIterator<Item = Word>) {
+        self.encoded.bulks(words.into_iter().collect::<SmallVec<[Word; 8]>>().iter());
+        self.count += 1;
+    }
+
+    pub fn move_to(&mut self, out: &mut Reply) {
+        out.take_from(&mut self.encoded, usize::MAX);
+        self.clear();
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.count) > 0 {
+            self.encoded.clear();
+            self.encoded.shrink(KEPT_BUFFER_BYTES);
+        }
+    }
+}
+
+impl Extend<OwnedRequest> for Replacements {
+    fn extend<Requests: IntoIterator<Item = OwnedRequest>>(&mut self, requests: Requests) {
+        for request in requests {
+            self.push(request);
+        }
+    }
+}

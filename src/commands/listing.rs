@@ -13,6 +13,11 @@ use crate::values::{End, LongString, PartError, PartResult, Parts, Text, Value};
 
 /// A reply from up to this many parts is written at once. A longer one goes in steps of that size.
 const PARTS_PER_STEP: usize = 32;
+/// The parts after the first step are read twice, the first time to check them. So that step is as
+/// long as a waiting command can hold, if they are swapped.
+const PARTS_PER_COLD_STEP: usize = 384;
+/// Whatever the size of a part.
+const LONGEST_STEP_BYTES: usize = 3 << 20;
 
 /// The elements of a reply whose beginning has been written.
 pub(super) struct Listing {
@@ -40,24 +45,30 @@ impl Listing {
     ) -> CommandResult {
         let parts = &mut view.parts;
         let mut rest = self.ranks.clone();
-        let mut step = take_step(view.value, parts, &mut rest, self.from);
+        let mut step = take_step(view.value, parts, &mut rest, self.from, Step::First);
         let Some(value) = view.frozen.filter(|_| effects.may_defer && !rest.is_empty()) else {
             loop {
+                if let Some(layout) = view.value.layout().filter(|_| view.frozen.is_some())
+                    && parts.has_swapped()
+                {
+                    parts.expect(layout.shares(step.clone(), self.from).map(|it| it.part))?;
+                }
                 view.value.visit(parts, step, self.from, |item| write(reply, item))?;
                 if rest.is_empty() || reply.is_past_limit() {
                     return Ok(());
                 }
                 parts.make_room();
-                step = take_step(view.value, parts, &mut rest, self.from);
+                step = take_step(view.value, parts, &mut rest, self.from, Step::Later);
             }
         };
-        let mut unchecked = self.ranks.clone();
         if self.precedes_change
             && let Some(layout) = view.value.layout()
         {
-            layout.check(parts, std::mem::take(&mut unchecked), self.from)?;
+            layout.check(parts, self.ranks.clone(), self.from)?;
         }
-        let head = reply.split_off(self.start);
+        let is_checked = self.precedes_change || !parts.has_swapped();
+        let unchecked = if is_checked { 0..0 } else { rest };
+        let head = Some((reply.split_off(self.start), step));
         let elements = Elements::<T, _> {
             value: Arc::clone(value),
             from: self.from,
@@ -118,7 +129,8 @@ pub(super) fn send_result<T: Collection>(
 /// The rest of a long reply. It first makes sure that every part can be read, since a reply that
 /// has begun can no longer become an error.
 pub struct DeferredReply {
-    head: Reply,
+    /// Until it has begun: what comes before the elements, and the ranks of the first step.
+    head: Option<(Reply, Range<usize>)>,
     unchecked: Range<usize>,
     unsent: Range<usize>,
     elements: Box<dyn WriteStep>,
@@ -130,36 +142,59 @@ impl DeferredReply {
     /// Takes one step, and returns whether it was the last. After [`PartError::NotLoaded`] the
     /// same step is to be tried again. After any other error the reply cannot be finished.
     pub fn advance(&mut self, parts: &mut Parts<'_>, reply: &mut Reply) -> PartResult<bool> {
-        if !self.unchecked.is_empty() {
-            return match self.elements.step(parts, &mut self.unchecked, None) {
-                Err(PartError::Unreadable(cause)) => {
-                    reply.error(CommandError::from(StoreError::Unreadable(cause)));
-                    Ok(true)
-                }
-                outcome => outcome.map(|()| false),
-            };
+        match self.take_next_step(parts, reply) {
+            Err(PartError::Unreadable(cause)) if self.head.is_some() => {
+                reply.error(CommandError::from(StoreError::Unreadable(cause)));
+                Ok(true)
+            }
+            outcome => outcome.map(|()| self.unsent.is_empty()),
         }
-        reply.take_from(&mut self.head, usize::MAX);
+    }
+
+    fn take_next_step(&mut self, parts: &mut Parts<'_>, reply: &mut Reply) -> PartResult<()> {
+        let elements = &*self.elements;
+        if !self.unchecked.is_empty() {
+            let step = elements.next_step(parts, self.unchecked.clone());
+            elements.check(parts, step.clone())?;
+            elements.end().take(&mut self.unchecked, step.len());
+            return Ok(());
+        }
+        let step = match &self.head {
+            Some((_, first)) => first.clone(),
+            None => elements.next_step(parts, self.unsent.clone()),
+        };
+        elements.check(parts, step.clone())?;
+        if let Some((mut head, _)) = self.head.take() {
+            reply.take_from(&mut head, usize::MAX);
+        }
         let start = reply.mark();
         let current = std::mem::replace(&mut reply.protocol, self.protocol);
-        let outcome = self.elements.step(parts, &mut self.unsent, Some(reply));
+        let outcome = elements.write(parts, step.clone(), reply);
         reply.protocol = current;
         outcome.inspect_err(|_| reply.rewind(start))?;
+        elements.end().take(&mut self.unsent, step.len());
         if self.unsent.is_empty() {
             reply.raw(self.tail);
         }
-        Ok(self.unsent.is_empty())
+        Ok(())
     }
 }
 
+/// A frozen value of any type, and how its elements are written.
 trait WriteStep {
-    /// Reads the next step's parts, writes their elements to any `reply`, and only then takes them
-    /// off `ranks`.
-    fn step(
+    /// The end that they are listed from.
+    fn end(&self) -> End;
+
+    fn next_step(&self, parts: &Parts<'_>, ranks: Range<usize>) -> Range<usize>;
+
+    /// Reads the parts that hold these ranks.
+    fn check(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()>;
+
+    fn write(
         &self,
         parts: &mut Parts<'_>,
-        ranks: &mut Range<usize>,
-        reply: Option<&mut Reply>,
+        ranks: Range<usize>,
+        reply: &mut Reply,
     ) -> PartResult<()>;
 }
 
@@ -170,25 +205,42 @@ struct Elements<T, Write> {
     kind: std::marker::PhantomData<T>,
 }
 
+impl<T: Collection, Write> Elements<T, Write> {
+    fn value(&self) -> &T {
+        T::of(&self.value).expect("it was of that type when it was frozen")
+    }
+}
+
 impl<T: Collection, Write: Fn(&mut Reply, T::Item<'_>)> WriteStep for Elements<T, Write> {
-    fn step(
+    fn end(&self) -> End {
+        self.from
+    }
+
+    fn next_step(&self, parts: &Parts<'_>, mut ranks: Range<usize>) -> Range<usize> {
+        take_step(self.value(), parts, &mut ranks, self.from, Step::Later)
+    }
+
+    fn check(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()> {
+        let Some(layout) = self.value().layout().filter(|_| parts.has_swapped()) else {
+            return Ok(());
+        };
+        parts.check(layout.shares(ranks, self.from).map(|share| share.part))
+    }
+
+    fn write(
         &self,
         parts: &mut Parts<'_>,
-        ranks: &mut Range<usize>,
-        reply: Option<&mut Reply>,
+        ranks: Range<usize>,
+        reply: &mut Reply,
     ) -> PartResult<()> {
-        let value = T::of(&self.value).expect("it was of that type when it was frozen");
-        let mut rest = ranks.clone();
-        let step = take_step(value, parts, &mut rest, self.from);
-        if let Some(layout) = value.layout() {
-            parts.check(layout.shares(step.clone(), self.from).map(|share| share.part))?;
-        }
-        if let Some(reply) = reply {
-            value.visit(parts, step, self.from, |item| (self.write)(reply, item))?;
-        }
-        *ranks = rest;
-        Ok(())
+        self.value().visit(parts, ranks, self.from, |item| (self.write)(reply, item))
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    First,
+    Later,
 }
 
 /// Takes one step's ranks off `ranks`.
@@ -198,10 +250,16 @@ fn take_step<T: Collection>(
     parts: &Parts<'_>,
     ranks: &mut Range<usize>,
     from: End,
+    step: Step,
 ) -> Range<usize> {
     match (value.layout(), parts) {
         (Some(layout), Parts::Stored(store)) if ranks.len() > 1 => {
-            layout.take_bytes(ranks, from, PARTS_PER_STEP * store.limits().part_size)
+            let first_part = || layout.shares(ranks.clone(), from).next()?.part.id();
+            let is_cold = step == Step::First
+                && store.has_swapped()
+                && first_part().is_some_and(|id| store.is_swapped(id));
+            let count = if is_cold { PARTS_PER_COLD_STEP } else { PARTS_PER_STEP };
+            layout.take_bytes(ranks, from, LONGEST_STEP_BYTES.min(count * store.limits().part_size))
         }
         _ => from.take(ranks, usize::MAX),
     }

@@ -204,6 +204,15 @@ impl PartStore for Store {
     }
 
     #[inline]
+    fn has_swapped(&self) -> bool {
+        self.may_have_to_wait()
+    }
+
+    fn is_swapped(&self, id: PartId) -> bool {
+        self.part(id).is_swapped()
+    }
+
+    #[inline]
     fn is_loaded(&self, id: PartId) -> bool {
         !self.may_have_to_wait() || self.has_arrived(self.place_of_part(id))
     }

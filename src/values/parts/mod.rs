@@ -46,6 +46,12 @@ pub trait PartStore {
     /// Frees a part that has no owner left, without reading it.
     fn destroy(&mut self, id: PartId);
 
+    /// False if every part is sure to be in RAM.
+    fn has_swapped(&self) -> bool;
+
+    /// A swapped part may be loaded all the same, for the running command alone.
+    fn is_swapped(&self, id: PartId) -> bool;
+
     fn is_loaded(&self, id: PartId) -> bool;
 
     /// Asks for several parts in one batch of reads. A damaged one is not reported yet.
@@ -94,6 +100,11 @@ impl Parts<'_> {
         if let Self::Stored(store) = self {
             store.make_room();
         }
+    }
+
+    #[inline]
+    pub fn has_swapped(&self) -> bool {
+        matches!(self, Self::Stored(store) if store.has_swapped())
     }
 
     pub fn is_loaded(&self, part: Part<'_>) -> bool {

@@ -69,6 +69,14 @@ impl PartStore for Shelf {
         self.parts.remove(&id).unwrap();
     }
 
+    fn has_swapped(&self) -> bool {
+        true
+    }
+
+    fn is_swapped(&self, id: PartId) -> bool {
+        !self.is_loaded(id)
+    }
+
     fn is_loaded(&self, id: PartId) -> bool {
         self.loaded.contains(&id)
     }

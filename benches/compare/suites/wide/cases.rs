@@ -63,7 +63,7 @@ const BASE_PROBES: &[Probe] = &[
     WRITE,
 ];
 
-pub const CASES: [Case; 19] = [
+pub const CASES: [Case; 21] = [
     twisted("pages of 32", Twist::PageSize(32)),
     twisted("pages of 4096", Twist::PageSize(4096)),
     twisted("codec none", Twist::Codec("none")),
@@ -72,7 +72,9 @@ pub const CASES: [Case; 19] = [
     strings("values of 100 B", 100, Json),
     strings("values of 4 kB", 4000, Json),
     Case { probes: UNPIPELINED, ..strings("values of 64 kB", 64_000, Json) },
+    Case { probes: UNPIPELINED, ..strings("values of 250 kB", 250_000, Json) },
     Case { probes: UNPIPELINED, ..strings("values of 1 MB", 1_000_000, Json) },
+    Case { probes: UNPIPELINED, ..strings("values of 5 MB", 5_000_000, Json) },
     strings("repetitive", 1000, Repetitive),
     strings("random", 1000, Random),
     collections("hashes", &HASH),

@@ -1,4 +1,5 @@
-//! Runs everything at once for a long time, checks every value, and fails if anything creeps.
+//! Runs everything at once for a long time, checks every value, and fails if anything creeps or
+//! RSS passes its bound.
 //!
 //! ```sh
 //! PAGEDIS_SOAK_SECONDS=1800 cargo test --release --test soak -- --nocapture
@@ -14,6 +15,7 @@
 #[path = "../server/support/mod.rs"]
 pub mod support;
 
+mod crowd;
 mod exchange;
 mod gauges;
 mod models;

@@ -15,7 +15,7 @@ pub struct Plan {
     /// The size of the keys that are checked, before compression.
     pub data_bytes: usize,
     /// `vm-max-memory`, of which an empty server takes 2 MB.
-    ram_bytes: usize,
+    pub ram_bytes: usize,
     program: PathBuf,
 }
 
@@ -33,6 +33,11 @@ impl Plan {
             ram_bytes,
             program: program.unwrap_or(env!("CARGO_BIN_EXE_pagedis-server").into()).into(),
         }
+    }
+
+    /// It fits in the room that the swap file has to spare.
+    pub fn big_value_bytes(&self) -> usize {
+        self.data_bytes / 12
     }
 
     /// How long a round works, before it comes to rest.

@@ -4,7 +4,9 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use pagedis::config::RESIDENT_SLACK_BYTES;
 
+use crate::crowd::Crowd;
 use crate::gauges::Sample;
 use crate::nuisances::Nuisances;
 use crate::plan::Plan;
@@ -56,7 +58,7 @@ impl<'a> Soak<'a> {
     }
 
     pub fn run_round(&mut self) {
-        let mut chores = [Self::save, Self::rewrite, Self::sync_afresh, Self::flood];
+        let mut chores = [Self::save, Self::rewrite, Self::sync_afresh, Self::flood, Self::crowd];
         self.random.shuffle(&mut chores);
         self.to_replica.expect("CLIENT KILL TYPE master", ":1");
         self.step();
@@ -135,6 +137,10 @@ impl<'a> Soak<'a> {
         self.nuisances.step(&self.primary, self.random.choice(&self.writers).unwrap());
         self.volatile.step();
         self.writers.iter_mut().zip(sent).for_each(|(writer, sent)| writer.check(sent));
+        for server in [&self.primary, &self.replica] {
+            let peak = server.peak_resident_bytes() as usize;
+            assert!(peak <= self.plan.ram_bytes + RESIDENT_SLACK_BYTES, "RSS reached {peak}");
+        }
         std::thread::sleep(PAUSE);
     }
 
@@ -169,6 +175,15 @@ impl<'a> Soak<'a> {
         }
     }
 
+    fn crowd(&mut self) {
+        let crowd = Crowd::arrive(&self.primary, self.plan, self.random.u64(..));
+        eventually("buffers on disk", || {
+            self.step();
+            self.to_primary.stat("client_buffers_disk_bytes") > 0
+        });
+        crowd.leave(&self.primary);
+    }
+
     fn catch_up(&mut self) {
         // WAIT goes by its own client's last write.
         self.to_primary.expect("SET mark 1", "+OK");
@@ -200,6 +215,7 @@ fn is_at_rest(client: &mut Client) -> bool {
         "aof_rewrite_scheduled",
         "lazyfree_pending_objects",
         "blocked_clients",
+        "client_buffers_disk_bytes",
         "pubsub_channels",
         "pubsub_patterns",
     ]

@@ -36,7 +36,7 @@ pub struct History {
 impl History {
     pub fn new(random: fastrand::Rng) -> Self {
         let now = Position { id: String::new(), offset: 0 };
-        let spool = Spool::new("The backlog for replicas");
+        let spool = Spool::new("The backlog, for which repl-backlog-disk-size is the limit,");
         let mut history =
             Self { now, origin: None, backlog: None, spool, in_ram_bytes: usize::MAX, random };
         history.forget();

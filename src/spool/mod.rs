@@ -26,7 +26,7 @@ use files::{Block, BlockFiles};
 
 #[derive(Debug, thiserror::Error)]
 enum SpoolError {
-    #[error("the limit on its size has been reached")]
+    #[error("it has reached its limit")]
     Limit,
     /// The AOF, the dump and the swap file need the rest more.
     #[error("it takes half of the disk space that was free")]

@@ -9,6 +9,8 @@
 //! | Values read for waiting clients: [`HELD_BYTES`] | 8 |
 //! | Growth of the waste while the heap is being compacted: [`COMPACTION_SLACK_BYTES`] | 8 |
 //! | A snapshot's queue | 4 |
+//!
+//! Clients' buffers and the replication backlog count in `used_memory`, so values make way for them.
 
 /// An idle server has about half of this resident.
 pub const ALLOWED_WASTE_BYTES: usize = 20 << 20;
@@ -18,8 +20,7 @@ pub const IN_FLIGHT_BYTES: usize = 8 << 20;
 pub const HELD_BYTES: usize = 8 << 20;
 /// What one command may hold of that. It reads the rest as it goes, and lets them leave again.
 pub const HELD_PER_COMMAND_BYTES: usize = HELD_BYTES / 2;
-/// The least budget for clients' buffers. Half of it holds a request of 5 MB. Buffers count in
-/// `used_memory`, so values make way for them, and they take from the slack only until then.
+/// The least budget for clients' buffers. Half of it holds a request of 5 MB.
 pub const BUFFER_BYTES: usize = 12 << 20;
 pub const COMPACTION_SLACK_BYTES: usize = 8 << 20;
 

@@ -220,7 +220,8 @@ fn past_the_limit_on_disk_a_replica_is_held_to_its_limit_in_ram() {
         assert!(writer.stat("repl_backlog_disk_bytes") <= 4 << 20);
         writer.stat("connected_slaves") == 0
     });
-    assert!(primary.log().contains("it has reached repl-backlog-disk-size"));
+    let log = primary.log();
+    assert!(log.contains("repl-backlog-disk-size") && log.contains("it has reached its limit"));
     writer.await_info("repl_backlog_disk_bytes", 0);
 }
 

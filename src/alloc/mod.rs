@@ -3,6 +3,7 @@
 mod background;
 mod jemalloc;
 mod threads;
+mod trimmer;
 
 use std::cell::Cell;
 use std::fs::File;
@@ -16,6 +17,7 @@ pub use jemalloc::{
     AllocatorStats, allow_huge_pages, filling_holes, return_free_memory, return_old_free_memory,
 };
 pub use threads::{spawn, spawn_scoped};
+pub use trimmer::Trimmer;
 
 /// Net bytes that threads have published. Wraps, since a thread may free more than it allocated.
 static PUBLISHED: AtomicU64 = AtomicU64::new(0);

@@ -52,6 +52,7 @@ impl Engine {
         if self.clients.is_over_budget(0) {
             self.clients.relieve();
         }
+        self.store.trim_resident();
     }
 
     /// For a client that has run all the requests in its buffer. Returns false if it has no whole

@@ -139,6 +139,9 @@ impl Reply {
 
     /// [`Self::raw`], for bytes that may be many, or one of very many pieces.
     pub fn long_raw(&mut self, bytes: &[u8]) {
+        if self.is_past_limit() {
+            return;
+        }
         // The rest is for a line break, and the next length.
         let needed = self.bytes.len() + bytes.len() + 64;
         let must_grow = needed > self.bytes.capacity().max(LONG_BYTES);

@@ -11,7 +11,7 @@ use crate::vm::tuning::{ALLOWED_WASTE_BYTES, IN_FLIGHT_BYTES};
 
 /// A check takes tens of microseconds.
 const CHECK_EVERY: Duration = Duration::from_millis(25);
-/// Big values can waste tens of megabytes between two checks, so growth is looked for more often.
+/// Huge pages can add tens of megabytes between two checks, so growth is looked for more often.
 const GLANCE_EVERY: Duration = Duration::from_millis(2);
 /// Two huge pages. Less is noise.
 const NOTABLE_BYTES: usize = IN_FLIGHT_BYTES / 2;
@@ -52,8 +52,7 @@ impl ResidentWatch {
         }
         self.next_check = now + CHECK_EVERY;
         // Use that stays above the limit must not cause a purge at every check.
-        let needed = if has_grown { limit } else { limit.max(alloc::used_bytes()) };
-        if resident > needed.saturating_add(ALLOWED_WASTE_BYTES) {
+        if resident > limit.max(alloc::used_bytes()).saturating_add(ALLOWED_WASTE_BYTES) {
             alloc::return_free_memory();
         } else {
             alloc::return_old_free_memory();

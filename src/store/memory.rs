@@ -4,6 +4,7 @@ use super::policy::{Admission, Eviction, Heap, Readings};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
+use crate::vm::tuning::ALLOWED_WASTE_BYTES;
 use crate::vm::{FileState, Progress};
 
 /// What the store cannot measure for itself.
@@ -139,6 +140,14 @@ impl Store {
         self.swap_out_excess_now();
     }
 
+    /// Gives free pages back to the system, if they take RSS too far above the limit.
+    #[inline]
+    pub fn trim_resident(&mut self) {
+        if let Some(most_bytes) = self.policy.limit().checked_add(ALLOWED_WASTE_BYTES) {
+            self.trimmer.glance(most_bytes);
+        }
+    }
+
     /// Does a slice of what memory needs between commands. Returns whether there is more to do.
     pub(super) fn keep_to_limits(&mut self) -> bool {
         if self.policy.wants_compaction() && self.compactor.step(&mut self.keyspace) {
@@ -182,6 +191,7 @@ impl Store {
     }
 
     fn make_room(&mut self) -> Admission {
+        self.trim_resident();
         self.policy.begin_check();
         let before = self.readings();
         let limit = self.policy.threshold().min(self.policy.limit());
@@ -242,6 +252,7 @@ impl Store {
                 break;
             }
         }
+        self.trim_resident();
         self.policy.note_swapped_for_command(self.used_bytes());
     }
 }

@@ -31,7 +31,7 @@ pub use restoring::RestoreFault;
 pub use restraints::Restraints;
 pub use snapshot::{Batch, DatabaseSize, Saved};
 
-use crate::alloc::free_in_background;
+use crate::alloc::{Trimmer, free_in_background};
 use crate::clock::Now;
 use crate::config::{Compression, Config};
 use crate::eviction::{Evictor, Usage};
@@ -67,6 +67,7 @@ pub struct Store {
     evictor: Evictor,
     policy: policy::Policy,
     gauges: memory::Gauges,
+    trimmer: Trimmer,
     compactor: compaction::Compactor,
     is_main_thread_busy: bool,
     expirer: expiry::Expirer,
@@ -98,6 +99,7 @@ impl Store {
             evictor: Evictor::new(config),
             policy: policy::Policy::default(),
             gauges: memory::Gauges::default(),
+            trimmer: Trimmer::default(),
             compactor: compaction::Compactor::default(),
             is_main_thread_busy: false,
             expirer: expiry::Expirer::default(),

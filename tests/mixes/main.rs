@@ -18,6 +18,7 @@ pub mod support;
 mod crowd;
 mod work;
 
+use std::panic::catch_unwind;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -71,7 +72,9 @@ fn rss_keeps_its_bound_under_random_mixes() {
         return (first..first + 3).for_each(|seed| run_mix(seed, 64 * MB, Duration::ZERO));
     };
     let ends = Instant::now() + Duration::from_secs(seconds);
-    for seed in (first..).take_while(|_| Instant::now() < ends) {
-        run_mix(seed, 256 * MB, Duration::from_secs(2));
-    }
+    let seeds = (first..).take_while(|_| Instant::now() < ends);
+    let fails =
+        |&seed: &u64| catch_unwind(|| run_mix(seed, 256 * MB, Duration::from_secs(2))).is_err();
+    let failed: Vec<_> = seeds.filter(fails).collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }

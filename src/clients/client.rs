@@ -417,7 +417,7 @@ impl Client {
         reply_bytes: usize,
         request_bytes: impl FnOnce() -> usize,
     ) {
-        if self.reply.len() > UNSENT_BUDGET
+        if self.reply.len() >= UNSENT_BUDGET
             && self.state == State::Ready
             && reply_bytes > request_bytes()
             && !self.modes.intersects(Modes::PRIMARY | Modes::REPLICA)
@@ -434,7 +434,9 @@ impl Client {
         }
         self.last_active_ms = now.steady_ms();
         let can_go_on = self.state == State::Unread && self.reply.len() <= UNSENT_BUDGET / 2;
-        self.reply.shrink(if can_go_on { 16 * KEPT_BUFFER_BYTES } else { KEPT_BUFFER_BYTES });
+        // A long reply's next step is quicker to write to whichever buffer was freed last.
+        let keeps_more = can_go_on && self.deferred.is_none();
+        self.reply.shrink(if keeps_more { 16 * KEPT_BUFFER_BYTES } else { KEPT_BUFFER_BYTES });
         can_go_on
     }
 

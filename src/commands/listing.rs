@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{CommandError, CommandResult, Context, Effects};
 use crate::resp::{Mark, Protocol, Reply};
 use crate::store::{Collection, StoreError, TextView, View};
-use crate::values::{End, LongString, PartError, PartResult, Parts, Text, Value};
+use crate::values::{End, Kind, LongString, PartError, PartResult, Parts, Text, Value};
 
 /// A reply from up to this many parts is written at once. A longer one goes in steps of that size.
 const PARTS_PER_STEP: usize = 32;
@@ -53,6 +53,7 @@ impl Listing {
                 {
                     parts.expect(layout.shares(step.clone(), self.from).map(|it| it.part))?;
                 }
+                reply.reserve(least_bytes::<T>(&step));
                 view.value.visit(parts, step, self.from, |item| write(reply, item))?;
                 if rest.is_empty() || reply.is_past_limit() {
                     return Ok(());
@@ -233,8 +234,15 @@ impl<T: Collection, Write: Fn(&mut Reply, T::Item<'_>)> WriteStep for Elements<T
         ranks: Range<usize>,
         reply: &mut Reply,
     ) -> PartResult<()> {
+        reply.reserve(least_bytes::<T>(&ranks));
         self.value().visit(parts, ranks, self.from, |item| (self.write)(reply, item))
     }
+}
+
+/// What these ranks are sure to add to a reply. Those of a string are its bytes.
+#[inline]
+fn least_bytes<T: Collection>(ranks: &Range<usize>) -> usize {
+    if T::KIND == Kind::String { ranks.len() } else { 0 }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,6 +13,8 @@ const PARSED_AT_ONCE: usize = 128;
 const PREFETCHED_AT_ONCE: usize = 16;
 /// A reply this big is counted in the clients' memory at once, not at the end of the turn.
 const BIG_REPLY_BYTES: usize = 16 << 10;
+/// Replies are sent once there are this many, while the CPU's cache still has them.
+const SENT_AT_ONCE_BYTES: usize = 512 << 10;
 /// After this long, a client with more to run lets the others have a turn.
 const TURN_NANOS: u64 = 1_000_000;
 
@@ -45,14 +47,15 @@ impl Engine {
         }
     }
 
-    /// Runs the clients that have been scheduled, oldest first. Those that there is no time or RAM
-    /// for wait until the sockets have been served.
+    /// Runs the clients that have been scheduled, oldest first. Once that has taken a while, or
+    /// made much to send, the rest wait until the sockets have been served.
     pub(super) fn run_scheduled(&mut self) {
         let ends = self.now.steady_nanos + 2 * TURN_NANOS;
+        let most_bytes = self.clients.buffer_bytes() + SENT_AT_ONCE_BYTES;
         for _ in 0..self.clients.scheduled_count() {
             let Some(id) = self.clients.next_scheduled() else { break };
             self.run(id);
-            if self.now.steady_nanos > ends || self.clients.is_over_budget(0) {
+            if self.now.steady_nanos > ends || self.clients.buffer_bytes() > most_bytes {
                 break;
             }
         }

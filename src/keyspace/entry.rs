@@ -119,7 +119,7 @@ impl Content<'_> {
     pub fn split_if_big(mut self, parts: &mut Parts<'_>) -> Self {
         match &mut self {
             Self::Text(text) if parts.splits(text.len()) => {
-                return Value::LongString(LongString::from_bytes(parts, text).into()).into();
+                return Value::LongString(LongString::in_long_parts(parts, text).into()).into();
             }
             Self::Held(Held::Owned(value)) => value.split_if_big(parts),
             Self::Text(_) | Self::Held(Held::Shared(_)) => {}

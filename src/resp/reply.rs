@@ -137,6 +137,15 @@ impl Reply {
         }
     }
 
+    /// Makes room at once for this many bytes that are about to be written, and a line break. A
+    /// reply that is long already must not grow that way, since it may have to go to disk.
+    #[inline]
+    pub fn reserve(&mut self, count: usize) {
+        if count > 0 && self.bytes.len() < LONG_BYTES {
+            self.bytes.reserve(count + 128);
+        }
+    }
+
     /// [`Self::raw`], for bytes that may be many, or one of very many pieces.
     pub fn long_raw(&mut self, bytes: &[u8]) {
         if self.is_past_limit() {

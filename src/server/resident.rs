@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::alloc::{self, AllocatorStats};
 use crate::store::{Heap, Store};
-use crate::vm::tuning::{ALLOWED_WASTE_BYTES, IN_FLIGHT_BYTES};
+use crate::vm::tuning::{ALLOWED_WASTE_BYTES, IN_FLIGHT_BYTES, TRIMMED_ABOVE_BYTES};
 
 /// A check takes tens of microseconds.
 const CHECK_EVERY: Duration = Duration::from_millis(25);
@@ -52,7 +52,8 @@ impl ResidentWatch {
         }
         self.next_check = now + CHECK_EVERY;
         // Use that stays above the limit must not cause a purge at every check.
-        if resident > limit.max(alloc::used_bytes()).saturating_add(ALLOWED_WASTE_BYTES) {
+        let needed = alloc::used_bytes() + ALLOWED_WASTE_BYTES;
+        if resident > needed.max(limit.saturating_add(TRIMMED_ABOVE_BYTES)) {
             alloc::return_free_memory();
         } else {
             alloc::return_old_free_memory();

@@ -9,9 +9,10 @@ use crate::keyspace::Place;
 use crate::values::parts::PartId;
 use crate::values::{PartResult, Parts, Value};
 use crate::vm::Waiter;
+use crate::vm::tuning::HELD_PER_COMMAND_BYTES;
 
 /// The parts that a parked command has met stay in RAM for it: at 8 kB each, half of what all
-/// waiting clients may hold. A command that needs more reads them on the spot.
+/// waiting clients may hold. A command that needs more, or more bytes, reads them on the spot.
 const MOST_HELD_PARTS: usize = 512;
 /// One part can lead to another, and a search doubles what it asks for each time. So this many
 /// tries reach [`MOST_HELD_PARTS`], and the command runs even while others keep changing its value.
@@ -52,6 +53,8 @@ pub(super) struct Attempt {
     retry: Retry,
     /// Every part that it has asked for, while it may still be parked.
     needed: Vec<PartId>,
+    /// The size of those that it has found missing.
+    missing_bytes: usize,
     changes_at_start: u64,
     stats_at_start: Stats,
 }
@@ -60,9 +63,7 @@ impl Attempt {
     /// Returns whether the command may still be parked.
     #[inline]
     pub fn note_need(&mut self, id: PartId, changes: u64) -> bool {
-        if self.on_miss == OnMiss::Park
-            && (changes != self.changes_at_start || self.needed.len() >= MOST_HELD_PARTS)
-        {
+        if self.on_miss == OnMiss::Park && (changes != self.changes_at_start || !self.has_room()) {
             self.read_on_the_spot();
         }
         let may_park = self.on_miss != OnMiss::ReadOnTheSpot;
@@ -70,6 +71,15 @@ impl Attempt {
             self.needed.push(id);
         }
         may_park
+    }
+
+    pub fn note_missing(&mut self, bytes: usize) {
+        self.missing_bytes += bytes;
+    }
+
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.needed.len() < MOST_HELD_PARTS && self.missing_bytes < HELD_PER_COMMAND_BYTES
     }
 
     #[inline]
@@ -97,6 +107,7 @@ impl Store {
         attempt.on_miss = if may_park { OnMiss::Park } else { OnMiss::ReadOnTheSpot };
         attempt.retry = retry.unwrap_or_default();
         attempt.needed.clear();
+        attempt.missing_bytes = 0;
         attempt.changes_at_start = self.changes.count;
         attempt.stats_at_start = self.stats;
     }
@@ -134,7 +145,7 @@ impl Store {
         touch: impl FnOnce(&Value, &mut Parts<'_>) -> Option<PartResult<()>>,
     ) -> bool {
         let place = self.find(self.keyspace.table_of(database), key);
-        let has_room = self.attempt.needed.len() < MOST_HELD_PARTS;
+        let has_room = self.attempt.has_room();
         let Some(directory) =
             place.filter(|_| has_room).and_then(|place| self.share_directory(place))
         else {

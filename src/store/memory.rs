@@ -4,7 +4,7 @@ use super::policy::{Admission, Eviction, Heap, Readings};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
-use crate::vm::tuning::ALLOWED_WASTE_BYTES;
+use crate::vm::tuning::TRIMMED_ABOVE_BYTES;
 use crate::vm::{FileState, Progress};
 
 /// What the store cannot measure for itself.
@@ -143,7 +143,7 @@ impl Store {
     /// Gives free pages back to the system, if they take RSS too far above the limit.
     #[inline]
     pub fn trim_resident(&mut self) {
-        if let Some(most_bytes) = self.policy.limit().checked_add(ALLOWED_WASTE_BYTES) {
+        if let Some(most_bytes) = self.policy.limit().checked_add(TRIMMED_ABOVE_BYTES) {
             self.trimmer.glance(most_bytes);
         }
     }

@@ -159,7 +159,13 @@ impl Store {
         } else {
             self.make_ready_at(place)
         };
-        if is_ready { Ok(()) } else { Err(PartError::NotLoaded) }
+        if is_ready {
+            return Ok(());
+        }
+        if let (Backing::Swapped(extent), Some(vm)) = (self.keyspace[place].backing(), &self.vm) {
+            self.attempt.note_missing(vm.locate(extent).value_bytes);
+        }
+        Err(PartError::NotLoaded)
     }
 
     /// Makes a part usable, and counts the use. Whether it stays in RAM is decided once for each

@@ -67,6 +67,12 @@ impl Limits {
         self.part_size * MOST_PARTS_WHOLE
     }
 
+    /// The size of a part of a string that was set whole. Reading one costs no more than reading
+    /// a value that swaps whole does by default.
+    pub(super) fn long_part_size(&self) -> usize {
+        self.largest_whole().min(USUAL_PART_SIZE * MOST_PARTS_WHOLE).max(self.part_size)
+    }
+
     pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {
         len <= self.hash_max_entries && field.len().max(value.len()) <= self.hash_max_value
     }

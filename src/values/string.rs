@@ -11,7 +11,7 @@ use super::parts::{
 
 static ZEROS: [u8; 4096] = [0; _];
 
-/// A write of up to this many parts reads them beforehand. A longer one is rolled back if it fails.
+/// A write of up to this many parts of the usual size reads them beforehand. A longer one is rolled back if it fails.
 const MOST_PREPARED_PARTS: usize = 64;
 
 /// A string in parts. The directory counts bytes.
@@ -21,7 +21,7 @@ const MOST_PREPARED_PARTS: usize = 64;
 #[derive(Clone)]
 pub struct LongString {
     directory: Directory<()>,
-    /// `vm-part-size` when the string was made.
+    /// It follows from `vm-part-size` when the string was made.
     part_size: usize,
 }
 
@@ -33,6 +33,14 @@ impl LongString {
 
     pub fn from_bytes(parts: &mut Parts<'_>, bytes: &[u8]) -> Self {
         let mut string = Self::new(parts);
+        string.append_parts(parts, bytes);
+        string
+    }
+
+    /// For a string that comes whole, as from SET. It will probably be read whole too, which is
+    /// quicker from longer parts.
+    pub fn in_long_parts(parts: &mut Parts<'_>, bytes: &[u8]) -> Self {
+        let mut string = Self { part_size: parts.limits().long_part_size(), ..Self::new(parts) };
         string.append_parts(parts, bytes);
         string
     }
@@ -94,7 +102,7 @@ impl LongString {
     }
 
     fn write(&mut self, parts: &mut Parts<'_>, offset: usize, bytes: &[u8]) -> PartResult<()> {
-        let is_prepared = bytes.len() <= MOST_PREPARED_PARTS * self.part_size;
+        let is_prepared = bytes.len() <= MOST_PREPARED_PARTS * parts.limits().part_size;
         if is_prepared {
             self.check_write(parts, offset..offset + bytes.len())?;
         }

@@ -14,6 +14,9 @@
 
 /// An idle server has about half of this resident.
 pub const ALLOWED_WASTE_BYTES: usize = 20 << 20;
+/// Free pages are kept for reuse until RSS is this far above the limit. The rest of the slack is for
+/// what can be allocated in the millisecond before that is seen.
+pub const TRIMMED_ABOVE_BYTES: usize = 30 << 20;
 /// Enough to keep a disk that writes 1 GB a second busy for 8 ms.
 pub const IN_FLIGHT_BYTES: usize = 8 << 20;
 /// Thousands of typical values, which is a deeper queue than any disk needs.

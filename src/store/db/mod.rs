@@ -186,7 +186,12 @@ impl<'a> Db<'a> {
         }
         let Some(replaced) = replaced else { return };
         let was_swapped = replaced.is_swapped();
+        let was_in_parts = replaced.is_in_parts();
         self.store.dispose(replaced);
+        if was_in_parts {
+            // The next big value then takes this one's RAM, instead of fresh pages.
+            self.store.reap_some_parts();
+        }
         if was_swapped {
             self.store.note_overwrite(place, last_used);
         }

@@ -8,6 +8,8 @@ use super::{Directory, Part, PartResult, Parts};
 /// search that ends early reads little, and a long one keeps the disk's queue deep.
 const LEAST_READ_AHEAD: usize = 4;
 const MOST_READ_AHEAD: usize = 64;
+/// As many parts of the usual size. A walk reads no further ahead, and makes room as often.
+const STRIDE_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -115,14 +117,18 @@ impl dyn Layout + '_ {
         mut visit: impl FnMut(&mut Parts<'_>, Share<'_>) -> PartResult<bool>,
     ) -> PartResult<()> {
         let mut left = ranks.start..ranks.end.min(self.element_count());
+        let mut passed_bytes = 0;
         for passed in 0.. {
-            let ahead = left.clone();
+            let mut ahead = left.clone();
             let Some(share) = self.take_share(&mut left, from) else { break };
-            if passed > 0 && passed % MOST_READ_AHEAD == 0 {
+            if passed_bytes >= STRIDE_BYTES {
+                passed_bytes = 0;
                 parts.make_room();
             }
+            passed_bytes += share.size.max(STRIDE_BYTES / MOST_READ_AHEAD);
             if !left.is_empty() && !parts.is_loaded(share.part) {
                 let count = passed.clamp(LEAST_READ_AHEAD, MOST_READ_AHEAD);
+                let ahead = self.take_bytes(&mut ahead, from, STRIDE_BYTES);
                 parts.expect(self.shares(ahead, from).take(count).map(|share| share.part))?;
             }
             if !visit(parts, share)? {

@@ -11,6 +11,9 @@ use crate::number::parse_integer;
 use crate::store::{Event, Expiry, TextView};
 use crate::values::{Kind, LongString, PartResult, Parts, Text, Value, bitmap, string};
 
+/// BITOP holds this much of all its sources together.
+const MOST_GATHERED_BYTES: usize = 4 << 20;
+
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns one bit of a string.
     "getbit" "key offset", Exactly(3), READONLY | FAST, [Read.at(1)], reach(Reach::Bit(2)) => getbit;
@@ -164,8 +167,7 @@ fn bitop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         _ => return Err(CommandError::Syntax),
     };
     cx.db.counts_hits = true;
-    let values: Vec<_> =
-        keys.map(|key| cx.db.freeze(key, &[Kind::String])).collect::<Result<_, _>>()?;
+    let values = cx.db.freeze_all(keys, &[Kind::String])?;
     let sources: Vec<_> =
         values.iter().map(|it| it.as_deref().and_then(Text::of).unwrap_or_default()).collect();
     let length = sources.iter().map(|source| source.len()).max().unwrap_or(0);
@@ -206,10 +208,13 @@ fn combine(
     parts: &mut Parts<'_>,
     operate: fn(&[&[u8]]) -> Vec<u8>,
 ) -> PartResult<Value> {
-    let stretch = parts.limits().largest_whole();
+    let stretch = parts.limits().largest_whole().min(MOST_GATHERED_BYTES.div_ceil(sources.len()));
     let mut result = LongString::new(parts);
     for start in (0..length).step_by(stretch) {
-        let pieces = sources.iter().map(|source| source.gather(parts, start..start + stretch));
+        let pieces = sources.iter().map(|source| {
+            parts.make_room();
+            source.gather(parts, start..start + stretch)
+        });
         let pieces: Vec<_> = pieces.collect::<PartResult<_>>()?;
         let combined = operate(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)));
         if length <= stretch {
@@ -217,6 +222,9 @@ fn combine(
         }
         result.append_parts(parts, &combined);
         parts.make_room();
+    }
+    if !parts.splits(length) {
+        return Ok(Value::String(Text::Long(&result).gather(parts, 0..length)?.into_owned()));
     }
     Ok(Value::LongString(Box::new(result)))
 }

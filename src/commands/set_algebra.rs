@@ -45,7 +45,7 @@ fn operands<'k>(
     keys: impl Iterator<Item = &'k [u8]>,
 ) -> Result<Operands, CommandError> {
     db.counts_hits = true;
-    keys.map(|key| Ok(db.freeze(key, &[Kind::Set])?)).collect()
+    Ok(db.freeze_all(keys, &[Kind::Set])?)
 }
 
 fn answer(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {

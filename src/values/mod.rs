@@ -131,6 +131,28 @@ impl Value {
         }
     }
 
+    /// A copy in parts, however small it is, of a string, set or sorted set that is not in parts.
+    pub fn copy_in_parts(&self, parts: &mut Parts<'_>) -> PartResult<Self> {
+        Ok(match self {
+            Self::String(bytes) => Self::LongString(Box::new(LongString::from_bytes(parts, bytes))),
+            Self::Set(set) => {
+                let mut copy = Set::large();
+                set.visit_all(parts, |parts, member| copy.insert(parts, &member).map(drop))?;
+                copy.store_parts(parts);
+                Self::Set(copy)
+            }
+            Self::SortedSet(set) => {
+                let mut copy = SortedSet::large();
+                set.visit_all(parts, |parts, (member, score)| {
+                    copy.insert(parts, &member, score).map(drop)
+                })?;
+                copy.store_parts(parts);
+                Self::SortedSet(copy)
+            }
+            other => other.clone(),
+        })
+    }
+
     /// When the first field of a hash expires.
     #[inline]
     pub fn fields_expire_at(&self) -> Option<i64> {

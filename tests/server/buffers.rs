@@ -169,6 +169,26 @@ fn values_that_a_long_command_has_finished_with_leave_ram() {
 }
 
 #[test]
+fn the_operands_of_a_union_or_bitop_leave_ram() {
+    const SIZE: usize = 50_000;
+    let count = sized(1000, 6000);
+    let server = Server::start(Mode::Threaded, &directives(""));
+    let mut client = server.client();
+    let names = (0..count).map(key).collect::<Vec<_>>().join(" ");
+    client.fill(0..count, SIZE, 0);
+    client.expect(&format!("BITOP OR result {names}"), &format!(":{SIZE}"));
+    client.expect("BITCOUNT result", &format!(":{}", 8 * SIZE));
+
+    client.expect("FLUSHALL", "+OK");
+    let add = |number| encode(&[b"SADD", key(number).as_bytes(), b"all", &noise(number, SIZE)]);
+    client.pipeline(0..count, add, |_, _| ());
+    client.expect(&format!("SINTER {names}"), "[all]");
+    client.expect(&format!("ZUNIONSTORE result {count} {names}"), &format!(":{}", count + 1));
+    client.expect("ZSCORE result all", &count.to_string());
+    server.assert_kept_within(limit());
+}
+
+#[test]
 fn a_damaged_value_turns_a_reply_that_is_partly_on_disk_into_an_error() {
     let server = Server::start(Mode::Threaded, &directives("--vm-max-memory 0"));
     let mut client = server.client();

@@ -157,7 +157,7 @@ fn read_sources(db: &mut Db<'_>, args: &mut Args<'_>) -> Result<Vec<Source>, Com
     let count = count.ok_or(CommandError::NoInputKeys(args.command_name()))?;
     let keys = args.clone().rest().take(count);
     (0..count).try_for_each(|_| args.bytes().map(drop))?;
-    keys.map(|key| Ok(Source::new(db.freeze(key, &[Kind::SortedSet, Kind::Set])?))).collect()
+    Ok(db.freeze_all(keys, &[Kind::SortedSet, Kind::Set])?.into_iter().map(Source::new).collect())
 }
 
 /// The members, how the scores of one that is there twice are merged, and whether WITHSCORES was given.

@@ -9,10 +9,13 @@ use crate::keyspace::{Entry, Place};
 use crate::store::{Collection, Store, TextView, View};
 use crate::values::{Kind, LARGEST_PACKED, Parts, Text, Value};
 use crate::vm::Use;
-use crate::vm::tuning::QUICK_READS_PER_COMMAND;
+use crate::vm::tuning::{HELD_PER_COMMAND_BYTES, QUICK_READS_PER_COMMAND};
 
 /// No number or HyperLogLog is this long, so a string that is cut here is refused as the whole is.
 pub const LONGEST_PARSED: usize = LARGEST_PACKED;
+
+/// A directory takes about this much.
+const LEAST_WORTH_PARTS_BYTES: usize = 512;
 
 const IS_OF_ITS_KIND: &str = "a value is of its entry's kind";
 
@@ -119,6 +122,31 @@ impl Db<'_> {
         Ok(Some(shared.unwrap_or_else(|| self.store.value_at(place).to_value().into())))
     }
 
+    /// The same for the operands of a command that needs them all at once. If they are many, and RAM
+    /// is short, the later ones are copied into parts, which can leave RAM while they are frozen.
+    pub fn freeze_all<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k [u8]>,
+        accepted: &[Kind],
+    ) -> Result<Vec<Option<Arc<Value>>>, StoreError> {
+        let mut whole_bytes = 0;
+        let freeze = |key| {
+            let Some(value) = self.freeze(key, accepted)? else { return Ok(None) };
+            let bytes = if value.is_in_parts() { 0 } else { value.heap_bytes() };
+            whole_bytes += bytes;
+            if whole_bytes <= HELD_PER_COMMAND_BYTES
+                || bytes < LEAST_WORTH_PARTS_BYTES
+                || self.store.used_bytes() < self.store.swap_threshold()
+            {
+                return Ok(Some(value));
+            }
+            let copy = value.copy_in_parts(&mut self.parts())?;
+            self.store.swap_out_excess_now();
+            Ok(Some(Arc::new(copy)))
+        };
+        keys.map(freeze).collect()
+    }
+
     /// Lets `change` change a collection and say whether it has, and returns that. Unless it has,
     /// the value's copy in the swap file stays good. The caller must report a change.
     #[inline]
@@ -192,6 +220,10 @@ impl Db<'_> {
         let Some(place) = self.look_up(key) else { return Ok(None) };
         if !accepts(self.store.keyspace[place].kind()) {
             return Err(StoreError::WrongType);
+        }
+        if self.store.keyspace[place].is_swapped() {
+            // A command may go through any number of values.
+            self.store.swap_out_excess_now();
         }
         self.store.load_at(place, usage)?;
         self.touch_at(place);

@@ -64,9 +64,6 @@ pub trait OpenFile: Send + Sync {
 
     fn sync(&self) -> io::Result<()>;
 
-    /// How much more the disk that holds the file has room for.
-    fn free_disk_bytes(&self) -> io::Result<u64>;
-
     /// Takes an exclusive lock until the file is closed. Returns false if another holds it.
     fn try_lock(&self) -> io::Result<bool>;
 

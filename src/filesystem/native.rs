@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{Advice, fadvise, fstatvfs};
+use rustix::fs::{Advice, fadvise};
 
 use super::{Access, FileSystem, Handle, OpenFile};
 
@@ -75,11 +75,6 @@ impl OpenFile for NativeFile {
     /// `fdatasync` covers a file's length and a folder's entries, and leaves out only their times.
     fn sync(&self) -> io::Result<()> {
         self.0.sync_data()
-    }
-
-    fn free_disk_bytes(&self) -> io::Result<u64> {
-        let disk = fstatvfs(&self.0)?;
-        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     fn try_lock(&self) -> io::Result<bool> {

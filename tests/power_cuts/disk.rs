@@ -309,10 +309,6 @@ impl OpenFile for Open {
         Ok(())
     }
 
-    fn free_disk_bytes(&self) -> io::Result<u64> {
-        Ok(u64::MAX)
-    }
-
     fn try_lock(&self) -> io::Result<bool> {
         Ok(true)
     }

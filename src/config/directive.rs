@@ -31,7 +31,8 @@ impl<C> Directive<C> {
 
     /// Applies one line. The first line of a growing list replaces what was there.
     pub fn apply(&self, config: &mut C, words: &[Word], is_first: bool) -> Result<(), ValueError> {
-        if words.is_empty() {
+        // As in Redis, a bare `save` is a list with nothing in it.
+        if words.is_empty() && !matches!(self.slot.shape(), Shape::Growing) {
             return Err(ValueError::ArgumentCount);
         }
         if is_first && self.slot.shape().grows() {

@@ -63,6 +63,8 @@ fn values_mean_what_they_say() {
         ("bind * -::* localhost #10.0.0.1", "bind", "* -::* localhost"),
         ("save 1 2\nsave ''\nsave 3 4 5 6\nsave 7 8", "save", "3 4 5 6 7 8"),
         ("save \"1 2\"\nsave '3 4'", "save", "1 2 3 4"),
+        ("save", "save", ""),
+        ("save 1 2\nsave", "save", "1 2"),
         ("primaryauth secret", "masterauth", "secret"),
         ("maxmemory 2GiB", "maxmemory", "2147483648"),
         ("unixsocketperm 0770", "unixsocketperm", "770"),

@@ -83,8 +83,8 @@ settings! {
     "vm-page-size", StartUp, Size(1, 1 << 30) => vm_page_size: usize = 256;
     /// The size of the parts in which a big value swaps. A value of up to eight of them swaps whole.
     "vm-part-size", Mutable, Size(128, 1 << 20) => vm_part_size: usize = 8 << 10;
-    /// Pages in the swap file. Each costs one bit of RAM.
-    "vm-pages", StartUp, PageCount(1, 1 << 40) => vm_pages: u64 = 100 << 20;
+    /// Pages in the swap file. Each costs one bit of RAM. While the server runs, it can only be raised.
+    "vm-pages", Mutable, PageCount(1, 1 << 40) => vm_pages: u64 = 100 << 20;
     /// Threads for swap I/O. With 0 the main thread does it, and every client waits.
     "vm-max-threads", StartUp, Number(0, 1024) => vm_max_threads: usize = 4;
     /// How values are compressed from now on. Those already swapped stay readable.

@@ -87,6 +87,8 @@ impl Checkpoint {
         if !is_of_image {
             return Err(InputError::OtherIndex);
         }
+        // The file may have grown while the checkpoint was being made.
+        let pages = header.pages.max(image.geometry.pages);
         let mut owners = Owners::default();
         owners.begin_adopting(header.part_ids);
         let mut checkpoint = Self {
@@ -99,7 +101,7 @@ impl Checkpoint {
             for record in frame.records().take_while(|_| frame.kind != FrameKind::Library) {
                 let record = record?;
                 if record.database == PARTS_DATABASE || only.is_none_or(|it| *it.0 == *record.key) {
-                    let added = checkpoint.add(record, &mut owners);
+                    let added = checkpoint.add(record, pages, &mut owners);
                     added.ok_or_else(|| frame.damage("a value is malformed"))?;
                 }
             }
@@ -111,9 +113,9 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    fn add(&mut self, record: Record<'_>, owners: &mut Owners) -> Option<()> {
+    fn add(&mut self, record: Record<'_>, pages: u64, owners: &mut Owners) -> Option<()> {
         let Record { database, key, kind, .. } = record;
-        let pages = self.header.pages;
+
         let held = match record.contents {
             Contents::Swapped(it) if it.runs.as_slice().iter().any(|run| run.end() > pages) => {
                 return None;

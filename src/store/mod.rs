@@ -36,7 +36,7 @@ use crate::clock::Now;
 use crate::config::{Compression, Config};
 use crate::eviction::{Evictor, Usage};
 use crate::keyspace::{Entry, KeyHasher, Keyspace, Place, Tick};
-use crate::swapfile::Codec;
+use crate::swapfile::{Codec, GrowError};
 use crate::values::Limits;
 use crate::vm::{self, Done, Job, Space, Vm};
 
@@ -160,6 +160,11 @@ impl Store {
 
     pub fn space_mut(&mut self) -> Option<&mut Space> {
         self.vm.as_mut().map(Vm::space_mut)
+    }
+
+    /// Without VM there is no file to grow.
+    pub fn grow_swap_file(&mut self, pages: u64) -> Result<(), GrowError> {
+        self.vm.as_mut().map_or(Ok(()), |vm| vm.space_mut().grow(pages))
     }
 
     pub fn limits(&self) -> Limits {

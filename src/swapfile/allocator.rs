@@ -11,6 +11,7 @@
 //! The last means that a record fits whenever enough pages are free, however they lie.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 
 use super::bitmap::{Bitmap, Wanted};
@@ -43,6 +44,16 @@ impl Placement {
 pub enum AdoptError {
     PastEnd,
     Taken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum GrowError {
+    #[error("it can only be raised while the server runs")]
+    Fewer,
+    #[error("there is not enough RAM for one bit per page")]
+    NoRam,
+    #[error("the swap file cannot be made {0} bytes long: {1}")]
+    Resize(u64, io::Error),
 }
 
 pub struct Allocator {
@@ -88,6 +99,23 @@ impl Allocator {
         self.header_pages = end;
         self.frontier = end;
         self.cursor = end;
+    }
+
+    /// Takes on more pages once `lengthen` has made room for them in the file.
+    pub fn grow(
+        &mut self,
+        pages: u64,
+        lengthen: impl FnOnce(Geometry) -> io::Result<()>,
+    ) -> Result<(), GrowError> {
+        if pages < self.geometry.pages {
+            return Err(GrowError::Fewer);
+        }
+        let bitmap = self.bitmap.longer_copy(pages, self.frontier).ok_or(GrowError::NoRam)?;
+        let geometry = Geometry { pages, ..self.geometry };
+        lengthen(geometry).map_err(|cause| GrowError::Resize(geometry.file_bytes(), cause))?;
+        self.bitmap = bitmap;
+        self.geometry = geometry;
+        Ok(())
     }
 
     pub fn geometry(&self) -> Geometry {
@@ -231,7 +259,7 @@ impl Allocator {
         ExtentId::direct(self.geometry, &location).unwrap_or_else(|| {
             let first_page = location.runs.first_page();
             self.listed.insert(first_page, location);
-            ExtentId::listed(self.geometry, first_page)
+            ExtentId::listed(first_page)
         })
     }
 

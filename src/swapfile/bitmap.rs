@@ -30,6 +30,14 @@ impl Bitmap {
         Some(Self(bits))
     }
 
+    /// No page from `end_of_used` on is used, so the copy's RAM past there stays untouched.
+    pub fn longer_copy(&self, pages: u64, end_of_used: u64) -> Option<Self> {
+        let mut copy = Self::new(pages)?;
+        let words = end_of_used.div_ceil(WORD_BITS) as usize;
+        copy.0.as_raw_mut_slice()[..words].copy_from_slice(&self.0.as_raw_slice()[..words]);
+        Some(copy)
+    }
+
     /// Every page of the run must be in the other state, or it would have two owners.
     pub fn fill(&mut self, run: Run, used: bool) {
         let words = self.0.as_raw_mut_slice();

@@ -89,20 +89,19 @@ impl Extent {
 /// Names an extent without owning it. Each swapped key stores one, so it is a single word:
 ///
 /// ```text
-/// first page | stamp: 19 | expansion: 4 | page count
+/// first page: 33 | stamp: 19 | expansion: 4 | page count: 8
 /// ```
 ///
-/// The value takes at most its pages' size, shifted left by the expansion. First page and page
-/// count share 41 bits, according to the size of the file. If a record's place does not fit, the
-/// count is 0 and the rest is its first page, under which the allocator lists its [`Location`].
+/// The value takes at most its pages' size, shifted left by the expansion. If a record's place
+/// does not fit, the count is 0 and the rest is its first page, under which the allocator lists its
+/// [`Location`]. That takes RAM, but little beside a record of 256 pages or more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ExtentId(pub u64);
 
 const STAMP_BITS: u32 = 19;
 const EXPANSION_BITS: u32 = 4;
-const PLACE_BITS: u32 = u64::BITS - STAMP_BITS - EXPANSION_BITS;
-/// However big or small the file, the page count gets between this many bits.
-const COUNT_BITS: std::ops::RangeInclusive<u32> = 7..=16;
+const COUNT_BITS: u32 = 8;
+const FIRST_PAGE_BITS: u32 = u64::BITS - STAMP_BITS - EXPANSION_BITS - COUNT_BITS;
 
 pub(super) fn stamp_of(order: u64) -> u32 {
     (order % (1 << STAMP_BITS)) as u32
@@ -113,35 +112,28 @@ pub(super) enum Unpacked {
     Listed { first_page: u64 },
 }
 
-#[inline]
-fn count_bits(geometry: Geometry) -> u32 {
-    let page_bits = u64::BITS - geometry.pages.leading_zeros();
-    PLACE_BITS.saturating_sub(page_bits).clamp(*COUNT_BITS.start(), *COUNT_BITS.end())
-}
-
 impl ExtentId {
     /// `None` if one word cannot say it all, so that the location must be listed.
     pub fn direct(geometry: Geometry, location: &Location) -> Option<Self> {
         let Runs::One(run) = location.runs else { return None };
-        let count_bits = count_bits(geometry);
+
         let ratio = (location.value_bytes as u64).div_ceil(run.count * geometry.page_size);
         let expansion = u64::from(ratio.next_power_of_two().ilog2());
-        let fits = run.first >> (PLACE_BITS - count_bits) == 0
-            && run.count >> count_bits == 0
+        let fits = run.first >> FIRST_PAGE_BITS == 0
+            && run.count >> COUNT_BITS == 0
             && expansion >> EXPANSION_BITS == 0;
         let stamped = run.first << STAMP_BITS | u64::from(location.stamp);
-        fits.then_some(Self((stamped << EXPANSION_BITS | expansion) << count_bits | run.count))
+        fits.then_some(Self((stamped << EXPANSION_BITS | expansion) << COUNT_BITS | run.count))
     }
 
-    pub(super) fn listed(geometry: Geometry, first_page: u64) -> Self {
-        Self(first_page << count_bits(geometry))
+    pub(super) fn listed(first_page: u64) -> Self {
+        Self(first_page << COUNT_BITS)
     }
 
     #[inline]
     pub(super) fn unpack(self, geometry: Geometry) -> Unpacked {
-        let count_bits = count_bits(geometry);
-        let count = self.0 % (1 << count_bits);
-        let rest = self.0 >> count_bits;
+        let count = self.0 % (1 << COUNT_BITS);
+        let rest = self.0 >> COUNT_BITS;
         if count == 0 {
             return Unpacked::Listed { first_page: rest };
         }

@@ -9,6 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytesize::ByteSize;
 use rustix::fs::{Advice, AtFlags, FallocateFlags, FlockOperation, Mode, OFlags, StatxFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
@@ -108,6 +109,27 @@ impl SwapFile {
             && let Err(error) = fs::remove_file(&self.path)
         {
             tracing::warn!("Could not remove the swap file {}: {error}", self.path.display());
+        }
+    }
+
+    /// The file is sparse, so its length reserves nothing.
+    fn warn_if_short_of_room(&self) {
+        let Ok((metadata, system)) = self
+            .file
+            .metadata()
+            .and_then(|metadata| Ok((metadata, rustix::fs::fstatvfs(&self.file)?)))
+        else {
+            return;
+        };
+        let still_to_take = metadata.len().saturating_sub(metadata.blocks() * 512);
+        let room = system.f_bavail.saturating_mul(system.f_frsize);
+        if room < still_to_take {
+            tracing::warn!(
+                "The swap file may take another {}, but its file system has only {} free. If that \
+                 fills up, values stay in RAM. Lower vm-pages, or give the file a bigger disk.",
+                ByteSize(still_to_take),
+                ByteSize(room),
+            );
         }
     }
 
@@ -231,10 +253,18 @@ pub fn begin_afresh(
 }
 
 /// Replaces a durable header with that of a scratch file, and leaves the records.
-pub fn make_scratch(device: &dyn Device, geometry: Geometry) -> io::Result<()> {
-    let mut header = geometry.header();
+pub fn make_scratch(device: &dyn DurableDevice, page_size: u64) -> io::Result<()> {
+    let mut header = Geometry { page_size, pages: device.length()? / page_size }.header();
     header.resize(DurableHeader::BYTES, 0);
     device.write(&header, 0)
+}
+
+/// Makes a file that is in use as long as `geometry` says. Only a scratch file's header states that.
+pub fn lengthen(device: &dyn DurableDevice, geometry: Geometry) -> io::Result<()> {
+    device.set_length(geometry.file_bytes().max(device.length()?))?;
+    let mut start = [0; Geometry::HEADER_BYTES];
+    device.read(&mut start, 0)?;
+    if Geometry::is_header(&start) { device.write(&geometry.header(), 0) } else { Ok(()) }
 }
 
 fn open_unfollowed(path: &Path) -> Result<File, OpenError> {
@@ -257,7 +287,9 @@ impl DurableDevice for SwapFile {
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {
-        self.file.set_len(length)
+        self.file.set_len(length)?;
+        self.warn_if_short_of_room();
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -16,13 +16,13 @@ mod transfer;
 mod warmth;
 mod write_back;
 
-pub use allocator::{AdoptError, Allocator, Placement};
+pub use allocator::{AdoptError, Allocator, GrowError, Placement};
 pub use bitmap::PageSet;
 pub use codec::Codec;
 pub use device::{Device, DurableDevice, Span};
 pub use durable::{DurableHeader, Generations};
 pub use extent::{Extent, ExtentId, Location, Run, Runs};
-pub use file::{OpenError, SwapFile, begin_afresh, make_scratch};
+pub use file::{OpenError, SwapFile, begin_afresh, lengthen, make_scratch};
 pub use geometry::{BLOCK_BYTES, Geometry, HeaderError};
 pub use record::{Header, Label, ReadError, Record};
 pub use transfer::{Link, PageWriter, Wait, announce_partial_blocks, read_record, read_records};

@@ -24,6 +24,7 @@ struct WriteBacks {
 #[derive(Clone)]
 pub struct Disk {
     pub device: Arc<dyn Device>,
+    /// A clone does not learn of pages that are added later, so other threads use only the page size.
     pub geometry: Geometry,
     write_backs: Arc<WriteBacks>,
 }

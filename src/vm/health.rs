@@ -13,6 +13,8 @@ use crate::swapfile::{Allocator, ReadError};
 const AVOID_GROWTH_MILLIS: u64 = 10_000;
 /// A state that comes and goes is logged again only after it has stayed away this long.
 const QUIET_MILLIS: u64 = 60_000;
+/// The operator is told while there is still time to add pages.
+const NEARLY_FULL_PERCENT: u64 = 80;
 const MOST_LOGGED_KEYS: usize = 100;
 const LONGEST_LOGGED_KEY: usize = 200;
 
@@ -54,6 +56,7 @@ pub struct Health {
     /// When the present run of failed writes began.
     failing_since_ms: Option<u64>,
     last_failure_ms: Option<u64>,
+    nearly_full_notice: Notice,
     full_notice: Notice,
     failing_notice: Notice,
     announce_recovery: bool,
@@ -134,9 +137,19 @@ impl Health {
             tracing::warn!(
                 "The swap file is full: {} of {} pages are used, and a record of {record_bytes} \
                  bytes does not fit. Values stay in RAM, up to maxmemory, until pages are freed. \
-                 Delete keys, or raise vm-pages and restart.",
+                 Delete keys, or raise vm-pages with CONFIG SET.",
                 pages.used_pages(),
                 geometry.pages,
+            );
+        }
+    }
+
+    pub(super) fn note_use(&mut self, used_pages: u64, pages: u64, now: Now) {
+        let percent = used_pages * 100 / pages;
+        if percent >= NEARLY_FULL_PERCENT && self.nearly_full_notice.is_news(now) {
+            tracing::warn!(
+                "The swap file is {percent}% full: {used_pages} of {pages} pages are used. Raise \
+                 vm-pages with CONFIG SET, unless it is meant to fill up, as a cache's is."
             );
         }
     }

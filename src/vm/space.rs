@@ -17,7 +17,8 @@ use super::{Disk, Job, Stats};
 use crate::clock::Now;
 use crate::keyspace::{Entry, Group, Keyspace};
 use crate::swapfile::{
-    AdoptError, Allocator, BLOCK_BYTES, DurableHeader, Extent, ExtentId, Location, Placement, Run,
+    self, AdoptError, Allocator, BLOCK_BYTES, DurableHeader, Extent, ExtentId, GrowError, Location,
+    Placement, Run,
 };
 
 /// Clean copies are given up this many at a time, so that their cache misses overlap.
@@ -68,6 +69,15 @@ impl Space {
             is_checkpoint_asked_for: false,
             are_checkpoints_failing: false,
         })
+    }
+
+    /// Gives the file more pages.
+    pub fn grow(&mut self, pages: u64) -> Result<(), GrowError> {
+        let device = self.disk.device.as_durable().ok_or(io::ErrorKind::Unsupported);
+        self.pages.grow(pages, |geometry| swapfile::lengthen(device?, geometry))?;
+        self.disk.geometry = self.pages.geometry();
+        tracing::info!("The swap file now has {pages} pages.");
+        Ok(())
     }
 
     pub fn disk(&self) -> &Disk {
@@ -234,6 +244,7 @@ impl Space {
     pub(super) fn tick(&mut self, keyspace: &Keyspace, now: Now) {
         self.pages.avoid_growth = self.health.has_failed_lately(now);
         self.health.tick(keyspace, self.pages.free_pages());
+        self.health.note_use(self.used_pages(), self.disk.geometry.pages, now);
         self.trimmer.tick(&self.pages);
         self.continue_trimming();
     }

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::process::Command;
 use std::time::SystemTime;
 
 use rustix::process::{Resource, Rlimit, prlimit};
 
-use crate::support::{Client, Reply, Server, encode, eventually, in_both_modes, noise};
+use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
 
 fn swap_file(server: &Server) -> File {
     File::options().read(true).write(true).open(server.path("pagedis.swap")).unwrap()
@@ -52,6 +53,41 @@ fn a_full_file_keeps_values_in_ram_until_pages_are_freed() {
         client.check(1500..2000, 1000, 0);
         assert_eq!(server.log().matches("The swap file is full").count(), 1);
     });
+}
+
+#[test]
+fn a_file_that_fills_up_is_announced_and_can_be_grown() {
+    for checkpoints in ["", "--appendonly yes --vm-checkpoints yes"] {
+        in_both_modes(&format!("--vm-pages 16384 {checkpoints}"), |server| {
+            let mut client = server.client();
+            client.fill(0..2000, 1000, 0);
+            client.await_info("vm_state", "full");
+            eventually("the warning", || server.log().contains("% full: "));
+            for (pages, cause) in [("16383", "can only be raised"), ("1099511627777", "between")] {
+                let refusal = client.run(&format!("CONFIG SET vm-pages {pages}")).to_string();
+                assert!(refusal.contains(cause), "{refusal}");
+            }
+            client.expect("CONFIG SET vm-pages 100000", "+OK");
+            assert_eq!(swap_file(server).metadata().unwrap().len(), 64 * 100_000);
+            assert_eq!(client.stat("vm_conf_pages"), 100_000);
+            client.await_info("vm_stats_swapped_objects", 2000);
+            client.await_info("vm_state", "ok");
+            client.check(0..2000, 1000, 0);
+            let verify = ["verify", "--server", &format!("127.0.0.1:{}", server.port)];
+            let verdict = Command::new(env!("CARGO_BIN_EXE_pagedis-swap")).args(verify).output();
+            assert!(verdict.as_ref().unwrap().status.success(), "{verdict:?}");
+        });
+    }
+}
+
+#[test]
+fn a_file_that_its_disk_cannot_hold_is_warned_of() {
+    let room = rustix::fs::statvfs(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let megabytes = (room.f_blocks * room.f_frsize) >> 20;
+    let server = Server::start(Mode::Threaded, "--vm-page-size 1mb --vm-pages 8");
+    assert!(!server.log().contains("file system has only"));
+    server.client().expect(&format!("CONFIG SET vm-pages {}", megabytes + 100), "+OK");
+    assert!(server.log().contains("file system has only"));
 }
 
 #[test]

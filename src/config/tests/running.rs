@@ -56,7 +56,7 @@ fn set_values_read_back_as_in_redis() {
 fn one_bad_pair_refuses_all_in_the_words_of_redis() {
     for (name, given, cause) in [
         ("port", "1", "can't set immutable config"),
-        ("vm-pages", "1", "can't set immutable config"),
+        ("vm-page-size", "64", "can't set immutable config"),
         ("dbfilename", "x", "can't set protected config"),
         ("hash-max-zipmap-value", "1", "duplicate parameter"),
         ("maxmemory", "lots", "argument must be a memory value"),

@@ -58,6 +58,13 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
     let tls =
         tls.map_err(|error| CommandError::ConfigNotApplied("tls-*", error.to_string().into()))?;
     engine.with_persistence(|it, cx| it.prepare_for(cx, &changed))?;
+    if changed.vm_pages != engine.config.vm_pages {
+        (engine.store.grow_swap_file(changed.vm_pages)).map_err(|error| {
+            CommandError::ConfigNotApplied("vm-pages", error.to_string().into())
+        })?;
+        // The file cannot shrink again, so this stands even if the next step fails.
+        engine.config.vm_pages = changed.vm_pages;
+    }
     if changed.dir != engine.config.dir {
         std::env::set_current_dir(&changed.dir)
             .map_err(|error| CommandError::ConfigNotApplied("dir", error.to_string().into()))?;

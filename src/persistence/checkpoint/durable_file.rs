@@ -71,7 +71,8 @@ impl DurableFile {
     /// From now on the file is removed at a clean exit, and emptied at a start.
     pub fn make_scratch(&self) {
         let Disk { device, geometry, .. } = &self.disk;
-        let written = swapfile::make_scratch(&**device, *geometry);
+        let device = device.as_durable().ok_or(io::ErrorKind::Unsupported.into());
+        let written = device.and_then(|it| swapfile::make_scratch(it, geometry.page_size));
         if let Err(error) = written.and_then(|()| self.disk.sync()) {
             tracing::warn!("Cannot rewrite the swap file's header: {error}");
         }

@@ -15,6 +15,7 @@ mod output;
 mod picture;
 mod remote;
 mod scan;
+mod scratch_parts;
 mod sizing;
 mod survey;
 

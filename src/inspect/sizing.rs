@@ -5,18 +5,21 @@
 
 use serde::Serialize;
 
+use super::output::Key;
 use crate::alloc::used_bytes;
 use crate::index::{self, Contents};
-use crate::keyspace::{Access, Entry, KeyHasher, Table, Ticket};
+use crate::keyspace::{Access, Entry, KeyHasher, PARTS_DATABASE, Table, Ticket};
 use crate::swapfile::{Codec, Extent, ExtentId, Geometry, Label, Location, Record, Run, Runs};
-use crate::values::Value;
+use crate::values::parts::Parts;
+use crate::values::{End, PartResult, Value};
 use crate::vm::payload;
 
 const PAGE_SIZES: [u64; 9] = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
 /// A table of twice the keys has twice the segments, so one this big can stand for any bigger.
 const MOST_MODEL_KEYS: u64 = 1 << 17;
-/// A file this big leaves an entry room to note a record of up to 1,023 pages.
+
 const MODEL_PAGES: u64 = 1 << 30;
+const BIGGEST_KEPT: usize = 5;
 
 /// The needs of all values at one page size.
 #[derive(Clone, Copy, Serialize)]
@@ -39,6 +42,14 @@ impl Paging {
     }
 }
 
+#[derive(Clone, Serialize)]
+pub struct BigValue {
+    pub database: u64,
+    pub key: Key,
+    pub kind: &'static str,
+    pub bytes: u64,
+}
+
 pub struct Sizing {
     codec: Codec,
     keys_by_database: ahash::HashMap<u64, u64>,
@@ -49,6 +60,9 @@ pub struct Sizing {
     /// Of a checkpoint, with every value swapped.
     pub index_bytes: u64,
     pub pagings: [Paging; PAGE_SIZES.len()],
+    pub values_in_parts: u64,
+    /// The biggest first.
+    pub biggest: Vec<BigValue>,
     payload: Vec<u8>,
     record: Vec<u8>,
 }
@@ -70,12 +84,62 @@ impl Sizing {
             record_bytes: 0,
             index_bytes: 0,
             pagings: PAGE_SIZES.map(|page_size| Paging { page_size, pages: 0, listed: 0 }),
+            values_in_parts: 0,
+            biggest: Vec::new(),
             payload: Vec::new(),
             record: Vec::new(),
         }
     }
 
-    pub fn add(&mut self, database: u64, key: &[u8], value: Value, expires_at: Option<i64>) {
+    pub fn add(
+        &mut self,
+        (database, key): (u64, &[u8]),
+        mut value: Value,
+        expires_at: Option<i64>,
+        parts: &mut Parts<'_>,
+    ) -> PartResult<()> {
+        let (kind, bytes_before) = (value.kind().name(), self.payload_bytes);
+        value.split_if_big(parts);
+        if value.is_in_parts() {
+            self.add_parts(&value, parts)?;
+            self.add_directory(
+                database,
+                Entry::new(key, value.into(), expires_at, Access::default()),
+            );
+        } else {
+            self.add_swappable(database, key, value, expires_at);
+        }
+        let bytes = self.payload_bytes - bytes_before;
+        let rank = self.biggest.partition_point(|it| it.bytes >= bytes);
+        if rank < BIGGEST_KEPT {
+            self.biggest.insert(rank, BigValue { database, key: Key(key.into()), kind, bytes });
+            self.biggest.truncate(BIGGEST_KEPT);
+        }
+        Ok(())
+    }
+
+    fn add_parts(&mut self, value: &Value, parts: &mut Parts<'_>) -> PartResult<()> {
+        for layout in value.layouts() {
+            for share in layout.shares(0..layout.element_count(), End::Front) {
+                let id = share.part.id().expect("the value is in parts");
+                let part = Value::String(parts.read(share.part)?.into());
+                self.add_swappable(PARTS_DATABASE as u64, &id.key(), part, None);
+                parts.make_room();
+            }
+        }
+        Ok(())
+    }
+
+    fn add_directory(&mut self, database: u64, entry: Entry) {
+        *self.keys_by_database.entry(database).or_default() += 1;
+        self.values_in_parts += 1;
+        self.swapped_entry_bytes += entry.total_bytes() as u64;
+        self.resident_entry_bytes += entry.total_bytes() as u64;
+        // The index has a row for each row of the directory, which is no bigger there.
+        self.index_bytes += entry.total_bytes() as u64;
+    }
+
+    fn add_swappable(&mut self, database: u64, key: &[u8], value: Value, expires_at: Option<i64>) {
         *self.keys_by_database.entry(database).or_default() += 1;
         let (kind, payload) = payload::encode((&value).into(), &mut self.payload);
         let label = Label { database: database as usize, key, kind, order: 0 };
@@ -105,7 +169,8 @@ impl Sizing {
     }
 
     pub fn keys(&self) -> u64 {
-        self.keys_by_database.values().sum()
+        let parts = self.keys_by_database.get(&(PARTS_DATABASE as u64));
+        self.keys_by_database.values().sum::<u64>() - parts.unwrap_or(&0)
     }
 
     pub fn ram(&self) -> Ram {

@@ -279,8 +279,15 @@ impl<R: Read> Iterator for Reader<R> {
     type Item = Result<Item, LoadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (limits, mut assembly) = (self.limits, Assembly::default());
-        let parts = &mut Parts::Whole(&limits);
+        let limits = self.limits;
+        self.next_in_parts(&mut Parts::Whole(&limits))
+    }
+}
+
+impl<R: Read> Reader<R> {
+    /// The next item, with a big value put together in `parts`.
+    pub fn next_in_parts(&mut self, parts: &mut Parts<'_>) -> Option<Result<Item, LoadError>> {
+        let mut assembly = Assembly::default();
         let item =
             self.next_or_set_aside(None, &mut |piece| assembly.add(parts, piece)).transpose()?;
         let Ok(Item::KeyOfPieces { db, key, metadata }) = item else { return Some(item) };

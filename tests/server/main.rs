@@ -6,6 +6,7 @@
 mod support;
 
 mod acl;
+mod advice;
 mod append_only;
 mod bad_day;
 mod bits;

@@ -6,14 +6,14 @@ use std::os::unix::fs::FileExt;
 use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
 
 const SMALL_PARTS: &str = "--vm-part-size 512";
-const KEYS: [&str; 6] = ["list", "hash", "set", "zset", "stream", "string"];
+pub const KEYS: [&str; 6] = ["list", "hash", "set", "zset", "stream", "string"];
 
 fn element(number: u64, size: usize) -> Vec<u8> {
     [format!("{number:06}").as_bytes(), &noise(number, size - 6)].concat()
 }
 
 /// Gives `key` elements of the type that its name starts with.
-fn fill(client: &mut Client, key: &str, count: u64, size: usize) {
+pub fn fill(client: &mut Client, key: &str, count: u64, size: usize) {
     let add = |number: u64| {
         let (key, element) = (key.as_bytes(), &element(number, size)[..]);
         let number = (number + 1).to_string();

@@ -36,7 +36,7 @@ fn text(server: &Server, line: &str) -> String {
 }
 
 #[track_caller]
-fn report(server: &Server, line: &str, status: i32) -> Json {
+pub fn report(server: &Server, line: &str, status: i32) -> Json {
     serde_json::from_slice(&run(server, &format!("{line} --json"), status).stdout).unwrap()
 }
 
@@ -285,37 +285,6 @@ fn a_server_says_when_a_reader_holds_its_file_and_a_waiting_pager_does_not() {
     drop(lines);
     let ended = list.wait_with_output().unwrap();
     assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(0), &b""[..]));
-}
-
-#[test]
-fn advice_matches_what_a_server_then_uses() {
-    const KEYS: u64 = 30_000;
-    for (size, verdict) in [(8, "values_too_small"), (700, "vm_helps")] {
-        let mut server = Server::unstarted();
-        server.try_start("--save ''").unwrap();
-        let mut client = server.client();
-        client.fill(0..KEYS, size, 1);
-        client.expect("SAVE", "+OK");
-        let advice = report(&server, "advise dump.rdb --ram 60MiB", 0);
-        assert_eq!(advice["verdict"], verdict);
-        assert_eq!(advice["vm_checkpoints"], false);
-        assert_eq!(report(&server, "advise dump.rdb --ram 8MiB", 0)["vm_checkpoints"], size > 8);
-
-        let (page_size, pages) = (&advice["vm_page_size"], &advice["vm_pages"]);
-        let geometry = format!("--vm-page-size {page_size} --vm-pages {pages}");
-        server.try_start(&format!("{} {geometry} --save ''", Mode::Blocking.directives())).unwrap();
-        let mut client = server.client();
-        client.await_info("vm_stats_swapped_objects", KEYS);
-        let mut pagings = advice["page_sizes"].as_array().unwrap().iter();
-        let paging = pagings.find(|paging| paging["page_size"] == *page_size).unwrap();
-        assert_eq!(paging["pages"], client.stat("vm_stats_used_pages"));
-        let full = client.stat("used_memory");
-        client.expect("FLUSHALL SYNC", "+OK");
-        let for_keys = advice["ram_for_keys_bytes"].as_u64().unwrap();
-        eventually("the keys' RAM to be freed", || {
-            full.saturating_sub(client.stat("used_memory")).abs_diff(for_keys) < for_keys / 10
-        });
-    }
 }
 
 #[test]

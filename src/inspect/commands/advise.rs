@@ -11,10 +11,11 @@ use crate::config::{Config, RESIDENT_SLACK_BYTES};
 use crate::inspect::error::{Error, InputError, Result};
 use crate::inspect::image::open_regular;
 use crate::inspect::output::{self, Key, count, facts, percent, progress, size, table};
-use crate::inspect::sizing::{Paging, Sizing};
+use crate::inspect::scratch_parts::ScratchParts;
+use crate::inspect::sizing::{BigValue, Paging, Sizing};
 use crate::rdb::{self, Omissions};
 use crate::swapfile::Codec;
-use crate::values::Limits;
+use crate::values::{Limits, Parts};
 
 const MB: u64 = 1 << 20;
 const SLACK_BYTES: u64 = RESIDENT_SLACK_BYTES as u64;
@@ -78,6 +79,10 @@ struct Advice {
     vm_compression: Compression,
     vm_checkpoints: bool,
     index_bytes: u64,
+    dump_bytes: u64,
+    disk_bytes: u64,
+    values_in_parts: u64,
+    biggest_values: Vec<BigValue>,
     unsupported: Vec<Obstacle>,
 }
 
@@ -119,29 +124,38 @@ pub fn run(options: &Options, json: bool, out: &mut dyn Write) -> Result<()> {
         Compression::None => Codec::None,
     };
     let mut sizing = Sizing::new(codec);
-    let (expired_keys, omissions) = measure(&options.dump, &mut sizing)
+    let dump = measure(&options.dump, &mut sizing)
         .map_err(|cause| Error::Input { path: options.dump.clone(), cause })?;
-    let advice = Advice::new(&sizing, expired_keys, &omissions, options);
+    let advice = Advice::new(&sizing, &dump, options);
     Ok(if json { output::json(out, &advice) } else { advice.print(out) }?)
 }
 
-/// Returns how many keys were left out, as a server would, for having expired, and what pagedis
-/// cannot hold.
-fn measure(path: &Path, sizing: &mut Sizing) -> std::result::Result<(u64, Omissions), InputError> {
+/// What a dump has besides the keys that were sized.
+struct Dump {
+    bytes: u64,
+    /// A server would leave these out too.
+    expired_keys: u64,
+    omissions: Omissions,
+}
+
+fn measure(path: &Path, sizing: &mut Sizing) -> std::result::Result<Dump, InputError> {
     let (file, metadata) = open_regular(path)?;
     let (bar, now) = (progress("Measuring", metadata.len()), Now::read(&SystemClock::default()));
-    let mut expired = 0;
+    let (mut expired_keys, mut parts) = (0, ScratchParts::default());
     let mut reader = rdb::Reader::new(bar.wrap_read(file), metadata.len(), &Limits::default())?
         .omitting(Some(Omissions::keeping(usize::MAX)));
-    for item in &mut reader {
+    while let Some(item) = reader.next_in_parts(&mut Parts::Stored(&mut parts)) {
         if let rdb::Item::Key { db, key, value, metadata } = item? {
             match metadata.expires_at_ms {
-                Some(deadline) if deadline < now.unix_ms() => expired += 1,
-                deadline => sizing.add(db, &key, value, deadline),
+                Some(deadline) if deadline < now.unix_ms() => expired_keys += 1,
+                deadline => sizing
+                    .add((db, &key), value, deadline, &mut Parts::Stored(&mut parts))
+                    .map_err(io::Error::other)?,
             }
         }
+        parts.clear();
     }
-    Ok((expired, reader.take_omissions()))
+    Ok(Dump { bytes: metadata.len(), expired_keys, omissions: reader.take_omissions() })
 }
 
 fn file_pages(paging: Paging) -> u64 {
@@ -154,7 +168,7 @@ fn bitmap_bytes(paging: Paging) -> u64 {
 }
 
 impl Advice {
-    fn new(sizing: &Sizing, expired_keys: u64, omissions: &Omissions, options: &Options) -> Self {
+    fn new(sizing: &Sizing, dump: &Dump, options: &Options) -> Self {
         // Bigger pages make a smaller bitmap, and are worth up to a tenth more disk.
         let [tightest, ..] = sizing.pagings;
         let is_thrifty =
@@ -172,9 +186,14 @@ impl Advice {
         };
         // A quarter of what the keys leave goes to the page cache and to clients' buffers.
         let vm_max_memory = (floor + usable.saturating_sub(floor) / 4 * 3).next_multiple_of(MB);
+        let vm_checkpoints = matches!(verdict, Verdict::VmHelps | Verdict::KeysDoNotFit)
+            && sizing.record_bytes >= CHECKPOINTS_FROM_RAMS * options.ram;
+        // A new dump or index is written beside the old one. An AOF grows to its base's size.
+        let for_saving =
+            if vm_checkpoints { 3 * sizing.index_bytes + dump.bytes } else { 2 * dump.bytes };
         Self {
             keys: sizing.keys(),
-            expired_keys,
+            expired_keys: dump.expired_keys,
             value_bytes: sizing.payload_bytes,
             record_bytes: sizing.record_bytes,
             ram_bytes: options.ram,
@@ -187,10 +206,13 @@ impl Advice {
             vm_page_size: paging.page_size,
             vm_pages: file_pages(paging),
             vm_compression: options.compression,
-            vm_checkpoints: matches!(verdict, Verdict::VmHelps | Verdict::KeysDoNotFit)
-                && sizing.record_bytes >= CHECKPOINTS_FROM_RAMS * options.ram,
+            vm_checkpoints,
             index_bytes: sizing.index_bytes,
-            unsupported: Obstacle::all_in(omissions),
+            dump_bytes: dump.bytes,
+            disk_bytes: file_pages(paging) * paging.page_size + for_saving,
+            values_in_parts: sizing.values_in_parts,
+            biggest_values: sizing.biggest.clone(),
+            unsupported: Obstacle::all_in(&dump.omissions),
         }
     }
 
@@ -213,8 +235,16 @@ impl Advice {
                 ("Values", each(self.value_bytes)),
                 ("RAM without VM", each(self.ram_without_vm_bytes)),
                 ("RAM for keys", each(self.ram_for_keys_bytes) + ", with every value swapped"),
+                (
+                    "In parts",
+                    count(self.values_in_parts) + " big values, whose directories count as keys",
+                ),
             ],
         )?;
+        let biggest = self.biggest_values.iter().map(|it| {
+            [size(it.bytes), it.kind.into(), it.database.to_string(), it.key.to_string()]
+        });
+        table(out, [">BIGGEST", "TYPE", ">DB", "KEY"], biggest)?;
         let rows = self.page_sizes.iter().map(|&paging| {
             let waste = percent(paging.bytes() - self.record_bytes, paging.bytes());
             let mark = if paging.page_size == self.vm_page_size { "<- advised" } else { "" };
@@ -230,6 +260,12 @@ impl Advice {
         });
         table(out, [">PAGE SIZE", ">PAGES", ">SWAP SPACE", ">WASTE", ">BITMAP", ""], rows)?;
         writeln!(out, "\n{}", self.conclusion())?;
+        let saved = if self.vm_checkpoints { "checkpoints and one backup" } else { "two dumps" };
+        writeln!(
+            out,
+            "Allow {} of disk, for a full swap file and {saved}.",
+            size(self.disk_bytes)
+        )?;
         self.print_config(out)
     }
 

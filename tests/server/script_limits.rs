@@ -23,7 +23,8 @@ fn eval(client: &mut Client, code: &str) -> String {
 fn a_script_reaches_no_file_and_changes_nothing_for_the_next() {
     expect_alone(
         "",
-        r"for name in ('io os debug package require dofile loadfile print getfenv setfenv newproxy'):gmatch('%a+') do assert(not rawget(_G, name)) end => nil
+        r"for name in ('io debug package require dofile loadfile print getfenv setfenv newproxy'):gmatch('%a+') do assert(not rawget(_G, name)) end => nil
+          local name = next(os) return {name, next(os, name)} => [clock]
           return missing => !nonexistent global variable 'missing'
           leak = 1 => !readonly table
           rawset(_G, 'leak', 1) => !readonly table

@@ -3,8 +3,7 @@
 //! it all. Replies must agree, every copy of the data must be whole, and every used page must have
 //! exactly one owner. Some seeds have tiny parts, each of which must belong to a key.
 //!
-//! Everything follows from the seed, except which members of a large hash, set or sorted set share
-//! a part. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
+//! Everything follows from the seed. `SEEDS=5000..5001` replays one run, `SEEDS=0..100000` soaks.
 
 // A failed unwrap in a helper is a failed test.
 #![allow(clippy::unwrap_used)]
@@ -20,13 +19,14 @@ mod twin;
 mod workload;
 mod world;
 
-use pagedis::values::Kind;
+use pagedis::values::{Kind, adopt_hash_key};
 use world::{Coverage, Faults, World};
 
 const STEPS: usize = 500;
 
 /// Runs each seed, the odd ones in blocking mode.
 fn simulate(faults: Faults) -> Option<Coverage> {
+    assert!(adopt_hash_key([1, 2]));
     let chosen = std::env::var("SEEDS").ok();
     let (first, end) = chosen.as_deref().unwrap_or("0..20").split_once("..").unwrap();
     let mut coverage = Coverage::default();

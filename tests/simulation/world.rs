@@ -90,7 +90,9 @@ impl<'a> World<'a> {
         let parts = match seed % 16 {
             _ if !has_tiny_parts => String::new(),
             // Patches need RAM beyond that of the keys, and parts that are longer than they are.
-            7 | 14.. => format!("{TINY_PARTS} --vm-part-size 400 --vm-max-memory 25kb"),
+            6..8 | 14.. => {
+                format!("{TINY_PARTS} --vm-part-size 400 --vm-max-memory {}kb", 10 + seed % 4 * 4)
+            }
             _ => TINY_PARTS.into(),
         };
         let file_bytes = random.choice([64 << 10, 256 << 10, 8 << 20]).unwrap();

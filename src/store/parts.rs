@@ -140,9 +140,9 @@ impl Store {
         self.keyspace.prefetch(ids.iter().map(|id| (table, self.keyspace.hash(&id.key()))));
     }
 
-    /// Whether a part's bytes are at hand, in its entry or just read.
+    /// Whether a value or a part is at hand, in its entry or just read.
     #[inline]
-    fn has_arrived(&self, place: Place) -> bool {
+    pub(super) fn has_arrived(&self, place: Place) -> bool {
         let entry = &self.keyspace[place];
         !entry.is_swapped() || self.vm.as_ref().is_some_and(|vm| vm.passing(entry).is_some())
     }

@@ -40,7 +40,9 @@ fn simulate(faults: Faults) -> Option<Coverage> {
     // One run that is being replayed cannot be asked to reach everything.
     chosen.is_none().then_some(coverage).inspect(|it| {
         assert!(it.kinds_with_swapped_parts.len() == Kind::ALL.len());
-        assert!(it.shared_parts > 0 && it.patched_parts > 0);
+        assert!(it.shared_parts > 0);
+        // There, a low `maxmemory` leaves patches no room.
+        assert!(it.patched_parts > 0 || faults == Faults::RefusedWrites);
     })
 }
 

@@ -221,8 +221,9 @@ impl Db<'_> {
         if !accepts(self.store.keyspace[place].kind()) {
             return Err(StoreError::WrongType);
         }
-        if self.store.keyspace[place].is_swapped() {
-            // A command may go through any number of values.
+        if !self.store.has_arrived(place) {
+            // A command may go through any number of values. To make room before one that has been
+            // read already would only throw away the rest of its batch.
             self.store.swap_out_excess_now();
         }
         self.store.load_at(place, usage)?;

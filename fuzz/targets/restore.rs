@@ -2,7 +2,7 @@
 #![no_main]
 
 use crc_fast::CrcAlgorithm::Crc64Redis;
-use pagedis::rdb::{decode_value, encode_value, restore_payload};
+use pagedis::rdb::{ValueRef, decode_value, decode_value_as, encode_value, restore_payload};
 use pagedis::values::{Limits, Parts};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
@@ -13,6 +13,9 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     if let Ok(value) = restore_payload(&payload, &mut Parts::Whole(&limits)) {
         let mut encoded = Vec::new();
         encode_value(&value, &mut encoded);
+        decode_value_as(&encoded, value.is_packed()).expect("what was restored can be swapped out and in");
+        encoded.clear();
+        ValueRef::Value(&value).encode(&mut encoded);
         decode_value(&encoded, &mut Parts::Whole(&limits)).expect("what was restored can be saved and loaded");
     }
 });

@@ -224,3 +224,22 @@ fn the_dumps_of_redis_and_valkey_load() {
         assert_ne!(lapses, -1, "{name}");
     }
 }
+
+#[test]
+fn a_restart_from_a_checkpoint_knows_what_expires_without_reading_it() {
+    let directives = format!("{DEBUG} --appendonly yes --vm-checkpoints yes --vm-part-size 256");
+    let mut server = Server::start(Mode::Threaded, &directives);
+    let mut client = server.client();
+    for (key, count) in [("small", 3), ("big", 500)] {
+        fill(&mut client, key, count, "EX 100000");
+        let_lapse(&mut client, key, "1");
+    }
+    client.swap_all_out();
+    client.run("BGREWRITEAOF");
+    client.await_info("aof_rewrite_scheduled", 0);
+    client.await_info("aof_rewrite_in_progress", 0);
+    let mut client = server.restart(Mode::Threaded, &directives).unwrap();
+    client.await_info("expired_subkeys", 2);
+    assert_eq!(client.stat("vm_stats_swappin_count"), 2);
+    assert_eq!(client.info("db0"), "keys=2,expires=0,avg_ttl=0,subexpiry=2");
+}

@@ -562,44 +562,4 @@ impl Entry {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn entry(key: &[u8], text: &[u8]) -> Entry {
-        Entry::new(key, text.into(), None, Access::default())
-    }
-
-    fn swap_out(entry: &mut Entry) {
-        entry.begin_store(Ticket(1));
-        entry.finish_store(Extent::from_id(ExtentId(1)));
-        entry.unload();
-    }
-
-    #[test]
-    fn a_string_is_tiny_exactly_when_swapping_it_would_free_nothing() {
-        for (key_length, text_length) in (0..80).flat_map(|key| (0..60).map(move |it| (key, it))) {
-            let mut entry = entry(&vec![b'k'; key_length], &vec![b'1'; text_length]);
-            entry.set_expires_at((key_length % 3 == 0).then_some(1));
-            let is_tiny = entry.is_tiny();
-            let before = allocation_size(entry.total_bytes());
-            swap_out(&mut entry);
-            assert_eq!(is_tiny, allocation_size(entry.total_bytes()) >= before);
-        }
-    }
-
-    #[test]
-    #[should_panic(expected = "unloading a value that is Storing")]
-    fn a_value_cannot_leave_ram_before_it_has_pages() {
-        let mut entry = entry(b"key", b"value");
-        entry.begin_store(Ticket(1));
-        entry.unload();
-    }
-
-    #[test]
-    #[should_panic(expected = "changing a value that is Swapped")]
-    fn a_swapped_value_cannot_be_changed() {
-        let mut entry = entry(b"key", b"value");
-        swap_out(&mut entry);
-        entry.value_mut();
-    }
-}
+mod tests;

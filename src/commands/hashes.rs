@@ -179,7 +179,10 @@ fn list_fields(
     write: impl Fn(&mut Reply, HashField<'_>) + 'static,
 ) -> CommandResult {
     let now = cx.db.field_time();
-    let Some(mut view) = cx.db.view::<Hash>(key)? else { return Ok(announce(cx.reply, 0)) };
+    let Some(mut view) = cx.db.view::<Hash>(key)? else {
+        announce(cx.reply, 0);
+        return Ok(());
+    };
     let mut count = view.value.len();
     let listing = Listing::new(cx.reply.mark(), 0..count);
     if view.value.has_expired_fields(now) {

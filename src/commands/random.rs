@@ -78,7 +78,12 @@ pub(super) fn pick<T: Population>(cx: &mut Context<'_>, args: &mut Args<'_>) -> 
         cx.db.read::<T>(key)?.map_or((None, Parts::none()), |it| (Some(it.0), it.1));
     let unexpired = all.map_or(Ok(None), |all| all.unexpired(&mut parts, now))?;
     let Some(all) = unexpired.as_ref().or(all).filter(|all| all.size() > 0) else {
-        return Ok(if options.is_some() { cx.reply.array(0) } else { cx.reply.null() });
+        if options.is_some() {
+            cx.reply.array(0)
+        } else {
+            cx.reply.null()
+        }
+        return Ok(());
     };
     let Some((count, with_values)) = options else {
         let index = any_index(&mut random, all.size());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::support::datasets::{assert_holds, held_by, pipeline, random_writes};
 use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
@@ -412,4 +412,24 @@ fn a_replica_with_writes_of_its_own_needs_a_full_sync_after_a_restart() {
     let mut client = replica.restart(Mode::Threaded, &following).unwrap();
     client.await_info("master_link_status", "up");
     client.expect("DBSIZE", ":0");
+}
+
+#[test]
+fn the_checkpoint_of_an_earlier_release_opens_whole() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints/v1");
+    let checks = fs::read_to_string(fixture.join("expected.txt")).unwrap();
+    for mode in [Mode::Blocking, Mode::Threaded] {
+        let mut server = Server::unstarted();
+        fs::create_dir(server.path("appendonlydir")).unwrap();
+        let log = fs::read_dir(fixture.join("appendonlydir")).unwrap().map(|it| it.unwrap().path());
+        for path in log.chain([fixture.join(SWAP_FILE)]) {
+            fs::copy(&path, server.path(path.strip_prefix(&fixture).unwrap())).unwrap();
+        }
+        // The second start is from a checkpoint of today's, which names the old records.
+        for _ in 0..2 {
+            let mut client = server.restart(mode, ON).unwrap();
+            client.script(&checks);
+            checkpoint(&mut client);
+        }
+    }
 }

@@ -32,8 +32,8 @@ use plan::Plan;
 use rounds::Soak;
 use support::Mode;
 
-fn soak(mode: Mode) {
-    let (plan, started) = (Plan::from_environment(), Instant::now());
+fn soak(mode: Mode, has_checkpoints: bool) {
+    let (plan, started) = (Plan::from_environment(has_checkpoints), Instant::now());
     let mut soak = Soak::start(mode, &plan);
     // A first round allocates what a server then keeps, such as each command's histogram.
     soak.populate();
@@ -54,10 +54,15 @@ fn soak(mode: Mode) {
 
 #[test]
 fn blocking() {
-    soak(Mode::Blocking);
+    soak(Mode::Blocking, false);
 }
 
 #[test]
 fn threaded() {
-    soak(Mode::Threaded);
+    soak(Mode::Threaded, false);
+}
+
+#[test]
+fn checkpoints_and_kills() {
+    soak(Mode::Threaded, true);
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::support::{Mode, Server};
+use crate::support::{Client, Mode, Server};
 
 const LONGEST_ROUND: Duration = Duration::from_secs(30);
 const PAGE_BYTES: usize = 64;
@@ -12,6 +12,8 @@ const PAGE_BYTES: usize = 64;
 pub struct Plan {
     pub seed: u64,
     pub length: Duration,
+    /// With checkpoints, each round also kills a server and starts it again.
+    pub has_checkpoints: bool,
     /// The size of the keys that are checked, before compression.
     pub data_bytes: usize,
     /// `vm-max-memory`, of which an empty server takes 2 MB.
@@ -20,7 +22,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn from_environment() -> Self {
+    pub fn from_environment(has_checkpoints: bool) -> Self {
         let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
         let seconds = number("PAGEDIS_SOAK_SECONDS").unwrap_or(3);
         let (data_bytes, ram_bytes) =
@@ -29,6 +31,7 @@ impl Plan {
         Self {
             seed: number("PAGEDIS_SOAK_SEED").unwrap_or(0),
             length: Duration::from_secs(seconds),
+            has_checkpoints,
             data_bytes,
             ram_bytes,
             program: program.unwrap_or(env!("CARGO_BIN_EXE_pagedis-server").into()).into(),
@@ -46,31 +49,39 @@ impl Plan {
     }
 
     /// Its swap file holds the checked keys with room to spare, but a flood soon fills it.
-    pub fn start_primary(&self, mode: Mode) -> Server {
+    pub fn for_primary(&self) -> String {
         let (ram, pages) = (self.ram_bytes, self.data_bytes * 5 / 4 / PAGE_BYTES);
-        let directives = format!(
+        format!(
             "--vm-pages {pages} --maxmemory {} --maxmemory-policy volatile-lru \
              --auto-aof-rewrite-min-size {ram} --notify-keyspace-events KA \
              --client-output-buffer-limit normal 4mb 0 0 pubsub 256kb 0 0",
             ram * 3 / 2
-        );
-        self.start(mode, &directives)
+        )
     }
 
-    pub fn start_replica(&self, mode: Mode, primary: &Server) -> Server {
-        self.start(mode, &format!("--replicaof 127.0.0.1 {}", primary.port))
+    pub fn for_replica(primary: &Server) -> String {
+        format!("--replicaof 127.0.0.1 {}", primary.port)
     }
 
     pub fn start(&self, mode: Mode, more: &str) -> Server {
         Server::start_other(&self.program, &format!("{} {more}", self.directives(mode)))
     }
 
+    /// Kills the server, and starts it again on its files and its port.
+    pub fn restart(&self, server: &mut Server, mode: Mode, more: &str) -> Client {
+        server.keeps_port = true;
+        server.try_start(&format!("{} {more}", self.directives(mode))).unwrap();
+        server.client()
+    }
+
     /// What all the servers share.
-    pub fn directives(&self, mode: Mode) -> String {
+    fn directives(&self, mode: Mode) -> String {
         format!(
-            "{} --vm-max-memory {} --vm-page-size {PAGE_BYTES} --save '' --appendonly yes",
+            "{} --vm-max-memory {} --vm-page-size {PAGE_BYTES} --save '' --appendonly yes \
+             --vm-checkpoints {}",
             mode.directives(),
-            self.ram_bytes
+            self.ram_bytes,
+            if self.has_checkpoints { "yes" } else { "no" }
         )
     }
 }

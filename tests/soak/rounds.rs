@@ -19,6 +19,18 @@ const WRITERS: usize = 4;
 const PAUSE: Duration = Duration::from_millis(40);
 /// Steps for which a flood goes on once keys are being evicted.
 const EVICTING_STEPS: usize = 5;
+/// A soak that never did one of these things says nothing about it.
+const EXERCISES: [&str; 9] = [
+    "total_commands_processed",
+    "total_connections_received",
+    "vm_stats_swappin_count",
+    "expired_keys",
+    "evicted_keys",
+    "rdb_saves",
+    "aof_rewrites",
+    "sync_full",
+    "sync_partial_ok",
+];
 
 pub struct Soak<'a> {
     mode: Mode,
@@ -31,12 +43,15 @@ pub struct Soak<'a> {
     volatile: Volatile,
     nuisances: Nuisances,
     random: Rng,
+    /// The [`EXERCISES`] of the primaries that have been killed.
+    counts: [u64; EXERCISES.len()],
 }
 
 impl<'a> Soak<'a> {
     pub fn start(mode: Mode, plan: &'a Plan) -> Self {
-        let (primary, mut random) = (plan.start_primary(mode), Rng::with_seed(plan.seed));
-        let (replica, bytes) = (plan.start_replica(mode, &primary), plan.data_bytes / WRITERS);
+        let primary = plan.start(mode, &plan.for_primary());
+        let replica = plan.start(mode, &Plan::for_replica(&primary));
+        let (mut random, bytes) = (Rng::with_seed(plan.seed), plan.data_bytes / WRITERS);
         let writer = |at| Writer::new(primary.client(), &format!("w{at}"), bytes, random.fork());
         Self {
             mode,
@@ -49,6 +64,7 @@ impl<'a> Soak<'a> {
             primary,
             replica,
             random,
+            counts: Default::default(),
         }
     }
 
@@ -66,6 +82,9 @@ impl<'a> Soak<'a> {
         for chore in chores {
             let ends = Instant::now() + self.plan.round_length() / chores.len() as u32;
             chore(self);
+            if self.plan.has_checkpoints && self.random.bool() {
+                self.kill_one();
+            }
             self.step();
             while Instant::now() < ends {
                 self.step();
@@ -89,42 +108,58 @@ impl<'a> Soak<'a> {
 
     /// Call at rest.
     pub fn sample(&mut self) -> [Sample; 2] {
+        if self.plan.has_checkpoints {
+            // Held pages count as used.
+            for client in [&mut self.to_primary, &mut self.to_replica] {
+                client.run("BGREWRITEAOF");
+                client.await_info("vm_stats_held_pages", 0);
+                client.await_info("vm_warming", 0);
+                eventually("rest", || is_at_rest(client));
+            }
+        }
         [
             Sample::take(&self.primary, &mut self.to_primary),
             Sample::take(&self.replica, &mut self.to_replica),
         ]
     }
 
-    /// Checks that a server started on the primary's log, as after a crash, has all the data.
+    /// Checks that a server started on the primary's files, as after a crash, has all the data.
     pub fn check_recovery(&self) {
         let mut heir = self.plan.start(self.mode, "");
         heir.kill();
-        for name in self.primary.names_in("appendonlydir") {
-            let name = format!("appendonlydir/{name}");
+        let log = self.primary.names_in("appendonlydir").into_iter();
+        let swap_file = self.plan.has_checkpoints.then(|| "pagedis.swap".to_owned());
+        for name in log.map(|name| format!("appendonlydir/{name}")).chain(swap_file) {
             fs::copy(self.primary.path(&name), heir.path(&name)).unwrap();
         }
-        heir.try_start(&self.plan.directives(self.mode)).unwrap();
-        let mut client = heir.client();
+        let mut client = self.plan.restart(&mut heir, self.mode, "");
         client.expect("DBSIZE", &format!(":{}", self.key_count()));
         self.writers.iter().for_each(|writer| writer.check_all(&mut client));
     }
 
-    /// A soak that never did one of these things says nothing about it.
     pub fn assert_all_was_exercised(&mut self) {
-        let counts = [
-            "total_commands_processed",
-            "total_connections_received",
-            "vm_stats_swappin_count",
-            "expired_keys",
-            "evicted_keys",
-            "rdb_saves",
-            "aof_rewrites",
-            "sync_full",
-            "sync_partial_ok",
-        ]
-        .map(|field| (field, self.to_primary.stat(field)));
+        let counts: Vec<_> = EXERCISES.into_iter().zip(self.counts_so_far()).collect();
         println!("{:?} {counts:?}", self.mode);
         assert!(counts.iter().all(|&(_, count)| count > 0));
+    }
+
+    fn counts_so_far(&mut self) -> [u64; EXERCISES.len()] {
+        std::array::from_fn(|at| self.counts[at] + self.to_primary.stat(EXERCISES[at]))
+    }
+
+    /// Kills the primary or the replica, somewhere in the chore that has just begun.
+    fn kill_one(&mut self) {
+        (0..self.random.u8(..3)).for_each(|_| self.step());
+        std::thread::sleep(PAUSE.mul_f32(self.random.f32().powi(3)));
+        if self.random.bool() {
+            let directives = Plan::for_replica(&self.primary);
+            self.to_replica = self.plan.restart(&mut self.replica, self.mode, &directives);
+            return;
+        }
+        self.counts = self.counts_so_far();
+        self.to_primary = self.plan.restart(&mut self.primary, self.mode, &self.plan.for_primary());
+        self.volatile.client = self.primary.client();
+        self.writers.iter_mut().for_each(|writer| writer.client = self.primary.client());
     }
 
     fn key_count(&self) -> usize {

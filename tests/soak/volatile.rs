@@ -17,7 +17,7 @@ fn unix_ms() -> u128 {
 }
 
 pub struct Volatile {
-    client: Client,
+    pub client: Client,
     random: Rng,
     /// Each key's value and deadline.
     expiring: BTreeMap<u32, (Bytes, u128)>,

@@ -89,7 +89,7 @@ impl Key {
 }
 
 pub struct Writer {
-    client: Client,
+    pub client: Client,
     keys: Vec<Key>,
     random: Rng,
 }

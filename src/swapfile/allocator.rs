@@ -190,7 +190,14 @@ impl Allocator {
         let previous_end = self.cursor;
         let runs = match self.find_run(count, starts_batch) {
             Some(first) => Runs::One(self.claim(Run { first, count })),
-            None => Runs::Several(self.claim_scattered(record_bytes)?.into()),
+            None => match self.claim_scattered(record_bytes)?[..] {
+                // The wider search has found one hole for it all, so it needs no room for a link.
+                [hole] => {
+                    self.release(hole);
+                    Runs::One(self.claim(Run { count, ..hole }))
+                }
+                ref runs => Runs::Several(runs.into()),
+            },
         };
         self.cursor = runs.as_slice().last().map_or(previous_end, |run| run.end());
         let padding_before =
@@ -379,6 +386,17 @@ mod tests {
         all.into_iter().step_by(2).for_each(|placement| pages.free(placement.extent));
         let placement = pages.place(100_000, 0, 0, true).unwrap();
         assert_eq!(placement.runs.page_count(), 100_000_u64.div_ceil(256 - LINK_BYTES as u64));
+    }
+
+    #[test]
+    fn a_record_that_fits_one_distant_hole_has_no_link() {
+        let mut pages = allocator(4096, 3 * SEARCH_PAGES);
+        let mut place = |count: u64| pages.place(count as usize * 4096, 0, 0, true).unwrap();
+        let [_, hole, _] = [2 * SEARCH_PAGES, 3, SEARCH_PAGES - 4].map(&mut place);
+        pages.free(hole.extent);
+        let runs = pages.place(2 * 4096, 0, 0, true).unwrap().runs;
+        assert!(matches!(runs, Runs::One(Run { count: 2, .. })), "{runs:?}");
+        assert_eq!(pages.free_pages(), 1);
     }
 
     #[test]

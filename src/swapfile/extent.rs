@@ -25,6 +25,7 @@ impl Run {
 #[derive(Clone, Debug)]
 pub enum Runs {
     One(Run),
+    /// At least two. An index tells by their number alone that each starts with a link.
     Several(Arc<[Run]>),
 }
 

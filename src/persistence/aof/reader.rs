@@ -30,6 +30,7 @@ pub enum CommandFault {
 pub struct CommandReader<R> {
     input: R,
     offset: u64,
+    start: u64,
     length: u64,
     scratch: Vec<u8>,
     /// What an annotation has said since the last command.
@@ -39,16 +40,19 @@ pub struct CommandReader<R> {
 impl<R: BufRead> CommandReader<R> {
     /// `input` starts at `offset` in a file of this `length`.
     pub fn new(input: R, offset: u64, length: u64) -> Self {
-        Self { input, offset, length, scratch: Vec::new(), position: None }
+        Self { input, offset, start: offset, length, scratch: Vec::new(), position: None }
     }
 
-    pub fn offset(&self) -> u64 {
-        self.offset
+    /// Where the last command or fault began. Whole annotations lie before it, since a dump's mark
+    /// may count them, and a file that was cut short of that would seem to be another AOF.
+    pub fn start(&self) -> u64 {
+        self.start
     }
 
     /// `None` at the end of the file.
     pub fn next_command(&mut self) -> Result<Option<OwnedRequest>, CommandFault> {
         loop {
+            self.start = self.offset;
             match self.input.fill_buf()?.first() {
                 None => return Ok(None),
                 Some(b'#') => self.read_annotation()?,

@@ -285,7 +285,8 @@ impl Reader {
     ) -> Result<(), LoadFault> {
         let (mut held, mut transaction_start) = (Vec::new(), None);
         loop {
-            let offset = commands.offset();
+            let next = commands.next_command();
+            let offset = commands.start();
             let fault = |cause| match cause {
                 // Cutting the file at this offset must leave no half of a transaction.
                 CommandFault::Torn | CommandFault::Zeros => {
@@ -293,7 +294,7 @@ impl Reader {
                 }
                 cause => LoadFault::Syntax { offset, cause },
             };
-            let Some(request) = commands.next_command().map_err(fault)? else {
+            let Some(request) = next.map_err(fault)? else {
                 if transaction_start.is_some() {
                     return Err(fault(CommandFault::Torn));
                 }

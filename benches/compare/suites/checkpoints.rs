@@ -19,10 +19,11 @@ const WRITTEN: Metric = Metric("Bytes written to disk for each byte from clients
 const DISK_USE: Metric = Metric("The most disk in use, as a multiple of the data", Better::Lower);
 const REWRITES: Metric = Metric("Rewrites of the AOF meanwhile", Better::Neither);
 
-const OVERWRITES: &str = "Overwrites";
-const SLOW_OVERWRITES: &str = "Overwrites at 2 MB/s";
-const STOP: &str = "Clean stop";
-const RESTART: &str = "Restart with a cold page cache";
+/// For each phase, the rows of its overwrites and of the stop and the restart that follow them.
+const SLOW_ROWS: [&str; 3] =
+    ["Overwrites at 2 MB/s", "Clean stop", "Restart with a cold page cache"];
+const FAST_ROWS: [&str; 3] =
+    ["Overwrites at full speed", "Clean stop after those", "Cold restart after those"];
 const KEY_BYTES: u64 = 16;
 /// The share of the keys that is overwritten. It takes the AOF through at least one rewrite.
 const OVERWRITTEN_SHARE: u32 = 5;
@@ -34,28 +35,31 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let data_bytes = u64::from(keys) * (KEY_BYTES + u64::from(options.value_size));
     let text = format!(
         "{keys} values of {} bytes. Pagedis, with checkpoints, and Kvrocks, with its log, have a \
-         tenth of that in RAM; Valkey holds it all, with its AOF. Random keys are overwritten at \
-         2 MB/s, and then at full speed, a fifth as many as there are. The server is stopped right \
-         after.",
+         tenth of that in RAM; Valkey holds it all, with its AOF. After a rewrite, random \
+         keys are overwritten at 2 MB/s, and then a fifth as many as there are at full speed. The \
+         server is stopped and started right after each phase.",
         options.value_size
     );
     report.introduce("Checkpoints", &text);
     let values = Values::new(options.value_size, options.values);
     let setup = Setup::swapping(data_bytes / 10, data_bytes).with("appendonly", "yes");
-    let is_wanted =
-        [SLOW_OVERWRITES, OVERWRITES, STOP, RESTART].iter().any(|row| options.wants(row));
+    let is_wanted = SLOW_ROWS.iter().chain(&FAST_ROWS).any(|row| options.wants(row));
     let measure = |server: &mut Server, report: &mut Report| {
         let mut dataset = Dataset::new(server, 0..keys, &values);
         dataset.fill(server)?;
+        if server.contender.speaks_all_of_redis() {
+            await_rewrite(server)?;
+            server.client()?.run("BGREWRITEAOF")?;
+        }
         let gap = Duration::from_secs(options.value_size.into()) / SLOW_BYTES_PER_SECOND;
         let slow_count = options.row_time(30.0).div_duration_f64(gap) as u32;
         for phase in [
-            Phase { row: SLOW_OVERWRITES, count: slow_count, gap },
-            Phase { row: OVERWRITES, count: keys / OVERWRITTEN_SHARE, gap: Duration::ZERO },
+            Phase { rows: SLOW_ROWS, count: slow_count, gap },
+            Phase { rows: FAST_ROWS, count: keys / OVERWRITTEN_SHARE, gap: Duration::ZERO },
         ] {
             overwrite(server, report, &mut dataset, keys, options, &phase)?;
+            stop_and_start(server, report, &phase)?;
         }
-        stop_and_start(server, report)?;
         dataset.verify_sample(server)
     };
     let is_pagedis =
@@ -69,10 +73,19 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 }
 
 struct Phase {
-    row: &'static str,
+    rows: [&'static str; 3],
     count: u32,
     /// The time from one write to the next.
     gap: Duration,
+}
+
+/// 0 for a server that lacks the field.
+fn counter(server: &Server, field: &str) -> Result<u64> {
+    Ok(server.client()?.info_text(field)?.map_or(Ok(0), |it| it.parse())?)
+}
+
+fn await_rewrite(server: &Server) -> Result<()> {
+    wait_until("the rewrite ends", || Ok(counter(server, "aof_rewrite_in_progress")? == 0))
 }
 
 fn overwrite(
@@ -81,16 +94,13 @@ fn overwrite(
     dataset: &mut Dataset,
     keys: u32,
     options: &Options,
-    &Phase { row, count: write_count, gap }: &Phase,
+    &Phase { rows: [row, ..], count, gap }: &Phase,
 ) -> Result<()> {
-    let mut client = server.client()?;
-    let mut count =
-        |field| anyhow::Ok(client.info_text(field)?.map_or(Ok(0), |it| it.parse::<u64>())?);
-    wait_until("the rewrite ends", || Ok(count("aof_rewrite_in_progress")? == 0))?;
+    await_rewrite(server)?;
     come_to_rest(server)?;
-    let (written, rewrites) = (server.disk_bytes_written()?, count("aof_rewrites")?);
-    let (mut random, start) = (fastrand::Rng::with_seed(write_count.into()), Instant::now());
-    let writes = (0..write_count).map(|number| {
+    let (written, rewrites) = (server.disk_bytes_written()?, counter(server, "aof_rewrites")?);
+    let (mut random, start) = (fastrand::Rng::with_seed(count.into()), Instant::now());
+    let writes = (0..count).map(|number| {
         std::thread::sleep((gap * number).saturating_sub(start.elapsed()));
         Access::Write(random.u32(..keys))
     });
@@ -106,7 +116,7 @@ fn overwrite(
     for (metric, figure) in [
         (WRITTEN, written / (outcome.served as f64 * pair_bytes)),
         (DISK_USE, most_bytes as f64 / (f64::from(keys) * pair_bytes)),
-        (REWRITES, (count("aof_rewrites")? - rewrites) as f64),
+        (REWRITES, (counter(server, "aof_rewrites")? - rewrites) as f64),
         (PEAK_RSS, megabytes(server.peak_rss_bytes()?)),
     ] {
         report.record(metric, row, server.contender, &[figure]);
@@ -114,16 +124,17 @@ fn overwrite(
     Ok(())
 }
 
-fn stop_and_start(server: &mut Server, report: &mut Report) -> Result<()> {
+fn stop_and_start(server: &mut Server, report: &mut Report, phase: &Phase) -> Result<()> {
+    let [_, stop, restart] = phase.rows;
     let start = Instant::now();
     let has_ended_well = server.stop()?;
     let stop_time = start.elapsed();
     ensure!(has_ended_well, "the server did not stop cleanly");
     files::drop_cached(&server.dir)?;
-    let times: [(_, Duration); 2] = [(STOP, stop_time), (RESTART, server.start_again()?)];
+    let times: [(_, Duration); 2] = [(stop, stop_time), (restart, server.start_again()?)];
     for (row, time) in times {
         report.record(SECONDS, row, server.contender, &[time.as_secs_f64()]);
     }
-    report.record(PEAK_RSS, RESTART, server.contender, &[megabytes(server.peak_rss_bytes()?)]);
+    report.record(PEAK_RSS, restart, server.contender, &[megabytes(server.peak_rss_bytes()?)]);
     Ok(())
 }

@@ -38,6 +38,9 @@ const GAUGES: [Gauge; 6] = [
     },
 ];
 
+/// What a process holds depends on how long ago it started, so with kills only these compare.
+const ON_DISK: [&str; 2] = ["pages", "files"];
+
 /// Buffers are left out, since they have limits of their own and shrink only in time.
 fn used_kilobytes(_: &Server, client: &mut Client) -> u64 {
     let info = client.run("INFO memory").text();
@@ -76,14 +79,15 @@ impl Sample {
 /// Samples of the primary and the replica, printed as they come.
 pub struct History {
     mode: Mode,
+    has_kills: bool,
     started: Instant,
     empty: [Sample; 2],
     rounds: Vec<[Sample; 2]>,
 }
 
 impl History {
-    pub fn new(mode: Mode, empty: [Sample; 2]) -> Self {
-        let history = Self { mode, started: Instant::now(), empty, rounds: Vec::new() };
+    pub fn new(mode: Mode, has_kills: bool, empty: [Sample; 2]) -> Self {
+        let history = Self { mode, has_kills, started: Instant::now(), empty, rounds: Vec::new() };
         let titles = GAUGES.map(|gauge| format!("{:>8}", gauge.title)).concat();
         println!("{mode:?} {:>13} | primary{titles} | replica{titles}", "");
         history.print("empty", empty);
@@ -102,12 +106,12 @@ impl History {
     /// Compares the last third of the rounds with the first.
     pub fn assert_no_creep(&self) {
         let third = self.rounds.len().div_ceil(3);
-        assert_not_above(&self.rounds[self.rounds.len() - third..], &self.rounds[..third]);
+        self.assert_not_above(&self.rounds[self.rounds.len() - third..], &self.rounds[..third]);
     }
 
     pub fn assert_back_at_base(&self, empty: [Sample; 2]) {
         self.print("empty", empty);
-        assert_not_above(&[empty], &[self.empty]);
+        self.assert_not_above(&[empty], &[self.empty]);
     }
 
     fn print(&self, title: &str, samples: [Sample; 2]) {
@@ -115,20 +119,23 @@ impl History {
         let (mode, seconds) = (self.mode, self.started.elapsed().as_secs());
         println!("{mode:?} {title:8}{seconds:>4}s | {primary:>55} | {replica:>55}");
     }
-}
 
-/// Fails if all the late readings of a gauge are above all the early ones, by more than its slack.
-fn assert_not_above(late: &[[Sample; 2]], early: &[[Sample; 2]]) {
-    for (server, name) in ["primary", "replica"].into_iter().enumerate() {
-        for (index, gauge) in GAUGES.iter().enumerate() {
-            let reading = |samples: &[Sample; 2]| samples[server].0[index];
-            let before = early.iter().map(reading).max().unwrap();
-            let after = late.iter().map(reading).min().unwrap();
-            assert!(
-                after <= before + (gauge.slack)(before),
-                "the {name}'s {} went from {before} to {after}",
-                gauge.title
-            );
+    /// Fails if all the late readings of a gauge are above all the early ones, by more than its slack.
+    fn assert_not_above(&self, late: &[[Sample; 2]], early: &[[Sample; 2]]) {
+        for (server, name) in ["primary", "replica"].into_iter().enumerate() {
+            for (index, gauge) in GAUGES.iter().enumerate() {
+                if self.has_kills && !ON_DISK.contains(&gauge.title) {
+                    continue;
+                }
+                let reading = |samples: &[Sample; 2]| samples[server].0[index];
+                let before = early.iter().map(reading).max().unwrap();
+                let after = late.iter().map(reading).min().unwrap();
+                assert!(
+                    after <= before + (gauge.slack)(before),
+                    "the {name}'s {} went from {before} to {after}",
+                    gauge.title
+                );
+            }
         }
     }
 }

@@ -39,7 +39,7 @@ fn soak(mode: Mode, has_checkpoints: bool) {
     soak.populate();
     soak.run_round();
     soak.flush();
-    let mut history = History::new(mode, soak.sample());
+    let mut history = History::new(mode, has_checkpoints, soak.sample());
     soak.populate();
     while history.rounds() < 2 || started.elapsed() < plan.length {
         soak.run_round();

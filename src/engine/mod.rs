@@ -27,7 +27,6 @@ mod scripts;
 mod sending;
 mod serving;
 mod stopping;
-mod syncing;
 #[cfg(test)]
 mod tests;
 mod waiting;
@@ -108,7 +107,6 @@ pub struct Engine {
     pub surroundings: Surroundings,
     /// Clients whose `CONFIG SET appendonly yes` is answered once the AOF has its base.
     aof_askers: Vec<ClientId>,
-    held_replies: syncing::HeldReplies,
     stopping: Option<Stopping>,
     is_stopped: bool,
     /// Why it has stopped, if it was not asked to.
@@ -152,7 +150,6 @@ impl Engine {
             persistence: Persistence::new(now),
             replication: Replication::new(random.fork(), &spool),
             aof_askers: Vec::new(),
-            held_replies: syncing::HeldReplies::default(),
             stopping: None,
             is_stopped: false,
             fatal: None,
@@ -234,13 +231,12 @@ impl Engine {
 
     /// Commits the writes made so far: they go to the AOF, and then to replicas. Call it before
     /// sending any reply. Adds to `ids` the clients that have replies to send, want input again, or
-    /// are to be closed. No other client may be sent anything.
+    /// are to be closed.
     pub fn commit_writes(&mut self, ids: &mut Vec<ClientId>) {
         let offset = self.replication.offset(&self.propagation);
         // A full sync costs what checkpoints are there to avoid, so it is spared even after a crash.
         let position = self.config.vm_checkpoints.then(|| self.position_to_save()).flatten();
-        let may_overlap = self.may_sync_in_background();
-        if !self.with_persistence(|it, cx| it.commit_aof(cx, offset, position, may_overlap)) {
+        if !self.with_persistence(|it, cx| it.commit_aof(cx, offset, position)) {
             self.clients.kill_those_with_new_replies();
         }
         self.share_aof_progress();
@@ -251,9 +247,7 @@ impl Engine {
         if self.followers.tracking.has_unannounced() {
             self.with_tracking(Tracking::announce);
         }
-        let first = ids.len();
         self.clients.take_touched(ids);
-        self.hold_unsynced_replies(ids, first);
     }
 
     /// Whether [`Self::commit_writes`] would give more of the stream to a replica that has its dump.

@@ -14,7 +14,7 @@ use crate::propagation::{Propagation, Reader};
 impl Persistence {
     /// Call before sending replies. Returns false if they would promise what the disk lacks.
     /// `replication_offset` is how far the data is in its replication history, and `position` what
-    /// the AOF is to say of that. If it `may_overlap`, ask [`Self::synced_in_background`] next.
+    /// the AOF is to say of that.
     #[inline]
     #[must_use]
     pub fn commit_aof(
@@ -22,43 +22,17 @@ impl Persistence {
         cx: &mut Context<'_>,
         replication_offset: u64,
         position: Option<SavedPosition>,
-        may_overlap: bool,
     ) -> bool {
-        let overlaps = may_overlap
-            && self.fsync(cx.config) == AppendFsync::Always
-            && self.aof.is_up_to_date()
-            && self.aof.failure().is_none();
         if cx.stream.unread_bytes(Reader::Aof) > 0 || self.aof.lacks(position) {
             self.with_aof(cx, |aof, stream, policy| {
-                let fsync = if overlaps { AppendFsync::No } else { policy.fsync };
-                aof.write(stream, Policy { fsync, position, ..policy });
+                aof.write(stream, Policy { position, ..policy })
             });
         }
         let is_based =
             !cx.config.appendonly || self.aof.is_up_to_date() || self.give_aof_a_base(cx);
         let offsets = Offsets { stream: cx.stream.offset(), replication: replication_offset };
         self.aof.note_written_up_to(offsets);
-        if overlaps {
-            self.hasten_sync(cx);
-        }
-        self.is_overlapping_sync = overlaps && self.aof.failure().is_none();
         !self.aof.take_false_replies() && is_based
-    }
-
-    /// The offset in the stream up to which writes may be acknowledged. `None` if the last commit
-    /// has left nothing to wait for.
-    #[inline]
-    pub fn synced_in_background(&self) -> Option<u64> {
-        self.is_overlapping_sync.then(|| self.aof.synced()).flatten().map(|synced| synced.stream)
-    }
-
-    /// Waits for the disk.
-    pub fn sync_aof(&mut self, cx: &mut Context<'_>) {
-        self.with_aof(cx, Aof::sync);
-    }
-
-    pub fn is_aof_failing(&self) -> bool {
-        self.aof.failure().is_some()
     }
 
     /// How far the writes would survive a power cut, if the AOF is on.
@@ -182,7 +156,8 @@ impl Persistence {
         cx: &mut Context<'_>,
         act: impl FnOnce(&mut Aof, &mut Propagation, Policy),
     ) {
-        let fsync = self.fsync(cx.config);
+        let may_sync = !cx.config.no_appendfsync_on_rewrite || self.job.is_none();
+        let fsync = if may_sync { cx.config.appendfsync } else { AppendFsync::No };
         act(
             &mut self.aof,
             cx.stream,
@@ -191,12 +166,6 @@ impl Persistence {
         if self.aof.has_gap() && self.is_rewriting() {
             self.cancel_job(cx);
         }
-    }
-
-    #[inline]
-    fn fsync(&self, config: &Config) -> AppendFsync {
-        let may_sync = !config.no_appendfsync_on_rewrite || self.job.is_none();
-        if may_sync { config.appendfsync } else { AppendFsync::No }
     }
 
     /// Upholds the invariant where no reply can be held back alone, as when a transaction turns the

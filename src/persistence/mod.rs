@@ -62,8 +62,6 @@ pub struct Persistence {
     aof: Aof,
     /// CONFIG SET has turned `appendonly` on, and waits for the AOF's base before it says so.
     is_turning_on: bool,
-    /// The last commit has left the sync that `appendfsync always` asks for to another thread.
-    is_overlapping_sync: bool,
     /// The swap file, while checkpoints are on or the AOF's base is still one.
     swap_file: Option<DurableFile>,
     /// Where the data is in its replication history, while a shutdown writes its files.

@@ -114,11 +114,6 @@ impl Replication {
         self.waker = waker;
     }
 
-    #[inline]
-    pub fn has_replicas(&self) -> bool {
-        !self.replicas.is_empty()
-    }
-
     pub fn backlog_bytes(&self) -> usize {
         self.history.heap_bytes()
     }

@@ -44,8 +44,6 @@ pub struct Faults {
     pub failing_sync: Option<&'static str>,
     /// While this is locked, a snapshot cannot sync its file.
     pub snapshot_gate: Arc<Mutex<()>>,
-    /// While this is locked, the AOF cannot be synced in the background.
-    pub increment_gate: Arc<Mutex<()>>,
     pub has_no_links: bool,
 }
 
@@ -292,11 +290,9 @@ impl OpenFile for Open {
     fn sync(&self) -> io::Result<()> {
         if let Node::File(index) = self.node {
             let kind = self.kind_of_sync()?;
-            let faults = self.disk.state().faults.clone();
-            match std::thread::current().name() {
-                Some("save") => drop(faults.snapshot_gate.lock()),
-                Some("sync") => drop(faults.increment_gate.lock()),
-                _ => {}
+            if std::thread::current().name() == Some("save") {
+                let gate = Arc::clone(&self.disk.state().faults.snapshot_gate);
+                drop(gate.lock());
             }
             if self.disk.state().faults.failing_sync == Some(kind) {
                 return Err(io::Error::from_raw_os_error(libc::EIO));

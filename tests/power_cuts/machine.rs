@@ -4,7 +4,6 @@
 //! data shows which write was the last, and whether any is missing or there in part.
 //! If `vm-part-size` is set, each also overwrites a stretch of a string that is in parts.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -31,8 +30,6 @@ pub struct Machine {
     pub engine: Engine,
     has_big_value: bool,
     client: ClientId,
-    /// What each client has been sent. As in the server, that is only when the engine names it.
-    received: HashMap<ClientId, Vec<u8>>,
     /// The number of the last write.
     pub written: u64,
 }
@@ -62,14 +59,7 @@ impl Machine {
         let started = engine.start_persistence(Files::new(disk.clone()), Waker::noop().clone());
         started.map_err(|error| error.to_string())?;
         let has_big_value = directives.contains("vm-part-size");
-        Ok(Self {
-            disk: disk.clone(),
-            engine,
-            has_big_value,
-            client,
-            received: HashMap::new(),
-            written: 0,
-        })
+        Ok(Self { disk: disk.clone(), engine, has_big_value, client, written: 0 })
     }
 
     /// Sends the lines together, and returns the last one's reply.
@@ -80,8 +70,9 @@ impl Machine {
     fn try_run(&mut self, lines: &str) -> Result<Value, String> {
         let bytes = lines.replace(", ", "\r\n") + "\r\nECHO done\r\n";
         self.receive(self.client, bytes.as_bytes());
-        self.work_until(|it| it.replies(it.client).ends_with(b"done\r\n"));
-        let replies = self.received.remove(&self.client).unwrap();
+        self.work_until(|it| it.replies().ends_with(b"done\r\n"));
+        let replies = self.replies().to_vec();
+        self.engine.note_sent(self.client, replies.len());
         let (mut parser, mut rest) = (redis::Parser::new(), &replies[..]);
         let replies = lines.split(", ").map(|_| parser.parse_value(&mut rest).unwrap());
         let last = replies.map(Value::extract_error).try_fold(Value::Nil, |_, reply| reply);
@@ -178,11 +169,9 @@ impl Machine {
     pub fn try_write(&mut self) -> bool {
         let lines = self.next_write().join("\r\n") + "\r\n";
         let id = self.send_from_another_client(&lines);
-        let has_reply_of_exec = |it: &Self| it.replies(id).contains(&b'*');
-        self.work_until(|it| {
-            has_reply_of_exec(it) || it.engine.client_mut(id).unwrap().is_finished()
-        });
-        has_reply_of_exec(self)
+        let key = format!("EXISTS key:{}", self.written);
+        self.work_until(|it| it.run(&key) == Value::Int(1));
+        self.is_answered(id)
     }
 
     pub fn send_from_another_client(&mut self, lines: &str) -> ClientId {
@@ -191,8 +180,8 @@ impl Machine {
         id
     }
 
-    pub fn is_answered(&self, id: ClientId) -> bool {
-        !self.replies(id).is_empty()
+    pub fn is_answered(&mut self, id: ClientId) -> bool {
+        !self.engine.client_mut(id).unwrap().reply.unsent().is_empty()
     }
 
     fn next_write(&mut self) -> Vec<String> {
@@ -213,21 +202,8 @@ impl Machine {
         self.engine.run_together(&[id]);
     }
 
-    fn replies(&self, id: ClientId) -> &[u8] {
-        self.received.get(&id).map_or(&[], Vec::as_slice)
-    }
-
-    fn send_replies(&mut self) {
-        let mut ids = Vec::new();
-        self.engine.commit_writes(&mut ids);
-        for id in ids {
-            let Some(client) = self.engine.client_mut(id) else { continue };
-            let count = client.reply.unsent().len();
-            self.received.entry(id).or_default().extend(client.reply.unsent());
-            if count > 0 {
-                self.engine.note_sent(id, count);
-            }
-        }
+    fn replies(&mut self) -> &[u8] {
+        self.engine.client_mut(self.client).unwrap().reply.unsent()
     }
 
     /// Does the event loop's and the workers' part.
@@ -245,7 +221,7 @@ impl Machine {
                 self.engine.complete(done);
                 is_busy = true;
             }
-            self.send_replies();
+            self.engine.commit_writes(&mut Vec::new());
             if is_done(self) {
                 return;
             }

@@ -56,24 +56,3 @@ fn the_main_thread_never_waits_for_a_big_file_to_be_freed() {
     machine.work_until(|it| big_ones(it).len() == 3);
     assert!(big_ones(&machine).iter().all(|&(_, waiter)| waiter != thread::current().id()));
 }
-
-#[test]
-fn commands_run_during_a_sync_and_no_reply_that_shows_them_goes_before_their_own() {
-    let stage = Stage::default();
-    let mut machine = stage.start(&format!("{ALWAYS} --vm-max-memory 1000gb"));
-    let gate = stage.faults.increment_gate.lock().unwrap();
-    let clients = ["SET first 1\r\n", "SET second 2\r\n", "GET second\r\n"].map(|line| {
-        let id = machine.send_from_another_client(line);
-        machine.work_until(|_| true);
-        id
-    });
-    assert_eq!(machine.engine.store().changes.count, 2);
-    assert!(!clients.iter().any(|&id| machine.is_answered(id)));
-    let syncs = |it: &Machine| {
-        it.disk.state().steps.iter().filter(|step| step.change.ends_with("background")).count()
-    };
-    drop(gate);
-    machine.work_until(|it| it.is_answered(clients[1]) || it.is_answered(clients[2]));
-    assert_eq!(syncs(&machine), 2);
-    assert!(clients.iter().all(|&id| machine.is_answered(id)));
-}

@@ -173,7 +173,7 @@ fn everysec(stage: &Stage) -> Vec<Disk> {
 fn failing_sync(stage: &Stage) -> Vec<Disk> {
     let mut machine = stage.start(ALWAYS);
     machine.write_durably(1);
-    machine.disk.state().faults.failing_sync = Some("an increment, in the background");
+    machine.disk.state().faults.failing_sync = Some("an increment");
     assert!(!machine.try_write());
     machine.disk.state().faults.failing_sync = None;
     machine.await_info("aof_rewrites:2");

@@ -113,3 +113,18 @@ impl<R: BufRead> CommandReader<R> {
 fn fault_in(bytes: &[u8], why: &'static str) -> CommandFault {
     if bytes.contains(&0) { CommandFault::Zeros } else { CommandFault::Malformed(why) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tear_begins_after_the_last_whole_annotation() {
+        for torn in ["*1\r\n$4\r\nPI", "#TS:2"] {
+            let file = format!("#TS:1\r\n{torn}");
+            let mut reader = CommandReader::new(file.as_bytes(), 0, file.len() as u64);
+            assert!(matches!(reader.next_command(), Err(CommandFault::Torn)));
+            assert_eq!(reader.start(), 7);
+        }
+    }
+}

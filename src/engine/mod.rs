@@ -91,6 +91,8 @@ pub struct Engine {
     store: Store,
     acl: Acl,
     clients: Clients,
+    /// Clients whose values have come, and that have yet to run.
+    woken: VecDeque<ClientId>,
     /// Clients that wait for memory, oldest first.
     throttled: VecDeque<ClientId>,
     /// Whether memory was above `maxmemory` when the running command was admitted.
@@ -143,6 +145,7 @@ impl Engine {
             clients,
             acl: Acl { users, log: Log::default() },
             is_out_of_memory: false,
+            woken: VecDeque::new(),
             throttled: VecDeque::new(),
             followers: Followers::default(),
             effects: Effects::new(&spool),

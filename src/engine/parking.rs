@@ -277,24 +277,24 @@ impl Engine {
 
     /// Runs the clients whose values have come, then as many as memory allows of those throttled.
     pub(super) fn resume_parked(&mut self) {
-        for waiter in self.store.take_woken() {
-            self.wake(waiter.into(), State::SwappingIn);
-        }
-        for _ in 0..self.throttled.len() {
-            if !self.may_admit_throttled() {
-                break;
-            }
-            if let Some(id) = self.throttled.pop_front() {
-                self.wake(id, State::Throttled);
-            }
-            if self.clients.is_over_budget(0) {
-                break;
-            }
-        }
+        self.woken.extend(self.store.take_woken().into_iter().map(ClientId::from));
+        self.run_a_slice(self.woken.len(), |engine| {
+            engine.woken.pop_front().map(|id| engine.wake(id, State::SwappingIn)).is_some()
+        });
+        self.run_a_slice(self.throttled.len(), |engine| {
+            engine.may_admit_throttled()
+                && engine
+                    .throttled
+                    .pop_front()
+                    .map(|id| engine.wake(id, State::Throttled))
+                    .is_some()
+        });
     }
 
     pub(super) fn may_resume_parked(&mut self) -> bool {
-        self.store.has_woken() || !self.throttled.is_empty() && self.may_admit_throttled()
+        self.store.has_woken()
+            || !self.woken.is_empty()
+            || !self.throttled.is_empty() && self.may_admit_throttled()
     }
 
     /// Lets go of the values that were kept in RAM for a client, unless it is waiting for more.

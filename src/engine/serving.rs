@@ -47,15 +47,23 @@ impl Engine {
         }
     }
 
-    /// Runs the clients that have been scheduled, oldest first. Once that has taken a while, or
-    /// made much to send, the rest wait until the sockets have been served.
+    /// Runs the clients that have been scheduled, oldest first.
     pub(super) fn run_scheduled(&mut self) {
-        let ends = self.now.steady_nanos + 2 * TURN_NANOS;
+        self.run_a_slice(self.clients.scheduled_count(), |engine| {
+            engine.clients.next_scheduled().map(|id| engine.run(id)).is_some()
+        });
+    }
+
+    /// Calls `run_next` up to `count` times, until it returns false. Once that has taken a while,
+    /// or made much to send, the rest wait until the sockets have been served.
+    pub(super) fn run_a_slice(&mut self, count: usize, run_next: impl Fn(&mut Self) -> bool) {
+        let ends = self.now.steady_nanos + TURN_NANOS;
         let most_bytes = self.clients.buffer_bytes() + SENT_AT_ONCE_BYTES;
-        for _ in 0..self.clients.scheduled_count() {
-            let Some(id) = self.clients.next_scheduled() else { break };
-            self.run(id);
-            if self.now.steady_nanos > ends || self.clients.buffer_bytes() > most_bytes {
+        for _ in 0..count {
+            if !run_next(self)
+                || self.now.steady_nanos > ends
+                || self.clients.buffer_bytes() > most_bytes
+            {
                 break;
             }
         }

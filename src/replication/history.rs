@@ -12,7 +12,7 @@ use crate::spool::{DiskReader, Spool};
 
 /// A replica that is behind by less than this is fed from RAM, whatever `repl-backlog-size` says. It
 /// covers a burst of writes, and is a small part of the 48 MB that RSS may exceed its limit by.
-const LEAST_IN_RAM_BYTES: usize = 8 << 20;
+const LEAST_IN_RAM_BYTES: usize = 4 << 20;
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 /// The data as it is after `offset` bytes of the history `id`.

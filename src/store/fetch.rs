@@ -5,7 +5,7 @@ use super::Store;
 use crate::keyspace::{Backing, Entry, Place};
 use crate::swapfile::ReadError;
 use crate::values::{Kind, Resident, Value};
-use crate::vm::tuning::READS_PER_JOB;
+use crate::vm::tuning::{HELD_BYTES, OVERDRAWN_SHARE, READS_PER_JOB};
 use crate::vm::{SwapOutError, Use, Vm, Waiter};
 
 /// What a command will do with a value.
@@ -83,7 +83,11 @@ impl Store {
     }
 
     pub fn has_room_to_load(&self) -> bool {
-        self.vm.as_ref().is_none_or(|vm| vm.waits().has_room())
+        self.vm.as_ref().is_none_or(|vm| {
+            vm.waits().has_room()
+                && (vm.waits().pinned_bytes() < HELD_BYTES / OVERDRAWN_SHARE
+                    || self.used_bytes() <= self.policy.overdrawn_above())
+        })
     }
 
     pub fn may_look_ahead(&self, waiter: Waiter) -> bool {

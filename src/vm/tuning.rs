@@ -11,20 +11,26 @@
 //! | A snapshot's queue | 4 |
 //!
 //! Clients' buffers and the replication backlog count in `used_memory`, so values make way for them.
+//! Where none can, buffers share the 16 MB of the values on their way: see [`OVERDRAFT_BYTES`].
 
 /// An idle server has about half of this resident.
 pub const ALLOWED_WASTE_BYTES: usize = 20 << 20;
 /// Free pages are kept for reuse until RSS is this far above the limit. The rest of the slack is for
 /// what can be allocated in the millisecond before that is seen.
-pub const TRIMMED_ABOVE_BYTES: usize = 30 << 20;
+pub const TRIMMED_ABOVE_BYTES: usize = 28 << 20;
 /// Enough to keep a disk that writes 1 GB a second busy for 8 ms.
 pub const IN_FLIGHT_BYTES: usize = 8 << 20;
 /// Thousands of typical values, which is a deeper queue than any disk needs.
 pub const HELD_BYTES: usize = 8 << 20;
 /// What one command may hold of that. It reads the rest as it goes, and lets them leave again.
 pub const HELD_PER_COMMAND_BYTES: usize = HELD_BYTES / 2;
-/// The least budget for clients' buffers. Half of it holds a request of 5 MB.
+/// The budget for clients' buffers when RAM is full. Half of it holds a request of 5 MB.
 pub const BUFFER_BYTES: usize = 12 << 20;
+/// Values on their way in or out share this much above the limit with whatever buffers the values
+/// cannot make way for. Past it, memory is overdrawn, and each of those gets a part of its budget.
+pub const OVERDRAFT_BYTES: usize = IN_FLIGHT_BYTES + HELD_BYTES;
+/// A quarter still keeps the disk and the sockets busy with values of the usual sizes.
+pub const OVERDRAWN_SHARE: usize = 4;
 pub const COMPACTION_SLACK_BYTES: usize = 8 << 20;
 
 const _: () = assert!(

@@ -12,8 +12,9 @@ use crate::clients::id::ClientId;
 use crate::clients::turns::{Claim, Turns};
 use crate::clock::Now;
 use crate::config::Config;
-use crate::vm::tuning::BUFFER_BYTES;
 
+/// A relief looks at every client, so it frees at least this much. That is several long replies.
+const MARGIN_BYTES: usize = 2 << 20;
 /// A request buffer of up to this size needs no turn. It holds two of the largest reads.
 const SMALL_INPUT_BYTES: usize = 128 << 10;
 /// A sender that keeps others waiting for this long loses its turn, and goes on to disk.
@@ -64,21 +65,22 @@ impl Clients {
     #[inline]
     pub fn is_over_budget(&self, margin: usize) -> bool {
         let bytes = self.buffer_bytes().saturating_sub(margin);
-        bytes > BUFFER_BYTES && bytes.saturating_sub(self.budget.stuck_bytes) > self.budget.limit()
+        bytes > self.budget.allowed_bytes
+            && bytes.saturating_sub(self.budget.stuck_bytes) > self.budget.limit()
     }
 
     /// For when replies have had no chance to be sent, which is the better way to free them.
     #[inline]
     pub fn relieve_if_far_over_budget(&mut self) {
-        if self.is_over_budget(BUFFER_BYTES / 4) {
+        if self.is_over_budget(MARGIN_BYTES) {
             self.relieve();
         }
     }
 
-    /// Frees buffers until they are a quarter of the least budget below the present one.
+    /// Frees buffers until they are a margin below the budget.
     #[cold]
     pub fn relieve(&mut self) {
-        let goal = self.budget.limit() - BUFFER_BYTES / 4;
+        let goal = self.budget.limit().saturating_sub(MARGIN_BYTES);
         let mut sizes: Vec<_> =
             self.iter().map(|(id, it)| (Reverse(it.counted_bytes), id)).collect();
         sizes.sort_unstable();

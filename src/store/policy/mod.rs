@@ -24,8 +24,8 @@ use crate::config::{Config, RESIDENT_SLACK_BYTES};
 use crate::eviction::Among;
 use crate::keyspace::Tick;
 use crate::vm::tuning::{
-    BATCH_BYTES, BUFFER_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, PATCHES_SHARE, PROBATION_FACTOR,
-    SPARE_SHARE, WRITE_BACK_BYTES,
+    BATCH_BYTES, BUFFER_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, OVERDRAFT_BYTES,
+    OVERDRAWN_SHARE, PATCHES_SHARE, PROBATION_FACTOR, SPARE_SHARE, WRITE_BACK_BYTES,
 };
 use crate::vm::{Demand, FileState, Notice, Progress};
 use waste::Waste;
@@ -112,6 +112,8 @@ pub struct Policy {
     excess: Option<Excess>,
     /// The time spent in spells above `maxmemory` that have ended.
     exceeded_ms: u64,
+    /// As of the last check.
+    key_bytes: usize,
     do_keys_exceed_limit: bool,
     keys_notice: Notice,
     oversized_request_ms: Option<u64>,
@@ -171,7 +173,15 @@ impl Policy {
         let threshold = self.threshold();
         let free = threshold.saturating_sub(used.saturating_sub(buffers));
         let within_reach = threshold.saturating_add(IN_FLIGHT_BYTES + buffers).saturating_sub(used);
-        BUFFER_BYTES.max(free).max(within_reach.min(threshold / SPARE_SHARE))
+        let usual = self.overdrawn_above().saturating_sub(used.saturating_sub(buffers));
+        let usual = usual.clamp(BUFFER_BYTES / OVERDRAWN_SHARE, BUFFER_BYTES);
+        usual.max(free).max(within_reach.min(threshold / SPARE_SHARE))
+    }
+
+    /// The memory above which whatever can wait or go to disk must do so sooner than usual.
+    #[inline]
+    pub fn overdrawn_above(&self) -> usize {
+        self.threshold().max(self.key_bytes).saturating_add(OVERDRAFT_BYTES)
     }
 
     pub fn note_heap(&mut self, heap: Heap, now: Now) {
@@ -235,6 +245,7 @@ impl Policy {
         now: Now,
     ) -> Option<Admission> {
         self.used_after_check = after.used;
+        self.key_bytes = after.keys;
         self.note_keys(after, progress, now);
         let is_above_maxmemory = self.counted(after) > self.maxmemory;
         let is_behind = match progress {
@@ -249,6 +260,9 @@ impl Policy {
                 Some(FileState::Sound) | None => false,
             },
         };
+        let is_overdrawn = after.used > self.overdrawn_above()
+            && after.in_flight > IN_FLIGHT_BYTES / OVERDRAWN_SHARE;
+        let is_behind = is_behind || is_overdrawn;
         // A failing disk's retries must not hold writers up: they can use RAM up to `maxmemory`.
         if !is_behind || after.file == Some(FileState::Failing) && !is_above_maxmemory {
             self.backlog = None;

@@ -86,7 +86,7 @@ fn buffers_get_free_ram_and_then_only_what_swapping_has_made_room_for() {
     let policy = policy(1600 * MB, 0);
     let budget = |used, buffers| policy.buffer_budget(used * MB, buffers * MB) / MB;
     assert_eq!([budget(600, 100), budget(1600, 20), budget(1600, 100)], [1100, 28, 100]);
-    assert_eq!(budget(1700, 20), BUFFER_BYTES / MB);
+    assert_eq!([budget(1620, 20), budget(1628, 20), budget(1700, 20)], [12, 8, 3]);
 }
 
 fn heap(used: usize, holes: usize) -> Heap {

@@ -42,6 +42,9 @@ impl Engine {
 
     #[cold]
     fn serve_queue(&mut self, database: usize, key: &[u8]) {
+        // Time stood still for the transaction that filled the key, which may have expired since.
+        self.now.advance(&*self.clock);
+        self.store.now = self.now;
         let mut previous = None;
         while let Some(ticket @ (_, id)) =
             self.followers.blocked.next_in_queue(database, key, previous)

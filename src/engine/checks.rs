@@ -184,8 +184,15 @@ impl Engine {
             self.replication.check_role_allows_writes(self.replication_view())?;
         }
         // A script's own flags decide, once it has been found.
-        let runs_script = row.family == Family::Scripting && row.name_words == 1;
-        if !runs_script && self.is_too_stale_for(row) {
+        let is_refused = |row: Row| {
+            let runs_script = row.family == Family::Scripting && row.name_words == 1;
+            !runs_script && self.is_too_stale_for(row)
+        };
+        // The replica may have lost its primary since the commands were queued.
+        let mut queued = executed.into_iter().flat_map(|queue| {
+            queue.commands().map(|(row, _)| row).chain(queue.spilled_rows().iter().copied())
+        });
+        if is_refused(row) || self.is_stale() && queued.any(is_refused) {
             return Err(self.stale_error());
         }
         Ok(())

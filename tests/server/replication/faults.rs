@@ -361,3 +361,16 @@ fn a_script_that_a_shutdown_cuts_short_never_reaches_a_replica() {
         client.expect("GET a", "100");
     });
 }
+
+#[test]
+fn reads_that_were_queued_before_a_replica_became_stale_are_refused() {
+    let server = Server::start(Mode::NoVm, "--replica-serve-stale-data no");
+    let mut client = server.client();
+    client.script("MULTI => +OK \n GET k => +QUEUED");
+    // A primary that never answers.
+    let primary = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = primary.local_addr().unwrap().port();
+    server.client().expect(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
+    let refusal = client.run("EXEC").to_string();
+    assert!(refusal.starts_with("-EXECABORT") && refusal.contains("MASTERDOWN"), "{refusal}");
+}

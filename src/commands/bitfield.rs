@@ -144,10 +144,11 @@ fn bitfield(cx: &mut Context<'_>, args: &mut Args<'_>, may_write: bool) -> Comma
             for_each_operation(args.clone(), longest, |field, action, overflow| {
                 let (answer, has_written) = apply(value, parts, field, action, overflow)?;
                 is_changed |= has_written;
-                Ok(match answer {
+                match answer {
                     Some(number) => cx.reply.integer(number),
                     None => cx.reply.null(),
-                })
+                }
+                Ok(())
             })?;
             if Text::of(value).unwrap_or_default().len() < written_length {
                 string::write(value, parts, written_length, &[])?;

@@ -86,7 +86,10 @@ pub(super) fn list_all<T: Collection>(
     announce: impl FnOnce(&mut Reply, usize),
     write: impl Fn(&mut Reply, T::Item<'_>) + 'static,
 ) -> CommandResult {
-    let Some(mut view) = cx.db.view::<T>(key)? else { return Ok(announce(cx.reply, 0)) };
+    let Some(mut view) = cx.db.view::<T>(key)? else {
+        announce(cx.reply, 0);
+        return Ok(());
+    };
     let listing = Listing::new(cx.reply.mark(), 0..view.value.size());
     announce(cx.reply, view.value.size());
     listing.send(&mut view, cx.reply, cx.effects, write)

@@ -55,7 +55,10 @@ fn copy(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn dump(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let Some(value) = cx.db.freeze(args.bytes()?, &Kind::ALL)? else { return Ok(cx.reply.null()) };
+    let Some(value) = cx.db.freeze(args.bytes()?, &Kind::ALL)? else {
+        cx.reply.null();
+        return Ok(());
+    };
     let payload = Arc::new(rdb::dump_payload(&value, &mut cx.db.parts())?);
     let payload = TextView::of(&payload, cx.db.parts()).expect("a payload is a string");
     send_text(0..payload.text.len(), payload, false, cx.reply, cx.effects)

@@ -94,7 +94,10 @@ pub(super) fn send_text(
     effects: &mut Effects,
 ) -> CommandResult {
     let value = match text {
-        Text::Short(bytes) => return Ok(reply.bulk(&bytes[range])),
+        Text::Short(bytes) => {
+            reply.bulk(&bytes[range]);
+            return Ok(());
+        }
         Text::Long(value) => value,
     };
     let (start, deferred_before) = (reply.mark(), effects.deferred.len());

@@ -104,7 +104,10 @@ fn lindex(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 fn lrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, range) = (args.bytes()?, RankRange::parse(args)?);
-    let Some(mut list) = cx.db.view::<List>(key)? else { return Ok(cx.reply.array(0)) };
+    let Some(mut list) = cx.db.view::<List>(key)? else {
+        cx.reply.array(0);
+        return Ok(());
+    };
     let listing = Listing::new(cx.reply.mark(), range.within(list.value.len()));
     cx.reply.array(listing.ranks.len());
     listing.send(&mut list, cx.reply, cx.effects, |reply, element| reply.bulk(element))

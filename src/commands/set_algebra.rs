@@ -113,7 +113,10 @@ fn smallest_first(sets: &[Option<Arc<Value>>]) -> Vec<&Set> {
 fn union(sets: &[Option<Arc<Value>>], parts: &mut Parts<'_>) -> PartResult<Set> {
     let mut members = SetBuilder::default();
     for set in smallest_first(sets) {
-        set.visit_all(parts, |parts, member| Ok(members.push(parts, &member)))?;
+        set.visit_all(parts, |parts, member| {
+            members.push(parts, &member);
+            Ok(())
+        })?;
     }
     members.finish(parts)
 }

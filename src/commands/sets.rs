@@ -69,7 +69,10 @@ fn smove(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         let set = cx.db.read::<Set>(key)?;
         Ok(set.map(|(set, mut parts)| set.contains(&mut parts, member)).transpose()?)
     };
-    let Some(is_found) = has_member(source)? else { return Ok(cx.reply.flag(false)) };
+    let Some(is_found) = has_member(source)? else {
+        cx.reply.flag(false);
+        return Ok(());
+    };
     // The destination is read too before the source changes, so that the move cannot fail halfway.
     has_member(destination)?;
     if is_found && source != destination {
@@ -113,7 +116,8 @@ fn pop_one(cx: &mut Context<'_>, key: &[u8]) -> CommandResult {
 fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> CommandResult {
     let mut random = cx.db.random();
     let Some((set, mut parts)) = cx.db.read::<Set>(key)?.filter(|_| count > 0) else {
-        return Ok(cx.reply.set(0));
+        cx.reply.set(0);
+        return Ok(());
     };
     let (mut popped, takes_all) = (ListBuilder::default(), count >= set.len());
     visit_distinct(set, &mut parts, &mut random, count, |parts, member| {

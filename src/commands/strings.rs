@@ -329,7 +329,10 @@ fn strlen(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 fn getrange(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, start, end) = (args.bytes()?, args.integer()?, args.integer()?);
-    let Some(text) = cx.db.text(key)? else { return Ok(cx.reply.bulk("")) };
+    let Some(text) = cx.db.text(key)? else {
+        cx.reply.bulk("");
+        return Ok(());
+    };
     send_text(inclusive_range(start, end, text.text.len()), text, false, cx.reply, cx.effects)
 }
 

@@ -134,7 +134,7 @@ fn take_location(input: &mut &[u8]) -> Option<Location> {
     };
     let runs = match usize::take(input)? {
         0 => return None,
-        count if count == 1 => Runs::One(take_run(input)?),
+        1 => Runs::One(take_run(input)?),
         count => Runs::Several((0..count).map(|_| take_run(input)).collect::<Option<_>>()?),
     };
     let (stamp, value_bytes) = Field::take(input)?;

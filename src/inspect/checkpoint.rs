@@ -60,9 +60,8 @@ pub struct Checkpoint {
 
 /// The index of an AOF that lies beside the swap file under the default names.
 pub fn index_beside(swap_file: &Path) -> Option<PathBuf> {
-    let mut config = Config::default();
-    config.dir = folder_of(&std::path::absolute(swap_file).ok()?).into();
-    find_index(&Files::default(), &config)
+    let dir = folder_of(&std::path::absolute(swap_file).ok()?).into();
+    find_index(&Files::default(), &Config { dir, ..Config::default() })
 }
 
 impl Checkpoint {

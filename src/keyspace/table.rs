@@ -161,6 +161,12 @@ impl Table {
         entries.get_bucket(position.bucket as usize).expect("a position is used only while valid")
     }
 
+    /// Whichever entry is now at a position that may no longer be valid.
+    #[inline]
+    pub fn entry_now_at(&self, position: Position) -> Option<&Entry> {
+        self.segments.get(position.segment as usize)?.entries.get_bucket(position.bucket as usize)
+    }
+
     /// For changes to access data or epoch. Backing and expiry change through [`Self::update`].
     #[inline]
     pub fn entry_mut(&mut self, position: Position) -> &mut Entry {

@@ -3,9 +3,11 @@
 //! To `vm` a part is a string like any other. The entry of the value itself holds the directory,
 //! and never swaps.
 
+use std::cell::Cell;
+
 use super::Store;
 use crate::eviction::Usage;
-use crate::keyspace::{Backing, Entry, Place};
+use crate::keyspace::{Backing, Entry, Place, Position};
 use crate::swapfile::ReadError;
 use crate::values::parts::{Changed, Layout, Owners, PartId, PartStore};
 use crate::values::{End, Limits, PartError, PartResult, Resident, Value};
@@ -18,6 +20,9 @@ const BYTES_PER_DIRECTORY_ROW: usize = 32;
 #[derive(Default)]
 pub(super) struct PartTable {
     owners: Owners,
+    /// Where some parts were last found, by the low bits of their ids. A command looks at the same
+    /// few parts again and again, and a queue's next command at the same two.
+    last_found: [Cell<Position>; 8],
     /// Set while a value that can swap whole is out of its entry, which must not be chosen then.
     pub forbids_swapping: bool,
 }
@@ -40,8 +45,14 @@ impl From<ReadError> for PartError {
 impl Store {
     #[inline]
     pub(super) fn place_of_part(&self, id: PartId) -> Place {
-        let place = self.find(self.keyspace.parts_table(), &id.key());
-        place.expect("a part exists for as long as a directory names it")
+        let table = self.keyspace.parts_table();
+        let is_it = |entry: &Entry| entry.key() == id.key();
+        let position = &self.parts.last_found[id.0 as usize % self.parts.last_found.len()];
+        if !self.keyspace[table].entry_now_at(position.get()).is_some_and(is_it) {
+            let found = self.keyspace[table].find(self.keyspace.hash(&id.key()), is_it);
+            position.set(found.expect("a part exists for as long as a directory names it"));
+        }
+        Place { table, position: position.get() }
     }
 
     /// The entries of all the parts of a value.
@@ -172,7 +183,8 @@ impl Store {
     /// time that it is read, or a command's second look at it would always earn it a place.
     #[inline]
     fn use_part(&mut self, place: Place) -> PartResult<()> {
-        if !self.vm.as_ref().is_some_and(|vm| vm.is_passing(&self.keyspace[place])) {
+        let entry = &self.keyspace[place];
+        if entry.is_swapped() && !self.vm.as_ref().is_some_and(|vm| vm.is_passing(entry)) {
             self.load_at(place, Use::Read)?;
         }
         let access = Usage::first(self.tick_now());

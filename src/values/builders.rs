@@ -5,7 +5,7 @@
 
 use super::hash_field::row;
 use super::item::Item;
-use super::parts::{Appender, End, PartResult, Parts, Ranked, Sorter};
+use super::parts::{Appender, End, PartResult, Parts, Ranked, Sorter, whole};
 use super::sorted_set::{Large, score};
 use super::table::{Table, hash_of};
 use super::{Hash, Set, SortedSet};
@@ -49,32 +49,40 @@ impl ByName {
     }
 }
 
+/// Members go into a small set for as long as they fit one, and are sorted only after that.
 #[derive(Default)]
-pub struct SetBuilder(ByName);
+pub struct SetBuilder {
+    small: Set,
+    large: Option<ByName>,
+}
 
 impl SetBuilder {
     #[inline]
     pub fn push(&mut self, parts: &mut Parts<'_>, member: &[u8]) {
-        self.0.push(parts, member, &[]);
+        if self.large.is_none()
+            && self.small.insert_if_it_stays_small(member, parts.limits()).is_some()
+        {
+            return;
+        }
+        let large = self.large.get_or_insert_with(|| {
+            let mut large = ByName::default();
+            whole(self.small.visit_all(parts, |parts, member| {
+                large.push(parts, &member, &[]);
+                Ok(())
+            }));
+            large
+        });
+        large.push(parts, member, &[]);
     }
 
     pub fn finish(self, parts: &mut Parts<'_>) -> PartResult<Set> {
-        let large = Set::from(self.0.into_table(
+        let Some(large) = self.large else { return Ok(self.small) };
+        let table = large.into_table(
             parts,
             |_, _| {},
-            |parts, rows, hash, [member, _]| {
-                rows.push(parts, (hash, [Item::new(member)]));
-            },
-        )?);
-        let limits = parts.limits();
-        if large.len() > limits.set_max_entries.max(limits.set_max_intset_entries) {
-            return Ok(large);
-        }
-        let mut small = Set::default();
-        large.visit_while(parts, 0..large.len(), End::Front, |parts, member| {
-            small.insert(parts, &member).map(|_| small.is_packed())
-        })?;
-        Ok(if small.is_packed() { small } else { large })
+            |parts, rows, hash, [member, _]| rows.push(parts, (hash, [Item::new(member)])),
+        );
+        table.map(Set::from)
     }
 }
 
@@ -133,6 +141,9 @@ impl SortedSetBuilder {
         parts: &mut Parts<'_>,
         merge: impl Fn(f64, f64) -> f64,
     ) -> PartResult<SortedSet> {
+        if let Some(small) = self.as_packed(parts, &merge) {
+            return Ok(small);
+        }
         let large = self.finish_large(parts, merge)?;
         if large.len() > parts.limits().sorted_set_max_entries {
             return Ok(large);
@@ -142,6 +153,20 @@ impl SortedSetBuilder {
             small.insert(parts, &member, score).map(|_| small.is_packed())
         })?;
         Ok(if small.is_packed() { small } else { large })
+    }
+
+    /// `None` unless so few members came that they can be packed one by one, unsorted.
+    fn as_packed(&self, parts: &Parts<'_>, merge: impl Fn(f64, f64) -> f64) -> Option<SortedSet> {
+        let (Self(ByName(members)), limits) = (self, parts.limits());
+        let mut small = SortedSet::default();
+        for member in
+            members.unsorted().filter(|_| members.len() <= limits.sorted_set_max_entries)?
+        {
+            let score = read_score(member.value);
+            let merged = |old: Option<f64>| Some(old.map_or(score, |old| merge(old, score)));
+            whole(small.update(&mut Parts::Whole(limits), member.name, merged));
+        }
+        small.is_packed().then_some(small)
     }
 
     /// The same in the large form, however few the members are.
@@ -158,23 +183,30 @@ impl SortedSetBuilder {
         parts: &mut Parts<'_>,
         merge: impl Fn(f64, f64) -> f64,
     ) -> PartResult<Large> {
-        let read = |bytes: &[u8]| f64::from_ne_bytes(bytes.try_into().expect("it is a score"));
         let merge = |so_far: &mut Vec<u8>, next: &[u8]| {
-            let merged = merge(read(so_far), read(next));
+            let merged = merge(read_score(so_far), read_score(next));
             so_far.copy_from_slice(&merged.to_ne_bytes());
         };
         let mut by_score = Sorter::default();
         let scores = self.0.into_table(parts, merge, |parts, rows, hash, [member, score]| {
-            rows.push(parts, (hash, [Item::new(member), score::pack(read(score), &mut [0; 8])]));
-            by_score.push(parts, score::sort_key(read(score)), member, score);
+            rows.push(
+                parts,
+                (hash, [Item::new(member), score::pack(read_score(score), &mut [0; 8])]),
+            );
+            by_score.push(parts, score::sort_key(read_score(score)), member, score);
         })?;
         let mut order = Appender::default();
         by_score.drain(parts, |parts, record| -> PartResult<()> {
-            order.push(parts, (read(record.value), [Item::new(record.name)]));
+            order.push(parts, (read_score(record.value), [Item::new(record.name)]));
             Ok(())
         })?;
         let mut large = Large { scores, order: order.finish(parts) };
         large.store_parts_together(parts);
         Ok(large)
     }
+}
+
+#[inline]
+fn read_score(bytes: &[u8]) -> f64 {
+    f64::from_ne_bytes(bytes.try_into().expect("it is a score"))
 }

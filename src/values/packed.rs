@@ -70,9 +70,13 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
         let size: usize = layouts.iter().map(|(_, size)| size).sum();
         let new_end = tags_at + size - span.len() + count * (W + K::SIZE);
 
+        // A row that is replaced by one of its own size leaves the trailer as it is.
+        let is_resized = new_end != old_end || added != range.len();
         let mut bytes = mem::take(&mut self.bytes).into_vec();
-        bytes.truncate(old_end);
-        bytes.reserve_exact(sealed_size(new_end, count).saturating_sub(old_end));
+        if is_resized {
+            bytes.truncate(old_end);
+            bytes.reserve_exact(sealed_size(new_end, count).saturating_sub(old_end));
+        }
         // Back to front, so that the offsets of the columns still to edit hold.
         let column = |at, width| at + range.start * width..at + range.end * width;
         let key_gap = resize_span(&mut bytes, column(keys_at, K::SIZE), added * K::SIZE);
@@ -89,7 +93,7 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
                 payload_gap = rest;
             }
         }
-        self.bytes = seal(bytes, count);
+        self.bytes = if is_resized { seal(bytes, count) } else { bytes.into() };
 
         let new_tags_at = tags_at + size - span.len();
         let in_column = |at: usize, width| Replacement {
@@ -100,7 +104,12 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
             Replacement { added: span.start..span.start + size, removed: span.len() },
             in_column(new_tags_at, W),
             in_column(new_tags_at + count * W, K::SIZE),
-            Replacement { added: new_end..self.bytes.len(), removed: old_size - old_end },
+            match is_resized {
+                true => {
+                    Replacement { added: new_end..self.bytes.len(), removed: old_size - old_end }
+                }
+                false => Replacement::default(),
+            },
         ])
     }
 

@@ -3,6 +3,7 @@
 //! A row is a fixed-size sort key, which may be `()`, and `W` items. Keys, tags and payloads lie in
 //! three columns, so searching by key and skipping rows read few cache lines.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -159,14 +160,17 @@ fn start_of_payloads(tags: &[u8], payloads: &[u8]) -> usize {
     skip(blocks.iter().rfold(payloads.len(), skip_block), rest)
 }
 
-/// The first of `indexes` that is not `is_before`.
+/// The first of `indexes` that is not `is_before`. Each step could go either way, so it is taken
+/// without a branch.
 #[inline]
-fn partition_point(mut indexes: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
-    while !indexes.is_empty() {
-        let middle = indexes.start.midpoint(indexes.end);
-        indexes = if is_before(middle) { middle + 1..indexes.end } else { indexes.start..middle };
+fn partition_point(indexes: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
+    let (mut start, mut count) = (indexes.start, indexes.len());
+    while count > 1 {
+        let half = count / 2;
+        start = select_unpredictable(is_before(start + half), start + half, start);
+        count -= half;
     }
-    indexes.start
+    start + usize::from(count == 1 && is_before(start))
 }
 
 /// Takes one row's items off the front of `payloads`.

@@ -177,7 +177,11 @@ impl Set {
     }
 
     /// Says whether `member` is new, or `None` if only the large form can take it.
-    fn insert_if_it_stays_small(&mut self, member: &[u8], limits: &Limits) -> Option<bool> {
+    pub(super) fn insert_if_it_stays_small(
+        &mut self,
+        member: &[u8],
+        limits: &Limits,
+    ) -> Option<bool> {
         let Form::Small(small) = &mut self.0 else { return None };
         let (item, has_room) =
             (Item::new(member), small.bytes.len() + member.len() <= LARGEST_PACKED);

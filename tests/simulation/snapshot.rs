@@ -130,7 +130,7 @@ fn read_back(
     let file = writer.finish().unwrap();
     let reader = Reader::new(&file[..], file.len() as u64, &Limits::default()).unwrap();
     let mut keys = reader.filter_map(|item| match item.unwrap() {
-        Item::Key { db, key, value, metadata } => Some((db as usize, key.into(), value, metadata)),
+        Item::Key { db, key, value, metadata } => Some((db as usize, key, value, metadata)),
         _ => None,
     });
     let key = keys.next().unwrap();

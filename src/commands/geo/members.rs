@@ -67,7 +67,10 @@ pub fn geodist(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, from, to, unit) = (args.bytes()?, args.bytes()?, args.bytes()?, args.optional());
     args.finish()?;
     let unit_meters = unit.map_or(Ok(1.0), parse_unit)?;
-    let Some((set, mut parts)) = cx.db.read::<SortedSet>(key)? else { return Ok(cx.reply.null()) };
+    let Some((set, mut parts)) = cx.db.read::<SortedSet>(key)? else {
+        cx.reply.null();
+        return Ok(());
+    };
     let [from, to] = [from, to].map(|member| square_of(set, &mut parts, member));
     let meters = from?.zip(to?).map(|(from, to)| from.centre().meters_to(to.centre()));
     match meters {

@@ -133,7 +133,10 @@ pub fn zrange(
 ) -> CommandResult {
     let (key, query) = (args.bytes()?, Query::parse(args, fixed, true)?);
     let layout = Layout::new(query.with_scores, cx.reply);
-    let Some(mut set) = cx.db.view::<SortedSet>(key)? else { return Ok(cx.reply.array(0)) };
+    let Some(mut set) = cx.db.view::<SortedSet>(key)? else {
+        cx.reply.array(0);
+        return Ok(());
+    };
     let ranks = query.ranks(set.value, &mut set.parts)?;
     layout.send(&mut set, (ranks, query.direction), false, cx.reply, cx.effects)
 }

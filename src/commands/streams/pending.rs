@@ -80,7 +80,10 @@ fn list(cx: &mut Context<'_>, args: &mut Args<'_>, key: &[u8], name: &[u8]) -> C
     let (start, end, now) = (ids::start(start)?, ids::end(end)?, cx.db.unix_ms());
     let (_, group, mut parts) = existing_group(&mut cx.db, key, name)?;
     let consumer = match args.optional().map(|name| group.find_consumer(name)) {
-        Some(None) => return Ok(cx.reply.array(0)),
+        Some(None) => {
+            cx.reply.array(0);
+            return Ok(());
+        }
         consumer => consumer.flatten().map(|id| group.consumer(id)),
     };
     let (most, mut listed) = (count.try_into().unwrap_or(0), 0);

@@ -22,9 +22,13 @@ fn range<const REVERSED: bool>(cx: &mut Context<'_>, args: &mut Args<'_>) -> Com
         count = args.integer()?.try_into().unwrap_or(0);
     }
     args.finish()?;
-    let Some(mut stream) = cx.db.view::<Stream>(key)? else { return Ok(cx.reply.array(0)) };
+    let Some(mut stream) = cx.db.view::<Stream>(key)? else {
+        cx.reply.array(0);
+        return Ok(());
+    };
     if count == 0 {
-        return Ok(cx.reply.null_array());
+        cx.reply.null_array();
+        return Ok(());
     }
     let from = if REVERSED { End::Back } else { End::Front };
     let ranks = stream.value.log.ranks_between(&mut stream.parts, [start, end], from, count)?;

@@ -99,6 +99,10 @@ impl<K: Order, const W: usize> Tree<K, W> {
         self.directory.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.directory.is_empty()
+    }
+
     pub fn layout(&self) -> &dyn Layout {
         &self.directory
     }
@@ -403,7 +407,7 @@ pub struct Appender<K: Order, const W: usize> {
 impl<K: Order, const W: usize> Appender<K, W> {
     /// All the rows, if they have not yet filled a part.
     pub fn rows_if_few(&self) -> Option<Rows<'_, K, W>> {
-        (self.tree.len() == 0).then(|| self.pending.rows())
+        (self.tree.is_empty()).then(|| self.pending.rows())
     }
 
     fn last(&self) -> Option<Row<'_, K, W>> {

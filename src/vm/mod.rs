@@ -23,6 +23,7 @@ mod patches;
 pub mod payload;
 mod scrubbing;
 mod space;
+mod stats;
 mod swap_in;
 mod swap_out;
 #[cfg(test)]
@@ -35,7 +36,6 @@ mod workers;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use copying::Copying;
 pub use disk::Disk;
@@ -43,6 +43,7 @@ pub use health::{FileState, Notice};
 pub use job::{Done, Job};
 pub use patches::Patches;
 pub use space::Space;
+pub use stats::Stats;
 pub use waits::{Waiter, Waits};
 pub use workers::{QueueLengths, Workers};
 
@@ -57,33 +58,6 @@ use swap_in::SwapIns;
 use swap_out::SwapOuts;
 use tuning::{ENTRIES_PER_SLICE, PATCH_LIFE_TICKS, READS_PER_JOB};
 use victims::VictimSearch;
-
-/// Counters since start-up or CONFIG RESETSTAT.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stats {
-    pub swap_ins: u64,
-    /// Of `swap_ins`, those served from the page cache without parking anyone.
-    pub cached_swap_ins: u64,
-    /// Of `swap_ins`, those that every client waited for.
-    pub blocking_swap_ins: u64,
-    /// The time that those took, since a command was last charged with it.
-    pub unreported_blocking_nanos: u64,
-    /// Reads that clients waited for, and the time from asking to having the value, in all.
-    pub waited_loads: u64,
-    pub load_wait: Duration,
-    pub swap_outs: u64,
-    /// Of `swap_outs`, those that needed no write.
-    pub clean_swap_outs: u64,
-    /// Of `clean_swap_outs`, those that were read for a command and not kept.
-    pub passed_through: u64,
-    pub written_bytes: u64,
-    pub read_errors: u64,
-    pub write_errors: u64,
-    /// Of the check in the background.
-    pub scrubbed_records: u64,
-    pub scrub_errors: u64,
-    pub scrub_passes: u64,
-}
 
 /// What a command does with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -109,12 +109,15 @@ impl<'a> Soak<'a> {
     /// Call at rest.
     pub fn sample(&mut self) -> [Sample; 2] {
         if self.plan.has_checkpoints {
-            // Held pages count as used.
             for client in [&mut self.to_primary, &mut self.to_replica] {
-                client.run("BGREWRITEAOF");
-                client.await_info("vm_stats_held_pages", 0);
                 client.await_info("vm_warming", 0);
-                eventually("rest", || is_at_rest(client));
+                client.swap_all_out();
+                // Held pages count as used.
+                eventually("a checkpoint", || {
+                    client.run("BGREWRITEAOF");
+                    eventually("rest", || is_at_rest(client));
+                    client.stat("vm_stats_held_pages") == 0
+                });
             }
         }
         [
@@ -172,9 +175,12 @@ impl<'a> Soak<'a> {
         self.nuisances.step(&self.primary, self.random.choice(&self.writers).unwrap());
         self.volatile.step();
         self.writers.iter_mut().zip(sent).for_each(|(writer, sent)| writer.check(sent));
-        for server in [&self.primary, &self.replica] {
+        for (name, server) in [("primary", &self.primary), ("replica", &self.replica)] {
             let peak = server.peak_resident_bytes() as usize;
-            assert!(peak <= self.plan.ram_bytes + RESIDENT_SLACK_BYTES, "RSS reached {peak}");
+            assert!(
+                peak <= self.plan.ram_bytes + RESIDENT_SLACK_BYTES,
+                "the {name}'s RSS was {peak}"
+            );
         }
         std::thread::sleep(PAUSE);
     }

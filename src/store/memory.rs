@@ -60,15 +60,20 @@ impl Store {
         };
         let Some(vm) = &self.vm else { return without_vm };
         let space = vm.space();
+        let file = space.health().state(self.now);
+        // Until it ends, a checkpoint keeps the parts and pages of every key that is evicted.
+        let awaits_checkpoint = file == FileState::Full && self.snapshot.is_checkpoint();
         let key_bytes: usize = self.keyspace.tables().map(|(_, table)| table.key_bytes()).sum();
         Readings {
             keys: key_bytes + self.directory_bytes() + space.heap_bytes(),
             pinned: vm.waits().pinned_bytes(),
             in_flight: vm.in_flight_bytes(),
             ever_freed: vm.freed_bytes(),
-            file: Some(space.health().state(self.now)),
+            file: Some(file),
             has_room_again: space.has_room_again(),
-            awaits_snapshot: without_vm.awaits_snapshot || space.awaits_snapshot(),
+            awaits_snapshot: without_vm.awaits_snapshot
+                || space.awaits_snapshot()
+                || awaits_checkpoint,
             ..without_vm
         }
     }

@@ -94,6 +94,10 @@ impl Snapshot {
         self.flushed_tables > 0
     }
 
+    pub fn is_checkpoint(&self) -> bool {
+        self.index.is_some()
+    }
+
     pub fn is_behind(&self) -> bool {
         self.queued_weight >= QUEUE_BYTES
     }

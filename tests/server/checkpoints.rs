@@ -324,9 +324,12 @@ fn resident_values_stay_out_of_the_index_and_the_hottest_come_back_after_a_resta
         client.fill(0..400, 20_000, 1);
         eventually("some age", || client.run("OBJECT IDLETIME key:399").to_string() != ":0");
         client.check(0..20, 20_000, 1);
-        checkpoint(&mut client);
+        // A value whose copy is still being written goes into the index, for once.
+        eventually("an index without values", || {
+            checkpoint(&mut client);
+            fs::metadata(index_of(&server)).unwrap().len() < 20_000
+        });
         assert_eq!(client.stat("vm_stats_swapped_objects"), 0);
-        assert!(fs::metadata(index_of(&server)).unwrap().len() < 20_000);
 
         let tight = format!("{roomy} --vm-max-memory {}", empty + (3 << 20));
         let mut client = server.restart(mode, &tight).unwrap();

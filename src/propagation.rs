@@ -14,7 +14,7 @@ const KEPT_BUFFER_BYTES: usize = 1 << 20;
 /// Each reads the stream at its own pace, so neither has to know of the other.
 #[derive(Clone, Copy)]
 pub enum Reader {
-    /// The append-only file.
+    /// The AOF.
     Aof,
     /// What replicas are fed from.
     Backlog,

@@ -73,7 +73,7 @@ impl Block {
 /// What a handler asks of the engine, beyond its reply.
 #[derive(Default)]
 pub struct Effects {
-    /// Whether anything, such as the append-only file, receives writes.
+    /// Whether anything, such as the AOF, receives writes.
     pub is_propagating: bool,
     /// If there are none, a command that changed something is propagated as it came.
     pub replacements: Replacements,

@@ -301,7 +301,7 @@ settings! {
     "stop-writes-on-bgsave-error", Mutable, YesNo => stop_writes_on_bgsave_error: bool = true;
     /// Load a dump, an AOF or a primary's data without what pagedis cannot hold, such as modules' keys.
     "skip-unsupported-data", Mutable, YesNo => skip_unsupported_data: bool = false;
-    /// Log every write to the append-only file (AOF).
+    /// Log every write to the AOF (append-only file).
     "appendonly", Mutable, YesNo => appendonly: bool = false;
     /// What the names of the AOF's files start with.
     "appendfilename", StartUp, FilePath::Bare("appendfilename", "filename") =>

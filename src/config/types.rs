@@ -91,7 +91,7 @@ keywords! {
 }
 
 keywords! {
-    /// When the append-only file is flushed to the disk.
+    /// When the AOF is flushed to the disk.
     AppendFsync { EverySec: "everysec", Always: "always", No: "no", }
 }
 

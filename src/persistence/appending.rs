@@ -138,7 +138,7 @@ impl Persistence {
                 aof.sync(stream, policy);
                 aof.abandon(stream);
             });
-            tracing::info!("The append-only file is closed.");
+            tracing::info!("The AOF is closed.");
         }
         if !self.is_rewriting() {
             self.aof.release_folder();

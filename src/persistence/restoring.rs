@@ -89,7 +89,7 @@ impl Persistence {
             return Err(CommandError::Persistence(why.into()));
         }
         if self.aof.paths(cx.config).map_err(PersistenceError::from)?.is_empty() {
-            return Err(CommandError::Persistence("there is no append-only file".into()));
+            return Err(CommandError::Persistence("there is no AOF".into()));
         }
         Ok(self.reload(cx, Source::Aof, asker)?)
     }

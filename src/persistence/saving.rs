@@ -205,7 +205,7 @@ impl Persistence {
 
     pub(super) fn start_rewrite(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {
         self.rewrites.note_start();
-        tracing::info!("Rewriting the append-only file.");
+        tracing::info!("Rewriting the AOF.");
         self.with_aof(cx, Aof::sync);
         let swap_file = self.swap_file.clone().filter(|_| self.wants_index(cx.config));
         let changes = &mut cx.store.changes;
@@ -379,7 +379,7 @@ impl Persistence {
             return Err(error);
         }
         let seconds = seconds_since(started, *cx.now);
-        tracing::info!("The append-only file was rewritten in {seconds:.3} seconds.");
+        tracing::info!("The AOF was rewritten in {seconds:.3} seconds.");
         Ok(())
     }
 }

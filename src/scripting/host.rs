@@ -13,7 +13,7 @@ pub trait Host: Watchdog {
     fn call(&mut self, request: Request<'_>, protocol: Protocol) -> &[u8];
     /// Whether `request` is allowed for the script's user. `None` if it names no command.
     fn may_call(&self, request: Request<'_>) -> Option<bool>;
-    /// Whether the writes that follow are to reach the append-only file and the replicas.
+    /// Whether the writes that follow are to reach the AOF and the replicas.
     fn set_logging(&mut self, is_logged: bool);
     /// Where the script's result goes.
     fn reply(&mut self) -> &mut Reply;

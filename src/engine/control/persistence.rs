@@ -15,13 +15,13 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     "bgsave" "[SCHEDULE]", AtLeast(1), ADMIN | NOSCRIPT, [] => bgsave;
     /// Returns the Unix time of the last successful save.
     "lastsave" "", Exactly(1), LOADING | FAST, [] @ADMIN @DANGEROUS => lastsave;
-    /// Replaces the append-only file with a snapshot, in the background.
+    /// Replaces the AOF with a snapshot, in the background.
     "bgrewriteaof" "", Exactly(1), ADMIN | NOSCRIPT, [] => bgrewriteaof;
     /// Saves, if there are save points, and stops the server.
     "shutdown" "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", AtLeast(1), ADMIN | NOSCRIPT | LOADING | NO_MULTI | ALLOW_BUSY, [] => shutdown;
     /// Saves the dump, empties the databases, and loads it.
     "debug|reload" "[NOSAVE]", AtLeast(2), ADMIN | NOSCRIPT | NO_MULTI, [] => reload;
-    /// Empties the databases, and loads the append-only file.
+    /// Empties the databases, and loads the AOF.
     "debug|loadaof" "", Exactly(2), ADMIN | NOSCRIPT | NO_MULTI, [] => loadaof;
 };
 

@@ -209,7 +209,7 @@ impl Advice {
             vm_checkpoints,
             index_bytes: sizing.index_bytes,
             dump_bytes: dump.bytes,
-            disk_bytes: file_pages(paging) * paging.page_size + for_saving,
+            disk_bytes: file_pages(paging) * paging.page_size + GROWTH * for_saving,
             values_in_parts: sizing.values_in_parts,
             biggest_values: sizing.biggest.clone(),
             unsupported: Obstacle::all_in(&dump.omissions),
@@ -263,7 +263,7 @@ impl Advice {
         let saved = if self.vm_checkpoints { "checkpoints and one backup" } else { "two dumps" };
         writeln!(
             out,
-            "Allow {} of disk, for a full swap file and {saved}.",
+            "Allow {} of disk, for twice this data in the swap file and in {saved}.",
             size(self.disk_bytes)
         )?;
         self.print_config(out)

@@ -27,7 +27,7 @@ pub enum AofFolderError {
     InUse(PathBuf),
     #[error("cannot use the manifest {0:?}: {1}")]
     Manifest(PathBuf, ManifestError),
-    #[error("{0:?} holds append-only files but no manifest; restore it, or move them away")]
+    #[error("{0:?} holds AOFs but no manifest; restore it, or move them away")]
     NoManifest(PathBuf),
 }
 

@@ -1,4 +1,4 @@
-//! Redis 7's list of the files that make up an append-only file. Each line is like:
+//! Redis 7's list of the files that make up an AOF. Each line is like:
 //!
 //! ```text
 //! file appendonly.aof.2.incr.aof seq 2 type i

@@ -195,7 +195,7 @@ impl Aof {
                 self.note_failure(stream, error);
             }
             Ok(()) if self.is_up_to_date && self.failure.take().is_some() => {
-                tracing::warn!("The append-only file works again, so writes are accepted.");
+                tracing::warn!("The AOF works again, so writes are accepted.");
             }
             Ok(()) => {}
         }

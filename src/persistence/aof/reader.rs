@@ -1,4 +1,4 @@
-//! Reads the commands of an append-only file.
+//! Reads the commands of an AOF.
 //!
 //! It is stricter than the parser for clients: anything but arrays of bulk strings and `#`
 //! annotations is damage, and must not pass for a file that merely ends too soon.

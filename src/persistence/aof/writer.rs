@@ -13,17 +13,17 @@ use crate::propagation::{Propagation, Reader};
 #[derive(Debug, thiserror::Error)]
 pub enum AofError {
     /// What was not written is kept, so writing can be tried again.
-    #[error("cannot write to the append-only file: {0}")]
+    #[error("cannot write to the AOF: {0}")]
     Write(io::Error),
     /// The kernel may have dropped what it could not store, and a later sync would not say so.
     /// The file can no longer be trusted.
-    #[error("cannot sync the append-only file: {0}")]
+    #[error("cannot sync the AOF: {0}")]
     Sync(io::Error),
     /// The file lacks those writes, and can no longer be trusted.
-    #[error("cannot read back writes that were waiting on disk for the append-only file: {0}")]
+    #[error("cannot read back writes that were waiting on disk for the AOF: {0}")]
     Lost(io::Error),
     /// Writes would have no base to follow.
-    #[error("cannot start the append-only file: {0}")]
+    #[error("cannot start the AOF: {0}")]
     NoBase(String),
 }
 

@@ -1,4 +1,4 @@
-//! Parses dumps and append-only files on a thread of its own, a bounded way ahead of the engine.
+//! Parses dumps and AOFs on a thread of its own, a bounded way ahead of the engine.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;

@@ -47,7 +47,7 @@ pub enum Source {
     Dump,
     /// The files that the manifest lists.
     Aof,
-    /// The single append-only file of Redis 6 and earlier.
+    /// The single AOF of Redis 6 and earlier.
     SingleFileAof,
     /// The dump of a full sync.
     Primary,

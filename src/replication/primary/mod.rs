@@ -45,7 +45,7 @@ impl Replication {
         position.is_some()
     }
 
-    /// Puts in the stream a command that is for replicas, and not for the append-only file.
+    /// Puts in the stream a command that is for replicas, and not for the AOF.
     pub fn tell_replicas(&mut self, stream: &mut Propagation, words: &[&[u8]]) {
         if self.is_recording_writes() && !stream.is_muted {
             self.messages.bulks(words.iter());
@@ -64,7 +64,7 @@ impl Replication {
         true
     }
 
-    /// Call before sending replies, and after the append-only file has had the writes.
+    /// Call before sending replies, and after the AOF has had the writes.
     #[inline]
     pub fn feed_replicas(&mut self, cx: &mut Context<'_>) {
         if self.history.is_recording() {

@@ -94,7 +94,7 @@ impl<'a> Db<'a> {
         self.store.now.unix_ms()
     }
 
-    /// Whether the command comes from a primary or from the append-only file.
+    /// Whether the command comes from a primary or from the AOF.
     #[inline]
     pub fn is_replaying(&self) -> bool {
         self.store.is_replaying()

@@ -92,9 +92,13 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     })?;
     disk::run(options, report, time)?;
 
-    let speeds = report.first_medians(THROUGHPUT);
+    let mut speeds = report.first_medians(THROUGHPUT);
     if speeds.is_empty() {
         return Ok(());
+    }
+    // memcached is loaded at a set pace, which is no speed.
+    for (row, bars) in &mut speeds {
+        bars.retain(|&(server, _)| (*row, server) != (BULK_LOAD, "memcached"));
     }
     options.write_chart("swap.svg", || chart::draw(THROUGHPUT.0, &speeds))
 }

@@ -67,14 +67,13 @@ fn serving_waits_for_a_transaction_and_then_cascades() {
 fn a_list_that_expires_before_its_transaction_ends_serves_nobody() {
     in_both_modes("--enable-debug-command yes", |server| {
         let mut waiting = blocked_in(server, "BLPOP k 0");
-        server.client().script(
-            "MULTI => +OK
-             RPUSH k expired => +QUEUED
-             PEXPIRE k 1 => +QUEUED
-             DEBUG SLEEP 0.01 => +QUEUED
-             EXEC => [:1 :1 +OK]
-             RPUSH k fresh => :1",
-        );
+        let mut pusher = server.client();
+        pusher.expect("MULTI", "+OK");
+        for line in ["RPUSH k expired", "PEXPIRE k 1", "DEBUG SLEEP 0.01"] {
+            pusher.expect(line, "+QUEUED");
+        }
+        pusher.expect("EXEC", "[:1 :1 +OK]");
+        pusher.expect("RPUSH k fresh", ":1");
         assert_eq!(waiting.receive().to_string(), "[k fresh]");
     });
 }

@@ -315,6 +315,28 @@ fn a_full_file_blocks_neither_deletes_nor_checkpoints_and_gets_its_pages_back() 
 }
 
 #[test]
+fn a_checkpoint_does_not_make_a_full_file_evict_more_big_values() {
+    const SIZE: usize = 20_000;
+    let cache =
+        "--vm-part-size 512 --vm-max-memory 4mb --maxmemory 6mb --maxmemory-policy allkeys-lru";
+    in_both_modes(&format!("{ON} {cache}"), |server| {
+        let mut client = server.client();
+        let mut next = 0;
+        while client.stat("evicted_keys") == 0 {
+            client.fill(next..next + 10, SIZE, 0);
+            next += 10;
+        }
+        let keys = client.run("DBSIZE").integer();
+        for first in (next..next + 200).step_by(10) {
+            client.run("BGREWRITEAOF");
+            client.fill(first..first + 10, SIZE, 0);
+            let left = client.run("DBSIZE").integer();
+            assert!(left > keys * 3 / 4, "{left} of {keys} keys are left");
+        }
+    });
+}
+
+#[test]
 fn resident_values_stay_out_of_the_index_and_the_hottest_come_back_after_a_restart() {
     for mode in [Mode::Blocking, Mode::Threaded] {
         let roomy = format!("{ON} --vm-page-size 1024 --vm-max-memory 1gb");

@@ -1,7 +1,9 @@
 //! Any file is read to its end or to an error, and every value in it can be written again.
 #![no_main]
 
-use pagedis::rdb::{Item, LzfStrings, Omissions, Reader, ValueRef, decode_value, decode_value_as, encode_value};
+use pagedis::rdb::{
+    Item, LzfStrings, Omissions, Reader, ValueRef, decode_value, decode_value_as, encode_value,
+};
 use pagedis::values::{Limits, Parts};
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
@@ -13,10 +15,12 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         if let Item::Key { value, .. } = item {
             let mut encoded = Vec::new();
             encode_value(&value, &mut encoded);
-            decode_value_as(&encoded, value.is_packed()).expect("what was read can be swapped out and in");
+            decode_value_as(&encoded, value.is_packed())
+                .expect("what was read can be swapped out and in");
             encoded.clear();
             ValueRef::Value(&value).encode(&mut encoded);
-            decode_value(&encoded, &mut Parts::Whole(&limits)).expect("what was read can be saved and loaded");
+            decode_value(&encoded, &mut Parts::Whole(&limits))
+                .expect("what was read can be saved and loaded");
         }
     }
 });

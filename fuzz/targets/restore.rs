@@ -13,9 +13,11 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     if let Ok(value) = restore_payload(&payload, &mut Parts::Whole(&limits)) {
         let mut encoded = Vec::new();
         encode_value(&value, &mut encoded);
-        decode_value_as(&encoded, value.is_packed()).expect("what was restored can be swapped out and in");
+        decode_value_as(&encoded, value.is_packed())
+            .expect("what was restored can be swapped out and in");
         encoded.clear();
         ValueRef::Value(&value).encode(&mut encoded);
-        decode_value(&encoded, &mut Parts::Whole(&limits)).expect("what was restored can be saved and loaded");
+        decode_value(&encoded, &mut Parts::Whole(&limits))
+            .expect("what was restored can be saved and loaded");
     }
 });

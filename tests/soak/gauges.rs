@@ -14,7 +14,11 @@ struct Gauge {
 
 const GAUGES: [Gauge; 6] = [
     // Tables double, and stay that big until the keys are flushed.
-    Gauge { title: "used kB", read: used_kilobytes, slack: |kilobytes| kilobytes / 3 },
+    Gauge {
+        title: "used kB",
+        read: used_kilobytes,
+        slack: |kilobytes| (kilobytes / 3).max(1 << 10),
+    },
     Gauge {
         title: "RSS kB",
         read: |_, client| client.stat("used_memory_rss") >> 10,

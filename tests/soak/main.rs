@@ -5,7 +5,7 @@
 //! PAGEDIS_SOAK_SECONDS=1800 cargo test --release --test soak -- --nocapture
 //! ```
 //!
-//! Without that variable it is a short smoke test. `PAGEDIS_SOAK_SERVER` names another build of the
+//! Without that variable it is a short smoke test. `PAGEDIS_SERVER` names another build of the
 //! server, and `PAGEDIS_SOAK_SEED` gives other commands.
 
 // A failed unwrap in a helper is a failed test.

@@ -27,7 +27,7 @@ impl Plan {
         let seconds = number("PAGEDIS_SOAK_SECONDS").unwrap_or(3);
         let (data_bytes, ram_bytes) =
             if seconds < 60 { (3 << 20, 3 << 20) } else { (48 << 20, 10 << 20) };
-        let program = env::var_os("PAGEDIS_SOAK_SERVER");
+        let program = env::var_os("PAGEDIS_SERVER");
         Self {
             seed: number("PAGEDIS_SOAK_SEED").unwrap_or(0),
             length: Duration::from_secs(seconds),

@@ -400,14 +400,15 @@ impl Policy {
     }
 
     fn note_keys(&mut self, readings: &Readings, progress: Progress, now: Now) {
-        let threshold = self.threshold();
-        if readings.keys <= threshold || self.swaps_everything() {
+        // The threshold will not do, since holes in the heap lower it.
+        let limit = self.swap_limit;
+        if readings.keys <= limit || self.swaps_everything() {
             self.do_keys_exceed_limit = false;
         } else if progress == Progress::Exhausted && readings.file == Some(FileState::Sound) {
             self.do_keys_exceed_limit = true;
             if self.keys_notice.is_news(now) {
                 tracing::warn!(
-                    "Memory stays above the swap threshold of {threshold} bytes with every value \
+                    "Memory stays above the limit of {limit} bytes with every value \
                      swapped. Keys and the page bitmap take {} bytes. Raise vm-max-memory to keep \
                      hot values in RAM.",
                     readings.keys

@@ -74,6 +74,7 @@ fn a_value_stays_if_there_is_room_or_it_is_in_frequent_use() {
 fn keys_are_named_only_when_they_alone_exceed_the_limit() {
     let are_named = |keys| {
         let mut policy = policy(100 * MB, 0);
+        policy.note_heap(Heap { used: 90 * MB, holes: 0, overhead: 60 * MB }, Now::default());
         let readings = Readings { keys, ..readings(110 * MB, FileState::Sound) };
         policy.after_swapping(&readings, &readings, Progress::Exhausted, Now::default());
         policy.do_keys_exceed_limit()

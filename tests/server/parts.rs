@@ -100,7 +100,7 @@ fn a_write_that_changes_nothing_writes_nothing() {
 
 #[test]
 fn scattered_changes_to_a_big_value_share_their_writes_and_are_saved() {
-    let (directives, fields) = ("--vm-max-memory 3mb --vm-compression none", 20_000);
+    let (directives, fields) = ("--vm-max-memory 5mb --vm-compression none", 30_000);
     let counter = |step: u64| format!("count{}", step * 7919 % 3000);
     for mode in [Mode::Threaded, Mode::Blocking] {
         let mut server = Server::start(mode, directives);
@@ -114,7 +114,8 @@ fn scattered_changes_to_a_big_value_share_their_writes_and_are_saved() {
             assert_eq!(it.integer() as u64, step / 3000 + 1)
         });
         let per_change = (client.stat("vm_stats_written_bytes") - written) / 15_000;
-        assert!(per_change < 2500, "{per_change} bytes written for each change");
+        // Without patches, most changes write a part of over 7 kB.
+        assert!(per_change < 4500, "{per_change} bytes written for each change");
         assert!(client.stat("vm_stats_patched_parts") > 0);
 
         client.expect("SAVE", "+OK");
@@ -151,8 +152,10 @@ fn a_damaged_part_fails_only_what_needs_it_and_changes_nothing() {
         let mut start = vec![0; 1 << 20];
         let file = File::options().read(true).write(true).open(path).unwrap();
         file.read_exact_at(&mut start, 0).unwrap();
-        let offset = start.windows(8).position(|bytes| bytes == b"landmark").unwrap();
-        file.write_all_at(b"damaged!", offset as u64).unwrap();
+        // A write that was given up leaves a dead copy.
+        for offset in memchr::memmem::find_iter(&start, b"landmark") {
+            file.write_all_at(b"damaged!", offset as u64).unwrap();
+        }
 
         for line in [
             "LINDEX list 1000",

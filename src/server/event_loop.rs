@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
-use super::ServerError;
 use super::connection::Connection;
 use super::listener::Listeners;
 use super::primary::Connector;
 use super::resident::ResidentWatch;
 use super::signals::Signals;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
+use super::{ServerError, leftovers};
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
 use crate::filesystem::Files;
@@ -131,6 +131,7 @@ impl EventLoop {
             self.is_accepting = true;
             self.engine.tick();
             self.sockets.handshakes.borrow_mut().close_overdue();
+            leftovers::tend();
             self.reload_tls_if_due();
             self.oom_score.adjust(self.engine.config());
         }

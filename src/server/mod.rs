@@ -4,6 +4,7 @@ mod connection;
 mod encryption;
 mod event_loop;
 mod handshakes;
+mod leftovers;
 mod listener;
 mod memory_limit;
 mod primary;
@@ -106,7 +107,9 @@ impl Server {
         engine.surroundings.tls = tls;
         let path = swap_path(engine.config());
         if engine.config().vm_enabled {
-            engine.spill_buffers_to(crate::filesystem::folder_of(&path));
+            let folder = crate::filesystem::folder_of(&path);
+            engine.spill_buffers_to(folder);
+            leftovers::spill_to(folder, 1);
         }
         engine.surroundings.swap_file = Some(path);
         Ok(Self { engine, listeners, signals, swap_file, runtime, on_ready: Box::new(|| ()) })

@@ -39,6 +39,14 @@ impl Wire<'_> {
             None => Ok(rustix::io::read(socket, spare_capacity(room))?),
         })
     }
+
+    /// Fails with `WouldBlock` if the socket is known to be full.
+    pub fn check_writable(&self) -> io::Result<()> {
+        match self.waker {
+            Some(waker) if !self.socket.is_writable(waker)? => Err(ErrorKind::WouldBlock.into()),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Read for Wire<'_> {

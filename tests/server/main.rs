@@ -59,6 +59,7 @@ mod swap_faults;
 mod swap_tool;
 mod swapping;
 mod tls;
+mod tls_crowds;
 mod tracking;
 mod transactions;
 mod wrapped_disk;

@@ -1,0 +1,112 @@
+//! Slow TLS connections keep next to nothing in RAM, and lose nothing.
+//!
+//! `PAGEDIS_FULL_SIZE=1` makes each crowd 2,000, which without that would pass the bound on RSS.
+
+use std::io::{BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use pagedis::tls::Connector;
+use rustls::{ClientConnection, StreamOwned};
+use socket2::{Domain, Socket, Type};
+
+use crate::support::certificates::Authority;
+use crate::support::{Client, Mode, PATIENCE, Reply, Server, encode, eventually, noise};
+
+type Connection = StreamOwned<ClientConnection, TcpStream>;
+
+/// A session takes about 9 kB. One record more would make it 25.
+const MOST_BYTES_EACH: u64 = 14 << 10;
+/// What the whole crowd may keep in RAM beyond that.
+const SHARED_BYTES: u64 = 1 << 20;
+
+/// Small segments and a small window keep the kernel's buffers small at both ends.
+fn connect(port: u16, connector: &Connector) -> Connection {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_tcp_mss(1400).unwrap();
+    socket.set_recv_buffer_size(16 << 10).unwrap();
+    socket.set_tcp_nodelay(true).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.connect(&SocketAddr::from(([127, 0, 0, 1], port)).into()).unwrap();
+    connector.connect("127.0.0.1", socket.into()).unwrap()
+}
+
+/// Waits until the server has nothing to do. Returns its RAM, less that of requests and replies.
+fn settled_bytes(observer: &mut Client) -> u64 {
+    let mut before = None;
+    let field = |name: &str, info: &str| -> u64 {
+        info.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse().unwrap()
+    };
+    let mut bytes = 0;
+    eventually("the crowd to stall", || {
+        std::thread::sleep(Duration::from_millis(100));
+        let info = observer.run("INFO").text();
+        bytes = field("used_memory:", &info) - field("mem_clients_normal:", &info);
+        let state = (field("keyspace_hits:", &info), bytes >> 16);
+        before.replace(state) == Some(state)
+    });
+    bytes
+}
+
+/// Has each of a crowd `stall`, checks the server's RAM, and has some of them `finish`.
+fn keeps_the_bound<T>(
+    prepare: impl Fn(&mut Client),
+    stall: impl Fn(&mut Connection) -> T,
+    finish: impl Fn(Connection, T),
+) {
+    let count = if std::env::var_os("PAGEDIS_FULL_SIZE").is_some() { 2000 } else { 250 };
+    let authority = Authority::generate();
+    let (port, directives) = authority.directives();
+    let server = Server::start(Mode::Threaded, &directives);
+    let mut observer = server.client();
+    prepare(&mut observer);
+    let before = settled_bytes(&mut observer);
+    let connector = Connector::load(&authority.client_config(Some("client"))).unwrap();
+    let mut crowd: Vec<_> = (0..count).map(|_| connect(port, &connector)).collect();
+    let stalled: Vec<_> = crowd.iter_mut().map(stall).collect();
+    let each = settled_bytes(&mut observer).saturating_sub(before + SHARED_BYTES) / count;
+    println!("{each} bytes each");
+    assert!(each < MOST_BYTES_EACH, "each connection takes {each} bytes");
+    for (connection, rest) in crowd.into_iter().zip(stalled).step_by(20) {
+        finish(connection, rest);
+    }
+    server.assert_kept_within(0);
+}
+
+#[test]
+fn a_crowd_reads_slowly() {
+    const SIZE: usize = 50_000;
+    const GETS: u64 = 20;
+    let gets: Vec<_> = (0..GETS).flat_map(|it| encode(&["GET", &format!("key:{it}")])).collect();
+    keeps_the_bound(
+        |client| client.fill(0..GETS, SIZE, 0),
+        |connection| connection.write_all(&gets).unwrap(),
+        |connection, ()| {
+            let mut replies = BufReader::new(connection);
+            for number in 0..GETS {
+                assert!(Reply::read(&mut replies).unwrap() == Reply::Bulk(noise(number, SIZE)));
+            }
+        },
+    );
+}
+
+#[test]
+fn a_crowd_stalls_in_the_middle_of_a_record() {
+    let text = noise(0, 48_000);
+    keeps_the_bound(
+        |_| (),
+        |connection| {
+            connection.conn.writer().write_all(&encode(&[&b"ECHO"[..], &text])).unwrap();
+            let mut records = Vec::new();
+            while connection.conn.write_tls(&mut records).unwrap() > 0 {}
+            let rest = records.split_off(records.len() - 100);
+            connection.sock.write_all(&records).unwrap();
+            rest
+        },
+        |mut connection, rest| {
+            connection.sock.write_all(&rest).unwrap();
+            let reply = Reply::read(&mut BufReader::new(connection)).unwrap();
+            assert!(reply == Reply::Bulk(text.clone()));
+        },
+    );
+}

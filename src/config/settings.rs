@@ -215,7 +215,7 @@ settings! {
     "tls-prefer-server-ciphers", Mutable, YesNo => tls_prefer_server_ciphers: bool = false;
     /// Let clients resume a TLS session, which makes reconnecting cheaper.
     "tls-session-caching", Mutable, YesNo => tls_session_caching: bool = true;
-    /// How many sessions are kept for that. 0, or more than 20480, means 20480.
+    /// How many sessions are kept for that. 0 is no limit. They never take more than 4 MB.
     "tls-session-cache-size", Mutable, Number(0, INT_MAX as usize) =>
         tls_session_cache_size: usize = 20 << 10;
     /// For how many seconds a session can be resumed.

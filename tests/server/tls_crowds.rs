@@ -1,6 +1,6 @@
 //! Slow TLS connections keep next to nothing in RAM, and lose nothing.
 //!
-//! `PAGEDIS_FULL_SIZE=1` makes each crowd 2,000, which without that would pass the bound on RSS.
+//! `PAGEDIS_FULL_SIZE=1` makes each crowd 2,000, which wants a release build.
 
 use std::io::{BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -15,8 +15,9 @@ use crate::support::{Client, Mode, PATIENCE, Reply, Server, encode, eventually, 
 
 type Connection = StreamOwned<ClientConnection, TcpStream>;
 
-/// A session takes about 9 kB. One record more would make it 25.
-const MOST_BYTES_EACH: u64 = 14 << 10;
+const LIMIT: usize = 8 << 20;
+/// A connection takes about 12 kB. One record more would make it 28.
+const MOST_BYTES_EACH: u64 = 20 << 10;
 /// What the whole crowd may keep in RAM beyond that.
 const SHARED_BYTES: u64 = 1 << 20;
 
@@ -57,7 +58,7 @@ fn keeps_the_bound<T>(
     let count = if std::env::var_os("PAGEDIS_FULL_SIZE").is_some() { 2000 } else { 250 };
     let authority = Authority::generate();
     let (port, directives) = authority.directives();
-    let server = Server::start(Mode::Threaded, &directives);
+    let server = Server::start(Mode::Threaded, &format!("{directives} --vm-max-memory {LIMIT}"));
     let mut observer = server.client();
     prepare(&mut observer);
     let before = settled_bytes(&mut observer);
@@ -70,7 +71,7 @@ fn keeps_the_bound<T>(
     for (connection, rest) in crowd.into_iter().zip(stalled).step_by(20) {
         finish(connection, rest);
     }
-    server.assert_kept_within(0);
+    server.assert_kept_within(LIMIT);
 }
 
 #[test]

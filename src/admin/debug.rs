@@ -31,7 +31,9 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Swaps a value in before returning.
     "debug|swapin" "key", Exactly(3), ADMIN | NOSCRIPT, [Read.at(2)] => swapin;
     /// Stops the whole server for a while.
-    "debug|sleep" "seconds", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => sleep;
+    "debug|sleep" "seconds", Exactly(3), ADMIN | NOSCRIPT | LOADING | SCRIPT_TESTING, [] => sleep;
+    /// Replies with an example of one of the protocol's types, for tests of clients.
+    "debug|protocol" "type", Exactly(3), ADMIN | NOSCRIPT | LOADING | SCRIPT_TESTING, [] => protocol;
     /// Writes a line to the log.
     "debug|log" "message", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => log;
     /// Stops the server as a bug would, with a report in the log.
@@ -54,10 +56,10 @@ fn unknown(_: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn object(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = args.bytes()?;
     let client = &mut *cx.client;
-    let mut db = cx.store.db(client.database);
-    let idle_seconds = db.usage(key).map_or(0, |(idle_ms, _)| idle_ms / 1000);
+    let db = cx.store.db(client.database);
+    let (entry, idle_ms) = db.inspect(key).ok_or(CommandError::NoSuchKey)?;
+    let idle_seconds = idle_ms / 1000;
     let last_used = (db.unix_ms() as u64 / 1000).saturating_sub(idle_seconds) % (1 << 24);
-    let entry = db.peek(key).ok_or(CommandError::NoSuchKey)?;
     if entry.is_in_parts() {
         let encoding = entry.value().map_or("raw", Resident::encoding_name);
         let Footprint { parts, swapped_parts, pages } = cx.store.footprint(client.database, key);
@@ -103,6 +105,56 @@ fn sleep(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         Duration::try_from_secs_f64(args.float()?).map_err(|_| CommandError::Negative)?,
     );
     cx.client.reply.ok();
+    Ok(())
+}
+
+/// Client libraries' tests expect Redis's own examples.
+fn protocol(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    require_enabled(cx.config, cx.client)?;
+    let reply = &mut cx.client.reply;
+    match &args.bytes()?.to_ascii_lowercase()[..] {
+        b"string" => reply.bulk("Hello World"),
+        b"integer" => reply.integer(12345),
+        b"double" => reply.double_text(b"3.141"),
+        b"bignum" => reply.big_number(b"1234567999999999999999999999999999999"),
+        b"null" => reply.null(),
+        b"true" => reply.boolean(true),
+        b"false" => reply.boolean(false),
+        b"verbatim" => reply.verbatim("This is a verbatim\nstring"),
+        kind @ (b"array" | b"set") => {
+            if kind == b"set" {
+                reply.set(3)
+            } else {
+                reply.array(3)
+            }
+            (0..3).for_each(|number| reply.integer(number));
+        }
+        b"map" => {
+            reply.map(3);
+            for number in 0..3 {
+                reply.integer(number);
+                reply.boolean(number == 1);
+            }
+        }
+        b"attrib" => {
+            if reply.is_resp3() {
+                reply.raw(b"|1\r\n");
+                reply.bulk("key-popularity");
+                reply.array(2);
+                reply.bulk("key:123");
+                reply.integer(90);
+            }
+            reply.bulk("Some real reply following the attribute");
+        }
+        b"push" if reply.is_resp3() => {
+            reply.push(2);
+            reply.bulk("server-cpu-usage");
+            reply.integer(42);
+            reply.bulk("Some real reply following the push reply");
+        }
+        b"push" => return Err(CommandError::NeedsResp3),
+        _ => return Err(CommandError::UnknownProtocolType),
+    }
     Ok(())
 }
 

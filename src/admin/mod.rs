@@ -8,6 +8,7 @@ pub mod command;
 pub mod connection;
 pub mod debug;
 pub mod diagnostics;
+pub mod digest;
 pub mod extents;
 pub mod functions;
 pub mod info;

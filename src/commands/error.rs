@@ -554,6 +554,13 @@ pub enum CommandError {
          configuration file, and then restart the server."
     )]
     DebugDisabled,
+    #[error("ERR RESP2 is not supported by this command")]
+    NeedsResp3,
+    #[error(
+        "ERR Wrong protocol type name. Please use one of the following: \
+         string|integer|double|bignum|null|array|set|map|attrib|push|verbatim|true|false"
+    )]
+    UnknownProtocolType,
     #[error("ERR count should be greater than or equal to -1")]
     SlowlogCount,
     #[error("ERR No samples available for event '{0}'")]

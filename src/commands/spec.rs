@@ -161,6 +161,8 @@ bitflags::bitflags! {
         const SETS_CACHING = 1 << 24;
         /// Reaches every database, so a user that is kept to some may not run it.
         const ALL_DATABASES = 1 << 25;
+        /// In spite of `NOSCRIPT`, scripts may call it after DEBUG SET-DISABLE-DENY-SCRIPTS 1.
+        const SCRIPT_TESTING = 1 << 26;
     }
 }
 

@@ -4,6 +4,7 @@ use super::Engine;
 use super::origin::Origin;
 use crate::acl::Setting;
 use crate::admin::acl::log_denial;
+use crate::admin::debug::require_enabled;
 use crate::alloc;
 use crate::clients::{ClientId, Modes};
 use crate::commands::{CommandError, CommandResult, Family, Flags, Row};
@@ -107,7 +108,7 @@ impl Engine {
         if !row.spec.arity.allows(request.len()) {
             return Err(CommandError::WrongArityInScript);
         }
-        if row.has(Flags::NOSCRIPT) {
+        if row.has(Flags::NOSCRIPT) && !self.is_allowed_for_testing(id, row) {
             return Err(CommandError::NotInScript);
         }
         if !self.store.is_replaying() && self.is_too_stale_for(row) {
@@ -117,6 +118,14 @@ impl Engine {
         let writes_allowed =
             if row.has(Flags::WRITE) { self.check_writes_are_allowed() } else { Ok(()) };
         self.scripts.rules.admit(row.spec.flags, alloc::used_bytes(), writes_allowed)
+    }
+
+    /// Only for a caller who may use DEBUG itself.
+    fn is_allowed_for_testing(&self, id: ClientId, row: Row) -> bool {
+        let caller = &self.clients[self.scripts.caller_behind(id)];
+        self.scripts.allows_testing_commands
+            && row.has(Flags::SCRIPT_TESTING)
+            && require_enabled(&self.config, caller).is_ok()
     }
 
     fn check_replayed(

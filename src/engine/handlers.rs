@@ -4,8 +4,8 @@
 use super::{Engine, control};
 use crate::acl::Setting;
 use crate::admin::{
-    acl, client, command, connection, debug, diagnostics, extents, functions, memory, pubsub,
-    scripts,
+    acl, client, command, connection, debug, diagnostics, digest, extents, functions, memory,
+    pubsub, scripts,
 };
 use crate::clients::{ClientId, Modes};
 use crate::commands::{
@@ -62,7 +62,11 @@ fn all_rows() -> Rows {
         rows(&[(Family::Connection, client::COMMANDS)], Admin::Client),
         rows(&[(Family::PubSub, pubsub::COMMANDS)], Admin::PubSub),
         rows(
-            &[(Family::Server, debug::COMMANDS), (Family::Server, extents::COMMANDS)],
+            &[
+                (Family::Server, debug::COMMANDS),
+                (Family::Server, digest::COMMANDS),
+                (Family::Server, extents::COMMANDS),
+            ],
             Admin::Debug,
         ),
         rows(

@@ -111,7 +111,7 @@ fn a_transaction_that_begins_a_pause_still_deletes_what_has_expired() {
 }
 
 #[test]
-fn a_transaction_is_wrapped_if_it_writes() {
+fn a_transaction_is_wrapped_if_it_writes_more_than_once() {
     let mut rig = Rig::new();
     rig.expect(0, "MULTI, GET a, EXEC, MULTI, SET a 1, DISCARD", "");
     rig.expect(
@@ -119,6 +119,7 @@ fn a_transaction_is_wrapped_if_it_writes() {
         "MULTI, INCR a, GET a, SELECT 1, INCR a, EXEC",
         "MULTI, SELECT 0, INCR a, SELECT 1, INCR a, EXEC",
     );
+    rig.expect(0, "MULTI, GET a, INCR a, EXEC", "INCR a");
 }
 
 #[test]
@@ -149,11 +150,7 @@ fn stream_commands_are_propagated_as_their_effects() {
 fn a_blocked_command_follows_the_transaction_that_served_it() {
     let mut rig = Rig::new();
     rig.expect(0, "BLPOP list 0", "");
-    rig.expect(
-        1,
-        "MULTI, RPUSH list a, EXEC, INCR n",
-        "MULTI, SELECT 0, RPUSH list a, EXEC, LPOP list, INCR n",
-    );
+    rig.expect(1, "MULTI, RPUSH list a, EXEC, INCR n", "SELECT 0, RPUSH list a, LPOP list, INCR n");
 }
 
 #[test]

@@ -71,6 +71,19 @@ impl FloatText {
         text
     }
 
+    /// The same, but a whole number that ends in many zeros gets an exponent as others do.
+    pub fn shortest(number: f64) -> Self {
+        if !number.is_finite() || number.abs() < 1e7 {
+            return Self::new(number);
+        }
+        let mut text = Self::default();
+        if number < 0.0 {
+            text.push(b"-");
+        }
+        text.push_shortest(number.abs());
+        text
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..usize::from(self.len)]
     }

@@ -23,7 +23,7 @@ impl Persistence {
         replication_offset: u64,
         position: Option<SavedPosition>,
     ) -> bool {
-        if cx.stream.unread_bytes(Reader::Aof) > 0 || self.aof.lacks(position) {
+        if cx.stream.unread_bytes(Reader::Aof) > 0 || self.aof.lacks(cx.stream, position) {
             self.with_aof(cx, |aof, stream, policy| {
                 aof.write(stream, Policy { position, ..policy })
             });

@@ -317,6 +317,11 @@ impl Reply {
         Mark(self.len())
     }
 
+    /// The place that has `offset` unsent bytes before it.
+    pub fn mark_at(&self, offset: usize) -> Mark {
+        Mark(offset.min(self.len()))
+    }
+
     #[inline]
     pub fn len_since(&self, mark: Mark) -> usize {
         self.len().saturating_sub(mark.0)

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use sha1_smol::Sha1;
 
-use super::host::{PROTOCOL, with_host};
+use super::host::{PROTOCOL, Targets, with_host};
 use super::lua::{Frame, Returned, Table, Value, c_int_of, until_zero};
 use super::{ScriptError, from_resp};
 use crate::number::FloatText;
@@ -14,9 +14,6 @@ use crate::words::Quoted;
 
 /// The version of Redis whose dialect the server speaks.
 const VERSION: [i32; 3] = [7, 4, 0];
-const REPL_AOF: i32 = 1;
-const REPL_REPLICA: i32 = 2;
-const REPL_ALL: i32 = REPL_AOF | REPL_REPLICA;
 const KEPT_REQUEST_BYTES: usize = 64 << 10;
 const LONGEST_LOG_LINE: usize = 1024;
 
@@ -62,10 +59,10 @@ pub(super) fn table(lua: &Frame) -> Table<'_> {
         ("debug", lua.function(|_| Returned::NOTHING)),
         ("breakpoint", lua.function(|lua| lua.give(false))),
         ("REPL_NONE", 0.into()),
-        ("REPL_AOF", REPL_AOF.into()),
-        ("REPL_SLAVE", REPL_REPLICA.into()),
-        ("REPL_REPLICA", REPL_REPLICA.into()),
-        ("REPL_ALL", REPL_ALL.into()),
+        ("REPL_AOF", Targets::AOF.bits().into()),
+        ("REPL_SLAVE", Targets::REPLICAS.bits().into()),
+        ("REPL_REPLICA", Targets::REPLICAS.bits().into()),
+        ("REPL_ALL", Targets::all().bits().into()),
     ];
     for (name, value) in fields {
         lua.set(redis, name, value);
@@ -158,15 +155,13 @@ fn set_protocol(lua: &Frame) -> Returned {
 }
 
 fn set_replication(lua: &Frame) -> Returned {
-    let targets = only_integer(lua, "set_repl");
-    if targets & !REPL_ALL != 0 {
+    let Some(targets) = Targets::from_bits(only_integer(lua, "set_repl")) else {
         refuse(
             lua,
             "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
         );
-    }
-    // The AOF and the replicas share one stream, and neither may miss what is meant for it.
-    with_host(lua, |host| host.set_logging(targets != 0));
+    };
+    with_host(lua, |host| host.set_targets(targets));
     Returned::NOTHING
 }
 

@@ -52,6 +52,13 @@ pub(super) fn read<'a, 'r: 'a>(lua: &'a Frame, reply: &mut &'r [u8]) -> Value<'a
         b'(' => tagged(lua, "big_number", line).into(),
         b'#' => Value::Boolean(line == b"t"),
         b'_' => Value::Nil,
+        // Scripts do not see attributes, only the reply that follows them.
+        b'|' => {
+            for _ in 0..2 * integer() {
+                lua.scope(|lua| _ = read(lua, reply));
+            }
+            read(lua, reply)
+        }
         _ => match usize::try_from(integer()) {
             Ok(length) if kind == b'$' => Value::String(take(lua, reply, length)),
             Ok(length) => table(lua, kind, length, reply).into(),

@@ -8,13 +8,22 @@ use super::lua::Frame;
 use super::{ScriptError, Watchdog};
 use crate::resp::{Protocol, Reply, Request};
 
+bitflags::bitflags! {
+    /// Where a script's writes are passed on to. The bits are those of `redis.set_repl`.
+    #[derive(Clone, Copy)]
+    pub struct Targets: i32 {
+        const AOF = 1;
+        const REPLICAS = 2;
+    }
+}
+
 pub trait Host: Watchdog {
     /// Runs a command, and returns its reply as `protocol` encodes it.
     fn call(&mut self, request: Request<'_>, protocol: Protocol) -> &[u8];
     /// Whether `request` is allowed for the script's user. `None` if it names no command.
     fn may_call(&self, request: Request<'_>) -> Option<bool>;
-    /// Whether the writes that follow are to reach the AOF and the replicas.
-    fn set_logging(&mut self, is_logged: bool);
+    /// Says where the writes that follow are to go.
+    fn set_targets(&mut self, targets: Targets);
     /// Where the script's result goes.
     fn reply(&mut self) -> &mut Reply;
 }

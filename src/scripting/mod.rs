@@ -21,7 +21,7 @@ mod watchdog;
 pub use cache::{CachedBy, ScriptCache};
 pub use error::ScriptError;
 pub use header::ScriptFlags;
-pub use host::Host;
+pub use host::{Host, Targets};
 pub use kind::Kind;
 pub use libraries::{Libraries, Library, OnConflict};
 pub use registration::LoadLimits;

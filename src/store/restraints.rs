@@ -15,6 +15,8 @@ bitflags::bitflags! {
         const REPLICA = 1 << 1;
         /// Writes are paused, so that replicas can reach an offset that stands still.
         const PAUSE = 1 << 2;
+        /// A command is scanning all keys, and would meet some twice if a table shrank meanwhile.
+        const SCAN = 1 << 3;
     }
 }
 

@@ -427,6 +427,29 @@ fn a_restarted_replica_or_primary_goes_on_with_a_partial_resync() {
 }
 
 #[test]
+fn a_primary_whose_files_lack_a_replicated_write_gives_a_full_sync_after_a_restart() {
+    let mut primary = Server::start(Mode::Threaded, ON);
+    let replica = Server::start(Mode::Threaded, &format!("--replicaof 127.0.0.1 {}", primary.port));
+    replica.client().await_info("master_link_status", "up");
+    for (is_in_checkpoint, value, full_syncs) in [(false, "nil", 1), (true, "1", 0)] {
+        let mut client = primary.client();
+        client.script(
+            r#"EVAL "redis.set_repl(redis.REPL_REPLICA) return redis.call('INCR', 'a')" 0 => :1
+               WAIT 1 0 => :1"#,
+        );
+        if is_in_checkpoint {
+            checkpoint(&mut client);
+        }
+        stop(&mut primary);
+        let mut client = restart_in_place(&mut primary, ON);
+        client.script("SET b 1 => +OK\n WAIT 1 0 => :1");
+        assert_eq!(client.stat("sync_full"), full_syncs);
+        client.expect("GET a", value);
+        replica.client().expect("GET a", value);
+    }
+}
+
+#[test]
 fn a_replica_with_writes_of_its_own_needs_a_full_sync_after_a_restart() {
     let primary = Server::start(Mode::Threaded, "");
     let following = format!("{ON} --replica-read-only no --replicaof 127.0.0.1 {}", primary.port);

@@ -19,6 +19,7 @@ mod compressed_strings;
 mod connections;
 mod copies;
 mod crashes;
+mod debugging;
 mod deferred_replies;
 mod diagnostics;
 mod differential;

@@ -29,7 +29,7 @@ pub const COMMANDS: &[Command<Handler>] = command_table! {
     /// Describes the connection.
     "client|info" "", Exactly(2), NOSCRIPT | LOADING, [] => info;
     /// Describes connections. Those parked on swap have the flag i.
-    "client|list" "[TYPE NORMAL | MASTER | REPLICA | PUBSUB] [ID id [id ...]]", AtLeast(2), ADMIN | NOSCRIPT | LOADING, [] => list;
+    "client|list" "[TYPE NORMAL | MASTER | REPLICA | PUBSUB] [ID id [id ...]]", AtLeast(2), ADMIN | NOSCRIPT | LOADING | SCRIPT_TESTING, [] => list;
     /// Closes the connections that pass every filter.
     "client|kill" "ip:port | [ID id] [TYPE type] [USER name] [ADDR ip:port] [LADDR ip:port] [SKIPME YES | NO] [MAXAGE seconds]", AtLeast(3), ADMIN | NOSCRIPT | LOADING, [] => kill;
     /// Names the connection.

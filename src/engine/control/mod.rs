@@ -21,5 +21,6 @@ pub(super) const FAMILIES: &[(Family, &[Command<Handler>])] = &[
     (Family::Server, config::COMMANDS),
     (Family::Server, databases::COMMANDS),
     (Family::Server, persistence::COMMANDS),
+    (Family::Server, scripts::DEBUG_COMMANDS),
     (Family::Server, replication::COMMANDS),
 ];

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Handler;
+use crate::admin::debug::require_enabled;
 use crate::clients::Modes;
 use crate::command_table;
 use crate::commands::Needs::{Read, Write};
@@ -27,6 +28,18 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Is refused but for NO, since there is no debugger. After a refusal, so is this client's EVAL.
     "script|debug" "YES | SYNC | NO", Exactly(3), NOSCRIPT, [] => debug;
 };
+
+pub(super) const DEBUG_COMMANDS: &[Command<Handler>] = command_table! {
+    /// Lets scripts call CLIENT LIST, DEBUG PROTOCOL and DEBUG SLEEP, for tests.
+    "debug|set-disable-deny-scripts" "0 | 1", Exactly(3), ADMIN | NOSCRIPT | LOADING, [] => allow_testing_commands;
+};
+
+fn allow_testing_commands(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    require_enabled(&engine.config, &engine.clients[id])?;
+    engine.scripts.allows_testing_commands = args.integer()? != 0;
+    engine.clients[id].reply.ok();
+    Ok(())
+}
 
 /// `redis-cli --ldb` sends its EVAL whatever this answers, and counts on the writes being undone.
 fn debug(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {

@@ -27,6 +27,8 @@ pub(super) struct Scripts {
     pub busy: Option<Box<BusyScript>>,
     /// Those of the running script.
     pub rules: Rules,
+    /// Whether scripts may call the commands that have the flag `SCRIPT_TESTING`.
+    pub allows_testing_commands: bool,
     /// The client that scripts' commands run on.
     client: ClientId,
     /// The client whose script is running, or ran last.
@@ -41,6 +43,7 @@ impl Scripts {
             libraries: Libraries::default(),
             busy: None,
             rules: Rules::default(),
+            allows_testing_commands: false,
             client,
             caller: client,
             poll_sockets: None,

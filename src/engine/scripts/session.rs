@@ -6,7 +6,7 @@ use crate::engine::dispatch::NO_PIPELINE;
 use crate::engine::origin::Origin;
 use crate::engine::{ClientId, Engine};
 use crate::resp::{Protocol, Reply, Request};
-use crate::scripting::{Host, ScriptError, Watchdog};
+use crate::scripting::{Host, ScriptError, Targets, Watchdog};
 
 /// A busy script runs for this long between turns for the other clients.
 const TURN_NANOS: u64 = 5_000_000;
@@ -19,8 +19,8 @@ pub(super) struct Session<'a> {
     call: &'a Invocation<'a>,
     started_nanos: u64,
     next_turn_nanos: u64,
-    /// Whether its writes go to the AOF and replicas, as `redis.set_repl` decides.
-    is_logged: bool,
+    /// Where its writes go, as `redis.set_repl` decides.
+    targets: Targets,
     /// Once it has been stopped, it stays so.
     is_stopped: bool,
 }
@@ -39,16 +39,16 @@ impl<'a> Session<'a> {
             call,
             started_nanos,
             next_turn_nanos,
-            is_logged: true,
+            targets: Targets::all(),
             is_stopped: false,
         }
     }
 
     fn dispatch(&mut self, request: Request<'_>) {
-        self.engine.propagation.is_muted = !self.is_logged;
+        self.engine.propagation.set_targets(self.targets);
         let dispatched = self.engine.dispatch(self.id, Origin::Script, request, NO_PIPELINE);
         self.engine.answer(self.id, dispatched);
-        self.engine.propagation.is_muted = false;
+        self.engine.propagation.set_targets(Targets::all());
         self.engine.store.swap_out_excess_now();
     }
 
@@ -111,8 +111,8 @@ impl Host for Session<'_> {
         Some(client.login.check(Some(client.database), row, request).is_ok())
     }
 
-    fn set_logging(&mut self, is_logged: bool) {
-        self.is_logged = is_logged;
+    fn set_targets(&mut self, targets: Targets) {
+        self.targets = targets;
     }
 
     fn reply(&mut self) -> &mut Reply {

@@ -64,6 +64,9 @@ pub(super) struct Aof {
     has_false_replies: bool,
     /// The position that the current file ends with.
     noted_position: Option<SavedPosition>,
+    /// Where in the stream the listed base was taken, and where the last rewrite began.
+    base_offset: u64,
+    rewrite_offset: u64,
     last_sync_ms: u64,
     /// The size of all files after the last rewrite or load.
     base_bytes: u64,
@@ -117,10 +120,12 @@ impl Aof {
         self.folder.as_ref().is_some_and(|folder| folder.listing().has_index())
     }
 
-    /// Whether [`Self::write`] has anything to add for this position.
+    /// Whether [`Self::write`] has anything to add for this position. Files that lack a write which
+    /// replicas have get no position, so that a restart from them gives those a full sync.
     #[inline]
-    pub fn lacks(&self, position: Option<SavedPosition>) -> bool {
+    pub fn lacks(&self, stream: &Propagation, position: Option<SavedPosition>) -> bool {
         position.is_some()
+            && stream.last_gap_in_aof() <= self.base_offset
             && position != self.noted_position
             && self.is_open()
             && self.failure.is_none()
@@ -178,7 +183,7 @@ impl Aof {
         if stream.unread_bytes(Reader::Aof) > 0 {
             self.noted_position = None;
         }
-        let position = policy.position.filter(|&position| self.lacks(Some(position)));
+        let position = policy.position.filter(|&position| self.lacks(stream, Some(position)));
         let Some(writer) = &mut self.writer else { return };
         let mut outcome = writer.append_unread(stream);
         if let (Ok(()), Some(position)) = (&outcome, position) {
@@ -340,6 +345,7 @@ impl Aof {
                 .inspect_err(|_| self.abandon_rewrite(&rewrite, stream))?;
         }
         self.has_gap = false;
+        self.rewrite_offset = stream.offset();
         Ok((rewrite, base))
     }
 
@@ -363,6 +369,7 @@ impl Aof {
         };
         self.folder(config)?.finish_rewrite(rewrite, lineage)?;
         self.is_own = true;
+        self.base_offset = self.rewrite_offset;
         self.note_complete();
         Ok(())
     }
@@ -387,6 +394,7 @@ impl Aof {
     ) -> Result<(), PersistenceError> {
         let (rewrite, path) = self.folder(config)?.begin_rewrite(false);
         self.close(stream);
+        self.rewrite_offset = stream.offset();
         let installed = base.install_synced(&path).map_err(FileError::of("write", &path));
         let outcome = installed
             .map_err(Into::into)

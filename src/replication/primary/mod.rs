@@ -10,7 +10,7 @@ pub use replica::{Introduction, Replica};
 use super::{Context, Position, Replication};
 use crate::clients::{ClientId, Clients, Modes, State};
 use crate::filesystem::{Cursor, Handle, close_in_background};
-use crate::propagation::Propagation;
+use crate::propagation::{Propagation, Reader};
 use crate::rdb::Version;
 use file_reader::FileReader;
 use replica::Stage;
@@ -47,7 +47,7 @@ impl Replication {
 
     /// Puts in the stream a command that is for replicas, and not for the AOF.
     pub fn tell_replicas(&mut self, stream: &mut Propagation, words: &[&[u8]]) {
-        if self.is_recording_writes() && !stream.is_muted {
+        if self.is_recording_writes() && stream.is_on_for(Reader::Backlog) {
             self.messages.bulks(words.iter());
             self.release_messages(stream);
         }

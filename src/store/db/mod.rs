@@ -143,6 +143,12 @@ impl<'a> Db<'a> {
         Some((now.millis_since(access.last), self.store.usage.frequency(access, now)))
     }
 
+    /// The key even if it has expired, and the milliseconds since its last use.
+    pub fn inspect(&self, key: &[u8]) -> Option<(&Entry, u64)> {
+        let entry = &self.store.keyspace[self.store.find(self.table, key)?];
+        Some((entry, self.store.tick_now().millis_since(entry.access().last)))
+    }
+
     /// For a key that brings its history from elsewhere.
     pub fn set_usage(&mut self, key: &[u8], idle_ms: Option<u64>, frequency: Option<u8>) {
         if let Some(place) = self.find(key) {

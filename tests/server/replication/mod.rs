@@ -201,15 +201,27 @@ fn scripts_functions_and_messages_reach_a_replica() {
 }
 
 #[test]
-fn a_write_that_a_script_marks_for_replicas_reaches_them() {
-    let [primary, replica] = [(); 2].map(|()| Server::start(Mode::Threaded, ""));
-    let mut client = follow(&replica, &primary);
-    for target in ["REPL_REPLICA", "REPL_NONE"] {
-        let code = format!("redis.set_repl(redis.{target}) return redis.call('INCR', KEYS[1])");
-        primary.client().expect(&format!("EVAL \"{code}\" 1 {target}"), ":1");
-    }
-    catch_up(&replica, &primary);
-    client.expect("MGET REPL_REPLICA REPL_NONE", "[1 nil]");
+fn a_script_chooses_whether_the_aof_and_replicas_get_each_write() {
+    let directives = "--appendonly yes --repl-ping-replica-period 1000000000";
+    let mut primary = Server::start(Mode::Threaded, directives);
+    let replica = Server::start(Mode::Threaded, "");
+    let (mut client, mut writer) = (follow(&replica, &primary), primary.client());
+    // Each database is first selected by a write that only one of them gets.
+    let code = "for database, target in ipairs(ARGV) do redis.call('SELECT', database) \
+                redis.set_repl(redis['REPL_' .. target]) redis.call('RPUSH', 'list', target) \
+                redis.set_repl(redis.REPL_ALL) redis.call('RPUSH', 'list', 'ALL') end";
+    writer.expect(&format!("EVAL \"{code}\" 0 AOF REPLICA NONE"), "nil");
+    writer.script("WAIT 1 0 => :1\n WAITAOF 1 0 0 => [:1 :0]");
+    assert_eq!(writer.stat("master_repl_offset"), client.stat("slave_repl_offset"));
+    let lists = |client: &mut Client| {
+        [1, 2, 3].map(|database| {
+            client.expect(&format!("SELECT {database}"), "+OK");
+            client.run("LRANGE list 0 -1").to_string()
+        })
+    };
+    assert_eq!(lists(&mut client), ["[ALL]", "[REPLICA ALL]", "[ALL]"]);
+    let mut restarted = primary.restart(Mode::Threaded, directives).unwrap();
+    assert_eq!(lists(&mut restarted), ["[AOF ALL]", "[ALL]", "[ALL]"]);
 }
 
 #[test]

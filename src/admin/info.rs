@@ -221,6 +221,7 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("expired_subkeys", store.stats.expired_fields);
     out.add("expired_keys", store.stats.expired_keys);
     out.add("evicted_keys", store.stats.evicted_keys);
+    out.add("evicted_scripts", server.cache.evictions);
     out.add("evicted_clients", server.clients.evictions);
     out.add("total_eviction_exceeded_time", store.total_excess_ms());
     out.add("current_eviction_exceeded_time", store.current_excess_ms());

@@ -66,7 +66,7 @@ fn exists(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 fn flush(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     flush_mode(args, CommandError::ScriptFlushOption)?;
-    *cx.cache = ScriptCache::default();
+    cx.cache.clear();
     cx.reply.ok();
     Ok(())
 }

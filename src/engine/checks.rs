@@ -40,7 +40,7 @@ impl Engine {
         let is_plain = client.is_plain();
         self.check_permissions(id, Origin::Client, row, request)?;
         if self.store.is_replica() || self.config.min_replicas_to_write > 0 {
-            self.check_against_role(id, row)?;
+            self.check_against_role(id, row, request)?;
         }
         if self.store.is_loading() || self.persistence.is_failing() {
             self.check_against_files(id, row, request)?;
@@ -187,9 +187,18 @@ impl Engine {
     }
 
     /// Refuses what a replica, or a primary short of replicas, may not do.
-    fn check_against_role(&self, id: ClientId, row: Row) -> CommandResult {
+    fn check_against_role(&self, id: ClientId, row: Row, request: Request<'_>) -> CommandResult {
         let executed = self.clients[id].transaction_run_by(row);
-        if executed.map_or(row.spec.flags, |queue| queue.flags()).contains(Flags::WRITE) {
+        // Such a script will be refused, so the rest of its transaction must not run either.
+        let has_writing_script = match executed {
+            Some(queue) => {
+                queue.commands().any(|(row, request)| self.declares_writes(row, request))
+            }
+            None => self.clients[id].transaction.is_some() && self.declares_writes(row, request),
+        };
+        if has_writing_script
+            || executed.map_or(row.spec.flags, |queue| queue.flags()).contains(Flags::WRITE)
+        {
             self.replication.check_role_allows_writes(self.replication_view())?;
         }
         // A script's own flags decide, once it has been found.

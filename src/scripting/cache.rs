@@ -10,7 +10,7 @@ use lru::LruCache;
 use sha1_smol::Sha1;
 
 use super::sandbox::Sandbox;
-use super::{Kind, Script, ScriptError, header, watchdog};
+use super::{Kind, Script, ScriptError, ScriptFlags, header, watchdog};
 
 /// As in Redis 7.4. It bounds programs that write their data into the text of each script.
 const MOST_EVAL_SCRIPTS: usize = 500;
@@ -40,6 +40,8 @@ pub struct ScriptCache {
     /// The sum over all entries.
     bytes: usize,
     sandbox: Option<Rc<Sandbox>>,
+    /// How many scripts have had to make way for others.
+    pub evictions: u64,
 }
 
 impl Default for ScriptCache {
@@ -49,6 +51,7 @@ impl Default for ScriptCache {
             loaded: LruCache::unbounded_with_hasher(ahash::RandomState::new()),
             bytes: 0,
             sandbox: None,
+            evictions: 0,
         }
     }
 }
@@ -60,6 +63,16 @@ impl ScriptCache {
             .and_then(|key| self.loaded.get(&key).or_else(|| self.evaluated.get(&key)))
             .ok_or(ScriptError::NoSuchScript)?;
         Ok(Rc::clone(&entry.script))
+    }
+
+    /// The flags in a cached script's `#!` line. Does not count as a use.
+    pub fn flags_of(&self, digest: &[u8]) -> Option<ScriptFlags> {
+        let key = key(digest)?;
+        self.loaded.peek(&key).or_else(|| self.evaluated.peek(&key))?.script.flags
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self { evictions: self.evictions, ..Self::default() };
     }
 
     /// Compiles `source`, unless that has been done. `memory_limit` bounds the compiler, and also
@@ -141,6 +154,7 @@ impl ScriptCache {
             return false;
         };
         self.bytes -= entry.bytes;
+        self.evictions += 1;
         true
     }
 }

@@ -21,6 +21,11 @@ impl ScriptFlags {
         self.iter_names().map(|(name, _)| name.to_lowercase().replace('_', "-"))
     }
 
+    /// Those in a script's `#!` line, if it has a valid one.
+    pub fn declared_in(source: &[u8]) -> Option<Self> {
+        of_script(source).ok()?.0
+    }
+
     pub(super) fn named(wanted: &[u8]) -> Option<Self> {
         Self::all().iter().find(|flag| flag.names().any(|name| name.as_bytes() == wanted))
     }

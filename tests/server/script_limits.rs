@@ -215,3 +215,16 @@ fn no_script_can_stop_the_collector() {
     }
     assert!(client.stat("used_memory_lua") < 14 * MB);
 }
+
+#[test]
+fn evictions_from_the_script_cache_are_counted_until_the_counters_are_reset() {
+    let server = Server::start(Mode::NoVm, "");
+    let mut client = server.client();
+    for number in 0..503 {
+        client.run(&format!("EVAL \"return {number}\" 0"));
+    }
+    client.expect("SCRIPT FLUSH", "+OK");
+    assert_eq!(client.stat("evicted_scripts"), 3);
+    client.expect("CONFIG RESETSTAT", "+OK");
+    assert_eq!(client.stat("evicted_scripts"), 0);
+}

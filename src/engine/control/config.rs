@@ -103,6 +103,7 @@ fn resetstat(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResu
     engine.metrics.stats = Stats::new(engine.commands.rows().len(), engine.now);
     engine.clients.overflows = 0;
     engine.clients.evictions = 0;
+    engine.scripts.cache.evictions = 0;
     engine.acl.log.reset_counts();
     engine.store.reset_stats();
     engine.clients[id].reply.ok();

@@ -7,10 +7,11 @@ use crate::admin::debug::require_enabled;
 use crate::clients::Modes;
 use crate::command_table;
 use crate::commands::Needs::{Read, Write};
-use crate::commands::{Args, Command, CommandError, CommandResult};
+use crate::commands::{Args, Command, CommandError, CommandResult, Row};
 use crate::engine::scripts::Invocation;
 use crate::engine::{ClientId, Engine};
-use crate::scripting::{CachedBy, Script, ScriptError};
+use crate::resp::Request;
+use crate::scripting::{CachedBy, Script, ScriptError, ScriptFlags};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Runs a Lua script.
@@ -54,6 +55,20 @@ fn debug(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
     }
     client.modes.insert(Modes::WANTS_DEBUGGER);
     Err(CommandError::NoDebugger)
+}
+
+impl Engine {
+    /// Whether the command runs a script whose flags say that it may write.
+    pub(in crate::engine) fn declares_writes(&self, row: Row, request: Request<'_>) -> bool {
+        let script = request.get(1).unwrap_or_default();
+        let flags = match row.spec.name {
+            "eval" => ScriptFlags::declared_in(script),
+            "evalsha" => self.scripts.cache.flags_of(script),
+            "fcall" => self.scripts.libraries.function(script).ok().and_then(|it| it.flags),
+            _ => None,
+        };
+        flags.is_some_and(|flags| !flags.contains(ScriptFlags::NO_WRITES))
+    }
 }
 
 fn eval(

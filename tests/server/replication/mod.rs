@@ -225,6 +225,25 @@ fn a_script_chooses_whether_the_aof_and_replicas_get_each_write() {
 }
 
 #[test]
+fn a_replica_refuses_the_whole_transaction_of_a_script_that_declares_writes() {
+    let (primary, replica) = (Server::start(Mode::NoVm, ""), Server::start(Mode::NoVm, ""));
+    let library =
+        r##"FUNCTION LOAD "#!lua name=lib\nredis.register_function('f', function() end)""##;
+    primary.client().expect(library, "lib");
+    let mut early = replica.client();
+    let digest = early.run(r##"SCRIPT LOAD "#!lua\nreturn 1""##).to_string();
+    early.script(&format!("MULTI => +OK\n EVALSHA {digest} 0 => +QUEUED"));
+    let mut client = follow(&replica, &primary);
+    let reply = early.run("EXEC").to_string();
+    assert!(reply.starts_with("-EXECABORT") && reply.contains("READONLY"), "{reply}");
+    client.expect("MULTI", "+OK");
+    client.expect(r##"EVAL "#!lua flags=no-writes\nreturn 1" 0"##, "+QUEUED");
+    client.expect(r#"EVAL "return 1" 0"#, "+QUEUED");
+    client.expect(r##"EVAL "#!lua\nreturn 1" 0"##, READ_ONLY);
+    client.expect("FCALL f 0", READ_ONLY);
+}
+
+#[test]
 fn each_role_refuses_what_it_must() {
     let primary = Server::start(Mode::Threaded, "--requirepass secret --min-replicas-to-write 1");
     let replica = Server::start(Mode::Threaded, "--replica-serve-stale-data no");

@@ -51,5 +51,6 @@ pub mod clock;
 pub mod glob;
 pub mod lzf;
 pub mod number;
+pub mod quota;
 pub mod roster;
 pub mod words;

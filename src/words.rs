@@ -110,6 +110,9 @@ fn unescape(escape: u8, rest: &[u8]) -> (u8, &[u8]) {
     (known.map_or(escape, |(_, byte)| *byte), rest)
 }
 
+/// A word may be huge, so its quoted form is never whole in RAM.
+const QUOTED_AT_ONCE: usize = 4 << 10;
+
 /// Displays bytes as printable ASCII in double quotes, as MONITOR does.
 #[derive(Debug, Clone, Copy)]
 pub struct Quoted<'a>(pub &'a [u8]);
@@ -117,12 +120,17 @@ pub struct Quoted<'a>(pub &'a [u8]);
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_char('"')?;
-        for &byte in self.0 {
-            match ESCAPES.iter().find(|(_, escaped)| *escaped == byte) {
-                Some((letter, _)) => write!(out, "\\{}", char::from(*letter))?,
-                None if matches!(byte, b' '..=b'~') => out.write_char(char::from(byte))?,
-                None => write!(out, "\\x{byte:02x}")?,
+        let mut text = String::new();
+        for bytes in self.0.chunks(QUOTED_AT_ONCE) {
+            text.clear();
+            for &byte in bytes {
+                match ESCAPES.iter().find(|(_, escaped)| *escaped == byte) {
+                    Some(&(letter, _)) => text.extend(['\\', char::from(letter)]),
+                    None if matches!(byte, b' '..=b'~') => text.push(char::from(byte)),
+                    None => write!(text, "\\x{byte:02x}")?,
+                }
             }
+            out.write_str(&text)?;
         }
         out.write_char('"')
     }

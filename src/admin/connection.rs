@@ -73,14 +73,6 @@ fn select(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     Ok(())
 }
 
-/// A name must fit in one field of CLIENT LIST.
-pub(super) fn checked_name(name: &[u8]) -> Result<String, CommandError> {
-    Some(name)
-        .filter(|name| name.iter().all(u8::is_ascii_graphic))
-        .map(|name| String::from_utf8_lossy(name).into_owned())
-        .ok_or(CommandError::InvalidClientName)
-}
-
 fn quit(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
     let client = &mut *cx.client;
     client.reply.ok();

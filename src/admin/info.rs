@@ -149,6 +149,8 @@ fn clients(server: &Overview<'_>, out: &mut Fields) {
     out.add("client_recent_max_input_buffer", most(|client| client.input_size().allocated));
     out.add("client_recent_max_output_buffer", most(|client| client.reply.heap_bytes()));
     out.add("client_buffers_disk_bytes", server.clients.spool().disk_bytes());
+    out.add("client_quota_used_bytes", server.clients.quota().used_bytes());
+    out.add("client_quota_bytes", server.clients.quota().limit().unwrap_or(0));
     out.add("blocked_clients", count_clients(server, Client::is_blocked));
     out.add("pubsub_clients", server.followers.pubsub.subscriber_count());
     out.add("tracking_clients", server.followers.tracking.client_count());

@@ -56,7 +56,9 @@ fn subscribe(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> Command
     if topic == Shard && !cx.may_block {
         return Err(CommandError::ShardSubscribeInTransaction);
     }
-    for name in args.rest() {
+    let names = args.rest();
+    cx.pubsub.check_room(cx.id, topic, names.clone())?;
+    for name in names {
         cx.pubsub.subscribe(cx.id, topic, name);
         confirm(cx, args.command_name(), topic, Some(name));
     }
@@ -64,16 +66,17 @@ fn subscribe(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> Command
 }
 
 fn unsubscribe(cx: &mut Context<'_>, args: &mut Args<'_>, topic: Topic) -> CommandResult {
-    let names: Vec<Box<[u8]>> = match args.remaining() {
+    let named = args.rest();
+    let all: Vec<Box<[u8]>> = match named.len() {
         0 => cx.pubsub.subscriptions(cx.id, topic).map(Box::from).collect(),
-        _ => args.rest().map(Box::from).collect(),
+        _ => Vec::new(),
     };
-    for name in &names {
+    if named.len() + all.len() == 0 {
+        confirm(cx, args.command_name(), topic, None);
+    }
+    for name in named.map(|name| name as &[u8]).chain(all.iter().map(|name| &**name)) {
         cx.pubsub.unsubscribe(cx.id, topic, name);
         confirm(cx, args.command_name(), topic, Some(name));
-    }
-    if names.is_empty() {
-        confirm(cx, args.command_name(), topic, None);
     }
     Ok(())
 }

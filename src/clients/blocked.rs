@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 
 use super::id::ClientId;
 use crate::commands::{Block, Row};
+use crate::quota::{Charge, bytes_for_name};
 use crate::resp::OwnedRequest;
 use crate::roster::{DatabaseKey, KeyRoster};
 
@@ -23,6 +24,16 @@ pub(crate) struct Waiting {
     pub block: Block,
     /// In nanoseconds on the steady clock.
     pub deadline: Option<u64>,
+    pub charge: Charge,
+}
+
+impl Waiting {
+    /// The RAM that it takes for a request to wait.
+    pub fn bytes_for(request: &OwnedRequest, block: &Block) -> usize {
+        let tables = if block.needs_its_keys { 2 } else { 1 };
+        let keys: usize = block.keys.iter().map(|key| bytes_for_name(key)).sum();
+        size_of::<Self>() + request.heap_bytes() + tables * keys
+    }
 }
 
 #[derive(Default)]
@@ -131,6 +142,7 @@ mod tests {
 
     use super::*;
     use crate::commands::FAMILIES;
+    use crate::quota::Quota;
     use crate::values::Kind;
 
     fn waiting(keys: &[&[u8]], deadline: Option<u64>) -> Waiting {
@@ -141,6 +153,7 @@ mod tests {
             database: 0,
             block: Block::new(keys.iter().copied(), Kind::List, Duration::ZERO),
             deadline,
+            charge: Quota::default().charge(0),
         }
     }
 

@@ -1,6 +1,7 @@
 //! One connection's state.
 
 use super::deferred::Deferred;
+use super::labels::Labels;
 use super::swap_wait::{Delay, SwapWait};
 use super::transaction::Transaction;
 use crate::acl::Login;
@@ -8,6 +9,7 @@ use crate::clock::Now;
 use crate::commands::DeferredReply;
 use crate::commands::{Flags, Row, Spec};
 use crate::config::{Config, OutputBufferLimits};
+use crate::quota::Charge;
 use crate::resp::{Inbox, Mark, Reply, RequestLimits};
 use crate::store::Retry;
 use crate::values::{PartResult, Parts};
@@ -18,6 +20,8 @@ const UNSENT_BUDGET: usize = 256 << 10;
 /// Buffers up to this size are kept between requests, until the client has been idle for a while.
 pub(crate) const KEPT_BUFFER_BYTES: usize = 256 << 10;
 const IDLE_MILLIS: u64 = 2000;
+/// Its state, and what the server and the runtime keep for its socket.
+pub(super) const CONNECTION_BYTES: usize = size_of::<Client>() + 512;
 
 #[derive(Clone, Debug, Default)]
 pub struct Peer {
@@ -79,14 +83,6 @@ bitflags::bitflags! {
     }
 }
 
-/// What a client has said about itself.
-#[derive(Default)]
-pub(crate) struct Labels {
-    pub name: String,
-    pub library: String,
-    pub library_version: String,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct InputSize {
     pub pending: usize,
@@ -114,10 +110,12 @@ pub struct Client {
     pub(super) counted_bytes: usize,
     /// The same for `maxmemory-clients`.
     pub(super) weighed_bytes: usize,
+    /// For the connection itself.
+    pub(super) charge: Option<Charge>,
     pub(crate) login: Login,
     pub(crate) database: usize,
     pub(crate) modes: Modes,
-    pub(crate) transaction: Option<Transaction>,
+    pub(crate) transaction: Option<Box<Transaction>>,
     pub(crate) labels: Labels,
     pub(crate) last_command: Option<&'static Spec>,
     /// The inbox's size, while dispatch has borrowed it.
@@ -154,6 +152,7 @@ impl Client {
             is_touched: false,
             counted_bytes: 0,
             weighed_bytes: 0,
+            charge: None,
             login,
             database: 0,
             modes: Modes::empty(),
@@ -217,7 +216,7 @@ impl Client {
 
     /// The commands that `row` would run, if it is EXEC.
     pub(crate) fn transaction_run_by(&self, row: Row) -> Option<&Transaction> {
-        self.transaction.as_ref().filter(|_| row.has(Flags::RUNS_QUEUE))
+        self.transaction.as_deref().filter(|_| row.has(Flags::RUNS_QUEUE))
     }
 
     /// Makes the next EXEC fail, if MULTI has begun.
@@ -253,6 +252,12 @@ impl Client {
     #[inline]
     pub(crate) fn is_primary(&self) -> bool {
         self.modes.contains(Modes::PRIMARY)
+    }
+
+    /// Whether it is one end of a replication link.
+    #[inline]
+    pub(crate) fn is_link(&self) -> bool {
+        self.modes.intersects(Modes::PRIMARY | Modes::REPLICA)
     }
 
     /// In RESP2 a message looks like a reply, so such a client may run only a few commands.
@@ -291,7 +296,7 @@ impl Client {
 
     /// What `client-query-buffer-limit` is compared with.
     pub(crate) fn unexecuted_bytes(&self) -> usize {
-        self.inbox.pending_bytes() + self.transaction.as_ref().map_or(0, Transaction::bytes)
+        self.inbox.pending_bytes() + self.transaction.as_deref().map_or(0, Transaction::bytes)
     }
 
     /// Holds pushes back until [`Self::end_reply`].
@@ -420,7 +425,7 @@ impl Client {
         if self.reply.len() >= UNSENT_BUDGET
             && self.state == State::Ready
             && reply_bytes > request_bytes()
-            && !self.modes.intersects(Modes::PRIMARY | Modes::REPLICA)
+            && !self.is_link()
         {
             self.state = State::Unread;
         }
@@ -475,7 +480,7 @@ impl Client {
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.input_size().allocated
             + self.sum_of_outputs(Reply::heap_bytes)
-            + self.transaction.as_ref().map_or(0, Transaction::heap_bytes)
+            + self.transaction.as_deref().map_or(0, Transaction::heap_bytes)
     }
 
     /// All that is held for it, in RAM or on disk, alone or shared.
@@ -484,7 +489,14 @@ impl Client {
             + self.buffer_bytes()
             + self.input_size().spilled
             + self.sum_of_outputs(Reply::queued_len)
-            + self.transaction.as_ref().map_or(0, Transaction::spilled_bytes)
+            + self.transaction.as_deref().map_or(0, Transaction::spilled_bytes)
+    }
+
+    /// Its part of the quota, without what it follows.
+    pub(crate) fn charged_bytes(&self) -> usize {
+        self.charge.as_ref().map_or(0, Charge::bytes)
+            + self.labels.charged_bytes()
+            + self.deferred.as_ref().map_or(0, |deferred| deferred.charged_bytes())
     }
 
     /// Frees the buffers that hold little or nothing.

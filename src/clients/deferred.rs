@@ -28,6 +28,10 @@ impl Deferred {
         Some(Self { replies: spaced.collect(), later })
     }
 
+    pub fn charged_bytes(&self) -> usize {
+        self.replies.len() * DeferredReply::CHARGED_BYTES
+    }
+
     /// Takes one step of the first reply. Returns whether all have now been written to `out`.
     pub fn advance(&mut self, parts: &mut Parts<'_>, out: &mut Reply) -> PartResult<bool> {
         if let Some((_, reply)) = self.replies.front_mut()

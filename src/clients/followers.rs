@@ -7,9 +7,9 @@ use super::tracking::{Outlet, Tracking};
 use super::watches::Watches;
 use crate::config::Config;
 use crate::pubsub::PubSub;
+use crate::quota::Quota;
 use crate::store::{Change, Event, Store};
 
-#[derive(Default)]
 pub(crate) struct Followers {
     pub watches: Watches,
     pub blocked: Blocked,
@@ -18,6 +18,23 @@ pub(crate) struct Followers {
 }
 
 impl Followers {
+    pub fn new(quota: &Quota) -> Self {
+        Self {
+            watches: Watches::new(quota),
+            blocked: Blocked::default(),
+            pubsub: PubSub::new(quota),
+            tracking: Tracking::new(quota),
+        }
+    }
+
+    /// A client's part of the quota.
+    pub fn charged_bytes(&self, id: ClientId) -> usize {
+        self.watches.charged_bytes(id)
+            + self.blocked.get(id).map_or(0, |waiting| waiting.charge.bytes())
+            + self.pubsub.charged_bytes(id)
+            + self.tracking.charged_bytes(id)
+    }
+
     /// Whether any change could concern any of them.
     pub fn follow_keys(&self, config: &Config) -> bool {
         !self.watches.is_empty()

@@ -14,6 +14,7 @@ use super::registry::Clients;
 use crate::alloc::free_in_background;
 use crate::clock::Now;
 use crate::config::Config;
+use crate::quota::{Charge, Quota, bytes_for_name};
 use crate::roster::Roster;
 
 /// Where a client that speaks RESP2 is sent the invalidations of others.
@@ -22,6 +23,12 @@ const CHANNEL: &str = "__redis__:invalidate";
 /// be swapped, so it must leave most of the limit to keys and values.
 const SHARE_OF_MEMORY: usize = 8;
 const LEAST_TABLE_BYTES: usize = 4 << 20;
+/// It uses only what the quota has to spare, since it can give keys up, but may always have this.
+const ASSURED_TABLE_BYTES: usize = 1 << 20;
+/// Changes are announced before the round ends once they and their messages would take this much.
+const MOST_UNANNOUNCED_BYTES: usize = 1 << 20;
+/// A key's row among those, or its place in one client's message.
+const UNANNOUNCED_ROW_BYTES: usize = 64;
 
 /// Which keys a client hears of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +55,8 @@ pub(crate) struct Tracker {
     /// CLIENT CACHING applies to its next command or transaction.
     pub has_caching: bool,
     pub prefixes: BTreeSet<Box<[u8]>>,
+    /// Set by [`Tracking::start`].
+    pub charge: Option<Charge>,
 }
 
 /// What it takes to send an invalidation.
@@ -66,9 +75,19 @@ pub(crate) struct Tracking {
     prefix_lengths: BTreeMap<usize, usize>,
     /// Keys with a prefix that have changed in this round, and by whom, if by one client alone.
     unannounced: BTreeMap<Box<[u8]>, Option<ClientId>>,
+    unannounced_bytes: usize,
+    quota: Quota,
 }
 
 impl Tracking {
+    pub fn new(quota: &Quota) -> Self {
+        Self { quota: quota.clone(), ..Self::default() }
+    }
+
+    pub fn charged_bytes(&self, id: ClientId) -> usize {
+        self.tracker(id).and_then(|tracker| tracker.charge.as_ref()).map_or(0, Charge::bytes)
+    }
+
     #[inline]
     pub fn is_on(&self) -> bool {
         !self.trackers.is_empty()
@@ -98,6 +117,8 @@ impl Tracking {
             *self.prefix_lengths.entry(prefix.len()).or_default() += 1;
         }
         tracker.prefixes.append(&mut prefixes);
+        let prefix_bytes: usize = tracker.prefixes.iter().map(|it| bytes_for_name(it)).sum();
+        tracker.charge = Some(self.quota.charge(2 * size_of::<Tracker>() + prefix_bytes));
         self.trackers.insert(id, tracker);
     }
 
@@ -135,6 +156,7 @@ impl Tracking {
     /// Invalidates unchanged keys until the table is within its limits.
     pub fn keep_to_limits(&mut self, memory_limit: usize, outlet: &mut Outlet<'_>) {
         let most_bytes = (memory_limit / SHARE_OF_MEMORY).max(LEAST_TABLE_BYTES);
+        let most_bytes = most_bytes.min(self.quota.spare_bytes().max(ASSURED_TABLE_BYTES));
         let most_keys = Some(outlet.config.tracking_table_max_keys).filter(|&most| most > 0);
         while (most_keys.is_some_and(|most| self.readers.key_count() > most)
             || self.readers.heap_bytes() > most_bytes)
@@ -147,9 +169,14 @@ impl Tracking {
     /// `author` is the client whose command changed the key, unless it expired or was evicted.
     pub fn note_change(&mut self, key: &[u8], author: Option<ClientId>, outlet: &mut Outlet<'_>) {
         self.tell_readers(key, author, outlet);
-        if self.listeners_of(key).next().is_some() {
+        let listeners = self.listeners_of(key).count();
+        if listeners > 0 {
             let sole_author = self.unannounced.entry(key.into()).or_insert(author);
             sole_author.take_if(|earlier| Some(*earlier) != author);
+            self.unannounced_bytes += key.len() + (1 + listeners) * UNANNOUNCED_ROW_BYTES;
+            if self.unannounced_bytes > MOST_UNANNOUNCED_BYTES {
+                self.announce(outlet);
+            }
         }
     }
 
@@ -169,6 +196,7 @@ impl Tracking {
     /// Sends each client one message for each of its prefixes, with the keys that have changed.
     pub fn announce(&mut self, outlet: &mut Outlet<'_>) {
         let changed = std::mem::take(&mut self.unannounced);
+        self.unannounced_bytes = 0;
         let mut messages: BTreeMap<_, Vec<&[u8]>> = BTreeMap::new();
         for (key, author) in &changed {
             for (prefix, id) in self.listeners_of(key) {
@@ -208,6 +236,7 @@ impl Tracking {
         let bytes = self.readers.heap_bytes();
         free_in_background(std::mem::take(&mut self.readers), bytes);
         self.unannounced.clear();
+        self.unannounced_bytes = 0;
     }
 }
 
@@ -226,7 +255,7 @@ impl Outlet<'_> {
             }
             return;
         };
-        let heading: &[&str] = if receiver.modes.intersects(Modes::PRIMARY | Modes::REPLICA) {
+        let heading: &[&str] = if receiver.is_link() {
             // It would take the message for a part of the replication stream.
             return;
         } else if receiver.reply.is_resp3() {

@@ -90,7 +90,8 @@ impl Transaction {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.spilled.heap_bytes()
+        size_of::<Self>()
+            + self.spilled.heap_bytes()
             + self.words.heap_bytes()
             + self.commands.capacity() * size_of::<(Row, usize)>()
     }

@@ -3,12 +3,13 @@
 use ahash::{HashMap, HashSet};
 
 use super::id::ClientId;
+use crate::quota::{Charge, Quota, QuotaExceeded, bytes_for_name};
 use crate::roster::{DatabaseKey, KeyRoster};
 
-#[derive(Default)]
 struct Watcher {
     keys: HashSet<DatabaseKey>,
     is_tripped: bool,
+    charge: Charge,
 }
 
 #[derive(Default)]
@@ -16,9 +17,18 @@ pub(crate) struct Watches {
     /// Only keys that have not changed since they were watched.
     unchanged: KeyRoster<ClientId>,
     watchers: HashMap<ClientId, Watcher>,
+    quota: Quota,
 }
 
 impl Watches {
+    pub fn new(quota: &Quota) -> Self {
+        Self { quota: quota.clone(), ..Self::default() }
+    }
+
+    pub fn charged_bytes(&self, id: ClientId) -> usize {
+        self.watchers.get(&id).map_or(0, |watcher| watcher.charge.bytes())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.watchers.is_empty()
     }
@@ -32,9 +42,28 @@ impl Watches {
         self.unchanged.key_count()
     }
 
-    pub fn add(&mut self, id: ClientId, database: usize, key: &[u8]) {
-        self.watchers.entry(id).or_default().keys.insert((database, key.into()));
-        self.unchanged.of(database).add(key, id);
+    /// If the keys do not fit, the client counts as tripped. It may have sent its transaction
+    /// already, which must not run unguarded.
+    pub fn add<'k>(
+        &mut self,
+        id: ClientId,
+        database: usize,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Result<(), QuotaExceeded> {
+        let room = self.quota.check(keys.clone().map(bytes_for_name).sum());
+        let watcher = self.watchers.entry(id).or_insert_with(|| Watcher {
+            keys: HashSet::default(),
+            is_tripped: false,
+            charge: self.quota.charge(2 * size_of::<Watcher>()),
+        });
+        room.inspect_err(|_| watcher.is_tripped = true)?;
+        for key in keys {
+            if watcher.keys.insert((database, key.into())) {
+                watcher.charge.add(bytes_for_name(key));
+            }
+            self.unchanged.of(database).add(key, id);
+        }
+        Ok(())
     }
 
     pub fn note_change(&mut self, database: usize, key: &[u8]) {
@@ -73,10 +102,11 @@ mod tests {
     fn a_change_trips_only_those_who_watched_before_it() {
         let [early, late, elsewhere] = [1, 2, 3].map(|serial| ClientId::new(serial, 0));
         let mut watches = Watches::default();
-        watches.add(early, 0, b"key");
-        watches.add(elsewhere, 1, b"key");
+        let key = || [&b"key"[..]].into_iter();
+        watches.add(early, 0, key()).unwrap();
+        watches.add(elsewhere, 1, key()).unwrap();
         watches.note_change(0, b"key");
-        watches.add(late, 0, b"key");
+        watches.add(late, 0, key()).unwrap();
         assert_eq!([early, late, elsewhere].map(|id| watches.is_tripped(id)), [true, false, false]);
         [early, late, elsewhere].into_iter().for_each(|id| watches.forget(id));
         assert!(watches.is_empty() && watches.unchanged.key_count() == 0);

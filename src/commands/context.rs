@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::DeferredReply;
 use crate::config::Config;
+use crate::quota::Quota;
 use crate::resp::{Mark, OwnedRequest, Replacements, Reply};
 use crate::spool::Spool;
 use crate::store::Db;
@@ -84,13 +85,22 @@ pub struct Effects {
     pub may_defer: bool,
     /// Such replies, each with its place in the client's output.
     pub deferred: Vec<(Mark, DeferredReply)>,
+    /// What those are charged to.
+    pub quota: Quota,
     /// Whether a script has called the command.
     pub is_in_script: bool,
 }
 
 impl Effects {
-    pub fn new(spool: &Spool) -> Self {
-        Self { replacements: Replacements::new(spool), ..Self::default() }
+    pub fn new(spool: &Spool, quota: &Quota) -> Self {
+        Self { replacements: Replacements::new(spool), quota: quota.clone(), ..Self::default() }
+    }
+
+    /// Whether a long reply is to be deferred. One command can have any number of them, so after
+    /// the first they need room. Without it they are written at once, perhaps to disk.
+    #[inline]
+    pub fn defers(&self) -> bool {
+        self.may_defer && (self.deferred.is_empty() || self.quota.is_half_free())
     }
 
     /// Propagates `words` in place of a command that would not do the same if it were replayed:

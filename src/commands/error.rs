@@ -2,6 +2,7 @@
 
 use super::TrackingError;
 use crate::config::{RewriteError, SetError};
+use crate::quota::QuotaExceeded;
 use crate::rdb::RestoreError;
 use crate::resp::ProtocolError;
 use crate::scripting::ScriptError;
@@ -425,6 +426,10 @@ pub enum CommandError {
     NotAuthenticated,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]
     OutOfMemory,
+    #[error(transparent)]
+    Quota(#[from] QuotaExceeded),
+    #[error("ERR a key cannot be longer than 1 MB while vm-enabled is yes")]
+    KeyTooLong,
 
     // Connections.
     #[error("WRONGPASS invalid username-password pair or user is disabled.")]
@@ -448,6 +453,8 @@ pub enum CommandError {
     HelloOption(Box<str>),
     #[error("ERR Client names cannot contain spaces, newlines or special characters.")]
     InvalidClientName,
+    #[error("ERR A client's name, library or version cannot be longer than 4096 bytes.")]
+    LabelTooLong,
     #[error("ERR {0} cannot contain spaces, newlines or special characters.")]
     InvalidClientAttribute(Box<str>),
     #[error("ERR Unrecognized option '{0}'")]

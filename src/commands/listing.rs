@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{CommandError, CommandResult, Context, Effects};
+use crate::quota::Charge;
 use crate::resp::{Mark, Protocol, Reply};
 use crate::store::{Collection, StoreError, TextView, View};
 use crate::values::{End, Kind, LongString, PartError, PartResult, Parts, Text, Value};
@@ -46,7 +47,7 @@ impl Listing {
         let parts = &mut view.parts;
         let mut rest = self.ranks.clone();
         let mut step = take_step(view.value, parts, &mut rest, self.from, Step::First);
-        let Some(value) = view.frozen.filter(|_| effects.may_defer && !rest.is_empty()) else {
+        let Some(value) = view.frozen.filter(|_| !rest.is_empty() && effects.defers()) else {
             loop {
                 if let Some(layout) = view.value.layout().filter(|_| view.frozen.is_some())
                     && parts.has_swapped()
@@ -77,8 +78,10 @@ impl Listing {
             kind: std::marker::PhantomData,
         };
         let (elements, protocol) = (Box::new(elements), reply.protocol);
+        let _charge = effects.quota.charge(DeferredReply::CHARGED_BYTES);
+        let unsent = self.ranks;
         let deferred =
-            DeferredReply { head, unchecked, unsent: self.ranks, elements, tail: b"", protocol };
+            DeferredReply { head, unchecked, unsent, elements, tail: b"", protocol, _charge };
         effects.deferred.push((self.start, deferred));
         Ok(())
     }
@@ -140,9 +143,13 @@ pub struct DeferredReply {
     elements: Box<dyn WriteStep>,
     tail: &'static [u8],
     protocol: Protocol,
+    _charge: Charge,
 }
 
 impl DeferredReply {
+    /// It is in two lists for a moment, and either may be half empty.
+    pub const CHARGED_BYTES: usize = 4 * size_of::<Self>();
+
     /// Takes one step, and returns whether it was the last. After [`PartError::NotLoaded`] the
     /// same step is to be tried again. After any other error the reply cannot be finished.
     pub fn advance(&mut self, parts: &mut Parts<'_>, reply: &mut Reply) -> PartResult<bool> {

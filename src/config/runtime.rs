@@ -7,6 +7,9 @@ use super::syntax::Shape;
 use super::{Config, directives, find_directive};
 use crate::glob;
 
+/// The most of an unknown name that its error repeats.
+const LONGEST_QUOTED_NAME: usize = 128;
+
 fn is_visible(directive: &&Directive) -> bool {
     !matches!(directive.slot.shape(), Shape::Pairs | Shape::Rules)
 }
@@ -32,9 +35,9 @@ impl Config {
         // Redis reports a bad name before any bad value.
         let mut targets: Vec<&Directive> = Vec::new();
         for &(name, _) in pairs {
-            let directive = find_directive(name)
-                .filter(is_visible)
-                .ok_or_else(|| SetError::Unknown(name.to_vec()))?;
+            let directive = find_directive(name).filter(is_visible).ok_or_else(|| {
+                SetError::Unknown(name[..name.len().min(LONGEST_QUOTED_NAME)].to_vec())
+            })?;
             let refusal = match directive.access {
                 Access::StartUp => Refusal::Immutable,
                 Access::Protected if !may_set_protected => Refusal::Protected,

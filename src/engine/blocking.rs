@@ -4,7 +4,7 @@
 //! client can take what they waited for. A swapped value that they need is read on the spot.
 
 use super::Engine;
-use super::dispatch::{NO_PIPELINE, Outcome};
+use super::dispatch::{Dispatched, NO_PIPELINE, Outcome};
 use super::origin::Origin;
 use crate::clients::{ClientId, State, Waiting};
 use crate::commands::{Block, CommandError, Row};
@@ -15,18 +15,26 @@ impl Engine {
     /// Does what a handler asked for in `effects.block`. A client that is blocked already keeps
     /// its place and its deadline.
     #[cold]
-    pub(super) fn block(&mut self, id: ClientId, row: Row, request: Request<'_>) {
-        let Some(mut block) = self.effects.block.take() else { return };
-        let client = &mut self.clients[id];
-        if client.state != State::Ready {
-            return;
+    pub(super) fn block(&mut self, id: ClientId, row: Row, request: Request<'_>) -> Dispatched {
+        let is_ready = self.clients[id].state == State::Ready;
+        let Some(mut block) = self.effects.block.take().filter(|_| is_ready) else {
+            return Ok(Outcome::Blocked);
+        };
+        let request = block.run_again_as.take().unwrap_or_else(|| request.to_owned());
+        let bytes = Waiting::bytes_for(&request, &block);
+        // WAIT has no keys, and has begun to wait already.
+        if !block.keys.is_empty() {
+            let room = self.clients.quota().check(bytes);
+            room.inspect_err(|_| self.metrics.stats.note_rejection(row))?;
         }
+        let charge = self.clients.quota().charge(bytes);
+        let client = &mut self.clients[id];
         client.state = State::Blocked;
         let deadline = block.timeout.map(|timeout| self.now.after(timeout));
-        let request = block.run_again_as.take().unwrap_or_else(|| request.to_owned());
         let database = client.database;
-        self.followers.blocked.add(id, Waiting { row, request, database, block, deadline });
+        self.followers.blocked.add(id, Waiting { row, request, database, block, deadline, charge });
         self.update_observation();
+        Ok(Outcome::Blocked)
     }
 
     /// Call after each command that is not part of a transaction.

@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::origin::Origin;
+use super::rationing::LONGEST_KEY_WITH_VM;
 use crate::acl::Setting;
 use crate::admin::acl::log_denial;
 use crate::admin::debug::require_enabled;
@@ -39,6 +40,9 @@ impl Engine {
         row.check_arity(request)?;
         let is_plain = client.is_plain();
         self.check_permissions(id, Origin::Client, row, request)?;
+        if request.may_exceed(LONGEST_KEY_WITH_VM) {
+            self.check_keys_of_big_request(id, row, request)?;
+        }
         if self.store.is_replica() || self.config.min_replicas_to_write > 0 {
             self.check_against_role(id, row, request)?;
         }
@@ -115,6 +119,9 @@ impl Engine {
             return Err(CommandError::StaleInScript);
         }
         self.check_permissions(id, Origin::Script, row, request)?;
+        if request.may_exceed(LONGEST_KEY_WITH_VM) {
+            self.check_keys_of_big_request(id, row, request)?;
+        }
         let writes_allowed =
             if row.has(Flags::WRITE) { self.check_writes_are_allowed() } else { Ok(()) };
         self.scripts.rules.admit(row.spec.flags, alloc::used_bytes(), writes_allowed)

@@ -162,8 +162,7 @@ impl Engine {
         let timing = self.take_timing(id, origin, nanos);
         if origin.may_block() && self.effects.block.is_some() {
             self.clients[id].swap_wait.clear();
-            self.block(id, row, request);
-            return Ok(Outcome::Blocked);
+            return self.block(id, row, request);
         }
         if origin.is_counted() {
             self.count_call(id, row, request, timing, result.is_err());

@@ -19,6 +19,7 @@ mod loading;
 mod modes;
 mod origin;
 mod parking;
+mod rationing;
 mod receiving;
 mod replaying;
 mod roles;
@@ -71,6 +72,8 @@ pub enum StartError {
 pub enum Refusal {
     #[error("ERR max number of clients reached")]
     TooManyClients,
+    #[error("ERR max number of clients reached: vm-max-memory has no room for more")]
+    NoRoom,
     #[error(
         "DENIED pagedis is running in protected mode: no password is set, so it accepts connections \
          only from the loopback interface. Set requirepass, or turn protected-mode off if the \
@@ -128,6 +131,7 @@ impl Engine {
         let mut clients = Clients::default();
         clients.configure(&config);
         let spool = clients.spool().clone();
+        let quota = clients.quota().clone();
         let mut random = fastrand::Rng::with_seed(seed);
         let mut engine = Self {
             store: Store::new(&config, vm, now, random.u64(..)),
@@ -147,8 +151,8 @@ impl Engine {
             is_out_of_memory: false,
             woken: VecDeque::new(),
             throttled: VecDeque::new(),
-            followers: Followers::default(),
-            effects: Effects::new(&spool),
+            followers: Followers::new(&quota),
+            effects: Effects::new(&spool, &quota),
             propagation: Propagation::new(&spool),
             persistence: Persistence::new(now),
             replication: Replication::new(random.fork(), &spool),
@@ -158,6 +162,7 @@ impl Engine {
             fatal: None,
         };
         spool.set_ram_limit(engine.store.swap_threshold());
+        engine.update_quota();
         engine.take_configured_role();
         Ok(engine)
     }
@@ -188,6 +193,8 @@ impl Engine {
         let users = &self.acl.users;
         let refusal = if self.clients.len() >= self.surroundings.most_clients {
             Refusal::TooManyClients
+        } else if !self.has_room_for_connection() {
+            Refusal::NoRoom
         } else if self.config.protected_mode && users.default_user().is_open() && !peer.is_local {
             Refusal::Protected
         } else {
@@ -335,6 +342,7 @@ impl Engine {
         // The stream of writes may have lost its last reader.
         self.update_observation();
         self.metrics.stats.tick(self.now);
+        self.keep_to_quota();
         self.clients.tick(&self.config, self.now);
     }
 

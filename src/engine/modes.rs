@@ -56,7 +56,7 @@ impl Engine {
     }
 
     /// Ends MULTI, if it has begun, and all watching.
-    pub(super) fn end_transaction(&mut self, id: ClientId) -> Option<Transaction> {
+    pub(super) fn end_transaction(&mut self, id: ClientId) -> Option<Box<Transaction>> {
         self.followers.watches.forget(id);
         self.update_observation();
         self.clients[id].transaction.take()

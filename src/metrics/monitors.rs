@@ -1,7 +1,7 @@
 //! Shows commands to MONITOR clients.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
+use std::fmt;
 
 use crate::clients::{ClientId, Clients};
 use crate::clock::Now;
@@ -46,16 +46,14 @@ impl Monitors {
             Some(path) => &format!("unix:{path}"),
             None => &client.peer.address,
         };
-        let mut line = format!(
-            "{}.{:06} [{} {origin}]",
-            micros / 1_000_000,
-            micros % 1_000_000,
-            client.database
-        );
-        // Writing to a `String` cannot fail.
-        row.redacted(request).for_each(|word| _ = write!(line, " {}", Quoted(word)));
-        for &monitor in &self.0 {
-            clients.push(monitor, config, now, |out| out.status(&line));
-        }
+        let (seconds, database) = (micros / 1_000_000, client.database);
+        let heading = format!("{seconds}.{:06} [{database} {origin}]", micros % 1_000_000);
+        // Quoting can make a request four times as long, so the line goes straight to the output.
+        let line = fmt::from_fn(|out| {
+            out.write_str(&heading)?;
+            row.redacted(request).try_for_each(|word| write!(out, " {}", Quoted(word)))
+        });
+        let size = request.iter().map(<[u8]>::len).sum();
+        clients.push_to_all(&self.0, size, config, now, |out| out.status(&line));
     }
 }

@@ -124,7 +124,7 @@ impl Timings {
             micros: nanos / 1000,
             words,
             address: client.peer.address.clone(),
-            client_name: client.labels.name.clone(),
+            client_name: client.labels.name.text().into(),
         });
         self.next_serial += 1;
         self.slow_commands.truncate(self.most_slow_commands);

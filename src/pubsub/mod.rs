@@ -9,6 +9,7 @@ use ahash::HashMap;
 use indexmap::IndexSet;
 
 use crate::glob;
+use crate::quota::{Charge, Quota, QuotaExceeded, bytes_for_name};
 use crate::resp::Reply;
 use crate::roster::Roster;
 
@@ -43,39 +44,71 @@ impl<Id> Message<'_, Id> {
 
 type Names = IndexSet<Box<[u8]>, ahash::RandomState>;
 
+struct Subscriber {
+    names: [Names; 3],
+    charge: Charge,
+}
+
 /// The arrays are indexed by [`Topic`]. A subscriber is listed only while it has a subscription.
 pub struct PubSub<Id> {
     rosters: [Roster<Id>; 3],
-    subscribers: HashMap<Id, [Names; 3]>,
-}
-
-impl<Id> Default for PubSub<Id> {
-    fn default() -> Self {
-        Self { rosters: Default::default(), subscribers: HashMap::default() }
-    }
+    subscribers: HashMap<Id, Subscriber>,
+    quota: Quota,
 }
 
 impl<Id: Copy + Ord + Hash> PubSub<Id> {
+    pub fn new(quota: &Quota) -> Self {
+        Self { rosters: Default::default(), subscribers: HashMap::default(), quota: quota.clone() }
+    }
+
+    /// Fails unless there is room to subscribe to all of these.
+    pub fn check_room<'n>(
+        &self,
+        id: Id,
+        topic: Topic,
+        names: impl Iterator<Item = &'n [u8]>,
+    ) -> Result<(), QuotaExceeded> {
+        let old = self.names(id, topic);
+        let new = names.filter(|&name| old.is_none_or(|old| !old.contains(name)));
+        self.quota.check(new.map(bytes_for_name).sum())
+    }
+
     pub fn subscribe(&mut self, id: Id, topic: Topic, name: &[u8]) {
-        self.subscribers.entry(id).or_default()[topic as usize].insert(name.into());
-        self.rosters[topic as usize].add(name, id);
+        let subscriber = self.subscribers.entry(id).or_insert_with(|| Subscriber {
+            names: Default::default(),
+            charge: self.quota.charge(2 * size_of::<Subscriber>()),
+        });
+        if subscriber.names[topic as usize].insert(name.into()) {
+            subscriber.charge.add(bytes_for_name(name));
+            self.rosters[topic as usize].add(name, id);
+        }
     }
 
     pub fn unsubscribe(&mut self, id: Id, topic: Topic, name: &[u8]) {
-        let Some(names) = self.subscribers.get_mut(&id) else { return };
-        names[topic as usize].swap_remove(name);
+        let Some(subscriber) = self.subscribers.get_mut(&id) else { return };
+        let names = &mut subscriber.names[topic as usize];
+        if !names.swap_remove(name) {
+            return;
+        }
+        if names.len() < names.capacity() / 4 {
+            names.shrink_to_fit();
+        }
+        subscriber.charge.remove(bytes_for_name(name));
         self.rosters[topic as usize].remove(name, &id);
-        if names.iter().all(Names::is_empty) {
+        if subscriber.names.iter().all(Names::is_empty) {
             self.subscribers.remove(&id);
         }
     }
 
     pub fn forget(&mut self, id: Id) {
-        for (roster, names) in
-            self.rosters.iter_mut().zip(self.subscribers.remove(&id).into_iter().flatten())
-        {
+        let Some(subscriber) = self.subscribers.remove(&id) else { return };
+        for (roster, names) in self.rosters.iter_mut().zip(&subscriber.names) {
             names.iter().for_each(|name| roster.remove(name, &id));
         }
+    }
+
+    pub fn charged_bytes(&self, id: Id) -> usize {
+        self.subscribers.get(&id).map_or(0, |subscriber| subscriber.charge.bytes())
     }
 
     pub fn subscriber_count(&self) -> usize {
@@ -87,15 +120,15 @@ impl<Id: Copy + Ord + Hash> PubSub<Id> {
     }
 
     pub fn subscriptions(&self, id: Id, topic: Topic) -> impl Iterator<Item = &[u8]> {
-        self.subscribers
-            .get(&id)
-            .into_iter()
-            .flat_map(move |names| &names[topic as usize])
-            .map(|name| &**name)
+        self.names(id, topic).into_iter().flatten().map(|name| &**name)
     }
 
     pub fn subscription_count(&self, id: Id, topic: Topic) -> usize {
-        self.subscribers.get(&id).map_or(0, |names| names[topic as usize].len())
+        self.names(id, topic).map_or(0, Names::len)
+    }
+
+    fn names(&self, id: Id, topic: Topic) -> Option<&Names> {
+        Some(&self.subscribers.get(&id)?.names[topic as usize])
     }
 
     pub fn roster(&self, topic: Topic) -> &Roster<Id> {

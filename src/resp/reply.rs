@@ -3,8 +3,8 @@
 //! They are one buffer, unless some have had to go to disk or are shared with other clients. Those
 //! are in a queue that comes before the buffer.
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::fmt::{self, Display, Write};
+use std::io;
 use std::ops::Range;
 
 use crate::number::FloatText;
@@ -52,6 +52,22 @@ pub struct Reply {
 
 fn without_line_breaks(text: &[u8]) -> impl Iterator<Item = u8> {
     text.iter().map(|&byte| if byte == b'\r' || byte == b'\n' { b' ' } else { byte })
+}
+
+/// Takes a line's text in pieces, so that a long one goes to disk as it is written.
+struct Line<'a>(&'a mut Reply);
+
+impl Write for Line<'_> {
+    /// A line break in the text, which may quote a client, would end the reply early.
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for (index, piece) in text.as_bytes().split(u8::is_ascii_control).enumerate() {
+            if index > 0 {
+                self.0.long_raw(b" ");
+            }
+            self.0.long_raw(piece);
+        }
+        Ok(())
+    }
 }
 
 /// Writing.
@@ -217,6 +233,18 @@ impl Reply {
         }
     }
 
+    /// The same for a text that may be long, and has been written to a [`Self::sibling`].
+    pub fn verbatim_from(&mut self, text: &mut Self) {
+        if self.is_resp3() {
+            self.length_line(b'=', text.len() + 4);
+            self.raw(b"txt:");
+        } else {
+            self.begin_bulk(text.len());
+        }
+        self.take_from(text, usize::MAX);
+        self.raw(b"\r\n");
+    }
+
     pub fn big_number(&mut self, digits: &[u8]) {
         if self.is_resp3() {
             self.bytes_line(b'(', digits);
@@ -273,15 +301,10 @@ impl Reply {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// A line break in `text`, which may quote a client, would end the reply early.
     fn line(&mut self, kind: u8, text: impl Display) {
         self.bytes.push(kind);
-        let start = self.bytes.len();
-        // Writing to a `Vec` cannot fail.
-        let _ = write!(self.bytes, "{text}");
-        for byte in self.bytes[start..].iter_mut().filter(|byte| byte.is_ascii_control()) {
-            *byte = b' ';
-        }
+        // Writing to a reply cannot fail.
+        let _ = write!(Line(self), "{text}");
         self.raw(b"\r\n");
     }
 

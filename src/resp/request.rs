@@ -23,6 +23,12 @@ impl<'a> Request<'a> {
         self.spans.is_empty()
     }
 
+    /// False if its words together are sure to have at most this many bytes.
+    #[inline]
+    pub fn may_exceed(self, bytes: usize) -> bool {
+        self.bytes.len() > bytes
+    }
+
     #[inline]
     pub fn get(self, index: usize) -> Option<&'a [u8]> {
         self.bytes.get(self.spans.get(index)?.clone())

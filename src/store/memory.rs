@@ -110,6 +110,11 @@ impl Store {
         self.policy.buffer_budget(self.used_bytes(), buffer_bytes)
     }
 
+    /// The limit of clients' [quota](crate::quota). There is none without VM.
+    pub fn client_quota(&self) -> Option<usize> {
+        self.policy.client_quota(self.readings().keys)
+    }
+
     /// How long memory has now been above `maxmemory`.
     pub fn current_excess_ms(&self) -> u64 {
         self.policy.current_excess_ms(self.now)

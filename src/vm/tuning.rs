@@ -26,6 +26,9 @@ pub const HELD_BYTES: usize = 8 << 20;
 pub const HELD_PER_COMMAND_BYTES: usize = HELD_BYTES / 2;
 /// The budget for clients' buffers when RAM is full. Half of it holds a request of 5 MB.
 pub const BUFFER_BYTES: usize = 12 << 20;
+/// Clients' [quota](crate::quota) when keys leave no RAM. It holds 10,000 connections and as many
+/// subscriptions, and comes out of [`OVERDRAFT_BYTES`].
+pub const LEAST_QUOTA_BYTES: usize = OVERDRAFT_BYTES;
 /// Values on their way in or out share this much above the limit with whatever buffers the values
 /// cannot make way for. Past it, memory is overdrawn, and each of those gets a part of its budget.
 pub const OVERDRAFT_BYTES: usize = IN_FLIGHT_BYTES + HELD_BYTES;

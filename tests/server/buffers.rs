@@ -233,6 +233,22 @@ fn subscribers_that_do_not_read_share_one_copy_and_lose_nothing() {
 }
 
 #[test]
+fn monitors_share_one_line_of_a_big_request_and_lose_nothing() {
+    // Each byte is shown as four.
+    let size = sized(6, 30) * MB;
+    keeps_the_bound("--client-output-buffer-limit 'pubsub 0 0 0'", |server| {
+        let mut monitors: Vec<_> = (0..3).map(|_| slow_reader(server)).collect();
+        monitors.iter_mut().for_each(|it| it.expect("MONITOR", "+OK"));
+        let mut client = server.client();
+        client.call(&[b"SET", b"key", &vec![1; size]]);
+        assert!(client.stat("client_buffers_disk_bytes") < 5 * size as u64);
+        let ending = format!(r#"] "SET" "key" "{}""#, r"\x01".repeat(size));
+        assert!(monitors[2].receive().text().ends_with(&ending));
+        0
+    });
+}
+
+#[test]
 fn a_crowd_reads_slowly() {
     const SIZE: usize = 50_000;
     const GETS: u64 = 120;

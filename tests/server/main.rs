@@ -45,6 +45,7 @@ mod moving_in;
 mod parking;
 mod parts;
 mod pubsub;
+mod quota;
 mod replay;
 mod replication;
 mod script_limits;

@@ -21,7 +21,11 @@ impl Crowd {
     pub fn arrive(server: &Server, plan: &Plan, seed: u64) -> Self {
         let value = noise(seed, plan.big_value_bytes());
         let echoed = noise(!seed, REQUEST_BYTES);
+        // A monitor's line is three times as long as the value.
+        let mut monitor = server.client();
+        monitor.expect("MONITOR", "+OK");
         assert_eq!(server.client().call(&[b"SET", b"big", &value]).to_string(), "+OK");
+        drop(monitor);
         let gets = b"GET big\n".repeat(ASKED_BYTES / value.len());
         let echo = encode(&[b"ECHO", &echoed[..]]);
         let mut clients: Vec<_> = (0..CLIENTS).map(|_| server.client()).collect();

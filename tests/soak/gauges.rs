@@ -12,7 +12,7 @@ struct Gauge {
     slack: fn(u64) -> u64,
 }
 
-const GAUGES: [Gauge; 6] = [
+const GAUGES: [Gauge; 7] = [
     // Tables double, and stay that big until the keys are flushed.
     Gauge {
         title: "used kB",
@@ -29,6 +29,11 @@ const GAUGES: [Gauge; 6] = [
         title: "pages",
         read: |_, client| client.stat("vm_stats_used_pages"),
         slack: |pages| pages / 20,
+    },
+    Gauge {
+        title: "quota",
+        read: |_, client| client.stat("client_quota_used_bytes"),
+        slack: |_| 0,
     },
     Gauge { title: "fds", read: |server, _| count_in_proc(server, "fd"), slack: |_| 0 },
     // The thread that frees big things starts when it is first needed.
@@ -121,7 +126,7 @@ impl History {
     fn print(&self, title: &str, samples: [Sample; 2]) {
         let [primary, replica] = samples.map(|it| it.0.map(|it| format!("{it:>8}")).concat());
         let (mode, seconds) = (self.mode, self.started.elapsed().as_secs());
-        println!("{mode:?} {title:8}{seconds:>4}s | {primary:>55} | {replica:>55}");
+        println!("{mode:?} {title:8}{seconds:>4}s | {primary:>63} | {replica:>63}");
     }
 
     /// Fails if all the late readings of a gauge are above all the early ones, by more than its slack.

@@ -27,10 +27,10 @@ mod writer;
 
 use std::time::Instant;
 
-use gauges::History;
+use gauges::{History, Sample};
 use plan::Plan;
 use rounds::Soak;
-use support::Mode;
+use support::{Mode, noise};
 
 fn soak(mode: Mode, has_checkpoints: bool) {
     let (plan, started) = (Plan::from_environment(has_checkpoints), Instant::now());
@@ -50,6 +50,21 @@ fn soak(mode: Mode, has_checkpoints: bool) {
     soak.flush();
     history.assert_no_creep();
     history.assert_back_at_base(soak.sample());
+}
+
+/// Cached scripts stand in for the leak, since they neither swap nor go with the keys.
+#[test]
+#[should_panic(expected = "the primary's used kB went from")]
+fn a_small_leak_is_noticed() {
+    let server = Plan::from_environment(false).start(Mode::Threaded, "--vm-pages 100000");
+    let mut client = server.client();
+    let mut history = History::new(Mode::Threaded, false, [Sample::take(&server, &mut client); 2]);
+    for round in 0..2 {
+        let text = noise(round, 500_000).escape_ascii().to_string().replace(']', "");
+        client.call(&[b"SCRIPT", b"LOAD", format!("return [[{text}]]").as_bytes()]);
+        history.add([Sample::take(&server, &mut client); 2]);
+    }
+    history.assert_no_creep();
 }
 
 #[test]

@@ -179,7 +179,8 @@ impl<'a> Soak<'a> {
             let peak = server.peak_resident_bytes() as usize;
             assert!(
                 peak <= self.plan.ram_bytes + RESIDENT_SLACK_BYTES,
-                "the {name}'s RSS was {peak}"
+                "the {name}'s RSS was {peak}\n{}",
+                server.client().run("INFO").text()
             );
         }
         std::thread::sleep(PAUSE);

@@ -4,7 +4,7 @@ use super::denials::log_attempt;
 use super::{Context, Handler};
 use crate::acl::{DEFAULT_USER, Login, Reason};
 use crate::admin::REDIS_VERSION;
-use crate::admin::connection::checked_name;
+use crate::clients::Label;
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
 use crate::resp::Protocol;
@@ -54,7 +54,7 @@ fn hello(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     while let Some(option) = args.optional() {
         match (Keyword::new(option).as_bytes(), args.remaining()) {
             (b"auth", 2..) => credentials = Some((args.bytes()?, args.bytes()?)),
-            (b"setname", 1..) => name = Some(checked_name(args.bytes()?)?),
+            (b"setname", 1..) => name = Some(Label::new(args.bytes()?, cx.clients.quota())?),
             _ => return Err(CommandError::HelloOption(CommandError::quote(option))),
         }
     }

@@ -74,11 +74,11 @@ pub(super) fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         }
         _ => return Err(CommandError::Syntax),
     };
-    let lines: String = select(cx, filter.as_slice())
-        .into_iter()
-        .map(|id| describe(cx.clients, cx.followers, id, cx.now))
-        .collect();
-    cx.clients[cx.id].reply.verbatim(&lines);
+    let mut lines = cx.clients[cx.id].reply.sibling();
+    for id in select(cx, filter.as_slice()) {
+        lines.long_raw(describe(cx.clients, cx.followers, id, cx.now).as_bytes());
+    }
+    cx.clients[cx.id].reply.verbatim_from(&mut lines);
     Ok(())
 }
 
@@ -182,10 +182,10 @@ pub fn describe(clients: &Clients, followers: &Followers, id: ClientId, now: Now
         peer.address,
         peer.local_address,
         peer.descriptor,
-        labels.name,
+        labels.name.text(),
         input.pending,
-        labels.library,
-        labels.library_version,
+        labels.library.text(),
+        labels.library_version.text(),
         serial = id.serial(),
         age = now.steady_ms().saturating_sub(client.connected_ms) / 1000,
         idle = client.idle_ms(now) / 1000,
@@ -193,7 +193,7 @@ pub fn describe(clients: &Clients, followers: &Followers, id: ClientId, now: Now
         database = client.database,
         queued = client.transaction.as_ref().map_or(-1, |queue| queue.len() as i64),
         input_room = input.allocated.saturating_sub(input.pending),
-        queued_bytes = client.transaction.as_ref().map_or(0, Transaction::bytes),
+        queued_bytes = client.transaction.as_deref().map_or(0, Transaction::bytes),
         total = client.total_bytes(),
         reads = if client.wants_input() { "r" } else { "" },
         writes = if unsent > 0 { "w" } else { "" },

@@ -6,9 +6,8 @@ mod tracking;
 pub(super) use list::describe;
 use list::{info, kill, list};
 
-use super::connection::checked_name;
 use crate::acl::Users;
-use crate::clients::{ClientId, Clients, Followers, Modes, Scope};
+use crate::clients::{ClientId, Clients, Followers, Label, Modes, Scope};
 use crate::clock::Now;
 use crate::command_table;
 use crate::commands::{Args, Command, CommandError, CommandResult, Keyword};
@@ -64,28 +63,34 @@ fn client_id(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn setname(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    let name = Label::new(args.bytes()?, cx.clients.quota())?;
     let client = &mut cx.clients[cx.id];
-    client.labels.name = checked_name(args.bytes()?)?;
+    client.labels.name = name;
     client.reply.ok();
     Ok(())
 }
 
 fn getname(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
     let client = &mut cx.clients[cx.id];
-    client.reply.bulk_or_null(Some(&client.labels.name).filter(|name| !name.is_empty()));
+    client.reply.bulk_or_null(Some(client.labels.name.text()).filter(|name| !name.is_empty()));
     Ok(())
 }
 
 fn setinfo(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let attribute = args.bytes()?;
+    let text = Label::new(args.bytes()?, cx.clients.quota());
     let client = &mut cx.clients[cx.id];
     let label = match Keyword::new(attribute).as_bytes() {
         b"lib-name" => &mut client.labels.library,
         b"lib-ver" => &mut client.labels.library_version,
         _ => return Err(CommandError::UnknownClientAttribute(CommandError::quote(attribute))),
     };
-    *label = checked_name(args.bytes()?)
-        .map_err(|_| CommandError::InvalidClientAttribute(CommandError::quote(attribute)))?;
+    *label = text.map_err(|error| match error {
+        CommandError::InvalidClientName => {
+            CommandError::InvalidClientAttribute(CommandError::quote(attribute))
+        }
+        other => other,
+    })?;
     client.reply.ok();
     Ok(())
 }

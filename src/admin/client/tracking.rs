@@ -6,6 +6,7 @@ use std::ops::Bound::{Included, Unbounded};
 use super::Context;
 use crate::clients::{Interest, Modes, Tracker};
 use crate::commands::{Args, CommandError, CommandResult, Keyword, TrackingError};
+use crate::quota::bytes_for_name;
 
 type Prefixes = BTreeSet<Box<[u8]>>;
 
@@ -35,6 +36,7 @@ pub(super) fn tracking(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResu
         b"on" => {
             let old = cx.followers.tracking.tracker(cx.id);
             tracker.interest = choose_interest(&interests, !prefixes.is_empty(), old)?;
+            cx.clients.quota().check(prefixes.iter().map(|it| bytes_for_name(it)).sum())?;
             tracker.prefixes = check_prefixes(&prefixes, old)?;
             if tracker.interest == Interest::Broadcast && prefixes.is_empty() {
                 tracker.prefixes.insert(Box::default());

@@ -3,17 +3,18 @@
 mod budget;
 mod eviction;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
-use super::client::{Client, Modes, State};
+use super::client::{CONNECTION_BYTES, Client, State};
 use super::id::ClientId;
 use super::pause::Pause;
 use crate::clock::Now;
 use crate::config::Config;
 use crate::pubsub::Message;
+use crate::quota::Quota;
 use crate::resp::{Protocol, Reply};
 use crate::spool::Spool;
 use budget::Budget;
@@ -30,6 +31,7 @@ pub(crate) struct Clients {
     budget: Budget,
     eviction: Eviction,
     spool: Spool,
+    quota: Quota,
     /// Where shared messages are written, in RESP2 and in RESP3. One follows on from another there,
     /// so that a subscriber can list many as one range.
     shared_messages: [Reply; 2],
@@ -42,7 +44,7 @@ pub(crate) struct Clients {
     hand: usize,
     /// Clients closed for `client-output-buffer-limit`, since start-up or CONFIG RESETSTAT.
     pub overflows: u64,
-    /// The same for `maxmemory-clients`.
+    /// The same for `maxmemory-clients`, and for the quota.
     pub evictions: u64,
 }
 
@@ -58,6 +60,7 @@ impl Default for Clients {
             eviction: Eviction::default(),
             shared_messages: [Reply::new(Some(&spool)), Reply::new(Some(&spool))],
             spool,
+            quota: Quota::default(),
             touched: Vec::new(),
             scheduled: VecDeque::new(),
             behind_snapshot: Vec::new(),
@@ -75,7 +78,13 @@ impl Clients {
         &self.spool
     }
 
+    /// For the RAM that cannot go there.
+    pub fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
     pub fn add(&mut self, mut client: Client) -> ClientId {
+        client.charge = Some(self.quota.charge(CONNECTION_BYTES));
         client.reply = Reply::new(Some(&self.spool));
         self.serials += 1;
         let id = ClientId::new(self.serials, self.slots.vacant_key());
@@ -143,8 +152,7 @@ impl Clients {
     #[inline(never)]
     fn reweigh(&mut self, id: ClientId) {
         let client = &mut self[id];
-        let is_link = client.modes.intersects(Modes::PRIMARY | Modes::REPLICA);
-        let counts = !is_link && !id.is_internal() && !client.is_finished();
+        let counts = !client.is_link() && !id.is_internal() && !client.is_finished();
         let now = if counts { client.total_bytes() } else { 0 };
         let before = std::mem::replace(&mut client.weighed_bytes, now);
         self.eviction.total_bytes = self.eviction.total_bytes + now - before;
@@ -186,24 +194,35 @@ impl Clients {
         }
     }
 
-    /// Sends several clients the same message. They share one copy of a long one.
     pub fn broadcast(&mut self, message: &Message<'_, ClientId>, config: &Config, now: Now) {
-        let is_shared = message.receivers.len() > 1 && message.size() >= LEAST_SHARED_BYTES;
+        self.push_to_all(message.receivers, message.size(), config, now, |out| message.write(out));
+    }
+
+    /// Sends several clients the same thing, of about `size` bytes. They share one copy of a long one.
+    pub fn push_to_all(
+        &mut self,
+        receivers: &BTreeSet<ClientId>,
+        size: usize,
+        config: &Config,
+        now: Now,
+        write: impl Fn(&mut Reply),
+    ) {
+        let is_shared = receivers.len() > 1 && size >= LEAST_SHARED_BYTES;
         let mut copies = [None, None];
-        for &id in message.receivers {
+        for &id in receivers {
             let shared = is_shared.then(|| {
                 let protocol = self[id].reply.protocol;
                 let index = usize::from(protocol == Protocol::Resp3);
                 &*copies[index].get_or_insert_with(|| {
                     let out = &mut self.shared_messages[index];
                     out.protocol = protocol;
-                    message.write(out);
+                    write(out);
                     out.take_shared()
                 })
             });
             self.push(id, config, now, |out| match shared.filter(|it| out.may_share(it)) {
                 Some(bytes) => out.share(bytes),
-                None => message.write(out),
+                None => write(out),
             });
         }
     }

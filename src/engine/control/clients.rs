@@ -20,7 +20,7 @@ fn reset(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     client.database = 0;
     client.reply.protocol = Protocol::Resp2;
     client.login = Login::by_default(engine.acl.users.default_user());
-    client.labels.name.clear();
+    client.labels.name = Default::default();
     client.reply.status("RESET");
     Ok(())
 }

@@ -81,7 +81,7 @@ fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
     }
     engine.config = changed;
     engine.is_reconfigured = true;
-    engine.limit_tracking();
+    engine.update_quota();
     engine.metrics.timings.configure(&engine.config);
     engine.update_observation();
     let sets_appendonly = pairs.iter().any(|(name, _)| name.eq_ignore_ascii_case(b"appendonly"));

@@ -29,7 +29,7 @@ fn multi(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
     if client.transaction.is_some() {
         return Err(CommandError::NestedMulti);
     }
-    client.transaction = Some(transaction);
+    client.transaction = Some(Box::new(transaction));
     client.reply.ok();
     Ok(())
 }
@@ -112,8 +112,9 @@ fn watch(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResul
         engine.store.db(database).peek(key);
     }
     engine.publish_changes();
-    keys.for_each(|key| engine.followers.watches.add(id, database, key));
+    let watched = engine.followers.watches.add(id, database, keys);
     engine.update_observation();
+    watched?;
     engine.clients[id].reply.ok();
     Ok(())
 }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | Values | Swap values out |
 //! | Buffers | Swap values out, up to a budget; clients' buffers keep to that |
+//! | Connections, subscriptions and watches | Swap values out, up to a quota; refuse more |
 //! | Values on their way out | Make writers wait |
 //! | Holes in the heap | Compact it; see [`waste`] |
 //! | Keys, or values that the file cannot take | Above `maxmemory`, evict or refuse |
@@ -24,8 +25,9 @@ use crate::config::{Config, RESIDENT_SLACK_BYTES};
 use crate::eviction::Among;
 use crate::keyspace::Tick;
 use crate::vm::tuning::{
-    BATCH_BYTES, BUFFER_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, OVERDRAFT_BYTES,
-    OVERDRAWN_SHARE, PATCHES_SHARE, PROBATION_FACTOR, SPARE_SHARE, WRITE_BACK_BYTES,
+    BATCH_BYTES, BUFFER_BYTES, ENTRIES_PER_SLICE, IN_FLIGHT_BYTES, LEAST_QUOTA_BYTES,
+    OVERDRAFT_BYTES, OVERDRAWN_SHARE, PATCHES_SHARE, PROBATION_FACTOR, SPARE_SHARE,
+    WRITE_BACK_BYTES,
 };
 use crate::vm::{Demand, FileState, Notice, Progress};
 use waste::Waste;
@@ -176,6 +178,13 @@ impl Policy {
         let usual = self.overdrawn_above().saturating_sub(used.saturating_sub(buffers));
         let usual = usual.clamp(BUFFER_BYTES / OVERDRAWN_SHARE, BUFFER_BYTES);
         usual.max(free).max(within_reach.min(threshold / SPARE_SHARE))
+    }
+
+    /// The most RAM that clients may hold in ways that cannot go to disk, beside this much in keys.
+    /// Of the RAM that keys leave, it is the part that patches may not take.
+    pub fn client_quota(&self, key_bytes: usize) -> Option<usize> {
+        let room = self.swap_limit.saturating_sub(key_bytes);
+        (self.swap_limit != usize::MAX).then(|| LEAST_QUOTA_BYTES + room - room / PATCHES_SHARE)
     }
 
     /// The memory above which whatever can wait or go to disk must do so sooner than usual.

@@ -5,32 +5,45 @@
 
 /// Whether the whole of `text` matches `pattern`. No pattern is malformed.
 pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
-    matches_folded(pattern, text, |byte| byte)
+    matches_bytes(pattern, text.len(), |index| text.get(index).copied())
+}
+
+/// The same for a text of `len` bytes that is not in one piece. It fails if `byte_at` does.
+#[inline]
+pub fn matches_bytes(pattern: &[u8], len: usize, byte_at: impl FnMut(usize) -> Option<u8>) -> bool {
+    matches_folded(pattern, len, byte_at, |byte| byte)
 }
 
 /// Like [`matches`], with ASCII capitals equal to their small letters.
 pub fn matches_ignoring_case(pattern: &[u8], text: &[u8]) -> bool {
-    matches_folded(pattern, text, |byte| byte.to_ascii_lowercase())
+    let byte_at = |index| text.get(index).copied();
+    matches_folded(pattern, text.len(), byte_at, |byte| byte.to_ascii_lowercase())
 }
 
-fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 + Copy) -> bool {
-    if text.is_empty() {
+fn matches_folded(
+    mut pattern: &[u8],
+    len: usize,
+    mut byte_at: impl FnMut(usize) -> Option<u8>,
+    fold: impl Fn(u8) -> u8 + Copy,
+) -> bool {
+    if len == 0 {
         // In Redis `KEYS *` lists the empty key, but `KEYS **` does not.
         return matches!(pattern, [] | [b'*']);
     }
-    // The pattern after the latest star, and the text left if that star takes one more byte.
-    let mut retry = None;
-    while let [byte, later_text @ ..] = text {
-        (pattern, text) = match pattern {
+    // The pattern after the latest star, and the next index if that star takes one more byte.
+    let (mut retry, mut index) = (None, 0);
+    while index < len {
+        let Some(byte) = byte_at(index) else { return false };
+        (pattern, index) = match pattern {
             [b'*'] => return true,
             [b'*', after_star @ ..] => {
-                retry = Some((after_star, later_text));
-                (after_star, text)
+                retry = Some((after_star, index + 1));
+                (after_star, index)
             }
-            _ => match (consume(pattern, *byte, fold), retry) {
-                (Some(later_pattern), _) => (later_pattern, later_text),
-                (None, Some((after_star, resumed @ [_, beyond @ ..]))) => {
-                    retry = Some((after_star, beyond));
+            _ => match (consume(pattern, byte, fold), retry) {
+                (Some(later_pattern), _) => (later_pattern, index + 1),
+                (None, Some((after_star, resumed))) if resumed < len => {
+                    retry = Some((after_star, resumed + 1));
                     (after_star, resumed)
                 }
                 (None, _) => return false,

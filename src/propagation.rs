@@ -10,10 +10,13 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 
+use crate::commands::long_elements::write_text;
 use crate::resp::{Replacements, Reply, Request};
 use crate::scripting::Targets;
 use crate::spool::Spool;
 use crate::store::Changes;
+use crate::values::long::Stub;
+use crate::values::{PartResult, Parts};
 
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
@@ -232,13 +235,29 @@ impl Propagation {
         if is_group {
             self.begin_group();
         }
-        for name in names.iter() {
+        for name in names.iter().filter(|name| Stub::of(name).is_none()) {
             self.begin_write(database);
             self.stream.bulks([b"HDEL", key, name].into_iter());
         }
         if is_group {
             self.end_group();
         }
+    }
+
+    /// The same for a long name, which [`Self::field_removal`] leaves out.
+    pub fn long_field_removal(
+        &mut self,
+        database: usize,
+        key: &[u8],
+        name: Stub,
+        parts: &mut Parts<'_>,
+    ) -> PartResult<()> {
+        self.begin_write(database);
+        let start = self.stream.mark();
+        self.stream.array(3);
+        self.stream.bulk(b"HDEL");
+        self.stream.bulk(key);
+        write_text(&mut self.stream, parts, name).inspect_err(|_| self.stream.rewind(start))
     }
 
     /// The length of `stream`, short of a group that has not ended.

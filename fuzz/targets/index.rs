@@ -3,6 +3,7 @@
 
 use pagedis::index::{Contents, Frame, FrameKind, Reader, Record};
 use pagedis::values::Value;
+use pagedis::values::long::FrozenTexts;
 use pagedis::values::parts::Owners;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -10,6 +11,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         while let Ok(Some(frame)) = reader.next_frame() {
             read_records(&frame);
         }
+    }
+    let mut owners = Owners::default();
+    owners.begin_adopting(1000);
+    if let Some(texts) = FrozenTexts::restore(bytes, &mut owners) {
+        texts.install(&mut owners);
     }
     // Without frames too, or their checksums would keep most inputs from the records.
     for kind in [FrameKind::References, FrameKind::Values] {

@@ -12,8 +12,10 @@ use crate::command_table;
 use crate::commands::Needs::Key;
 use crate::commands::{Args, Command, CommandResult};
 use crate::number::FloatText;
+use crate::rdb::visit_strings;
 use crate::store::{Collection, Db, Restraints, StoreError};
-use crate::values::{Hash, Kind, List, Set, SortedSet, Stream};
+use crate::values::long::Stub;
+use crate::values::{Hash, Kind, List, PartResult, Parts, Set, SortedSet, Stream};
 
 const KEYS_PER_SCAN: usize = 256;
 
@@ -47,12 +49,33 @@ impl Digest {
         self.0 = Sha1::from(self.0).digest().bytes();
     }
 
-    fn of_pair(first: &[u8], second: &[u8]) -> Self {
-        let mut pair = Self::default();
-        pair.chain(first);
-        pair.chain(second);
-        pair
+    /// Chains an element, or all that it stands for if it is a stub.
+    fn chain_element(&mut self, parts: &mut Parts<'_>, element: &[u8]) -> PartResult<()> {
+        hash_each(parts, element, |hash| self.chain_hashed(hash))
     }
+
+    fn of_pair(parts: &mut Parts<'_>, first: &[u8], second: &[u8]) -> PartResult<Self> {
+        let mut pair = Self::default();
+        pair.chain_element(parts, first)?;
+        pair.chain_element(parts, second)?;
+        Ok(pair)
+    }
+}
+
+/// Shows `visit` the hash of an element, or of each string that it stands for if it is a stub.
+fn hash_each(
+    parts: &mut Parts<'_>,
+    element: &[u8],
+    mut visit: impl FnMut(&Sha1),
+) -> PartResult<()> {
+    let Some(stub) = Stub::of(element) else {
+        visit(&Sha1::from(element));
+        return Ok(());
+    };
+    visit_strings(stub, parts, |parts, text, string| {
+        let mut hash = Sha1::new();
+        string.for_each_block(text, parts, |_, block| hash.update(block)).map(|()| visit(&hash))
+    })
 }
 
 impl fmt::Display for Digest {
@@ -131,33 +154,43 @@ fn with_value(
             }
             digest.chain_hashed(&hash);
         }
-        Kind::List => each::<List>(db, key, |element| digest.chain(element))?,
-        Kind::Set => each::<Set>(db, key, |member| digest.add(member))?,
-        Kind::SortedSet => each::<SortedSet>(db, key, |(member, score)| {
-            digest.add(Digest::of_pair(&member, FloatText::shortest(score).as_bytes()).0);
+        Kind::List => {
+            each::<List>(db, key, |parts, element| digest.chain_element(parts, &element))?
+        }
+        Kind::Set => each::<Set>(db, key, |parts, member| {
+            hash_each(parts, &member, |hash| digest.xor(hash))
+        })?,
+        Kind::SortedSet => each::<SortedSet>(db, key, |parts, (member, score)| {
+            digest.add(Digest::of_pair(parts, &member, FloatText::shortest(score).as_bytes())?.0);
+            Ok(())
         })?,
         Kind::Hash => {
             let mut has_live_field = false;
-            each::<Hash>(db, key, |field| {
+            each::<Hash>(db, key, |parts, field| {
                 if !field.is_expired(unix_ms) {
-                    let mut pair = Digest::of_pair(&field.name, &field.value);
+                    let mut pair = Digest::of_pair(parts, &field.name, &field.value)?;
                     if field.expires_at.is_some() {
                         pair.add("!!hexpire!!");
                     }
                     digest.add(pair.0);
                     has_live_field = true;
                 }
+                Ok(())
             })?;
             if !has_live_field {
                 return Ok(None);
             }
         }
-        Kind::Stream => each::<Stream>(db, key, |entry| {
+        Kind::Stream => each::<Stream>(db, key, |parts, entry| {
             digest.chain(format!("{}.{}", entry.id.ms, entry.id.sequence));
+            if let Some((_, stub)) = entry.as_long() {
+                return digest.chain_element(parts, &stub);
+            }
             for (name, value) in entry.fields() {
                 digest.chain(name);
                 digest.chain(value);
             }
+            Ok(())
         })?,
     }
     if expires {
@@ -170,13 +203,10 @@ fn with_value(
 fn each<T: Collection>(
     db: &mut Db<'_>,
     key: &[u8],
-    mut visit: impl FnMut(T::Item<'_>),
+    visit: impl FnMut(&mut Parts<'_>, T::Item<'_>) -> PartResult<()>,
 ) -> Result<(), StoreError> {
     let Some((value, mut parts)) = db.read::<T>(key)? else { return Ok(()) };
-    Ok(value.visit_all(&mut parts, |_, item| {
-        visit(item);
-        Ok(())
-    })?)
+    Ok(value.visit_all(&mut parts, visit)?)
 }
 
 /// Redis's number for the type.

@@ -5,6 +5,7 @@ use super::Reach;
 use super::collections::{change, length, remove_named};
 use super::field_expiry::propagate_expiry;
 use super::listing::Listing;
+use super::long_elements::length_of;
 use super::random::Population;
 use super::scan::scan_collection;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, random};
@@ -34,7 +35,7 @@ pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Says whether a field exists.
     "hexists" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, field| reply.flag(field.is_some()));
     /// Returns the length of a field's value.
-    "hstrlen" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, field| reply.count(field.map_or(0, |it| it.value.len())));
+    "hstrlen" "key field", Exactly(3), READONLY | FAST, [Read.at(1).inspects()], reach(Reach::Name(2)) => |cx, args| each_field(cx, args, |reply, field| reply.count(field.map_or(0, |it| length_of(&it.value))));
     /// Counts the fields of a hash.
     "hlen" "key", Exactly(2), READONLY | FAST, [Read.at(1).inspects()] => length::<Hash>;
     /// Returns every field's name.
@@ -204,7 +205,7 @@ fn hrandfield(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn hscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let now = cx.db.field_time();
     scan_collection::<Hash>(cx, args, |reply, options, field| {
-        if field.is_expired(now) || !options.matches(&field.name) {
+        if field.is_expired(now) {
             return 0;
         }
         Hash::write(reply, field, !options.names_only);

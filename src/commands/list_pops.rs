@@ -6,6 +6,7 @@ use super::blocking::{MultiPop, Timeout};
 use super::collections::change;
 use super::listing::Listing;
 use super::lists::push_event;
+use super::long_elements::write_texts;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::resp::Reply;
@@ -79,7 +80,9 @@ fn pop_into_reply(
         if let Some(announce) = announce {
             announce(cx.reply, count);
             if count == 1 {
+                let start = cx.reply.mark();
                 cx.reply.bulk_or_null(list.peek(parts, end)?);
+                write_texts(cx.reply, start, parts)?;
             }
         }
         list.discard(parts, end, count)?;
@@ -196,7 +199,9 @@ impl<'a> Move<'a> {
         let Some((source, mut parts)) = cx.db.read::<List>(self.source)? else { return Ok(false) };
         let Some(element) = source.peek(&mut parts, self.from)? else { return Ok(false) };
         let element = smallvec::SmallVec::<[u8; 128]>::from_slice(&element);
+        let start = cx.reply.mark();
         cx.reply.bulk(&element);
+        write_texts(cx.reply, start, &mut parts)?;
         let is_rotation = self.source == self.destination;
         // The push goes first, since only it can still fail.
         cx.db.modify(self.destination, IfMissing::Create, |list: &mut List, parts| {

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::long_elements::write_texts;
 use super::{CommandError, CommandResult, Context, Effects};
 use crate::quota::Charge;
 use crate::resp::{Mark, Protocol, Reply};
@@ -57,6 +58,9 @@ impl Listing {
                 reply.reserve(least_bytes::<T>(&step));
                 view.value.visit(parts, step, self.from, |item| write(reply, item))?;
                 if rest.is_empty() || reply.is_past_limit() {
+                    if self.precedes_change {
+                        write_texts(reply, self.start, parts)?;
+                    }
                     return Ok(());
                 }
                 parts.make_room();
@@ -69,7 +73,11 @@ impl Listing {
             layout.check(parts, self.ranks.clone(), self.from)?;
         }
         let is_checked = self.precedes_change || !parts.has_swapped();
-        let unchecked = if is_checked { 0..0 } else { rest };
+        let unchecked = match parts.long_texts() {
+            _ if is_checked => 0..0,
+            Some(_) if T::KIND != Kind::String => self.ranks.clone(),
+            _ => rest,
+        };
         let head = Some((reply.split_off(self.start), step));
         let elements = Elements::<T, _> {
             value: Arc::clone(value),
@@ -167,6 +175,7 @@ impl DeferredReply {
         if !self.unchecked.is_empty() {
             let step = elements.next_step(parts, self.unchecked.clone());
             elements.check(parts, step.clone())?;
+            elements.check_texts(parts, step.clone())?;
             elements.end().take(&mut self.unchecked, step.len());
             return Ok(());
         }
@@ -180,7 +189,9 @@ impl DeferredReply {
         }
         let start = reply.mark();
         let current = std::mem::replace(&mut reply.protocol, self.protocol);
-        let outcome = elements.write(parts, step.clone(), reply);
+        let outcome = elements
+            .write(parts, step.clone(), reply)
+            .and_then(|()| write_texts(reply, start, parts));
         reply.protocol = current;
         outcome.inspect_err(|_| reply.rewind(start))?;
         elements.end().take(&mut self.unsent, step.len());
@@ -200,6 +211,9 @@ trait WriteStep {
 
     /// Reads the parts that hold these ranks.
     fn check(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()>;
+
+    /// Reads the long elements in those parts.
+    fn check_texts(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()>;
 
     fn write(
         &self,
@@ -236,6 +250,12 @@ impl<T: Collection, Write: Fn(&mut Reply, T::Item<'_>)> WriteStep for Elements<T
             return Ok(());
         };
         parts.check(layout.shares(ranks, self.from).map(|share| share.part))
+    }
+
+    fn check_texts(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()> {
+        let layout = self.value().layout();
+        let mut shares = layout.into_iter().flat_map(|it| it.shares(ranks.clone(), self.from));
+        shares.try_for_each(|share| parts.check_texts_in(share.part))
     }
 
     fn write(
@@ -277,7 +297,19 @@ fn take_step<T: Collection>(
                 && store.has_swapped()
                 && first_part().is_some_and(|id| store.is_swapped(id));
             let count = if is_cold { PARTS_PER_COLD_STEP } else { PARTS_PER_STEP };
-            layout.take_bytes(ranks, from, LONGEST_STEP_BYTES.min(count * store.limits().part_size))
+            let bytes = LONGEST_STEP_BYTES.min(count * store.limits().part_size);
+            let Some(texts) = parts.long_texts() else {
+                return layout.take_bytes(ranks, from, bytes);
+            };
+            // A step ends with the first part that has long elements.
+            let mut count = 0;
+            for share in layout.shares(layout.take_bytes(&mut ranks.clone(), from, bytes), from) {
+                count += share.ranks.len();
+                if share.part.id().is_some_and(|id| texts.has_stubs_in(id)) {
+                    break;
+                }
+            }
+            from.take(ranks, count)
         }
         _ => from.take(ranks, usize::MAX),
     }

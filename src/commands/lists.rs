@@ -8,6 +8,8 @@ use super::ranges::{RankRange, index_within};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
 use crate::store::{Event, IfMissing};
+use crate::values::long::LONGEST_INLINE;
+use crate::values::parts::or_roll_back;
 use crate::values::{End, List};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
@@ -50,7 +52,9 @@ fn push(cx: &mut Context<'_>, args: &mut Args<'_>, end: End, creates: bool) -> C
         if pushed == 1 {
             list.push(parts, end, args.bytes()?)?;
         } else {
-            list.extend(parts, end, args.rest())?;
+            // Storing a long element may swap out the part that the one before it went in.
+            let has_long = args.clone().rest().any(|element| element.len() > LONGEST_INLINE);
+            or_roll_back(list, has_long, |list| list.extend(parts, end, args.rest()))?;
         }
         length = list.len();
         Ok(pushed)

@@ -1,5 +1,6 @@
 //! The cursor and options that SCAN, HSCAN, SSCAN and ZSCAN share.
 
+use super::long_elements;
 use super::{Args, CommandError, CommandResult, Context};
 use crate::glob;
 use crate::resp::{Mark, Reply};
@@ -56,8 +57,8 @@ pub(super) fn end_page(reply: &mut Reply, start: Mark, items: usize, cursor: u64
     });
 }
 
-/// The handler of HSCAN, SSCAN and ZSCAN. `write` writes an element if the options let it through,
-/// and returns as how many items.
+/// The handler of HSCAN, SSCAN and ZSCAN. `write` writes an element that matches, and returns as how
+/// many items.
 pub(super) fn scan_collection<T: Collection + Named>(
     cx: &mut Context<'_>,
     args: &mut Args<'_>,
@@ -67,8 +68,12 @@ pub(super) fn scan_collection<T: Collection + Named>(
     let (start, mut items, mut next) = (cx.reply.mark(), 0, 0);
     if let Some((all, mut parts)) = cx.db.read::<T>(key)? {
         let options = ScanOptions::parse(args, Some(T::KIND))?;
-        next = all.scan(&mut parts, cursor, options.count, |item| {
-            items += write(cx.reply, &options, item)
+        next = all.scan(&mut parts, cursor, options.count, |parts, item| {
+            let matches = |pattern| long_elements::matches(pattern, T::name_of(&item), parts);
+            if options.pattern.map_or(Ok(true), matches)? {
+                items += write(cx.reply, &options, item);
+            }
+            Ok(())
         })?;
     }
     end_page(cx.reply, start, items, next);

@@ -4,11 +4,12 @@ use super::Needs::{Read, Write};
 use super::Reach;
 use super::collections::{answer_each, change, length, list_all, remove_named};
 use super::listing::send_result;
+use super::long_elements::write_texts;
 use super::random::{self, any_index, visit_distinct};
 use super::scan::scan_collection;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
-use crate::resp::{OwnedRequest, Reply};
+use crate::resp::{Replacements, Reply};
 use crate::store::{Event, IfMissing};
 use crate::values::parts::or_roll_back;
 use crate::values::{End, List, ListBuilder, Named, PartResult, Parts, Ranked, Set};
@@ -99,10 +100,18 @@ fn spop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 fn pop_one(cx: &mut Context<'_>, key: &[u8]) -> CommandResult {
     let mut random = cx.db.random();
     let popped = change(&mut cx.db, key, IfMissing::Skip, POP_EVENT, |set: &mut Set, parts| {
-        let index = any_index(&mut random, set.len());
-        set.visit(parts, index..index + 1, End::Front, |member| {
+        let (index, start) = (any_index(&mut random, set.len()), cx.reply.mark());
+        set.visit_while(parts, index..index + 1, End::Front, |parts, member| {
             cx.reply.bulk(member);
-            cx.effects.propagate_as([b"SREM", key, &member]);
+            write_texts(cx.reply, start, parts)?;
+            if cx.effects.is_propagating {
+                cx.effects.replacements.push_with(|command| {
+                    let start = command.mark();
+                    command.bulks([b"SREM", key, &member].into_iter());
+                    write_texts(command, start, parts)
+                })?;
+            }
+            Ok(false)
         })?;
         set.remove_at(parts, index)?;
         Ok(1)
@@ -124,30 +133,42 @@ fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> CommandResult {
         popped.push(parts, &member)
     })?;
     let popped = popped.finish(&mut parts);
+    if let Some(layout) = popped.layout().filter(|_| parts.has_met_stubs()) {
+        layout.check(&mut parts, 0..popped.len(), End::Front)?;
+    }
     change(&mut cx.db, key, IfMissing::Skip, POP_EVENT, |set: &mut Set, parts| {
         if takes_all {
             *set = Set::default();
             cx.effects.propagate_as([b"DEL", key]);
         } else {
-            let replayed =
-                cx.effects.is_propagating.then(|| as_removals(key, &popped, parts)).transpose()?;
+            if cx.effects.is_propagating {
+                propagate_removals(&mut cx.effects.replacements, key, &popped, parts)?;
+            }
             remove_popped(set, parts, &popped)?;
-            cx.effects.replacements.extend(replayed.into_iter().flatten());
         }
         Ok(popped.len())
     })?;
     send_result(cx, popped, Reply::set, |reply, member| reply.bulk(member))
 }
 
-fn as_removals(key: &[u8], popped: &List, parts: &mut Parts<'_>) -> PartResult<Vec<OwnedRequest>> {
-    let removal = |first| {
-        let mut request = OwnedRequest::from_iter([b"SREM", key]);
-        popped.visit(parts, first..first + MEMBERS_PER_REPLAY, End::Front, |member| {
-            request.push(&member)
+fn propagate_removals(
+    replacements: &mut Replacements,
+    key: &[u8],
+    popped: &List,
+    parts: &mut Parts<'_>,
+) -> PartResult<()> {
+    for first in (0..popped.len()).step_by(MEMBERS_PER_REPLAY) {
+        let ranks = first..popped.len().min(first + MEMBERS_PER_REPLAY);
+        replacements.push_with(|command| {
+            let start = command.mark();
+            command.array(2 + ranks.len());
+            command.bulk(b"SREM");
+            command.bulk(key);
+            popped.visit(parts, ranks, End::Front, |member| command.bulk(member))?;
+            write_texts(command, start, parts)
         })?;
-        Ok(request)
-    };
-    (0..popped.len()).step_by(MEMBERS_PER_REPLAY).map(removal).collect()
+    }
+    Ok(())
 }
 
 fn remove_popped(set: &mut Set, parts: &mut Parts<'_>, popped: &List) -> PartResult<()> {
@@ -183,7 +204,8 @@ fn smembers(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn sscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    scan_collection::<Set>(cx, args, |reply, options, member| {
-        options.matches(&member).then(|| reply.bulk(member)).map_or(0, |()| 1)
+    scan_collection::<Set>(cx, args, |reply, _, member| {
+        reply.bulk(member);
+        1
     })
 }

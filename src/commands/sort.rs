@@ -4,20 +4,22 @@
 //! command runs, and can leave RAM again once it has used them.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use memchr::{memchr, memmem};
 
 use super::Needs::{Key, Read};
 use super::collections::count_elements;
 use super::listing::send_result;
+use super::sort_order::SortOrder;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_float;
 use crate::resp::{OwnedRequest, Reply, Request};
-use crate::store::{Db, Event, StoreError, Use};
-use crate::values::parts::Sorter;
+use crate::store::{Db, Event, StoreError, TextView, Use};
+use crate::values::long::{Contents, ElementWriter, Stub};
 use crate::values::{
-    End, Hash, Kind, List, ListBuilder, PartResult, Parts, Ranked, Value, sort_key,
+    End, Hash, Kind, List, ListBuilder, PartResult, Ranked, Text, Value, sort_key,
 };
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
@@ -32,6 +34,13 @@ type Texts = OwnedRequest;
 
 /// Elements are taken this many at a time, and the keys that they lead to are read together.
 const BATCH: usize = 64;
+
+/// Stands for a null among the elements of a reply. It is random, so that no element equals it.
+static NULL: LazyLock<[u8; 16]> = LazyLock::new(|| {
+    let mut bytes = [0; _];
+    getrandom::fill(&mut bytes).expect("the system has random numbers");
+    bytes
+});
 
 /// Each option that has one argument, with the index of that argument.
 fn options_with_argument(request: Request<'_>) -> impl Iterator<Item = (Keyword, usize)> {
@@ -87,27 +96,38 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    /// The key that an element leads to.
-    fn key_for(&self, element: &[u8]) -> Option<Vec<u8>> {
-        let &Self::Lookup { prefix, suffix, .. } = self else { return None };
-        Some([prefix, element, suffix].concat())
+    /// The key that an element leads to. `None` if there can be no such key.
+    fn key_for(&self, db: &mut Db<'_>, element: &[u8]) -> PartResult<Option<Vec<u8>>> {
+        let &Self::Lookup { prefix, suffix, .. } = self else { return Ok(None) };
+        Ok(match Stub::of(element) {
+            None => Some([prefix, element, suffix].concat()),
+            Some(stub) if stub.len > db.key_bytes() => None,
+            Some(stub) => {
+                let (parts, mut key) = (&mut db.parts(), prefix.to_vec());
+                let text = parts.text_of(stub)?;
+                Text::Long(&text).for_each_block(parts, 0..stub.len, |_, it| key.extend(it))?;
+                key.extend(suffix);
+                Some(key)
+            }
+        })
     }
 
     /// Swaps in the values that these elements lead to, in one batch of reads.
     fn swap_in(&self, db: &mut Db<'_>, elements: Request<'_>) {
-        let keys: Vec<_> = elements.iter().map_while(|element| self.key_for(element)).collect();
+        let &Self::Lookup { prefix, suffix, .. } = self else { return };
+        let keys: Vec<_> = elements.iter().map(|it| [prefix, it, suffix].concat()).collect();
         db.swap_in_together(keys.iter().map(Vec::as_slice));
     }
 
-    /// Appends what an element leads to, and returns whether that exists. A key of the wrong type
-    /// counts as missing.
+    /// Appends what an element leads to, or its stub, and returns whether that exists. A key of the
+    /// wrong type counts as missing.
     fn follow(
         &self,
         db: &mut Db<'_>,
         element: &[u8],
         found: &mut Vec<u8>,
     ) -> Result<bool, StoreError> {
-        let (Self::Lookup { field, .. }, Some(key)) = (self, self.key_for(element)) else {
+        let (Self::Lookup { field, .. }, Some(key)) = (self, self.key_for(db, element)?) else {
             let is_itself = matches!(self, Self::Itself);
             found.extend_from_slice(if is_itself { element } else { &[] });
             return Ok(is_itself);
@@ -120,9 +140,14 @@ impl<'a> Pattern<'a> {
                 let field = hash.get(&mut parts, field)?.filter(|it| !it.is_expired(now));
                 return Ok(field.map(|it| found.extend_from_slice(&it.value)));
             }
-            let Some(mut view) = db.text(&key)? else { return Ok(None) };
-            view.parts.make_room();
-            found.extend_from_slice(&view.text.gather(&mut view.parts, 0..usize::MAX)?);
+            let Some(TextView { text, mut parts, .. }) = db.text(&key)? else { return Ok(None) };
+            if let Text::Short(bytes) = text {
+                found.extend_from_slice(bytes);
+                return Ok(Some(()));
+            }
+            let mut copy = ElementWriter::default();
+            text.for_each_block(&mut parts, 0..text.len(), |parts, block| copy.push(parts, block))?;
+            found.extend(copy.finish(&mut parts, Contents::Element));
             Ok(Some(()))
         };
         match look_up() {
@@ -210,8 +235,8 @@ fn sort(cx: &mut Context<'_>, args: &mut Args<'_>, may_store: bool) -> CommandRe
         fetch(&mut cx.db, &window, 0..size_of_source(&window), from, &options)?
     };
     let Some(destination) = options.destination else {
-        return send_result(cx, result, Reply::array, |reply, marked| {
-            reply.bulk_or_null(marked.get(1..))
+        return send_result(cx, result, Reply::array, |reply, element| {
+            reply.bulk_or_null(Some(element).filter(|it| **it != *NULL))
         });
     };
     let length = result.len();
@@ -260,7 +285,7 @@ fn for_each_batch(
     Ok(())
 }
 
-/// What GET makes of each element. For a reply, what exists has a byte in front, and null is empty.
+/// What GET makes of each element. What does not exist is [`NULL`] in a reply, and stored as empty.
 fn fetch(
     db: &mut Db<'_>,
     source: &Value,
@@ -274,9 +299,10 @@ fn fetch(
         for element in elements.iter() {
             for pattern in &options.gets {
                 found.clear();
-                found.extend(options.destination.is_none().then_some(b'+'));
-                let exists = pattern.follow(db, element, &mut found)?;
-                result.push(&mut db.parts(), if exists { &found } else { &[] });
+                if !pattern.follow(db, element, &mut found)? && options.destination.is_none() {
+                    found.extend(*NULL);
+                }
+                result.push(&mut db.parts(), &found);
             }
         }
         Ok(())
@@ -291,7 +317,8 @@ fn sorted_window(
     from: End,
     options: &Options<'_>,
 ) -> Result<List, CommandError> {
-    let (mut sorter, mut weight, len) = (Sorter::default(), Vec::new(), size_of_source(source));
+    let (mut weight, len) = (Vec::new(), size_of_source(source));
+    let mut order = SortOrder::new(options.has_text_weights(), matches!(source, Value::Set(_)));
     for_each_batch(db, source, (0..len, from), |db, elements| {
         options.by.swap_in(db, elements);
         for element in elements.iter() {
@@ -302,34 +329,18 @@ fn sorted_window(
             } else {
                 number_rank(&weight)?
             };
-            if !options.has_text_weights() {
-                sorter.push(&mut db.parts(), rank, element, &[]);
-                continue;
-            }
-            if matches!(source, Value::Set(_)) {
-                weight = weight_then_element(&weight, element);
-            }
-            sorter.push(&mut db.parts(), rank, &weight, element);
+            order.push(&mut db.parts(), rank, &weight, element)?;
         }
         Ok(())
     })?;
     let (kept, mut ranks) = (ranks_of(options.window(len), len, from), 0..);
     let (mut window, parts) = (ListBuilder::default(), &mut db.parts());
-    sorter.drain(parts, |parts: &mut Parts<'_>, record| -> PartResult<()> {
+    order.drain(parts, |parts, element| {
         if ranks.next().is_some_and(|rank| kept.contains(&rank)) {
-            window.push(parts, if options.has_text_weights() { record.value } else { record.name });
+            window.push(parts, element);
         }
-        Ok(())
     })?;
     Ok(window.finish(parts))
-}
-
-/// One string that sorts as the pair does. Each zero byte of the weight gets a one after it, so that
-/// the two zeros which end the weight come before anything that could go on.
-fn weight_then_element(weight: &[u8], element: &[u8]) -> Vec<u8> {
-    let escaped =
-        weight.iter().flat_map(|&byte| [byte, 1].into_iter().take(1 + usize::from(byte == 0)));
-    escaped.chain([0, 0]).chain(element.iter().copied()).collect()
 }
 
 /// The first seven bytes. A missing weight comes before an empty one.

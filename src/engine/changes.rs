@@ -3,8 +3,11 @@
 use super::Engine;
 use crate::clients::{ClientId, Outlet};
 use crate::commands::{Family, Flags, Row};
+use crate::logging::UserData;
 use crate::resp::Request;
 use crate::store::Event;
+use crate::values::Parts;
+use crate::values::long::Stub;
 
 impl Engine {
     /// Call when anyone may have started or stopped following keys.
@@ -46,12 +49,15 @@ impl Engine {
         let author = author.map(|id| self.scripts.caller_behind(id));
         let outlet =
             &mut Outlet { clients: &mut self.clients, config: &self.config, now: self.now };
+        let mut long_names = Vec::new();
         self.store.changes.drain(|change| {
             self.followers.tell(change, author, outlet);
             if !self.propagation.has_readers() {
                 return;
             }
             if let Some(names) = change.expired_fields {
+                let stubs = names.iter().filter_map(Stub::of);
+                long_names.extend(stubs.map(|stub| (change.database, change.key.to_vec(), stub)));
                 self.propagation.field_removal(
                     change.database,
                     change.key,
@@ -62,6 +68,15 @@ impl Engine {
                 self.propagation.removal(change.database, change.key);
             }
         });
+        for (database, key, name) in long_names {
+            let parts = &mut Parts::Stored(&mut self.store);
+            if let Err(cause) = self.propagation.long_field_removal(database, &key, name, parts) {
+                tracing::warn!(
+                    "The expiry of a field of {} cannot be passed on: {cause}",
+                    UserData(&key)
+                );
+            }
+        }
     }
 
     /// Ends the writes of a transaction or script, which are replayed all or not at all.

@@ -8,6 +8,7 @@ use crate::admin::{
     pubsub, scripts,
 };
 use crate::clients::{ClientId, Modes};
+use crate::commands::long_elements::finish_reply;
 use crate::commands::{
     self, Args, Command, CommandResult, CommandTable, Context, Family, Flags, RenameError, Row,
     Spec,
@@ -127,8 +128,10 @@ impl Engine {
                 let effects = &mut self.effects;
                 let config = &self.config;
                 let deferred_before = effects.deferred.len();
-                let result =
-                    handler(&mut Context { db, reply, effects, config, deferred_before }, args);
+                let start = reply.mark();
+                let mut cx = Context { db, reply, effects, config, deferred_before };
+                let result = handler(&mut cx, args).and_then(|()| finish_reply(&mut cx, start));
+                drop(cx);
                 self.store.end_attempt();
                 result.map_err(|error| {
                     self.effects.deferred.truncate(deferred_before);

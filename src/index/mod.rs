@@ -1,9 +1,9 @@
 //! A checkpoint's index: every key, with the place of its value in the swap file or else the value.
 //!
-//! Every later release must read version 1, which `docs/checkpoints.md` describes.
+//! Every later release must read versions 1 and 2, which `docs/checkpoints.md` describes.
 //!
 //! ```text
-//! file   "pagedis index v1\n" | header frame | other frames | end frame
+//! file   "pagedis index v2\n" | header frame | other frames | end frame
 //! frame  kind, u8 | length, u64 LE | contents | CRC-32C of the frame's offset and all that, u32 LE
 //! ```
 //!
@@ -17,7 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub use record::{Contents, Record};
 
-const MAGIC: &[u8] = b"pagedis index v1\n";
+const MAGIC: &[u8] = b"pagedis index v2\n";
+/// Version 1 has no frame of long texts, and its collections hold elements of any length.
+const FIRST_MAGIC: &[u8] = b"pagedis index v1\n";
 /// The part of the magic that any version's file starts with.
 const FAMILY: &[u8] = b"pagedis index ";
 const HEAD_BYTES: usize = 9;
@@ -65,6 +67,8 @@ pub enum FrameKind {
     References = b'R',
     /// Records that hold their values, and patches.
     Values = b'V',
+    /// The texts of long elements, and the parts that own each. Every index of version 2 has one.
+    LongTexts = b'T',
     End = b'E',
 }
 
@@ -93,7 +97,7 @@ impl Frame {
 
     /// Reads the frame at `offset` of a file of this `length`, which is where `input` stands.
     pub fn read(mut input: impl Read, offset: u64, length: u64) -> Result<Self, IndexError> {
-        use FrameKind::{End, Header, Library, References, Values};
+        use FrameKind::{End, Header, Library, LongTexts, References, Values};
         let damage = |cause| IndexError::Damaged { offset, cause };
         let room = length.checked_sub(offset + (HEAD_BYTES + CHECKSUM_BYTES) as u64);
         let room = room.ok_or_else(|| damage("it is cut short"))?;
@@ -103,8 +107,9 @@ impl Frame {
         let size = Some(u64::from_le_bytes(size)).filter(|&size| size <= room);
         let size = size.and_then(|size| usize::try_from(size).ok());
         let size = size.ok_or_else(|| damage("it is cut short"))?;
-        let kind =
-            [Header, Library, References, Values, End].into_iter().find(|&it| it as u8 == tag);
+        let kind = [Header, Library, References, Values, LongTexts, End]
+            .into_iter()
+            .find(|&it| it as u8 == tag);
         let kind = kind.ok_or_else(|| damage("no frame starts here"))?;
         let mut contents = vec![0; size + CHECKSUM_BYTES];
         input.read_exact(&mut contents)?;
@@ -132,7 +137,7 @@ impl<R: Read> Reader<R> {
     pub fn new(mut input: R, length: u64) -> Result<Self, IndexError> {
         let mut magic = Vec::new();
         input.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
-        if magic != MAGIC {
+        if magic != MAGIC && magic != FIRST_MAGIC {
             return Err(match magic.len() == MAGIC.len() && magic.starts_with(FAMILY) {
                 true => IndexError::OtherVersion,
                 false => IndexError::Damaged { offset: 0, cause: "it does not start as an index" },

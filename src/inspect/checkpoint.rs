@@ -18,8 +18,9 @@ use crate::index::{Contents, FrameKind, Header, IndexError, Reader, Record};
 use crate::keyspace::PARTS_DATABASE;
 use crate::rdb::{self, Stretch, ValueRef};
 use crate::swapfile::{Location, ReadError};
+use crate::values::long::{FrozenTexts, LongTexts};
 use crate::values::parts::{Owners, PartId, apply_patch};
-use crate::values::{End, Kind, Parts, Value};
+use crate::values::{End, Kind, Parts, Ranked, Value, adopt_hash_key};
 use crate::vm::payload;
 
 /// Where the bytes of a value or of a part are.
@@ -56,6 +57,7 @@ pub struct Checkpoint {
     keys: Vec<IndexedKey>,
     parts: HashMap<PartId, Stored>,
     patches: HashMap<PartId, Vec<u8>>,
+    long_texts: LongTexts,
 }
 
 /// The index of an AOF that lies beside the swap file under the default names.
@@ -88,6 +90,8 @@ impl Checkpoint {
         }
         // The file may have grown while the checkpoint was being made.
         let pages = header.pages.max(image.geometry.pages);
+        // Stubs are recognized by the key.
+        adopt_hash_key(header.hash_key);
         let mut owners = Owners::default();
         owners.begin_adopting(header.part_ids);
         let mut checkpoint = Self {
@@ -95,8 +99,15 @@ impl Checkpoint {
             keys: Vec::new(),
             parts: HashMap::default(),
             patches: HashMap::default(),
+            long_texts: LongTexts::default(),
         };
+        let mut texts = None;
         while let Some(frame) = reader.next_frame()? {
+            if frame.kind == FrameKind::LongTexts {
+                let restored = FrozenTexts::restore(&frame.contents, &mut owners);
+                texts = Some(restored.ok_or_else(|| frame.damage("a long element is malformed"))?);
+                continue;
+            }
             for record in frame.records().take_while(|_| frame.kind != FrameKind::Library) {
                 let record = record?;
                 if record.database == PARTS_DATABASE || only.is_none_or(|it| *it.0 == *record.key) {
@@ -108,6 +119,10 @@ impl Checkpoint {
         let mut ids = (0..owners.id_limit()).map(PartId);
         if ids.any(|id| owners.count(id) > 0 && !checkpoint.parts.contains_key(&id)) {
             return Err(IndexError::Damaged { offset: 0, cause: "parts are missing" }.into());
+        }
+        if let Some(texts) = texts {
+            texts.install(&mut owners);
+            checkpoint.long_texts = owners.long_texts;
         }
         Ok(checkpoint)
     }
@@ -155,7 +170,10 @@ impl Checkpoint {
             match held {
                 Held::Whole(stored) => add(stored, None),
                 Held::InParts(value) => {
-                    for layout in value.layouts() {
+                    let texts = self.long_texts.of_value(value);
+                    for layout in
+                        value.layouts().into_iter().chain(texts.iter().filter_map(Ranked::layout))
+                    {
                         let shares = layout.shares(0..layout.element_count(), End::Front);
                         for id in shares.filter_map(|share| share.part.id()) {
                             add(&self.parts[&id], Some(id));
@@ -193,18 +211,25 @@ impl Checkpoint {
             }
             Held::InParts(value) => value,
         };
-        let mut encoded = Vec::new();
-        for stretch in ValueRef::Value(value).outline().0 {
+        let mut read_part = |id| -> Result<_> {
+            let patch = self.patches.get(&id).map_or(&[][..], Vec::as_slice);
+            let mut part = read(&self.parts[&id])?.1;
+            apply_patch(patch, &mut part).ok_or_else(undecodable)?;
+            Ok(part)
+        };
+        let (mut outline, mut encoded) = (ValueRef::Value(value).outline(), Vec::new());
+        while let Some(stretch) = outline.take(&self.long_texts, usize::MAX) {
             match stretch {
                 Stretch::Raw(bytes) => encoded.extend(bytes),
                 Stretch::Parts(format, layout, ranks) => {
                     for share in layout.shares(ranks, End::Front) {
                         let id = share.part.id().expect("a restored directory has only ids");
-                        let patch = self.patches.get(&id).map_or(&[][..], Vec::as_slice);
-                        let mut part = read(&self.parts[&id])?.1;
-                        apply_patch(patch, &mut part).ok_or_else(undecodable)?;
-                        let Ok(()) = format.put(&part, share.offsets, &mut encoded);
+                        let Ok(()) = format.put(&read_part(id)?, share.offsets, &mut encoded);
                     }
+                }
+                Stretch::Stubbed(part) => {
+                    let expanded = outline.expand(&part, &read_part(part.id)?, &self.long_texts);
+                    expanded.map_err(|_| undecodable())?;
                 }
             }
         }

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use ahash::HashMap;
 
+use crate::values::long::LongTexts;
 use crate::values::parts::{Changed, Owners, PartId, PartStore};
 use crate::values::{Limits, PartError, PartResult};
 
@@ -38,9 +39,10 @@ impl ScratchParts {
             Some(file) => file,
             none => none.insert(tempfile::tempfile()?),
         };
-        for (&id, part) in
-            self.loaded.iter().filter(|(id, _)| !self.written.contains_key(id)).collect::<Vec<_>>()
-        {
+        for (&id, part) in &self.loaded {
+            if self.written.contains_key(&id) {
+                continue;
+            }
             let start = self.file_bytes;
             file.write_all_at(part, start)?;
             self.file_bytes += part.len() as u64;
@@ -65,6 +67,10 @@ impl PartStore for ScratchParts {
 
     fn owners(&mut self) -> &mut Owners {
         &mut self.owners
+    }
+
+    fn long_texts(&self) -> &LongTexts {
+        &self.owners.long_texts
     }
 
     fn create(&mut self, bytes: Vec<u8>) -> PartId {

@@ -11,7 +11,7 @@ use crate::index::{self, Contents};
 use crate::keyspace::{Access, Entry, KeyHasher, PARTS_DATABASE, Table, Ticket};
 use crate::swapfile::{Codec, Extent, ExtentId, Geometry, Label, Location, Record, Run, Runs};
 use crate::values::parts::Parts;
-use crate::values::{End, PartResult, Value};
+use crate::values::{End, PartResult, Ranked, Value};
 use crate::vm::payload;
 
 const PAGE_SIZES: [u64; 9] = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
@@ -119,7 +119,8 @@ impl Sizing {
     }
 
     fn add_parts(&mut self, value: &Value, parts: &mut Parts<'_>) -> PartResult<()> {
-        for layout in value.layouts() {
+        let texts = parts.long_texts().map_or(Vec::new(), |texts| texts.of_value(value));
+        for layout in value.layouts().into_iter().chain(texts.iter().filter_map(Ranked::layout)) {
             for share in layout.shares(0..layout.element_count(), End::Front) {
                 let id = share.part.id().expect("the value is in parts");
                 let part = Value::String(parts.read(share.part)?.into());

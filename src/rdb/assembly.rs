@@ -1,8 +1,12 @@
 //! Puts a big value together from the pieces in which it is read, so that it is never in RAM whole.
 
-use super::build::{Row, RowFormat, row_count, take_row};
+use super::build::{Column, Row, RowFormat, row_count, take_row};
+use super::compact::Container;
 use super::error::RdbError;
+use super::long_nodes::read_list_node;
 use super::stream::{StreamAssembly, StreamPiece};
+use crate::values::long::{Contents, ElementWriter, Hold};
+use crate::values::stream::Id;
 use crate::values::{
     HashBuilder, Kind, ListBuilder, LongString, Parts, SetBuilder, SortedSetBuilder, Value,
 };
@@ -14,6 +18,13 @@ pub enum Piece {
     Text(Vec<u8>),
     /// Rows of a collection, as [`take_row`] reads them.
     Rows(RowFormat, Vec<u8>),
+    /// Some of a long string of the last row in the next [`Self::Rows`], where it is left empty.
+    Element(Column, Vec<u8>),
+    /// Some of a long node of a list or stream.
+    Node(Vec<u8>),
+    EndOfListNode(Container),
+    /// With the node's key.
+    EndOfStreamNode(Id),
     /// What had been read of a stream when it turned out to be big.
     StreamSoFar(Box<StreamAssembly>),
     Stream(StreamPiece),
@@ -22,7 +33,11 @@ pub enum Piece {
 impl Piece {
     pub fn heap_bytes(&self) -> usize {
         match self {
-            Self::Text(bytes) | Self::Rows(_, bytes) => bytes.capacity(),
+            Self::Text(bytes)
+            | Self::Rows(_, bytes)
+            | Self::Element(_, bytes)
+            | Self::Node(bytes) => bytes.capacity(),
+            Self::EndOfListNode(_) | Self::EndOfStreamNode(_) => 0,
             Self::StreamSoFar(_) => PIECE_BYTES,
             Self::Stream(piece) => piece.heap_bytes(),
         }
@@ -36,6 +51,11 @@ pub type PieceSink<'a> = &'a mut dyn FnMut(Piece) -> Result<(), RdbError>;
 pub struct Assembly {
     so_far: Option<SoFar>,
     rows: usize,
+    /// By [`Column`].
+    long_strings: [Option<ElementWriter>; 2],
+    node: Option<LongString>,
+    /// A builder has stubs that are in no part yet, and commands may run between two pieces.
+    hold: Option<Hold>,
 }
 
 enum SoFar {
@@ -61,15 +81,38 @@ impl Assembly {
     }
 
     pub fn add(&mut self, parts: &mut Parts<'_>, piece: Piece) -> Result<(), RdbError> {
+        self.hold = parts.hold_texts();
         match (piece, &mut self.so_far) {
             (Piece::Text(text), Some(SoFar::String(string))) => string.append_parts(parts, &text),
             (Piece::Text(text), so_far) => {
                 *so_far = Some(SoFar::String(LongString::from_bytes(parts, &text)));
             }
             (Piece::Rows(format, rows), _) => self.add_rows(parts, format, &rows),
+            (Piece::Element(column, text), _) => {
+                self.long_strings[column as usize].get_or_insert_default().push(parts, &text);
+            }
+            (Piece::Node(text), _) => {
+                let node = self.node.get_or_insert_with(|| LongString::in_long_parts(parts, &[]));
+                node.append_parts(parts, &text);
+            }
+            (Piece::EndOfListNode(container), Some(SoFar::List(list))) => {
+                let node = self.node.take().expect("its bytes came first");
+                read_list_node(container, &node, parts, |parts, element| {
+                    list.push(parts, element)
+                })?;
+            }
+            (Piece::EndOfStreamNode(key), Some(SoFar::Stream(stream))) => {
+                stream.add_long_node(
+                    parts,
+                    key,
+                    &self.node.take().expect("its bytes came first"),
+                )?;
+            }
             (Piece::StreamSoFar(stream), so_far) => *so_far = Some(SoFar::Stream(stream)),
             (Piece::Stream(piece), Some(SoFar::Stream(stream))) => stream.add(parts, piece)?,
-            (Piece::Stream(_), _) => unreachable!("a stream's first piece is what came before"),
+            (Piece::Stream(_) | Piece::EndOfListNode(_) | Piece::EndOfStreamNode(_), _) => {
+                unreachable!("the first piece is what came before")
+            }
         }
         Ok(())
     }
@@ -83,7 +126,11 @@ impl Assembly {
             SoFar::Set(set) => Value::Set(set.finish(parts)?),
             SoFar::SortedSet(set) => Value::SortedSet(set.finish(parts, |_, last| last)?),
         };
-        if row_count(&value) < self.rows { Err(RdbError::Duplicate) } else { Ok(value) }
+        match row_count(&value) {
+            0 => Err(RdbError::Malformed("list: its nodes are empty")),
+            distinct if distinct < self.rows => Err(RdbError::Duplicate),
+            _ => Ok(value),
+        }
     }
 
     fn add_rows(&mut self, parts: &mut Parts<'_>, format: RowFormat, mut rows: &[u8]) {
@@ -93,7 +140,14 @@ impl Assembly {
             Kind::SortedSet => SoFar::SortedSet(SortedSetBuilder::default()),
             _ => SoFar::List(ListBuilder::default()),
         });
-        while let Some(Row { name, value, score, expires_at }) = take_row(format, &mut rows) {
+        let [long_name, long_value] = std::mem::take(&mut self.long_strings)
+            .map(|writer| writer.map(|it| it.finish(parts, Contents::Element)));
+        while let Some(Row { mut name, mut value, score, expires_at }) = take_row(format, &mut rows)
+        {
+            if rows.is_empty() {
+                name = long_name.as_deref().unwrap_or(name);
+                value = long_value.as_deref().unwrap_or(value);
+            }
             self.rows += 1;
             match so_far {
                 SoFar::List(list) => list.push(parts, name),

@@ -7,10 +7,13 @@
 use std::iter;
 
 use super::assembly::{PIECE_BYTES, Piece, PieceSink};
+use super::compact::Container;
 use super::error::RdbError;
 use super::expiring_hashes::expiry_after;
+use super::long_strings::read_in_pieces;
 use super::sink::Sink;
 use super::source::{Source, plain_string};
+use crate::values::long::LONGEST_INLINE;
 use crate::values::parts::whole;
 use crate::values::{End, Kind, Limits, Parts, Value};
 
@@ -21,6 +24,13 @@ pub struct Row<'a> {
     pub value: &'a [u8],
     pub score: f64,
     pub expires_at: Option<i64>,
+}
+
+/// One of the strings of a [`Row`].
+#[derive(Clone, Copy)]
+pub enum Column {
+    Name,
+    Value,
 }
 
 /// How a collection's rows are written.
@@ -87,6 +97,8 @@ pub struct Builder<'a> {
     rows: usize,
     /// A field or member has come, and its value or score is next.
     mid_row: bool,
+    /// This row has a long element, which only a collection in parts can hold.
+    is_long_row: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -100,6 +112,7 @@ impl<'a> Builder<'a> {
             batch: Vec::new(),
             rows: 0,
             mid_row: false,
+            is_long_row: false,
         }
     }
 
@@ -114,6 +127,41 @@ impl<'a> Builder<'a> {
         let Ok(()) = self.batch.put_number(unix_ms);
     }
 
+    /// Reads a string of the next row, which the caller must then push. A long one goes out in
+    /// pieces instead, and what is returned only keeps its place.
+    #[inline]
+    pub fn read<'s>(
+        &mut self,
+        column: Column,
+        source: &'s mut impl Source,
+        scratch: &'s mut Vec<u8>,
+    ) -> Result<&'s [u8], RdbError> {
+        let head = source.string_head()?;
+        if head.length() <= LONGEST_INLINE {
+            return source.string_from(head, scratch);
+        }
+        self.is_long_row = true;
+        read_in_pieces(head, source, |text| (self.pieces)(Piece::Element(column, text)))?;
+        Ok(&[])
+    }
+
+    /// Takes all the elements in the next node of a list.
+    pub fn read_node(
+        &mut self,
+        container: Container,
+        source: &mut impl Source,
+        scratch: &mut Vec<u8>,
+    ) -> Result<(), RdbError> {
+        let head = source.string_head()?;
+        if head.length() <= PIECE_BYTES {
+            return container
+                .for_each(source.string_from(head, scratch)?, |entry| self.push(entry));
+        }
+        self.hand_on()?;
+        read_in_pieces(head, source, |text| (self.pieces)(Piece::Node(text)))?;
+        (self.pieces)(Piece::EndOfListNode(container))
+    }
+
     /// Takes the next element, member, field, field's value or score as text.
     pub fn push(&mut self, entry: &[u8]) -> Result<(), RdbError> {
         match self.collection {
@@ -124,6 +172,7 @@ impl<'a> Builder<'a> {
             Value::SortedSet(_) | Value::Hash(_) => self.mid_row = !self.mid_row,
             _ => {}
         }
+        self.is_long_row |= entry.len() > LONGEST_INLINE;
         let Ok(()) = self.batch.put_string(entry);
         if self.mid_row { Ok(()) } else { self.end_row() }
     }
@@ -156,7 +205,8 @@ impl<'a> Builder<'a> {
 
     fn end_row(&mut self) -> Result<(), RdbError> {
         self.rows += 1;
-        if self.batch.len() > PIECE_BYTES { self.hand_on() } else { Ok(()) }
+        let is_long = std::mem::take(&mut self.is_long_row);
+        if is_long || self.batch.len() > PIECE_BYTES { self.hand_on() } else { Ok(()) }
     }
 
     fn hand_on(&mut self) -> Result<(), RdbError> {

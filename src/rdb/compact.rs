@@ -6,7 +6,7 @@
 
 use super::error::RdbError;
 
-const END: u8 = 0xff;
+pub const END: u8 = 0xff;
 /// In ziplists and zipmaps, says that a length is in the next four bytes.
 const LONG_LENGTH: u8 = 0xfe;
 
@@ -69,34 +69,54 @@ fn walk_listpack<'a>(
     while !rest.is_empty() {
         let before = rest.len();
         let entry = listpack_entry(&mut rest)?;
-        let entry_size = before - rest.len();
-        // Read until it matches, because writers pad it for some sizes.
-        let mut link = 0;
-        while link < entry_size {
-            link = link << 7 | (unsigned(&mut rest, 1)? & 0x7f);
-        }
-        require(link == entry_size)?;
+        listpack_link(before - rest.len(), &mut rest)?;
         visit(entry)?;
         count += 1;
     }
     require(size == bytes.len() && count_agrees(declared_count, count))
 }
 
+/// Takes the backward link that follows an entry of this size.
+#[inline]
+pub fn listpack_link(entry_size: usize, rest: &mut &[u8]) -> Option<()> {
+    // Read until it matches, because writers pad it for some sizes.
+    let mut link = 0;
+    while link < entry_size {
+        link = link << 7 | (unsigned(rest, 1)? & 0x7f);
+    }
+    require(link == entry_size)
+}
+
 fn listpack_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
+    match listpack_head(rest)? {
+        Head::Integer(integer) => Some(Entry::Integer(integer)),
+        Head::Length(len) => rest.split_off(..len).map(Entry::Bytes),
+    }
+}
+
+/// How a listpack's entry begins.
+pub enum Head {
+    Integer(i64),
+    /// Of the bytes that follow.
+    Length(usize),
+}
+
+#[inline]
+pub fn listpack_head(rest: &mut &[u8]) -> Option<Head> {
     let first = unsigned(rest, 1)?;
     let len = match first {
-        0x00..=0x7f => return Some(Entry::Integer(first as i64)),
+        0x00..=0x7f => return Some(Head::Integer(first as i64)),
         0x80..=0xbf => first & 0x3f,
         0xc0..=0xdf => {
             let thirteen_bits = ((first & 0x1f) << 8 | unsigned(rest, 1)?) as i64;
-            return Some(Entry::Integer(thirteen_bits << 51 >> 51));
+            return Some(Head::Integer(thirteen_bits << 51 >> 51));
         }
         0xe0..=0xef => (first & 0x0f) << 8 | unsigned(rest, 1)?,
         0xf0 => unsigned(rest, 4)?,
-        0xf1..=0xf4 => return signed(rest, [2, 3, 4, 8][first - 0xf1]).map(Entry::Integer),
+        0xf1..=0xf4 => return signed(rest, [2, 3, 4, 8][first - 0xf1]).map(Head::Integer),
         _ => return None,
     };
-    rest.split_off(..len).map(Entry::Bytes)
+    Some(Head::Length(len))
 }
 
 /// `size:4 last entry's offset:4 count:2 (previous entry's size, entry)… END`
@@ -167,7 +187,7 @@ fn walk_intset(mut bytes: &[u8], mut visit: impl FnMut(Entry<'_>) -> Option<()>)
 }
 
 /// A 16-bit count sticks at its maximum, which then means "unknown".
-fn count_agrees(declared: usize, actual: usize) -> bool {
+pub fn count_agrees(declared: usize, actual: usize) -> bool {
     declared == actual || declared == usize::from(u16::MAX)
 }
 

@@ -1,7 +1,7 @@
 //! Turns a type byte and body into a value.
 
 use super::assembly::{Assembly, PieceSink};
-use super::build::{self, Builder, RowFormat};
+use super::build::{self, Builder, Column, RowFormat};
 use super::compact::Container;
 use super::encode::ValueRef;
 use super::error::RdbError;
@@ -155,13 +155,17 @@ fn read_rows<'a>(
             },
             _ => None,
         };
-        let string = source.string(scratch)?;
-        match container {
-            Some(container) => container.for_each(string, |entry| builder.push(entry))?,
-            None => builder.push(string)?,
+        if let Some(container) = container {
+            builder.read_node(container, source, scratch)?;
+            continue;
         }
+        let name = builder.read(Column::Name, source, scratch)?;
+        builder.push(name)?;
         match value_type {
-            types::HASH => builder.push(source.string(scratch)?)?,
+            types::HASH => {
+                let value = builder.read(Column::Value, source, scratch)?;
+                builder.push(value)?;
+            }
             types::ZSET => builder.push_score(f64::from_le_bytes(source.array()?))?,
             types::ZSET_TEXT_SCORES => match source.byte()? {
                 text_score::NAN => builder.push_score(f64::NAN)?,

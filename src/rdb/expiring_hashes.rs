@@ -9,7 +9,7 @@
 //! Redis 7.4's release candidates left the earliest time out, and had whole times in the first.
 
 use super::assembly::PieceSink;
-use super::build::{Builder, RowFormat};
+use super::build::{Builder, Column, RowFormat};
 use super::compact::Container;
 use super::error::RdbError;
 use super::format::{VALKEY_VERSION, value_type};
@@ -95,8 +95,8 @@ pub fn read_hash<'a>(
     for _ in 0..count {
         let mut expires_at =
             if is_valkeys { None } else { expiry_after(earliest, source.number()?) };
-        source.string(scratch)?.clone_into(name);
-        source.string(scratch)?.clone_into(value);
+        hash.read(Column::Name, source, scratch)?.clone_into(name);
+        hash.read(Column::Value, source, scratch)?.clone_into(value);
         if is_valkeys {
             expires_at = Some(i64::from_le_bytes(source.array()?)).filter(|&time| time != -1);
         }

@@ -14,6 +14,7 @@ mod expiring_hashes;
 mod file_source;
 mod format;
 mod listpack;
+mod long_nodes;
 mod long_strings;
 mod lzf_strings;
 mod outline;
@@ -31,6 +32,7 @@ pub use decode::{decode_value, decode_value_as, make_portable};
 pub use encode::{ValueRef, encode_value};
 pub use error::{LoadError, RdbError, RestoreError, Unsupported};
 pub use format::Version;
+pub use long_nodes::visit_strings;
 pub use lzf_strings::{LzfString, LzfStrings};
 pub use outline::{Outline, PartFormat, Stretch};
 pub use payload::{
@@ -38,7 +40,7 @@ pub use payload::{
 };
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
 pub use skipping::Omissions;
-pub use stream::HOLDER_OF_RELEASED;
+pub use stream::{HOLDER_OF_RELEASED, append_entry};
 pub use writer::{Writer, WriterOptions, outline_key};
 
 #[cfg(test)]

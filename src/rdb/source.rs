@@ -14,6 +14,17 @@ pub enum StringHead {
     Lzf { stored: usize, length: usize },
 }
 
+impl StringHead {
+    /// Of the string once it has been expanded, or 0 for an integer.
+    #[inline]
+    pub fn length(self) -> usize {
+        match self {
+            Self::Plain(length) | Self::Lzf { length, .. } => length,
+            Self::Integer(_) => 0,
+        }
+    }
+}
+
 pub trait Source {
     fn remaining(&self) -> u64;
 
@@ -70,7 +81,18 @@ pub trait Source {
     /// A string, borrowed from the source if it is stored plainly and otherwise built in `scratch`.
     #[inline]
     fn string<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8], RdbError> {
-        match self.string_head()? {
+        let head = self.string_head()?;
+        self.string_from(head, scratch)
+    }
+
+    /// The same after its head.
+    #[inline]
+    fn string_from<'a>(
+        &'a mut self,
+        head: StringHead,
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8], RdbError> {
+        match head {
             StringHead::Plain(length) => return self.bytes(length),
             StringHead::Integer(integer) => {
                 itoa::Buffer::new().format(integer).as_bytes().clone_into(scratch)

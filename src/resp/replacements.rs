@@ -38,6 +38,17 @@ impl Replacements {
         self.count += 1;
     }
 
+    /// Adds the one command that `write` writes in the protocol, unless that fails.
+    pub fn push_with<E>(
+        &mut self,
+        write: impl FnOnce(&mut Reply) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let start = self.encoded.mark();
+        write(&mut self.encoded).inspect_err(|_| self.encoded.rewind(start))?;
+        self.count += 1;
+        Ok(())
+    }
+
     pub fn move_to(&mut self, out: &mut Reply) {
         out.take_from(&mut self.encoded, usize::MAX);
         self.clear();

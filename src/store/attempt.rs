@@ -102,6 +102,7 @@ impl Store {
     /// `None` if the command cannot be parked.
     #[inline]
     pub fn begin_attempt(&mut self, retry: Option<Retry>) {
+        self.end_use_of_texts();
         let attempt = &mut self.attempt;
         let may_park = retry.is_some_and(|retry| retry.tries < MOST_TRIES);
         attempt.on_miss = if may_park { OnMiss::Park } else { OnMiss::ReadOnTheSpot };

@@ -4,6 +4,8 @@
 use super::Store;
 use crate::keyspace::{Backing, Entry, Place};
 use crate::swapfile::ReadError;
+use crate::values::Ranked;
+use crate::values::parts::PartStore;
 use crate::values::{Kind, Resident, Value};
 use crate::vm::tuning::{HELD_BYTES, OVERDRAWN_SHARE, READS_PER_JOB};
 use crate::vm::{SwapOutError, Use, Vm, Waiter};
@@ -212,6 +214,8 @@ impl Store {
         let directory =
             entry.value().and_then(Resident::as_collection).filter(|_| entry.is_in_parts());
         let Some(value) = directory else { return vec![place] };
-        value.layouts().into_iter().flat_map(|layout| self.places_of_parts(layout)).collect()
+        let texts = self.long_texts().of_value(value);
+        let layouts = value.layouts().into_iter().chain(texts.iter().filter_map(Ranked::layout));
+        layouts.flat_map(|layout| self.places_of_parts(layout)).collect()
     }
 }

@@ -139,9 +139,14 @@ impl Store {
     /// memory is within it or none can go. No key is evicted, and every [`Place`] stays valid.
     #[inline]
     pub fn swap_out_excess_now(&mut self) {
-        if self.policy.is_overrun_by_command(self.used_bytes()) {
+        if self.is_overrun_by_command() {
             self.swap_out_for_command();
         }
+    }
+
+    #[inline]
+    pub(super) fn is_overrun_by_command(&self) -> bool {
+        self.policy.is_overrun_by_command(self.used_bytes())
     }
 
     /// Call when the RAM for a big request or transaction has been allocated, and not yet touched.

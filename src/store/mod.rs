@@ -16,6 +16,7 @@ mod recovery;
 mod restoring;
 mod restraints;
 mod snapshot;
+mod upgrade;
 mod warming;
 
 pub use crate::vm::Use;
@@ -227,6 +228,7 @@ impl Store {
 
     /// Upkeep, `hz` times a second.
     pub fn tick(&mut self) {
+        self.end_use_of_texts();
         self.expirer.grant_budget();
         self.field_expirer.grant_budget();
         self.policy.request_check();

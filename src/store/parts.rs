@@ -9,6 +9,7 @@ use super::Store;
 use crate::eviction::Usage;
 use crate::keyspace::{Backing, Entry, Place, Position};
 use crate::swapfile::ReadError;
+use crate::values::long::LongTexts;
 use crate::values::parts::{Changed, Layout, Owners, PartId, PartStore};
 use crate::values::{End, Limits, PartError, PartResult, Resident, Value};
 use crate::vm::Use;
@@ -23,8 +24,8 @@ pub(super) struct PartTable {
     /// Where some parts were last found, by the low bits of their ids. A command looks at the same
     /// few parts again and again, and a queue's next command at the same two.
     last_found: [Cell<Position>; 8],
-    /// Set while a value that can swap whole is out of its entry, which must not be chosen then.
-    pub forbids_swapping: bool,
+    /// The entry that a value which can swap whole has been taken out of. It must not be chosen.
+    pub emptied: Option<Place>,
 }
 
 /// Where the parts of one value are.
@@ -103,7 +104,9 @@ impl Store {
                 self.vm.as_ref()?.locate(id).value_bytes / 4 * 3
             }
             (_, Some(value)) if entry.is_in_parts() => {
-                value.layouts().iter().map(|layout| layout.part_bytes()).sum()
+                let texts = self.long_texts().of_value(value);
+                let of_texts = texts.iter().map(|text| text.directory().part_bytes());
+                value.layouts().iter().map(|layout| layout.part_bytes()).chain(of_texts).sum()
             }
             _ => 0,
         };
@@ -123,6 +126,14 @@ impl Store {
     pub fn directory_bytes(&self) -> usize {
         self.keyspace[self.keyspace.parts_table()].key_bytes()
             + self.part_count() * BYTES_PER_DIRECTORY_ROW
+    }
+
+    /// Call between commands. A change that has yet to be passed on may name a long element.
+    #[inline]
+    pub(super) fn end_use_of_texts(&mut self) {
+        if self.changes.is_empty() {
+            self.parts.owners.long_texts.end_use();
+        }
     }
 
     pub(super) fn has_parts_to_reap(&self) -> bool {
@@ -204,6 +215,11 @@ impl PartStore for Store {
         &mut self.parts.owners
     }
 
+    #[inline]
+    fn long_texts(&self) -> &LongTexts {
+        &self.parts.owners.long_texts
+    }
+
     fn create(&mut self, bytes: Vec<u8>) -> PartId {
         self.attempt.read_on_the_spot();
         let id = self.parts.owners.issue();
@@ -268,6 +284,7 @@ impl PartStore for Store {
         if !self.attempt.is_hint() {
             self.use_part(place)?;
         }
+        self.parts.owners.long_texts.note_read(id);
         Ok(self.value_at(place).as_string().expect("a part is a string"))
     }
 
@@ -287,8 +304,16 @@ impl PartStore for Store {
 
     #[inline]
     fn make_room(&mut self) {
-        if !self.parts.forbids_swapping {
-            self.swap_out_excess_now();
+        if !self.is_overrun_by_command() {
+            return;
         }
+        if let Some(place) = self.parts.emptied.take() {
+            // The entry passes for a directory, which never swaps, until it has its value back.
+            self.drop_copy_in_file(place);
+            // That may have moved the placeholder into the entry, leaving no room for the value.
+            self.keyspace[place.table].take_value(place.position);
+            self.keyspace.update(place, |entry| entry.set_in_parts(true));
+        }
+        self.swap_out_excess_now();
     }
 }

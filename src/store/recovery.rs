@@ -4,11 +4,13 @@
 //! The values that the index holds itself come after, and swap as those of a dump do.
 
 use super::Store;
+use super::upgrade::may_have_long_elements;
 use super::warming::Ages;
 use crate::eviction::Usage;
-use crate::index::{Contents, Frame, Header, IndexError, Record};
+use crate::index::{Contents, Frame, FrameKind, Header, IndexError, Record};
 use crate::keyspace::{Access, Content, Entry, PARTS_DATABASE, Place, TableId, Tick};
 use crate::swapfile::AdoptError;
+use crate::values::long::FrozenTexts;
 use crate::values::parts::{PartId, PartStore};
 use crate::values::{Kind, Value};
 use crate::vm::{Use, Vm, payload};
@@ -32,6 +34,10 @@ pub struct Recovery {
     /// Idle times end here, however long the load takes.
     began: Tick,
     pub keys: u64,
+    /// An index of version 1 has none.
+    long_texts: Option<FrozenTexts>,
+    /// For such an index, the keys whose values may have to be upgraded.
+    with_big_parts: Vec<(TableId, Box<[u8]>)>,
 }
 
 impl Store {
@@ -40,10 +46,22 @@ impl Store {
         let skipped = self.random.u32(..);
         self.checkpointed_vm().begin_recovery(header.write_order, skipped);
         self.owners().begin_adopting(header.part_ids);
-        Recovery { header, ages: Ages::default(), began: self.tick_now(), keys: 0 }
+        Recovery {
+            header,
+            ages: Ages::default(),
+            began: self.tick_now(),
+            keys: 0,
+            long_texts: None,
+            with_big_parts: Vec::new(),
+        }
     }
 
     pub fn recover_frame(&mut self, it: &mut Recovery, frame: &Frame) -> Result<(), RecoveryFault> {
+        if frame.kind == FrameKind::LongTexts {
+            let texts = FrozenTexts::restore(&frame.contents, self.owners());
+            it.long_texts = Some(texts.ok_or_else(|| frame.damage("a long element is malformed"))?);
+            return Ok(());
+        }
         let mut records = frame.records();
         let mut group = Vec::with_capacity(PREFETCHED_AT_ONCE);
         loop {
@@ -71,6 +89,9 @@ impl Store {
                 }
                 it.keys += u64::from(record.database != PARTS_DATABASE);
                 let mut entry = self.entry_for(it, record, frame)?;
+                if it.long_texts.is_none() && may_have_long_elements(&entry, self.vm.as_ref()) {
+                    it.with_big_parts.push((table, entry.key().into()));
+                }
                 entry.set_epoch(self.snapshot.epoch);
                 let is_resident = !entry.is_swapped();
                 let place = Place { table, position: self.keyspace[table].insert(hash, entry) };
@@ -87,7 +108,7 @@ impl Store {
     }
 
     /// Call after the last frame. The values that were used last are read once loading is over.
-    pub fn finish_recovery(&mut self, recovery: &Recovery) -> Result<(), IndexError> {
+    pub fn finish_recovery(&mut self, recovery: &mut Recovery) -> Result<(), IndexError> {
         let owned = self.owners().finish_adopting();
         let table = self.keyspace.parts_table();
         let has_entry = |id: PartId| self.find(table, &id.key()).is_some();
@@ -97,6 +118,14 @@ impl Store {
             || !ids.all(has_entry)
         {
             return Err(IndexError::Damaged { offset: 0, cause: "keys or parts are missing" });
+        }
+        match recovery.long_texts.take() {
+            Some(texts) => texts.install(self.owners()),
+            None => {
+                for (table, key) in std::mem::take(&mut recovery.with_big_parts) {
+                    self.upgrade(table, &key);
+                }
+            }
         }
         self.plan_warming(&recovery.ages, recovery.began);
         Ok(())

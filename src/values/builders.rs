@@ -5,6 +5,7 @@
 
 use super::hash_field::row;
 use super::item::Item;
+use super::long::Stub;
 use super::parts::{Appender, End, PartResult, Parts, Ranked, Sorter, whole};
 use super::sorted_set::{Large, score};
 use super::table::{Table, hash_of};
@@ -17,7 +18,8 @@ struct ByName(Sorter);
 impl ByName {
     #[inline]
     fn push(&mut self, parts: &mut Parts<'_>, name: &[u8], value: &[u8]) {
-        self.0.push(parts, hash_of(name).into(), name, value);
+        let name = parts.keep(name);
+        self.0.push(parts, hash_of(&name).into(), &name, value);
     }
 
     /// `append` gets each name once, with what `merge` has made of its values in the order they came.
@@ -105,7 +107,7 @@ impl HashBuilder {
     ) {
         let expiry = expires_at.map(i64::to_ne_bytes);
         let expiry = expiry.as_slice().as_flattened();
-        value.clone_into(&mut self.scratch);
+        parts.keep(value)[..].clone_into(&mut self.scratch);
         self.scratch.extend(expiry.iter().chain([&(expiry.len() as u8)]));
         self.fields.push(parts, name, &self.scratch);
     }
@@ -162,6 +164,9 @@ impl SortedSetBuilder {
         for member in
             members.unsorted().filter(|_| members.len() <= limits.sorted_set_max_entries)?
         {
+            if !limits.packs_sorted_set(0, member.name) {
+                return None;
+            }
             let score = read_score(member.value);
             let merged = |old: Option<f64>| Some(old.map_or(score, |old| merge(old, score)));
             whole(small.update(&mut Parts::Whole(limits), member.name, merged));
@@ -187,8 +192,12 @@ impl SortedSetBuilder {
             let merged = merge(read_score(so_far), read_score(next));
             so_far.copy_from_slice(&merged.to_ne_bytes());
         };
-        let mut by_score = Sorter::default();
+        // Stubs do not sort as their members do, so those members are inserted one by one.
+        let (mut by_score, mut stubs) = (Sorter::default(), Sorter::default());
         let scores = self.0.into_table(parts, merge, |parts, rows, hash, [member, score]| {
+            if Stub::of(member).is_some() {
+                return stubs.push(parts, hash.into(), member, score);
+            }
             rows.push(
                 parts,
                 (hash, [Item::new(member), score::pack(read_score(score), &mut [0; 8])]),
@@ -202,6 +211,10 @@ impl SortedSetBuilder {
         })?;
         let mut large = Large { scores, order: order.finish(parts) };
         large.store_parts_together(parts);
+        stubs.drain(parts, |parts, stub| {
+            parts.make_room();
+            large.update(parts, stub.name, |_| Some(read_score(stub.value))).map(drop)
+        })?;
         Ok(large)
     }
 }

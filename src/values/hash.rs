@@ -141,6 +141,7 @@ impl Hash {
         value: &[u8],
         expires_at: Option<i64>,
     ) -> PartResult<bool> {
+        let (name, value) = (&*parts.keep(name), &*parts.keep(value));
         let (limits, pair) = (parts.limits(), [name, value]);
         let is_new = match &mut self.0 {
             Form::Packed(packed) if expires_at.is_none() => {
@@ -420,6 +421,10 @@ impl Ranked for Hash {
 }
 
 impl Named for Hash {
+    fn name_of<'i>(field: &'i HashField<'_>) -> &'i [u8] {
+        &field.name
+    }
+
     #[inline]
     fn is_in_parts(&self) -> bool {
         self.directory().is_some_and(Directory::is_stored)
@@ -458,12 +463,13 @@ impl Named for Hash {
         parts: &mut Parts<'_>,
         cursor: u64,
         count: usize,
-        visit: impl FnMut(HashField<'_>),
+        mut visit: impl FnMut(&mut Parts<'_>, HashField<'_>) -> PartResult<()>,
     ) -> PartResult<u64> {
         let (next, ranks) = match self.table() {
             None => whole_scan(self.len()),
             Some(table) => table.scan(parts, cursor, count)?,
         };
-        self.visit(parts, ranks, End::Front, visit).map(|()| next)
+        self.visit_while(parts, ranks, End::Front, |parts, it| visit(parts, it).map(|()| true))?;
+        Ok(next)
     }
 }

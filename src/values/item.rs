@@ -14,6 +14,7 @@
 //! elements are equal items.
 
 use super::Element;
+use super::long::Stub;
 use crate::number::parse_integer;
 
 const MEDIUM: u8 = 128;
@@ -120,6 +121,11 @@ impl<'a> Item<'a> {
             Self::Bytes(bytes) => bytes.into(),
             Self::Integer(integer) => integer.into(),
         }
+    }
+
+    #[inline]
+    pub fn is_stub(self) -> bool {
+        matches!(self, Self::Bytes(bytes) if Stub::of(bytes).is_some())
     }
 
     pub fn integer(self) -> Option<i64> {

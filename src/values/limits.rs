@@ -1,5 +1,7 @@
 //! How large each type of collection may grow before it leaves its packed form.
 
+use super::long::is_ordinary;
+
 const USUAL_PART_SIZE: usize = 8 << 10;
 /// A value of up to this many parts swaps whole. Past it, its directory is under 1% of its size.
 const MOST_PARTS_WHOLE: usize = 8;
@@ -74,15 +76,18 @@ impl Limits {
     }
 
     pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {
-        len <= self.hash_max_entries && field.len().max(value.len()) <= self.hash_max_value
+        let fits = |text: &[u8]| text.len() <= self.hash_max_value && is_ordinary(text);
+        len <= self.hash_max_entries && fits(field) && fits(value)
     }
 
-    pub(super) fn packs_set(&self, len: usize, longest: usize) -> bool {
-        len <= self.set_max_entries && longest <= self.set_max_value
+    pub(super) fn packs_set(&self, len: usize, member: &[u8]) -> bool {
+        len <= self.set_max_entries && member.len() <= self.set_max_value && is_ordinary(member)
     }
 
     pub(super) fn packs_sorted_set(&self, len: usize, member: &[u8]) -> bool {
-        len <= self.sorted_set_max_entries && member.len() <= self.sorted_set_max_value
+        len <= self.sorted_set_max_entries
+            && member.len() <= self.sorted_set_max_value
+            && is_ordinary(member)
     }
 
     /// The most entries and the most bytes in a chunk of a stream.

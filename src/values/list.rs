@@ -2,9 +2,11 @@
 //!
 //! A large list packs itself again at half the limit, so one that hovers there does not flip.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::item::Item;
+use super::long::is_ordinary;
 use super::packed::{self, Packed};
 use super::packer::Packer;
 use super::parts::{
@@ -117,7 +119,8 @@ impl List {
         within: usize,
         mut found: impl FnMut(usize) -> bool,
     ) -> PartResult<()> {
-        let (wanted, indexes) = (Item::new(wanted), self.indexes_at(from, within));
+        let wanted = self.as_held(wanted);
+        let (wanted, indexes) = (Item::new(&wanted), self.indexes_at(from, within));
         let mut search = |elements: Elements<'_>, first: usize| match from {
             End::Front => offsets_of(wanted, elements).all(|offset| found(first + offset)),
             End::Back => elements
@@ -144,7 +147,8 @@ impl List {
         self.insert(parts, self.indexes_at(end, 0).start, element)
     }
 
-    /// Pushes every element at `end`. Only the first can fail, since the rest go to parts in RAM.
+    /// Pushes every element at `end`. Unless some are long, only the first can fail, since the rest go
+    /// to parts in RAM.
     pub fn extend(
         &mut self,
         parts: &mut Parts<'_>,
@@ -156,7 +160,8 @@ impl List {
             (true, Form::Packed(packed)) => {
                 *packed = Packer::pack_while(&mut elements, |packer, element| {
                     let element = element.as_ref();
-                    let fits = stays_packed(packer.rows(), 1, element.len(), limits);
+                    let fits = is_ordinary(element)
+                        && stays_packed(packer.rows(), 1, element.len(), limits);
                     fits.then(|| packer.push([Item::new(element)])).is_some()
                 });
             }
@@ -178,8 +183,9 @@ impl List {
         index: usize,
         element: &[u8],
     ) -> PartResult<()> {
+        let element = &*parts.keep(element);
         let (index, row) = (index.min(self.len()), ((), [Item::new(element)]));
-        self.unpack_unless_fits(parts, 1, element.len());
+        self.unpack_unless_fits(parts, 1, element);
         match &mut self.0 {
             Form::Packed(packed) => packed.insert(index, row),
             Form::Large(large) => {
@@ -195,8 +201,9 @@ impl List {
         if index >= self.len() {
             return Ok(false);
         }
+        let element = &*parts.keep(element);
         let row = Some(((), [Item::new(element)]));
-        self.unpack_unless_fits(parts, 0, element.len());
+        self.unpack_unless_fits(parts, 0, element);
         match &mut self.0 {
             Form::Packed(packed) => packed.splice(index..index + 1, row),
             Form::Large(large) => {
@@ -260,7 +267,8 @@ impl List {
         from: End,
         count: usize,
     ) -> PartResult<usize> {
-        let (unwanted, mut left) = (Item::new(unwanted), count);
+        let unwanted = self.as_held(unwanted);
+        let (unwanted, mut left) = (Item::new(&unwanted), count);
         let is_stored = self.directory().is_some_and(Directory::is_stored);
         match &mut self.0 {
             Form::Packed(packed) => {
@@ -284,10 +292,16 @@ impl List {
         end.take(&mut (0..self.len()), count)
     }
 
+    fn as_held<'e>(&self, element: &'e [u8]) -> Cow<'e, [u8]> {
+        if let Form::Large(large) = &self.0 { large.as_held(element) } else { element.into() }
+    }
+
     #[inline]
-    fn unpack_unless_fits(&mut self, parts: &mut Parts<'_>, added: usize, added_bytes: usize) {
+    fn unpack_unless_fits(&mut self, parts: &mut Parts<'_>, added: usize, element: &[u8]) {
         let Form::Packed(packed) = &self.0 else { return };
-        if !stays_packed(packed.rows(), added, added_bytes, parts.limits()) {
+        if !is_ordinary(element)
+            || !stays_packed(packed.rows(), added, element.len(), parts.limits())
+        {
             // Without the store, the new parts stay in RAM until the change has been made.
             let (mut large, parts) = (Appender::default(), &mut Parts::Whole(parts.limits()));
             packed.rows().for_each(|row| large.push(parts, row));
@@ -310,7 +324,10 @@ impl List {
             let read = large.layout().shares(0..large.len(), End::Front).try_for_each(|share| {
                 parts.read(share.part).map(|bytes| all.extend(packed::rows(bytes)))
             });
-            if read.is_ok() && listpack_size(large.len(), all.rows().byte_len()) <= max_size / 2 {
+            if read.is_ok()
+                && listpack_size(large.len(), all.rows().byte_len()) <= max_size / 2
+                && !all.rows().any(|((), [item])| item.is_stub())
+            {
                 self.0 = Form::Packed(Packed::concat(&[all.rows()]));
             }
         }
@@ -357,7 +374,8 @@ pub struct ListBuilder(Appender<(), 1>);
 impl ListBuilder {
     #[inline]
     pub fn push(&mut self, parts: &mut Parts<'_>, element: &[u8]) {
-        self.0.push(parts, ((), [Item::new(element)]));
+        let element = parts.keep(element);
+        self.0.push(parts, ((), [Item::new(&element)]));
     }
 
     pub fn finish(self, parts: &mut Parts<'_>) -> List {

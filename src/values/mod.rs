@@ -14,6 +14,7 @@ mod intset;
 mod item;
 mod limits;
 mod list;
+pub mod long;
 mod named;
 mod packed;
 mod packer;

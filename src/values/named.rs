@@ -2,9 +2,39 @@
 
 use std::ops::Range;
 
+use super::long::LONGEST_INLINE;
 use super::parts::{MOST_PREPARED, Part, PartResult, Parts, Ranked, or_roll_back};
 
+/// One of the changes that a command makes together.
+pub trait Change {
+    /// The length of its longest element.
+    fn longest(&self) -> usize;
+}
+
+impl Change for &[u8] {
+    fn longest(&self) -> usize {
+        self.len()
+    }
+}
+
+impl Change for (&[u8], &[u8]) {
+    fn longest(&self) -> usize {
+        self.0.len().max(self.1.len())
+    }
+}
+
+impl Change for (&[u8], f64) {
+    fn longest(&self) -> usize {
+        self.0.len()
+    }
+}
+
 pub trait Named: Ranked + Clone {
+    /// A change with a longer element may need parts that were not prepared, or swap those out.
+    const LONGEST_PREPARED: usize = LONGEST_INLINE;
+
+    fn name_of<'i>(item: &'i Self::Item<'_>) -> &'i [u8];
+
     fn is_in_parts(&self) -> bool;
 
     /// The one part in which a name can be. `None` while the collection is packed.
@@ -20,7 +50,7 @@ pub trait Named: Ranked + Clone {
         parts: &mut Parts<'_>,
         cursor: u64,
         count: usize,
-        visit: impl FnMut(Self::Item<'_>),
+        visit: impl FnMut(&mut Parts<'_>, Self::Item<'_>) -> PartResult<()>,
     ) -> PartResult<u64>;
 
     /// Reads the parts in which these names are looked up, in one batch.
@@ -61,7 +91,7 @@ pub trait Named: Ranked + Clone {
     /// Applies every one of `changes`, or none, and counts those for which `apply` says true.
     /// `prepare` must read all the parts that applying the changes which it is shown could need.
     #[inline]
-    fn change_all<Changes: ExactSizeIterator + Clone>(
+    fn change_all<Changes: ExactSizeIterator<Item: Change> + Clone>(
         &mut self,
         parts: &mut Parts<'_>,
         mut changes: Changes,
@@ -69,7 +99,10 @@ pub trait Named: Ranked + Clone {
         mut apply: impl FnMut(&mut Self, &mut Parts<'_>, Changes::Item) -> PartResult<bool>,
     ) -> PartResult<usize> {
         let is_prepared = changes.len() > 1 && self.is_in_parts();
-        or_roll_back(self, is_prepared && changes.len() > MOST_PREPARED, |this| {
+        let has_long = || changes.clone().any(|it| it.longest() > Self::LONGEST_PREPARED);
+        let may_fail_halfway =
+            is_prepared && changes.len() > MOST_PREPARED || changes.len() > 1 && has_long();
+        or_roll_back(self, may_fail_halfway, |this| {
             let mut count = 0;
             loop {
                 if is_prepared {
@@ -89,10 +122,11 @@ pub trait Named: Ranked + Clone {
     }
 
     /// Once a part has been emptied, names that it did not have lead to its neighbour. If that one is
-    /// swapped, it was not prepared, and so has none of the names that were.
+    /// swapped, it was not prepared, and so has none of the names that were. That does not follow once
+    /// long elements have come into play, since those swap other parts out.
     #[inline]
     fn is_beyond_prepared(&self, parts: &Parts<'_>, name: &[u8]) -> bool {
-        self.part_for(name).is_some_and(|part| !parts.is_loaded(part))
+        self.part_for(name).is_some_and(|part| !parts.is_loaded(part)) && !parts.has_met_stubs()
     }
 
     /// Removes all of `names`, or none, and counts those that were there.

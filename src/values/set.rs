@@ -121,6 +121,7 @@ impl Set {
     /// Adds `member` and says whether it is new.
     #[inline]
     pub fn insert(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        let member = &*parts.keep(member);
         if let Form::Large(table) = &mut self.0 {
             let (spot, old) = table.find(parts, member)?;
             return Ok(old
@@ -149,7 +150,7 @@ impl Set {
             (true, Form::Small(small)) => {
                 *small = Packer::pack_while(&mut members, |packer, member| {
                     let member = member.as_ref();
-                    limits.packs_set(packer.rows().len() + 1, member.len())
+                    limits.packs_set(packer.rows().len() + 1, member)
                         && packer.push_distinct(member, [Item::new(member)])
                 });
             }
@@ -193,16 +194,15 @@ impl Set {
             }
             (Some(integers), _) => {
                 let items = (0..integers.len()).map(|index| Item::Integer(integers.get(index)));
-                let longest =
-                    items.clone().map(|item| item.element().len()).fold(member.len(), usize::max);
-                (has_room && limits.packs_set(integers.len() + 1, longest)).then_some(())?;
+                let packs = |item: Item<'_>| limits.packs_set(integers.len() + 1, &item.element());
+                (has_room && items.clone().chain([item]).all(packs)).then_some(())?;
                 let mut writer = RowWriter::default();
                 items.chain([item]).for_each(|item| writer.push(((), [item])));
                 *small = Packed::concat(&[writer.rows()]);
             }
             (None, _) if small.rows().search(item).is_some() => return Some(false),
             (None, _) => {
-                (has_room && limits.packs_set(small.len() + 1, member.len())).then_some(())?;
+                (has_room && limits.packs_set(small.len() + 1, member)).then_some(())?;
                 small.insert(small.len(), ((), [item]));
             }
         }
@@ -271,6 +271,10 @@ impl Ranked for Set {
 }
 
 impl Named for Set {
+    fn name_of<'i>(member: &'i Element<'_>) -> &'i [u8] {
+        member
+    }
+
     #[inline]
     fn is_in_parts(&self) -> bool {
         self.directory().is_some_and(Directory::is_stored)
@@ -296,12 +300,13 @@ impl Named for Set {
         parts: &mut Parts<'_>,
         cursor: u64,
         count: usize,
-        visit: impl FnMut(Element<'_>),
+        mut visit: impl FnMut(&mut Parts<'_>, Element<'_>) -> PartResult<()>,
     ) -> PartResult<u64> {
         let (next, ranks) = match &self.0 {
             Form::Small(_) => whole_scan(self.len()),
             Form::Large(table) => table.scan(parts, cursor, count)?,
         };
-        self.visit(parts, ranks, End::Front, visit).map(|()| next)
+        self.visit_while(parts, ranks, End::Front, |parts, it| visit(parts, it).map(|()| true))?;
+        Ok(next)
     }
 }

@@ -291,6 +291,22 @@ impl<'a> Text<'a> {
         Ok(())
     }
 
+    /// Shows `visit` copies of `range` in blocks, and swaps out what it has passed.
+    pub fn for_each_block(
+        self,
+        parts: &mut Parts<'_>,
+        range: Range<usize>,
+        mut visit: impl FnMut(&mut Parts<'_>, &[u8]),
+    ) -> PartResult<()> {
+        const BLOCK_BYTES: usize = 256 << 10;
+        for start in range.clone().step_by(BLOCK_BYTES) {
+            let block = self.gather(parts, start..range.end.min(start + BLOCK_BYTES))?;
+            visit(parts, &block);
+            parts.make_room();
+        }
+        Ok(())
+    }
+
     /// What there is of `range` in one piece, which for a long string is a copy.
     pub fn gather(self, parts: &mut Parts<'_>, range: Range<usize>) -> PartResult<Cow<'a, [u8]>> {
         let range = range.start.min(self.len())..range.end.min(self.len());

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use siphasher::sip::SipHasher13;
 
 use super::item::Item;
+use super::long::LONGEST_INLINE;
 use super::parts::{Appender, Part, PartResult, Parts, Position, Tree};
 
 static HASH_KEY: OnceLock<[u64; 2]> = OnceLock::new();
@@ -52,7 +53,8 @@ impl<const W: usize> Table<W> {
     /// The one part in which a name can be.
     #[inline]
     pub fn part_for(&self, name: &[u8]) -> Option<Part<'_>> {
-        self.rows.slot_for(Some(hash_of(name)), |_| Ordering::Equal).map(|slot| slot.part)
+        let hash = hash_of(&self.rows.as_held(name));
+        self.rows.slot_for(Some(hash), |_| Ordering::Equal).map(|slot| slot.part)
     }
 
     #[inline]
@@ -61,6 +63,7 @@ impl<const W: usize> Table<W> {
         parts: &'a mut Parts<'_>,
         name: &[u8],
     ) -> PartResult<(Spot, Option<[Item<'a>; W]>)> {
+        let name = &*self.rows.as_held(name);
         let hash = hash_of(name);
         let (position, row) = self.rows.seek(parts, Some(hash), |other| other.cmp(name))?;
         Ok((Spot { hash, position, is_taken: row.is_some() }, row))
@@ -94,7 +97,8 @@ impl<const W: usize> Table<W> {
         let mut push = |next: &T| {
             let row = row_of(next);
             let hash = hash_of(&row[0].element());
-            let is_in_order = highest.replace(hash) < Some(hash);
+            let is_in_order = highest.replace(hash) < Some(hash)
+                && row.iter().all(|item| item.layout().1 <= LONGEST_INLINE);
             is_in_order.then(|| rows.push(parts, (hash, row))).is_some()
         };
         while source.next_if(&mut push).is_some() {}

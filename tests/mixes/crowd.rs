@@ -10,9 +10,8 @@ use crate::support::{Client, Server};
 use crate::work::{Exchange, Work};
 
 const MOST_CLIENTS: usize = 400;
-const LARGEST_VALUE: usize = 8 << 20;
-/// The most for one client's batch, which may be one request. That is never an oversized one.
-const LARGEST_BATCH: usize = 16 << 20;
+/// The most for one client's batch, which may be one request or one value. That is never an oversized one.
+const LARGEST_BATCH: usize = 24 << 20;
 const MOST_VALUES_PER_BATCH: usize = 2000;
 const STALL: Duration = Duration::from_millis(400);
 
@@ -56,7 +55,9 @@ impl Crowd {
     pub fn draw(random: &mut Rng, bytes: usize) -> Self {
         let clients = spread(random, 1, MOST_CLIENTS);
         let batch_bytes = (bytes / clients).min(LARGEST_BATCH);
-        let value_bytes = spread(random, 64, batch_bytes.min(LARGEST_VALUE));
+        // Few clients have room for huge values, so a quarter of all crowds take the biggest they can.
+        let least = if random.u8(..4) == 0 { batch_bytes / 4 } else { 64 };
+        let value_bytes = spread(random, least, batch_bytes);
         let speeds = [Speed::Fast, Speed::Fast, Speed::Slow, Speed::Stalling];
         Self {
             work: random.choice(Work::ALL).unwrap(),

@@ -279,7 +279,7 @@ fn files_that_do_not_belong_together_stop_start_up_and_stay_as_they_are() {
         (&with(&index, &|it| it[40] ^= 1), "", "index is damaged at offset 17"),
         (&with(&index, &|it| it[600] ^= 1), "", "checksum mismatch"),
         (&with(&index, &|it| it.truncate(it.len() - 13)), "", "it is cut short"),
-        (&with(&index, &|it| it[15] = b'2'), "", "a later version"),
+        (&with(&index, &|it| it[15] = b'3'), "", "a later version"),
         (&current, "--vm-page-size 128", "it has pages of 64 bytes"),
         (&current, "--vm-pages 300", "set that to 4096 again"),
         (&current, "--vm-enabled no --vm-checkpoints no", "Start with `vm-enabled yes`"),
@@ -463,8 +463,13 @@ fn a_replica_with_writes_of_its_own_needs_a_full_sync_after_a_restart() {
 }
 
 #[test]
-fn the_checkpoint_of_an_earlier_release_opens_whole() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints/v1");
+fn the_checkpoints_of_earlier_releases_open_whole() {
+    ["v1", "v1-long-elements", "v2"].into_iter().for_each(opens_whole);
+}
+
+fn opens_whole(name: &str) {
+    let fixture =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints").join(name);
     let checks = fs::read_to_string(fixture.join("expected.txt")).unwrap();
     for mode in [Mode::Blocking, Mode::Threaded] {
         let mut server = Server::unstarted();

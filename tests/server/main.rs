@@ -36,6 +36,7 @@ mod introspection;
 mod keys;
 mod limits;
 mod lists;
+mod long_elements;
 mod lua_differential;
 mod manual;
 mod memory;

@@ -17,6 +17,7 @@ use super::{Args, Command, CommandError, CommandResult, Context, Effects, Handle
 use crate::command_table;
 use crate::resp::{Reply, Request};
 use crate::store::{Db, Event, Expiry, IfMissing, StoreError, Use};
+use crate::values::long::Stub;
 use crate::values::{Hash, HashField, Kind, Named};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
@@ -221,10 +222,28 @@ fn hgetdel(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn get_and(action: Action, cx: &mut Context<'_>, key: &[u8], fields: Request<'_>) -> CommandResult {
+    if cx.db.parts().long_texts().is_some() {
+        check_long_values(cx, key, fields)?;
+    }
     let applies = |expiry: Option<i64>| action != Action::Persist || expiry.is_some();
     let names =
         action.apply(cx, key, fields.iter(), applies, |reply, it, _| write_value(reply, it))?;
     action.propagate(cx.effects, key, None, &names);
+    Ok(())
+}
+
+/// Fails unless the long values of these fields can be read, since the reply is finished only after
+/// the change.
+fn check_long_values(cx: &mut Context<'_>, key: &[u8], fields: Request<'_>) -> CommandResult {
+    let counts_hits = std::mem::take(&mut cx.db.counts_hits);
+    if let Some((hash, mut parts)) = cx.db.read::<Hash>(key)? {
+        for name in fields.iter() {
+            let stub = hash.get(&mut parts, name)?.and_then(|it| Stub::of(&it.value));
+            stub.map_or(Ok(()), |stub| parts.check_text(stub))?;
+            parts.make_room();
+        }
+    }
+    cx.db.counts_hits = counts_hits;
     Ok(())
 }
 

@@ -46,9 +46,6 @@ pub fn zrank(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) ->
 
 pub fn zscan(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     scan_collection::<SortedSet>(cx, args, |reply, options, (member, score)| {
-        if !options.matches(&member) {
-            return 0;
-        }
         reply.bulk(member);
         if options.names_only {
             return 1;

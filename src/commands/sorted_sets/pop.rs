@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::output::{Direction, Layout};
 use crate::commands::blocking::{MultiPop, Timeout};
 use crate::commands::collections::change;
+use crate::commands::long_elements::write_texts;
 use crate::commands::{Args, CommandError, CommandResult, Context, Effects};
 use crate::resp::Reply;
 use crate::store::{Event, IfMissing, View};
@@ -79,9 +80,9 @@ pub fn bzpop(cx: &mut Context<'_>, args: &mut Args<'_>, direction: Direction) ->
     let is_served = pop_first(cx, keys.clone(), direction, 1, |reply, _, key, set, ranks| {
         reply.array(3);
         reply.bulk(key);
-        Ok(set
-            .value
-            .visit(&mut set.parts, ranks, End::Front, |scored| Layout::Flat.write(reply, scored))?)
+        let start = reply.mark();
+        set.value.visit(&mut set.parts, ranks, End::Front, |it| Layout::Flat.write(reply, it))?;
+        Ok(write_texts(reply, start, &mut set.parts)?)
     })?;
     if is_served { Ok(()) } else { timeout.block(cx, keys, Kind::SortedSet) }
 }

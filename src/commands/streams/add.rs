@@ -8,7 +8,9 @@ use super::delete::references_of;
 use super::ids::{self, NewId};
 use crate::commands::collections::count_elements;
 use crate::commands::{Args, CommandError, CommandResult, Context, Effects, Keyword};
+use crate::rdb::append_entry;
 use crate::store::{Event, IfMissing};
+use crate::values::long::LONGEST_INLINE;
 use crate::values::parts::or_roll_back;
 use crate::values::stream::{Id, LARGEST_ENTRY, Log, References, Stream, Threshold};
 use crate::values::{Limits, PartResult, Parts};
@@ -155,7 +157,8 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     if matches!(wanted, NewId::Exactly(Id::ZERO)) {
         return Err(CommandError::StreamIdZero);
     }
-    if words.clone().map(<[u8]>::len).sum::<usize>() > LARGEST_ENTRY {
+    let size: usize = words.clone().map(<[u8]>::len).sum();
+    if size > LARGEST_ENTRY {
         return Err(CommandError::StreamEntryTooLarge);
     }
     if !may_create && !cx.db.contains(key) {
@@ -166,8 +169,11 @@ pub fn xadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     cx.db.modify(key, IfMissing::Create, |stream: &mut Stream, parts| {
         let id = wanted.after(stream.log.last_id, now)?;
         trim.prepare(&stream.log, parts)?;
-        let removed = or_roll_back(stream, trim.may_fail_halfway(stream), |stream| {
-            stream.log.append(parts, id, words.clone())?;
+        // Storing a long entry may swap out what has been prepared.
+        let may_fail_halfway = trim.may_fail_halfway(stream)
+            || trim.threshold.is_some() && size + 2 * words.len() > LONGEST_INLINE;
+        let removed = or_roll_back(stream, may_fail_halfway, |stream| {
+            append_entry(stream, parts, id, words.clone())?;
             trim.apply(stream, parts)
         })?;
         outcome = (id, removed > 0, stream.len());

@@ -11,6 +11,10 @@ use crate::values::stream::{Entry, Stream};
 pub fn entry(reply: &mut Reply, entry: Entry<'_>) {
     reply.array(2);
     reply.bulk(entry.id.text());
+    if let Some((field_count, stub)) = entry.as_long() {
+        reply.array(2 * field_count);
+        return reply.bulk(stub);
+    }
     reply.array(2 * entry.field_count);
     for (name, value) in entry.fields() {
         reply.bulk(name);

@@ -5,7 +5,8 @@
 use crate::commands::{CommandError, Context, Effects};
 use crate::resp::Reply;
 use crate::store::{Event, IfMissing};
-use crate::values::stream::{ConsumerId, Delivery, Group, Id, Log, Stream};
+use crate::values::long::Stub;
+use crate::values::stream::{ConsumerId, Delivery, Entry, Group, Id, Log, Stream};
 use crate::values::{PartResult, Parts};
 
 pub const CONSUMER_CREATED: Event = Event::stream("xgroup-createconsumer");
@@ -136,7 +137,11 @@ pub fn check_entry(
     consumer: &[u8],
     id: Id,
 ) -> PartResult<bool> {
-    let exists = stream.log.get(parts, id).map(|entry| entry.is_some());
+    let stub_of = |entry: Entry<'_>| Stub::of(&entry.as_long()?.1);
+    let exists = match stream.log.get(parts, id).map(|entry| entry.map(stub_of)) {
+        Ok(Some(Some(stub))) => parts.check_text(stub).map(|()| true),
+        found => found.map(|entry| entry.is_some()),
+    };
     group.check_change(parts, id, group.find_consumer(consumer))?;
     exists
 }

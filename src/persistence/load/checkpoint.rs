@@ -67,7 +67,7 @@ impl IndexLoad {
                 self.swap_file.resume(&self.header).map_err(LoadFault::SwapFile)?;
                 store.finish_references();
             }
-            IndexStep::End => store.finish_recovery(&self.recovery)?,
+            IndexStep::End => store.finish_recovery(&mut self.recovery)?,
         }
         Ok(())
     }

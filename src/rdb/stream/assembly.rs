@@ -1,8 +1,8 @@
 //! Puts a stream together from what its body says, and checks that all of that agrees.
 
 use crate::rdb::RdbError::{self, Malformed};
-use crate::values::stream::{ConsumerId, Delivery, Group, Id, Stream};
-use crate::values::{Parts, Value};
+use crate::values::stream::{ConsumerId, Delivery, Entries, Group, Id, Stream};
+use crate::values::{LongString, Parts, Value};
 
 /// Who gets the pending entries that Redis 8.8 keeps with no consumer.
 pub const HOLDER_OF_RELEASED: &[u8] = b"released";
@@ -75,7 +75,13 @@ impl StreamAssembly {
         self.value.split_if_big(parts);
         let Value::Stream(stream) = &mut self.value else { unreachable!("it is a stream") };
         match piece {
-            StreamPiece::Chunk { count, bytes } => stream.log.load_chunk(parts, count, bytes),
+            StreamPiece::Chunk { count, bytes } => {
+                // The reader has not seen the entries of long nodes.
+                if Entries::of(&bytes).next().is_some_and(|first| first.id <= stream.log.top_id()) {
+                    return Err(Malformed("stream node"));
+                }
+                stream.log.load_chunk(parts, count, bytes);
+            }
             StreamPiece::Counters { len, last_id, max_deleted_id, entries_added } => {
                 let log = &mut stream.log;
                 if len != log.len() as u64 || entries_added < log.len() as i64 {
@@ -130,6 +136,19 @@ impl StreamAssembly {
         }
         parts.make_room();
         Ok(())
+    }
+
+    pub fn add_long_node(
+        &mut self,
+        parts: &mut Parts<'_>,
+        key: Id,
+        node: &LongString,
+    ) -> Result<(), RdbError> {
+        let Value::Stream(stream) = &mut self.value else { unreachable!("it is a stream") };
+        if parts.splits(node.len()) {
+            stream.store_parts(parts);
+        }
+        super::load_long_node(stream, parts, key, node)
     }
 
     pub fn finish(self) -> Result<Value, RdbError> {

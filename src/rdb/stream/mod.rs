@@ -9,12 +9,14 @@
 
 mod activity;
 mod assembly;
+mod long_entries;
 mod node;
 mod read;
 mod write;
 
 pub use activity::{ACTIVE_TIMES, put_active_times, restore_active_times};
 pub use assembly::{HOLDER_OF_RELEASED, StreamAssembly, StreamPiece};
+pub use long_entries::{append_entry, load_long_node, put_long_node};
 pub use read::read_stream;
 pub use write::{put_node, put_pending_entries, put_pending_ids, put_stream, put_swapped_node};
 

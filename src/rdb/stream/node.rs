@@ -14,10 +14,10 @@ use crate::rdb::listpack::ListpackWriter;
 use crate::values::Element;
 use crate::values::stream::{Entries, Id, chunk};
 
-const DELETED: i64 = 1;
-const SHARES_NAMES: i64 = 2;
+pub const DELETED: i64 = 1;
+pub const SHARES_NAMES: i64 = 2;
 /// Flags and the two parts of an ID.
-const LEADING_ITEMS: usize = 3;
+pub const LEADING_ITEMS: usize = 3;
 
 /// The node's key is the chunk's base.
 pub fn write(entries: Entries<'_>, len: usize, listpack: &mut ListpackWriter) {
@@ -26,16 +26,37 @@ pub fn write(entries: Entries<'_>, len: usize, listpack: &mut ListpackWriter) {
     names.for_each(|name| listpack.element(&name));
     listpack.integer(0);
     for entry in entries {
-        let ((has_own_names, words), start) = (entry.as_pushed(), listpack.count());
-        listpack.integer(if has_own_names { 0 } else { SHARES_NAMES });
-        listpack.integer(entry.id.ms.wrapping_sub(key.ms).cast_signed());
-        listpack.integer(entry.id.sequence.wrapping_sub(key.sequence).cast_signed());
-        if has_own_names {
-            listpack.integer(entry.field_count as i64);
-        }
-        words.for_each(|word| listpack.element(&word));
-        listpack.integer((listpack.count() - start) as i64);
+        let (has_own_names, words) = entry.as_pushed();
+        write_entry(
+            listpack,
+            key,
+            entry.id,
+            has_own_names.then_some(entry.field_count),
+            |listpack| {
+                words.for_each(|word| listpack.element(&word));
+            },
+        );
     }
+}
+
+/// An entry with its own names has a `field_count`.
+#[inline]
+pub fn write_entry(
+    listpack: &mut ListpackWriter,
+    key: Id,
+    id: Id,
+    field_count: Option<usize>,
+    write_words: impl FnOnce(&mut ListpackWriter),
+) {
+    let start = listpack.count();
+    listpack.integer(if field_count.is_some() { 0 } else { SHARES_NAMES });
+    listpack.integer(id.ms.wrapping_sub(key.ms).cast_signed());
+    listpack.integer(id.sequence.wrapping_sub(key.sequence).cast_signed());
+    if let Some(count) = field_count {
+        listpack.integer(count as i64);
+    }
+    write_words(listpack);
+    listpack.integer((listpack.count() - start) as i64);
 }
 
 /// Checks all of a node, whose entries must be above `previous`. Returns the count and the

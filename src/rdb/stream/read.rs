@@ -4,7 +4,9 @@ use super::{Layout, StreamAssembly, StreamPiece, node};
 use crate::rdb::RdbError::{self, Malformed};
 use crate::rdb::Unsupported;
 use crate::rdb::assembly::{PIECE_BYTES, Piece, PieceSink};
+use crate::rdb::long_strings::read_in_pieces;
 use crate::rdb::source::Source;
+use crate::values::long::LONGEST_INLINE;
 use crate::values::stream::{Entries, Id};
 use crate::values::{Limits, Parts, Value};
 
@@ -22,13 +24,17 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn add(&mut self, piece: StreamPiece) -> Result<(), RdbError> {
         self.small_bytes += piece.heap_bytes();
-        if let Some(so_far) = self.small.take_if(|_| self.small_bytes > PIECE_BYTES) {
-            (self.pieces)(Piece::StreamSoFar(so_far))?;
+        if self.small_bytes > PIECE_BYTES {
+            self.hand_on()?;
         }
         match &mut self.small {
             Some(stream) => stream.add(&mut Parts::Whole(self.limits), piece),
             None => (self.pieces)(Piece::Stream(piece)),
         }
+    }
+
+    fn hand_on(&mut self) -> Result<(), RdbError> {
+        self.small.take().map_or(Ok(()), |so_far| (self.pieces)(Piece::StreamSoFar(so_far)))
     }
 }
 
@@ -84,7 +90,14 @@ fn read_log(
         } else {
             let key =
                 source.string(scratch)?.try_into().map_err(|_| Malformed("stream node's key"))?;
-            node::read(from_raw(key), source.string(scratch)?, top_id)?
+            let head = source.string_head()?;
+            if head.length() > LONGEST_INLINE {
+                stream.hand_on()?;
+                read_in_pieces(head, source, |text| (stream.pieces)(Piece::Node(text)))?;
+                (stream.pieces)(Piece::EndOfStreamNode(from_raw(key)))?;
+                continue;
+            }
+            node::read(from_raw(key), source.string_from(head, scratch)?, top_id)?
         };
         top_id = Entries::of(&bytes).next_back().map_or(top_id, |entry| entry.id);
         stream.add(StreamPiece::Chunk { count, bytes })?;

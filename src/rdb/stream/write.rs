@@ -76,6 +76,6 @@ fn put_id<S: Sink>(id: Id, sink: &mut S) -> Result<(), S::Error> {
     sink.put_number(id.sequence)
 }
 
-fn raw(id: Id) -> [u8; 16] {
+pub(super) fn raw(id: Id) -> [u8; 16] {
     u128::from(id).to_be_bytes()
 }

@@ -9,6 +9,7 @@ use super::{Db, IfMissing, StoreError};
 use crate::keyspace::{Entry, Group};
 use crate::resp::OwnedRequest;
 use crate::store::{Event, Store};
+use crate::values::long::Stub;
 use crate::values::{Hash, Named};
 use crate::vm::Use;
 
@@ -34,8 +35,8 @@ impl Db<'_> {
         let (now, mut expired) = (self.unix_ms(), Vec::new());
         if let Some((hash, mut parts)) = self.unseen().read::<Hash>(key)? {
             hash.for_each_name(&mut parts, names, |parts, name| {
-                expired
-                    .extend(hash.get(parts, name)?.filter(|it| it.is_expired(now)).map(|_| name));
+                let field = hash.get(parts, name)?.filter(|it| it.is_expired(now));
+                expired.extend(field.map(|it| SmallVec::<[u8; 24]>::from_slice(&it.name)));
                 Ok(())
             })?;
         }
@@ -90,6 +91,8 @@ impl Db<'_> {
         }
         let mut is_emptied = false;
         self.unseen().modify(key, IfMissing::Skip, |hash: &mut Hash, parts| {
+            // Replicas will be sent each name in full.
+            names.borrow().iter().filter_map(Stub::of).try_for_each(|it| parts.check_text(it))?;
             hash.remove_all(parts, names.borrow().iter())?;
             is_emptied = hash.is_empty();
             Ok::<_, StoreError>(true)

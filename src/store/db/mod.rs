@@ -114,6 +114,11 @@ impl<'a> Db<'a> {
         self.store.keyspace[self.table].len()
     }
 
+    /// The RAM that all its keys take. No key is longer.
+    pub fn key_bytes(&self) -> usize {
+        self.store.keyspace[self.table].key_bytes()
+    }
+
     /// Makes lookups of these keys soon after this quicker.
     #[inline]
     pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {

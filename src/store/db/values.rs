@@ -235,15 +235,15 @@ impl Db<'_> {
 impl Store {
     /// Takes a loaded value out of its entry, so that it and its parts can be changed together.
     #[inline]
-    fn take_value(&mut self, place: Place) -> Value {
+    pub(in crate::store) fn take_value(&mut self, place: Place) -> Value {
         self.capture(place);
-        self.parts.forbids_swapping = !self.keyspace[place].is_in_parts();
+        self.parts.emptied = Some(place).filter(|_| !self.keyspace[place].is_in_parts());
         self.keyspace[place.table].take_value(place.position)
     }
 
     #[inline]
-    fn return_value(&mut self, place: Place, value: Value, is_changed: bool) {
-        self.parts.forbids_swapping = false;
+    pub(in crate::store) fn return_value(&mut self, place: Place, value: Value, is_changed: bool) {
+        self.parts.emptied = None;
         let is_in_parts = value.is_in_parts();
         let fields_expire_at = value.fields_expire_at();
         self.keyspace[place.table].entry_mut(place.position).return_value(value);

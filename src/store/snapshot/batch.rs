@@ -49,6 +49,7 @@ enum Fragment {
     Of(usize, Range<usize>),
     Raw(Range<usize>),
     Part(PartFormat, CapturedPart),
+    Damage(ReadError),
 }
 
 /// What a [`Batch`] has for a file.
@@ -137,6 +138,11 @@ impl Batch {
 
     pub(super) fn add_part(&mut self, format: PartFormat, part: CapturedPart) {
         self.add_fragment(Fragment::Part(format, part));
+    }
+
+    /// In place of a part that cannot be read.
+    pub(super) fn add_damage(&mut self, cause: ReadError) {
+        self.add_fragment(Fragment::Damage(cause));
     }
 
     pub(super) fn capture_part(
@@ -304,6 +310,9 @@ impl Contents<'_> {
                     (database, key) = (*number, &self.copied[name.clone()])
                 }
                 Fragment::Raw(bytes) => visit(Saved::Raw(&self.copied[bytes.clone()]))?,
+                Fragment::Damage(cause) => {
+                    visit(Saved::Damaged { database, key, cause: cause.clone() })?
+                }
                 Fragment::Part(format, part) => visit(match self.part(part) {
                     Ok(bytes) => {
                         Saved::Part { format: *format, bytes, offsets: part.offsets.clone() }

@@ -13,7 +13,8 @@ use crate::index::{Contents, FrameKind, Record};
 use crate::keyspace::{Access, Entry, Keyspace, PARTS_DATABASE, Place, Tick};
 use crate::rdb::KeyMetadata;
 use crate::store::Store;
-use crate::values::parts::Layout;
+use crate::values::long::FrozenTexts;
+use crate::values::parts::{Layout, PartStore};
 use crate::values::{End, Value};
 use crate::vm::{Copying, Progress, Vm, payload};
 
@@ -24,6 +25,8 @@ pub(super) struct Frames {
     values: Vec<u8>,
     /// Values in parts, each with its record so far. Encoding their directories is left to the reader.
     directories: Vec<(Vec<u8>, Arc<Value>)>,
+    /// In a checkpoint's first batch.
+    long_texts: Option<FrozenTexts>,
 }
 
 pub(super) struct IndexWalk {
@@ -114,7 +117,13 @@ impl Batch {
         &mut self,
         mut visit: impl FnMut(FrameKind, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Frames { mut references, values, directories } = std::mem::take(&mut self.index);
+        let Frames { mut references, values, directories, long_texts } =
+            std::mem::take(&mut self.index);
+        if let Some(texts) = long_texts {
+            let mut saved = Vec::new();
+            texts.save(&mut saved);
+            visit(FrameKind::LongTexts, &saved)?;
+        }
         for (head, value) in directories {
             let mut saved = Vec::new();
             value.save_directories(&mut saved);
@@ -132,9 +141,13 @@ impl Store {
     pub fn begin_checkpoint(&mut self) {
         self.begin_snapshot();
         self.vm.as_mut().expect("only VM has checkpoints").space_mut().begin_checkpoint();
+        let texts = FrozenTexts::of(self.long_texts());
+        let layouts = texts.iter().map(|text| (text.directory().frozen(), 0..text.len())).collect();
+        self.snapshot.open.count_resident(size_of_val(&texts));
+        self.snapshot.open.index.long_texts = Some(texts);
         self.snapshot.index = Some(IndexWalk {
             copying: Some((Copying::new(&self.keyspace), Progress::Unfinished)),
-            layouts: VecDeque::new(),
+            layouts,
             captured_parts: BitVec::repeat(false, self.part_ids() as usize),
             scratch: Vec::new(),
         });

@@ -9,7 +9,10 @@ use std::collections::VecDeque;
 use super::{BATCH_BYTES, Batch};
 use crate::rdb::{Outline, Stretch};
 use crate::store::Store;
+use crate::swapfile::ReadError;
 use crate::values::End;
+use crate::values::parts::PartStore;
+use crate::vm::Use;
 
 pub(super) struct BigValue {
     pub database: usize,
@@ -29,7 +32,7 @@ impl Store {
         {
             batch.begin_big_value(value.database, &value.key);
             self.capture_stretches(&mut value.outline, &mut batch);
-            if !value.outline.0.is_empty() {
+            if !value.outline.is_empty() {
                 self.snapshot.big_values.push_front(value);
             }
         }
@@ -38,22 +41,28 @@ impl Store {
 
     fn capture_stretches(&mut self, outline: &mut Outline, batch: &mut Batch) {
         while batch.weight < BATCH_BYTES
-            && let Some(stretch) = outline.0.pop_front()
+            && let Some(stretch) = outline.take(self.long_texts(), BATCH_BYTES - batch.weight)
         {
-            let (format, layout, mut ranks) = match stretch {
-                Stretch::Raw(bytes) => {
-                    batch.add_raw(&bytes);
-                    continue;
+            match stretch {
+                Stretch::Raw(bytes) => batch.add_raw(&bytes),
+                Stretch::Parts(format, layout, ranks) => {
+                    for share in layout.shares(ranks, End::Front) {
+                        let part = self.capture_part(batch, share);
+                        batch.add_part(format, part);
+                    }
                 }
-                Stretch::Parts(format, layout, ranks) => (format, layout, ranks),
-            };
-            let next = layout.take_bytes(&mut ranks, End::Front, BATCH_BYTES - batch.weight);
-            for share in layout.shares(next, End::Front) {
-                let part = self.capture_part(batch, share);
-                batch.add_part(format, part);
-            }
-            if !ranks.is_empty() {
-                outline.0.push_front(Stretch::Parts(format, layout, ranks));
+                Stretch::Stubbed(part) => {
+                    // Which texts come next depends on what is in the part, so it is read now.
+                    let place = self.place_of_part(part.id);
+                    let loaded = self.load_at(place, Use::Read).and_then(|()| {
+                        let bytes = self.value_at(place).as_string().expect("a part is a string");
+                        let texts = self.long_texts();
+                        outline.expand(&part, bytes, texts).map_err(|_| ReadError::Missing)
+                    });
+                    if let Err(cause) = loaded {
+                        batch.add_damage(cause);
+                    }
+                }
             }
         }
     }

@@ -22,6 +22,7 @@ pub use tree::{Appender, Order, Position, Tree};
 pub use walk::{End, Layout, Ranked, Share};
 
 use super::Limits;
+use super::long::{LongTexts, Stub};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PartError {
@@ -39,6 +40,9 @@ pub trait PartStore {
     fn limits(&self) -> &Limits;
 
     fn owners(&mut self) -> &mut Owners;
+
+    /// Those of [`Self::owners`].
+    fn long_texts(&self) -> &LongTexts;
 
     /// The new part has one owner.
     fn create(&mut self, bytes: Vec<u8>) -> PartId;
@@ -156,11 +160,22 @@ impl Parts<'_> {
     }
 
     #[inline]
-    fn store(&mut self) -> &mut dyn PartStore {
+    pub(super) fn store(&mut self) -> &mut dyn PartStore {
         match self {
             Self::Stored(store) => *store,
             Self::Whole(_) => unreachable!("a value in parts is used only with its store"),
         }
+    }
+
+    /// Stores a new part, which owns the texts of its stubs.
+    fn create(&mut self, bytes: Vec<u8>) -> PartId {
+        let stubs = self.has_met_stubs().then(|| stubs_in(&bytes));
+        let store = self.store();
+        let id = store.create(bytes);
+        if let Some(stubs) = stubs {
+            store.owners().long_texts.assign(id, &stubs);
+        }
+        id
     }
 
     /// Gives up one claim to a stored part.
@@ -170,6 +185,10 @@ impl Parts<'_> {
             store.destroy(id);
         }
     }
+}
+
+fn stubs_in(part: &[u8]) -> Vec<Stub> {
+    Stub::all_in(part).map(|(_, stub)| stub).collect()
 }
 
 /// The most elements that one change looks up beforehand, keeping their parts in RAM, in order to

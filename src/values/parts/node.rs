@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::owners::Claims;
-use super::{Changed, PartId, Parts};
+use super::{Changed, PartId, Parts, stubs_in};
 
 /// A node splits when it has more children than this.
 pub const FANOUT: usize = 64;
@@ -138,7 +138,7 @@ impl<F: Clone> Node<F> {
             Children::Inline(inline) => insert(inline, index, bytes),
             Children::Stored(claims, sizes) => {
                 insert(sizes, index, size_of_part(&bytes));
-                insert(&mut claims.ids, index, parts.store().create(bytes));
+                insert(&mut claims.ids, index, parts.create(bytes));
             }
             Children::Nodes(_) => unreachable!("only a leaf has parts"),
         }
@@ -161,13 +161,22 @@ impl<F: Clone> Node<F> {
                     let copy = store.read(*id).expect("a part is read before it is changed");
                     let copy = copy.to_vec();
                     store.owners().release(*id);
-                    *id = store.create(copy);
+                    *id = parts.create(copy);
                 }
+                let store = parts.store();
+                // Only a command that has met a stub can add or remove one.
+                let mut stubs = store.long_texts().has_any_in_use().then(Vec::new);
                 store.change(*id, &mut |bytes| {
                     let changed = change(fence, bytes);
                     sizes[index] = size_of_part(bytes);
+                    if let Some(stubs) = &mut stubs {
+                        *stubs = stubs_in(bytes);
+                    }
                     changed
                 });
+                if let Some(stubs) = stubs {
+                    store.owners().long_texts.assign(*id, &stubs);
+                }
             }
             Children::Nodes(_) => unreachable!("only a leaf has parts"),
         }
@@ -218,10 +227,9 @@ impl<F: Clone> Node<F> {
                 nodes.iter_mut().for_each(|node| Self::own(node, parts).store_parts(parts));
             }
             Children::Inline(inline) => {
-                let store = parts.store();
                 let sizes = inline.iter().map(|bytes| size_of_part(bytes)).collect();
-                let ids = inline.drain(..).map(|bytes| store.create(bytes)).collect();
-                self.children = Children::Stored(store.owners().claims(ids), sizes);
+                let ids = inline.drain(..).map(|bytes| parts.create(bytes)).collect();
+                self.children = Children::Stored(parts.store().owners().claims(ids), sizes);
             }
             Children::Stored(..) => {}
         }

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
+use crate::values::long::LongTexts;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PartId(pub u32);
 
@@ -29,12 +31,15 @@ pub struct Owners {
     free: Vec<PartId>,
     returns: Arc<Sender<Vec<PartId>>>,
     returned: Receiver<Vec<PartId>>,
+    /// What parts own in their turn.
+    pub long_texts: LongTexts,
 }
 
 impl Default for Owners {
     fn default() -> Self {
         let (returns, returned) = unbounded();
-        Self { counts: Vec::new(), free: Vec::new(), returns: returns.into(), returned }
+        let long_texts = LongTexts::default();
+        Self { counts: Vec::new(), free: Vec::new(), returns: returns.into(), returned, long_texts }
     }
 }
 
@@ -64,6 +69,9 @@ impl Owners {
         let was_last = *count == 0;
         if was_last {
             self.free.push(id);
+            if !self.long_texts.is_empty() {
+                self.long_texts.assign(id, &[]);
+            }
         }
         if self.free.len() == self.counts.len() {
             self.free = Vec::new();

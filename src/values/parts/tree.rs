@@ -3,12 +3,14 @@
 //! Keyed by score it is a sorted set's order; by hash, the table of a large hash or set; by ID, a
 //! list of pending stream entries; and with no key, a large list.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::{Changed, Directory, End, Layout, PartResult, Parts, Path, Slot};
 use crate::values::hash_field::{self, earliest_expiry, sooner};
 use crate::values::item::Item;
+use crate::values::long::{self, HEAD_BYTES};
 use crate::values::packed::{self, LONGEST_TRAILER, Packed};
 use crate::values::rows::{Row, RowWriter, Rows, SortKey};
 
@@ -62,12 +64,14 @@ order_by_key_alone!(u32 { const EXPIRY_ITEM: usize = hash_field::EXPIRY_ITEM; },
 
 impl Order for f64 {
     /// A score, and as much of a member as tells it from the one before. That is usually nothing.
+    /// It ends one byte past the head of a stub, even if that does not tell them apart.
     type Fence = (Self, Box<[u8]>);
 
     fn fence(last: (Self, Item<'_>), first: (Self, Item<'_>)) -> Option<Self::Fence> {
         let (before, member) = (last.1.element(), first.1.element());
         let common = before.iter().zip(&*member).take_while(|(one, other)| one == other).count();
-        Some((first.0, member[..if last.0 == first.0 { common + 1 } else { 0 }].into()))
+        let length = if last.0 == first.0 { common.min(HEAD_BYTES) + 1 } else { 0 };
+        Some((first.0, member[..length].into()))
     }
 
     #[inline]
@@ -93,6 +97,13 @@ pub struct Position {
     row: usize,
 }
 
+impl Position {
+    /// The gap after this row.
+    pub fn next(self) -> Self {
+        Self { row: self.row + 1, ..self }
+    }
+}
+
 impl<K: Order, const W: usize> Tree<K, W> {
     #[inline]
     pub fn len(&self) -> usize {
@@ -105,6 +116,12 @@ impl<K: Order, const W: usize> Tree<K, W> {
 
     pub fn layout(&self) -> &dyn Layout {
         &self.directory
+    }
+
+    /// What a row would have for `element`, to search by.
+    #[inline]
+    pub fn as_held<'e>(&self, element: &'e [u8]) -> Cow<'e, [u8]> {
+        if self.directory.is_stored() { long::as_held(element) } else { element.into() }
     }
 
     /// The one part in which [`Self::seek`] looks.
@@ -186,6 +203,7 @@ impl<K: Order, const W: usize> Tree<K, W> {
         count: usize,
         row: Option<Row<'_, K, W>>,
     ) {
+        self.store_if_stubbed(parts, row);
         let Position { path, row: start } = position;
         let Some(slot) = self.directory.slot(path) else {
             return self.insert_alone(parts, 0, row);
@@ -243,8 +261,17 @@ impl<K: Order, const W: usize> Tree<K, W> {
         })
     }
 
+    /// Call before adding `row`, since only a part in the store can own a long element.
+    #[inline]
+    fn store_if_stubbed(&mut self, parts: &mut Parts<'_>, row: Option<Row<'_, K, W>>) {
+        if row.is_some_and(|(_, items)| items.iter().any(|item| item.is_stub())) {
+            self.directory.store(parts);
+        }
+    }
+
     /// Adds a part with just one row, which must be first or have no key.
     fn insert_alone(&mut self, parts: &mut Parts<'_>, rank: usize, row: Option<Row<'_, K, W>>) {
+        self.store_if_stubbed(parts, row);
         let mut bytes = Vec::new();
         packed::splice::<K, W>(&mut bytes, 0..0, row);
         self.directory.insert(parts, rank, (K::Fence::default(), 1, bytes));
@@ -405,9 +432,9 @@ pub struct Appender<K: Order, const W: usize> {
 }
 
 impl<K: Order, const W: usize> Appender<K, W> {
-    /// All the rows, if they have not yet filled a part.
+    /// All the rows, if they have not yet filled a part and have no stub.
     pub fn rows_if_few(&self) -> Option<Rows<'_, K, W>> {
-        (self.tree.is_empty()).then(|| self.pending.rows())
+        (self.tree.is_empty() && !self.tree.directory.is_stored()).then(|| self.pending.rows())
     }
 
     fn last(&self) -> Option<Row<'_, K, W>> {
@@ -428,6 +455,7 @@ impl<K: Order, const W: usize> Appender<K, W> {
             self.fence = fence;
             parts.make_room();
         }
+        self.tree.store_if_stubbed(parts, Some(row));
         self.pending.push(row);
         self.deadline = sooner(self.deadline, expiry_of(row));
     }

@@ -138,10 +138,11 @@ impl dyn Layout + '_ {
         Ok(())
     }
 
-    /// Fails unless every part that holds one of `ranks` can be read.
+    /// Fails unless every part that holds one of `ranks` can be read, with its long elements.
     pub fn check(&self, parts: &mut Parts<'_>, ranks: Range<usize>, from: End) -> PartResult<()> {
         self.walk(parts, ranks, from, |parts, share| {
-            parts.check(std::iter::once(share.part)).map(|()| true)
+            parts.check(std::iter::once(share.part))?;
+            parts.check_texts_in(share.part).map(|()| true)
         })
     }
 }

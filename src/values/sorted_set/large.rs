@@ -2,10 +2,12 @@
 //!
 //! Invariants: both hold the same members, and both keep their parts in the store or neither does.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::score;
+use super::{score, ties};
 use crate::values::item::Item;
+use crate::values::long::HEAD_BYTES;
 use crate::values::parts::{
     End, MOST_PREPARED, PartResult, Parts, Position, Sorter, Tree, or_roll_back,
 };
@@ -50,10 +52,36 @@ impl Large {
         member: &[u8],
         score: f64,
     ) -> PartResult<Position> {
-        Ok(self.order.seek(parts, Some(score), |other| other.cmp(member))?.0)
+        self.seek(parts, Some(score), &self.order.as_held(member), Ordering::Equal)
     }
 
+    /// Where `member` is or would go. A row that has it counts as `if_equal` to it.
+    #[inline]
+    pub fn seek(
+        &self,
+        parts: &mut Parts<'_>,
+        score: Option<f64>,
+        member: &[u8],
+        if_equal: Ordering,
+    ) -> PartResult<Position> {
+        if member.len() > HEAD_BYTES {
+            return ties::seek(&self.order, parts, score, member, if_equal);
+        }
+        Ok(self.order.seek(parts, score, |other| other.cmp(member).then(if_equal))?.0)
+    }
+
+    /// For a member that has been [kept](Parts::keep).
+    #[inline]
     pub fn update(
+        &mut self,
+        parts: &mut Parts<'_>,
+        member: &[u8],
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> PartResult<Option<f64>> {
+        or_roll_back(self, member.len() > HEAD_BYTES, |this| this.set_score(parts, member, decide))
+    }
+
+    fn set_score(
         &mut self,
         parts: &mut Parts<'_>,
         member: &[u8],
@@ -72,6 +100,7 @@ impl Large {
             let position = self.position(parts, member, old)?;
             self.order.splice(parts, position, 1, None);
         }
+        let spot = self.read_again(parts, member, spot)?;
         self.scores.put(parts, spot, [Item::new(member), score::pack(new, &mut [0; 8])]);
         self.store_parts_together(parts);
         Ok(old)
@@ -104,10 +133,18 @@ impl Large {
     }
 
     pub fn remove(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {
+        let member = &*self.order.as_held(member);
         let (spot, Some(score)) = self.find(parts, member)? else { return Ok(false) };
         let position = self.position(parts, member, score)?;
+        let spot = self.read_again(parts, member, spot)?;
         self.order.splice(parts, position, 1, None);
         Ok(self.scores.remove(parts, spot))
+    }
+
+    /// A search among [`ties`] may have swapped out the member's part of the table.
+    #[inline]
+    fn read_again(&self, parts: &mut Parts<'_>, member: &[u8], spot: Spot) -> PartResult<Spot> {
+        if member.len() > HEAD_BYTES { Ok(self.scores.find(parts, member)?.0) } else { Ok(spot) }
     }
 
     /// The members leave the table in its own order, so that each of its parts is changed once.

@@ -5,6 +5,7 @@
 
 mod large;
 pub(super) mod score;
+mod ties;
 
 use std::cmp::Ordering;
 use std::ops::{Bound, Range};
@@ -12,6 +13,7 @@ use std::ops::{Bound, Range};
 use super::builders::SortedSetBuilder;
 use super::item::Item;
 use super::limits::LARGEST_PACKED;
+use super::long::HEAD_BYTES;
 use super::named::{Named, whole_scan};
 use super::packed::Packed;
 use super::packer::Packer;
@@ -145,8 +147,9 @@ impl SortedSet {
         min: LexBound<'_>,
         max: LexBound<'_>,
     ) -> PartResult<Range<usize>> {
-        let mut beside = |member: &[u8], tie| {
-            self.count_before(parts, None, |other| other.cmp(member).then(tie))
+        let mut beside = |member: &[u8], tie| match self.as_large() {
+            Some(large) => Ok(large.order.rank(large.seek(parts, None, member, tie)?)),
+            None => self.count_before(parts, None, |other| other.cmp(member).then(tie)),
         };
         let mut edge = |bound, outward: Ordering| match bound {
             LexBound::Least => Ok(0),
@@ -171,6 +174,7 @@ impl SortedSet {
         member: &[u8],
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> PartResult<Option<f64>> {
+        let member = &*parts.keep(member);
         let packed = match &mut self.0 {
             Form::Packed(packed) => packed,
             Form::Large(large) => return large.update(parts, member, decide),
@@ -302,6 +306,12 @@ impl Ranked for SortedSet {
 }
 
 impl Named for SortedSet {
+    const LONGEST_PREPARED: usize = HEAD_BYTES;
+
+    fn name_of<'i>((member, _): &'i Scored<'_>) -> &'i [u8] {
+        member
+    }
+
     #[inline]
     fn is_in_parts(&self) -> bool {
         self.directory().is_some_and(Directory::is_stored)
@@ -324,17 +334,18 @@ impl Named for SortedSet {
         parts: &mut Parts<'_>,
         cursor: u64,
         count: usize,
-        mut visit: impl FnMut(Scored<'_>),
+        mut visit: impl FnMut(&mut Parts<'_>, Scored<'_>) -> PartResult<()>,
     ) -> PartResult<u64> {
+        let mut visit = |parts: &mut Parts<'_>, it: Scored<'_>| visit(parts, it).map(|()| true);
         let Some(large) = self.as_large() else {
             let (next, ranks) = whole_scan(self.len());
-            return self.visit(parts, ranks, End::Front, visit).map(|()| next);
+            return self.visit_while(parts, ranks, End::Front, visit).map(|()| next);
         };
         let (next, ranks) = large.scores.scan(parts, cursor, count)?;
-        large.scores.rows.visit_while(parts, ranks, End::Front, |_, row| {
-            visit(scored(row));
-            Ok(true)
-        })?;
+        large
+            .scores
+            .rows
+            .visit_while(parts, ranks, End::Front, |parts, row| visit(parts, scored(row)))?;
         Ok(next)
     }
 

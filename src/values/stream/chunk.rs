@@ -14,7 +14,9 @@ use either::Either;
 
 use super::Id;
 use super::words::{Words, put_word};
+use crate::number::parse_integer;
 use crate::values::Element;
+use crate::values::long::{STUB_BYTES, Stub};
 use crate::values::varint::{put_number, put_reversed_number, take_last_number, take_number};
 
 const BASE_SIZE: usize = size_of::<u128>();
@@ -107,6 +109,16 @@ impl<'a> Entry<'a> {
             Some(names) => Either::Left(names.zip(words)),
             None => Either::Right(std::iter::from_fn(move || words.next().zip(words.next()))),
         }
+    }
+
+    /// If its fields are a long text: their true number, and the stub as the chunk holds it.
+    #[inline]
+    pub fn as_long(self) -> Option<(usize, Element<'a>)> {
+        if self.field_count != 1 || self.words.0.len() < STUB_BYTES {
+            return None;
+        }
+        let (count, stub) = self.fields().next().filter(|(_, value)| Stub::of(value).is_some())?;
+        Some((parse_integer(&count)?.try_into().ok()?, stub))
     }
 
     /// What [`push`] was given: whether it has its own names, and its words.

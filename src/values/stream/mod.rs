@@ -22,6 +22,7 @@ pub use id_map::{IdMap, ids_in};
 pub use log::{LARGEST_ENTRY, Log, Span, Threshold};
 pub use references::References;
 
+use super::Element;
 use super::field::{Field, put_bytes, take_bytes};
 use super::packed::allocation_size;
 use super::parts::{End, Layout, Owners, PartResult, Parts, Ranked};
@@ -50,13 +51,26 @@ impl Stream {
         self.log.directory().is_stored()
     }
 
-    pub(super) fn store_parts(&mut self, parts: &mut Parts<'_>) {
+    pub fn store_parts(&mut self, parts: &mut Parts<'_>) {
         self.log.store_parts(parts);
         for group in self.groups.values_mut() {
             self.group_bytes -= group.heap_bytes();
             group.store_parts(parts);
             self.group_bytes += group.heap_bytes();
         }
+    }
+
+    /// Appends an entry whose names and values are a long text. It is held as one field, whose name is
+    /// the number of fields and whose value is the stub.
+    pub fn append_long(
+        &mut self,
+        parts: &mut Parts<'_>,
+        id: Id,
+        field_count: usize,
+        stub: &[u8],
+    ) -> PartResult<()> {
+        self.store_parts(parts);
+        self.log.append(parts, id, [&*Element::from(field_count as i64), stub].into_iter())
     }
 
     /// For a checkpoint's index, if it is in parts.

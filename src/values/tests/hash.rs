@@ -59,12 +59,17 @@ fn a_scan_misses_nothing_while_the_hash_is_changed_and_rebuilt() {
         hash = Hash::large();
         hash.extend(parts, pairs).unwrap();
         let mut fields = Vec::new();
-        let next = hash.scan(parts, cursor, 40, |it| fields.push(it.name.to_vec())).unwrap();
+        let next = hash
+            .scan(parts, cursor, 40, |_, it| {
+                fields.push(it.name.to_vec());
+                Ok(())
+            })
+            .unwrap();
         assert!(next == 0 || (40..45).contains(&fields.len()));
         (next, fields)
     });
     assert!(lasting.iter().all(|field| seen.contains(field)));
-    assert_eq!(hash.scan(parts, u64::MAX, 10, |_| ()), Ok(0));
+    assert_eq!(hash.scan(parts, u64::MAX, 10, |_, _| Ok(())), Ok(0));
 }
 
 #[test]

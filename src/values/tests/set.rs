@@ -51,7 +51,11 @@ fn check(shelf: &mut Shelf, set: &Set, model: &IndexSet<Vec<u8>>) {
     let scanned = scan_all(|cursor| {
         shelf.run(|parts| {
             let mut members = Vec::new();
-            Ok((set.scan(parts, cursor, 7, |member| members.push(member.to_vec()))?, members))
+            let next = set.scan(parts, cursor, 7, |_, member| {
+                members.push(member.to_vec());
+                Ok(())
+            })?;
+            Ok((next, members))
         })
     });
     assert_eq!(scanned, model.iter().cloned().collect());

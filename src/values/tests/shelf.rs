@@ -58,6 +58,10 @@ impl PartStore for Shelf {
         &mut self.owners
     }
 
+    fn long_texts(&self) -> &crate::values::long::LongTexts {
+        &self.owners.long_texts
+    }
+
     fn create(&mut self, bytes: Vec<u8>) -> PartId {
         let id = self.owners.issue();
         assert!(self.parts.insert(id, bytes).is_none());

@@ -90,7 +90,10 @@ fn check_ranks(trial: &mut Trial, set: &SortedSet, expected: &[Scored<'_>]) {
         trial.run(|parts| {
             let mut members = Vec::new();
             Ok((
-                set.scan(parts, cursor, 100, |(member, _)| members.push(member.to_vec()))?,
+                set.scan(parts, cursor, 100, |_, (member, _)| {
+                    members.push(member.to_vec());
+                    Ok(())
+                })?,
                 members,
             ))
         })

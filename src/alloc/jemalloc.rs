@@ -18,13 +18,14 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 /// One arena, because values made by a worker are freed by the main thread and the reverse:
 /// with more, each would keep free memory that the others cannot use.
 /// Huge pages, because lookups are bound by TLB misses, and there is no fork to make them costly.
-/// Bigger slabs for values of typical size, which come and go with every swap.
+/// Bigger slabs for keys, since each slab has a record of 128 bytes, and for values of typical size,
+/// which come and go with every swap.
 /// No random offset for big allocations, which would add a page to each.
 // SAFETY: jemalloc declares this symbol as a weak `const char *`, which a reference to the first
 // byte of a NUL-terminated string matches. Nothing else in the program defines it.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 = &b"narenas:1,dirty_decay_ms:2000,muzzy_decay_ms:0,thp:always,\
-    slab_sizes:320-4096:8,cache_oblivious:false\0"[0];
+    slab_sizes:32-256:4|320-4096:8,cache_oblivious:false\0"[0];
 
 thread_local! {
     static COUNTERS: Option<(ThreadLocal<u64>, ThreadLocal<u64>)> =

@@ -11,6 +11,7 @@
 use std::alloc::{self, Layout};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::num::NonZero;
 use std::ptr::NonNull;
 
 /// The header's bytes that are the user's.
@@ -27,11 +28,32 @@ const HAS_VALUE: u16 = 1 << 15;
 const LONG_TAIL: u16 = HAS_VALUE - 1;
 const WORD: usize = size_of::<Header>();
 
-/// Invariant: the pointer owns a fully initialised allocation laid out as `shape` says.
-pub(super) struct Block<V>(NonNull<Header>, PhantomData<V>);
+/// A pointer in six bytes, which leaves two of a table's bucket for part of the hash. Linux gives a
+/// process addresses of over 48 bits only if it asks for them, and none in the first 64 kB.
+#[derive(Clone, Copy)]
+#[repr(C, packed(2))]
+struct Address {
+    high: NonZero<u32>,
+    low: u16,
+}
 
-// SAFETY: a block owns its allocation alone, as a `Box` does.
-unsafe impl<V: Send> Send for Block<V> {}
+impl Address {
+    #[inline]
+    fn of(pointer: NonNull<u8>) -> Self {
+        let address = pointer.expose_provenance().get();
+        let high = u32::try_from(address >> u16::BITS).ok().and_then(NonZero::new);
+        Self { high: high.expect("the heap's addresses have 17 to 48 bits"), low: address as u16 }
+    }
+
+    #[inline]
+    fn pointer(self) -> NonNull<Header> {
+        let address = (self.high.get() as usize) << u16::BITS | usize::from(self.low);
+        NonNull::with_exposed_provenance(NonZero::new(address).expect("`high` is not zero"))
+    }
+}
+
+/// Invariant: the address owns a fully initialised allocation laid out as `shape` says.
+pub(super) struct Block<V>(Address, PhantomData<V>);
 
 impl<V> Block<V> {
     /// The tail is the concatenation of `parts`.
@@ -62,7 +84,7 @@ impl<V> Block<V> {
                 next = next.add(part.len());
             }
         }
-        Self(start.cast(), PhantomData)
+        Self(Address::of(start), PhantomData)
     }
 
     #[inline]
@@ -73,7 +95,7 @@ impl<V> Block<V> {
     #[inline]
     pub fn meta_mut(&mut self) -> &mut Meta {
         // SAFETY: the header is initialised, and `&mut self` makes the access exclusive.
-        unsafe { &mut self.0.as_mut().meta }
+        unsafe { &mut self.0.pointer().as_mut().meta }
     }
 
     #[inline]
@@ -109,8 +131,8 @@ impl<V> Block<V> {
     /// Starts fetching the block into the cache. Hides most of a miss per key in a pipeline.
     #[inline]
     pub fn prefetch(&self) {
-        prefetch(self.0.as_ptr());
-        prefetch(self.0.as_ptr().wrapping_byte_add(63));
+        prefetch(self.0.pointer().as_ptr());
+        prefetch(self.0.pointer().as_ptr().wrapping_byte_add(63));
     }
 
     pub fn allocated_bytes(&self) -> usize {
@@ -120,7 +142,7 @@ impl<V> Block<V> {
     #[inline]
     fn header(&self) -> &Header {
         // SAFETY: the header is initialised and lives as long as the block.
-        unsafe { self.0.as_ref() }
+        unsafe { self.0.pointer().as_ref() }
     }
 
     #[inline]
@@ -128,7 +150,7 @@ impl<V> Block<V> {
         let shape = self.header().shape;
         // SAFETY: a block with a value has it at this offset, within the allocation.
         (shape & HAS_VALUE != 0)
-            .then(|| unsafe { self.0.byte_add(Self::value_offset(shape)).cast() })
+            .then(|| unsafe { self.0.pointer().byte_add(Self::value_offset(shape)).cast() })
     }
 
     #[inline]
@@ -137,10 +159,13 @@ impl<V> Block<V> {
         // SAFETY: both offsets are within the allocation, and a long tail's length was written.
         unsafe {
             let length = match shape & LONG_TAIL {
-                LONG_TAIL => self.0.byte_add(WORD).cast().read(),
+                LONG_TAIL => self.0.pointer().byte_add(WORD).cast().read(),
                 short => usize::from(short),
             };
-            NonNull::slice_from_raw_parts(self.0.byte_add(Self::tail_offset(shape)).cast(), length)
+            NonNull::slice_from_raw_parts(
+                self.0.pointer().byte_add(Self::tail_offset(shape)).cast(),
+                length,
+            )
         }
     }
 
@@ -169,7 +194,7 @@ impl<V> Block<V> {
         // caller promises that neither is touched again.
         unsafe {
             let value = self.value_pointer().map(|value| value.read());
-            alloc::dealloc(self.0.as_ptr().cast(), layout);
+            alloc::dealloc(self.0.pointer().as_ptr().cast(), layout);
             value
         }
     }

@@ -4,6 +4,7 @@
 
 mod access;
 mod block;
+mod buckets;
 mod cursor;
 mod entry;
 mod segment;
@@ -106,7 +107,7 @@ impl Keyspace {
 
     /// Starts fetching the entries that lookups of these hashes will most likely read.
     ///
-    /// A lookup is three cache misses in a row. Taking each step for many keys before the next
+    /// A lookup is two cache misses in a row. Taking each step for many keys before the next
     /// lets their misses overlap.
     #[inline]
     pub fn prefetch(&self, mut keys: impl Iterator<Item = (TableId, u64)>) {

@@ -1,11 +1,8 @@
 //! A small hash table, with a bit per bucket for each group of entries that gets sampled.
-//!
-//! Invariant: the hash table never rehashes by itself, which would move entries from under their
-//! bits. A segment that has no room is replaced by one or two new ones.
 
 use bitvec::vec::BitVec;
-use hashbrown::HashTable;
 
+use super::buckets::Buckets;
 use super::{Backing, Entry};
 
 /// Entries that can be sampled directly, however rare they are in the table.
@@ -91,7 +88,7 @@ impl Membership {
 
 #[derive(Default)]
 pub(super) struct Segment {
-    pub entries: HashTable<Entry>,
+    pub entries: Buckets,
     /// Empty until the group's first member comes.
     members: [BitVec; Group::MARKED.len()],
     pub counts: [u16; Group::MARKED.len()],
@@ -104,26 +101,36 @@ pub(super) struct Segment {
 }
 
 impl Segment {
-    pub fn successor(&self, capacity: usize, depth: u32) -> Self {
+    /// An empty segment for half of this one's orders, which have so many entries.
+    pub fn half(&self, entries: usize) -> Self {
         Self {
-            entries: HashTable::with_capacity(capacity),
-            depth,
-            generation: if depth == self.depth { self.generation.wrapping_add(1) } else { 0 },
+            entries: Buckets::fitting(entries),
+            depth: self.depth + 1,
             earliest_expiry: self.earliest_expiry,
             ..Self::default()
         }
     }
 
-    #[inline]
-    pub fn has_room(&self) -> bool {
-        self.entries.len() < self.entries.capacity()
+    /// Moves the entries and their bits to buckets that fit them, and have no tombstones.
+    pub fn refit(&mut self) {
+        let fitting = Buckets::fitting(self.entries.len());
+        let moves = std::mem::replace(&mut self.entries, fitting).move_to(&mut self.entries);
+        for group in Group::MARKED {
+            let mut members = BitVec::new();
+            if self.counts[group as usize] > 0 {
+                members = BitVec::repeat(false, self.entries.bucket_count());
+                self.members(group, 0).for_each(|old| members.set(moves[old].into(), true));
+            }
+            self.members[group as usize] = members;
+        }
+        self.generation = self.generation.wrapping_add(1);
     }
 
     #[inline]
     pub fn set_member(&mut self, group: Group, bucket: usize, is_member: bool) {
         let members = &mut self.members[group as usize];
         if members.is_empty() {
-            *members = BitVec::repeat(false, self.entries.num_buckets());
+            *members = BitVec::repeat(false, self.entries.bucket_count());
         }
         members.set(bucket, is_member);
         let count = &mut self.counts[group as usize];

@@ -9,14 +9,12 @@ use std::hash::{BuildHasher, Hasher};
 use bitvec::vec::BitVec;
 
 use super::Entry;
-use super::block::prefetch;
 use super::cursor::{Cursor, ORDER_BITS};
 use super::segment::{Expiring, Group, Membership, Segment};
 use crate::values::Value;
 
-/// Splitting this many takes about a tenth of a millisecond.
-const SEGMENT_BUCKETS: usize = 4096;
-const FULL_CAPACITY: usize = SEGMENT_BUCKETS / 8 * 7;
+/// Splitting this many takes about a tenth of a millisecond. Fewer fit in 4,096 buckets.
+const SPLIT_AT: usize = 3360;
 
 /// Keyed, so that clients cannot choose keys that collide.
 #[derive(Clone)]
@@ -36,7 +34,7 @@ impl KeyHasher {
     }
 }
 
-/// hashbrown takes a hash's lowest bits and its top seven; these are neither.
+/// A segment's buckets go by a hash's lowest bits, so these are others.
 #[inline]
 fn order_of(hash: u64) -> usize {
     (hash >> 32) as usize % (1 << ORDER_BITS)
@@ -134,46 +132,41 @@ impl Table {
     #[inline]
     pub fn find(&self, hash: u64, is_it: impl Fn(&Entry) -> bool) -> Option<Position> {
         let segment = self.segment_of(order_of(hash));
-        let bucket = self.segments[segment].entries.find_bucket_index(hash, is_it)?;
+        let bucket = self.segments[segment].entries.find(hash, is_it)?;
         Some(Position::new(segment, bucket))
     }
 
     /// Starts fetching the bucket where a lookup of `hash` begins.
     #[inline]
     pub(super) fn prefetch_bucket(&self, hash: u64) {
-        let entries = &self.segments[self.segment_of(order_of(hash))].entries;
-        let bucket = entries.get_bucket(hash as usize & entries.num_buckets().wrapping_sub(1));
-        // Without a branch, whose misprediction would end the overlap.
-        prefetch(bucket.map_or(std::ptr::null(), std::ptr::from_ref));
+        self.segments[self.segment_of(order_of(hash))].entries.prefetch(hash);
     }
 
     #[inline]
     pub(super) fn prefetch_entry(&self, hash: u64) {
-        let entries = &self.segments[self.segment_of(order_of(hash))].entries;
-        if let Some(entry) = entries.iter_hash(hash).next() {
+        self.find(hash, |entry| {
             entry.prefetch();
-        }
+            true
+        });
     }
 
     #[inline]
     pub fn entry(&self, position: Position) -> &Entry {
         let entries = &self.segments[position.segment as usize].entries;
-        entries.get_bucket(position.bucket as usize).expect("a position is used only while valid")
+        entries.get(position.bucket as usize).expect("a position is used only while valid")
     }
 
     /// Whichever entry is now at a position that may no longer be valid.
     #[inline]
     pub fn entry_now_at(&self, position: Position) -> Option<&Entry> {
-        self.segments.get(position.segment as usize)?.entries.get_bucket(position.bucket as usize)
+        self.segments.get(position.segment as usize)?.entries.get(position.bucket as usize)
     }
 
     /// For changes to access data or epoch. Backing and expiry change through [`Self::update`].
     #[inline]
     pub fn entry_mut(&mut self, position: Position) -> &mut Entry {
         let entries = &mut self.segments[position.segment as usize].entries;
-        entries
-            .get_bucket_mut(position.bucket as usize)
-            .expect("a position is used only while valid")
+        entries.get_mut(position.bucket as usize).expect("a position is used only while valid")
     }
 
     /// The value of an entry of which the swap file has no copy, for changing it.
@@ -207,7 +200,7 @@ impl Table {
 
     /// The key must be absent.
     pub fn insert(&mut self, hash: u64, entry: Entry) -> Position {
-        while !self.segments[self.segment_of(order_of(hash))].has_room() {
+        while !self.segments[self.segment_of(order_of(hash))].entries.has_room() {
             self.make_room(order_of(hash));
         }
         self.len += 1;
@@ -217,16 +210,16 @@ impl Table {
 
     pub fn remove(&mut self, position: Position) -> Entry {
         let index = position.segment as usize;
-        let occupied = self.segments[index].entries.get_bucket_entry(position.bucket as usize).ok();
-        let (entry, _) = occupied.expect("a position is used only while valid").remove();
+        let entry = self.segments[index].entries.remove(position.bucket as usize);
+        let entry = entry.expect("a position is used only while valid");
         self.len -= 1;
         self.entry_bytes -= entry.bare_bytes();
         self.reindex(position, Indexed::of(&entry), Indexed::default());
         let segment = &self.segments[index];
         if self.len == 0 && self.segments.len() > 1 {
             *self = Self::new(self.hasher.clone());
-        } else if segment.entries.len() < segment.entries.num_buckets() / 16 {
-            self.rebuild(index, segment.entries.len() * 2, segment.depth);
+        } else if segment.entries.len() < segment.entries.bucket_count() / 16 {
+            self.refit(index);
         }
         entry
     }
@@ -237,17 +230,17 @@ impl Table {
 
     /// Takes a table apart a segment at a time, so that the work can be spread out.
     pub fn into_segments(self) -> impl ExactSizeIterator<Item = impl Iterator<Item = Entry>> {
-        self.segments.into_iter().map(|segment| segment.entries.into_iter())
+        self.segments.into_iter().map(|segment| segment.entries.into_entries())
     }
 
     pub fn random(&self, random: &mut fastrand::Rng) -> Option<Position> {
         let start = self.segment_of(random.usize(..1 << ORDER_BITS));
         let mut around = (start..self.segments.len()).chain(0..start);
-        let segment = around.find(|&index| !self.segments[index].entries.is_empty())?;
+        let segment = around.find(|&index| self.segments[index].entries.len() > 0)?;
         let entries = &self.segments[segment].entries;
         // A segment is at least a sixteenth full, so this ends soon.
-        let mut buckets = std::iter::repeat_with(|| random.usize(..entries.num_buckets()));
-        let bucket = buckets.find(|&bucket| entries.get_bucket(bucket).is_some())?;
+        let mut buckets = std::iter::repeat_with(|| random.usize(..entries.bucket_count()));
+        let bucket = buckets.find(|&bucket| entries.get(bucket).is_some())?;
         Some(Position::new(segment, bucket))
     }
 
@@ -268,8 +261,8 @@ impl Table {
                     .encode()
             };
             let is_rebuilt = first_bucket > 0 && cursor_at(first_bucket) != cursor;
-            let buckets = if is_rebuilt { 0 } else { first_bucket }..segment.entries.num_buckets();
-            for bucket in buckets.filter(|&bucket| segment.entries.get_bucket(bucket).is_some()) {
+            let buckets = if is_rebuilt { 0 } else { first_bucket }..segment.entries.bucket_count();
+            for bucket in buckets.filter(|&bucket| segment.entries.get(bucket).is_some()) {
                 if left == 0 && !is_rebuilt {
                     return cursor_at(bucket);
                 }
@@ -286,7 +279,7 @@ impl Table {
     /// Every member of `group`, which must not be [`Group::All`].
     pub fn members(&self, group: Group) -> impl Iterator<Item = &Entry> {
         self.segments.iter().flat_map(move |segment| {
-            segment.members(group, 0).filter_map(|bucket| segment.entries.get_bucket(bucket))
+            segment.members(group, 0).filter_map(|bucket| segment.entries.get(bucket))
         })
     }
 
@@ -296,8 +289,8 @@ impl Table {
         let Some(cursor) = Cursor::decode(cursor) else { return };
         let index = self.segment_of(cursor.order);
         let segment = &self.segments[index];
-        if segment.entries.len() < segment.entries.num_buckets() / 4 {
-            self.rebuild(index, segment.entries.len() * 3 / 2, segment.depth);
+        if segment.entries.len() < segment.entries.bucket_count() / 2 {
+            self.refit(index);
         }
     }
 
@@ -321,7 +314,7 @@ impl Table {
             let number = index.hand.segment as usize;
             let segment = &self.segments[number];
             for bucket in segment.members(group, index.hand.bucket as usize).take(left) {
-                segment.entries.get_bucket(bucket).map(Entry::prefetch);
+                segment.entries.get(bucket).map(Entry::prefetch);
                 visit(Position::new(number, bucket));
                 index.hand = Position::new(number, bucket + 1);
                 left -= 1;
@@ -342,7 +335,7 @@ impl Table {
         let index = first + self.segments.get(first..)?.iter().position(is_due)?;
         let segment = &self.segments[index];
         let volatile =
-            || segment.members(group, 0).filter_map(|bucket| segment.entries.get_bucket(bucket));
+            || segment.members(group, 0).filter_map(|bucket| segment.entries.get(bucket));
         volatile().for_each(Entry::prefetch);
         let mut expired = Vec::from_iter(volatile().filter(|it| what.deadline(it) < Some(unix_ms)));
         if what == Expiring::Fields {
@@ -367,9 +360,7 @@ impl Table {
     fn put(&mut self, hash: u64, entry: Entry) -> Position {
         let segment = self.segment_of(order_of(hash));
         let indexed = Indexed::of(&entry);
-        let rehash = |entry: &Entry| self.hasher.hash(entry.key());
-        let bucket =
-            self.segments[segment].entries.insert_unique(hash, entry, rehash).bucket_index();
+        let bucket = self.segments[segment].entries.insert(hash, entry);
         let position = Position::new(segment, bucket);
         self.reindex(position, Indexed::default(), indexed);
         position
@@ -406,39 +397,49 @@ impl Table {
 
     fn make_room(&mut self, order: usize) {
         let index = self.segment_of(order);
-        let len = self.segments[index].entries.len();
-        let depth = self.segments[index].depth;
-        if len <= FULL_CAPACITY / 4 * 3 || depth == ORDER_BITS {
-            // Small, or full of tombstones.
-            return self.rebuild(index, (len * 2).clamp(1, FULL_CAPACITY.max(len + 1)), depth);
+        let segment = &self.segments[index];
+        if segment.entries.len() < SPLIT_AT || segment.depth == ORDER_BITS {
+            self.refit(index);
+        } else {
+            self.split(order);
         }
-        if depth == self.depth {
+    }
+
+    fn refit(&mut self, index: usize) {
+        let segment = &mut self.segments[index];
+        self.bucket_bytes -= segment.entries.heap_bytes();
+        segment.refit();
+        self.bucket_bytes += segment.entries.heap_bytes();
+    }
+
+    /// Replaces the segment that has this order with one for each half of its range.
+    fn split(&mut self, order: usize) {
+        let index = self.segment_of(order);
+        let mut old = std::mem::take(&mut self.segments[index]);
+        if old.depth == self.depth {
             self.directory = self.directory.iter().flat_map(|&segment| [segment; 2]).collect();
             self.depth += 1;
         }
-        let half = 1 << (self.depth - depth - 1);
+        let half = 1 << (self.depth - old.depth - 1);
         let upper = (order >> (ORDER_BITS - self.depth)) / (2 * half) * (2 * half) + half;
         self.directory[upper..upper + half].fill(self.segments.len() as u32);
-        let sibling = self.segments[index].successor(FULL_CAPACITY, depth + 1);
-        self.bucket_bytes += sibling.entries.allocation_size();
-        self.segments.push(sibling);
-        self.rebuild(index, FULL_CAPACITY, depth + 1);
-    }
-
-    /// Replaces a segment with an empty one, and puts its entries where the directory now says.
-    fn rebuild(&mut self, index: usize, capacity: usize, depth: u32) {
-        let successor = self.segments[index].successor(capacity, depth);
-        self.bucket_bytes += successor.entries.allocation_size();
-        let old = std::mem::replace(&mut self.segments[index], successor);
-        self.bucket_bytes -= old.entries.allocation_size();
         for (group, count) in self.groups.iter_mut().zip(old.counts) {
             group.count -= usize::from(count);
             group.set_segment(index, false);
         }
+
+        self.bucket_bytes -= old.entries.heap_bytes();
         old.entries.iter().for_each(Entry::prefetch);
-        for entry in old.entries {
+        let entries = std::mem::take(&mut old.entries).into_entries();
+        let hashed = Vec::from_iter(entries.map(|entry| (self.hasher.hash(entry.key()), entry)));
+        let staying = hashed.iter().filter(|it| self.segment_of(order_of(it.0)) == index).count();
+        let (lower, upper) = (old.half(staying), old.half(hashed.len() - staying));
+        self.bucket_bytes += lower.entries.heap_bytes() + upper.entries.heap_bytes();
+        self.segments[index] = lower;
+        self.segments.push(upper);
+        for (hash, entry) in hashed {
             self.expiry_sum -= i128::from(entry.expires_at().unwrap_or(0));
-            self.put(self.hasher.hash(entry.key()), entry);
+            self.put(hash, entry);
         }
     }
 }

@@ -35,7 +35,6 @@ const IN_PARTS: u8 = 1 << 6;
 const EPOCH: u8 = 1 << 7;
 
 const _: () = assert!(size_of::<Held>() == 3 * size_of::<usize>());
-const _: () = assert!(size_of::<Entry>() == size_of::<usize>());
 
 /// Names one attempt to write a value out, so that a late result can be told from a current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,7 +27,8 @@ pub trait Workload {
     /// Appends the next request, unless the work is done.
     fn request(&mut self, out: &mut Vec<u8>) -> Option<Self::Ticket>;
 
-    /// Fails on a wrong reply. Returns false for a miss that this server is allowed.
+    /// Fails on a wrong reply. Returns false if it does not count as served, such as a miss that
+    /// this server is allowed.
     fn check(&mut self, ticket: Self::Ticket, reply: Reply<'_>) -> Result<bool>;
 }
 
@@ -57,6 +58,7 @@ pub struct Outcome {
     pub latency: Histogram<u64>,
     server_cpu: Duration,
     disk_bytes_read: u64,
+    disk_reads: u64,
 }
 
 impl Outcome {
@@ -70,6 +72,10 @@ impl Outcome {
 
     pub fn cpu_micros_per_request(&self) -> f64 {
         self.server_cpu.as_secs_f64() * 1e6 / self.served as f64
+    }
+
+    pub fn thousands_of_disk_reads_per_second(&self) -> f64 {
+        self.disk_reads as f64 / self.elapsed.as_secs_f64() / 1e3
     }
 
     pub fn disk_bytes_per_request(&self) -> f64 {
@@ -144,6 +150,7 @@ impl Load<'_> {
             latency: microsecond_histogram()?,
             server_cpu: server.cpu_time()?,
             disk_bytes_read: server.disk_bytes_read()?,
+            disk_reads: server.reads_of_its_disk(),
         };
         let start = Instant::now();
         let mut busy = 0;
@@ -177,6 +184,8 @@ impl Load<'_> {
         outcome.elapsed = start.elapsed();
         outcome.server_cpu = server.cpu_time()? - outcome.server_cpu;
         outcome.disk_bytes_read = server.disk_bytes_read()? - outcome.disk_bytes_read;
+        outcome.disk_reads = server.reads_of_its_disk() - outcome.disk_reads;
+        server.ensure_rss_kept_to_bound()?;
         Ok(outcome)
     }
 }

@@ -75,6 +75,7 @@ fn print_preamble(Bench { options, contenders }: &Bench) -> Result<()> {
     let cores = std::thread::available_parallelism()?;
     println!("\nClient and server share {cores} cores. Runs per figure: {}.", options.repeats);
     println!("A ratio above 1 is in pagedis's favour; losses are in bold.");
+    println!("A measurement fails if pagedis's RSS passes `vm-max-memory` + 48 MB.");
     if options.scale() < 1.0 {
         println!("Scaled down to {} of the full size, which `--full` runs.", options.scale());
         println!("Small sizes give Kvrocks and memcached more than their share of RAM.");

@@ -4,19 +4,24 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{major, minor};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::client::Client;
-use crate::contender::{Contender, Setup};
+use crate::contender::{Contender, Kind, Setup};
 use crate::interrupt::{self, wait_until};
-use crate::options::Options;
+use crate::options::{MB, Options};
 use crate::wire::Protocol;
+
+/// What pagedis promises: RSS stays within `vm-max-memory` and this.
+const RSS_SLACK_BYTES: u64 = 48 * MB;
 
 pub struct Server<'a> {
     pub contender: &'a Contender,
@@ -27,6 +32,7 @@ pub struct Server<'a> {
     process: Child,
     log: PathBuf,
     settle_time: Duration,
+    rss_bound: Option<u64>,
     _scratch: TempDir,
 }
 
@@ -42,8 +48,21 @@ impl<'a> Server<'a> {
         let process =
             command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;
         let settle_time = options.settle_time();
-        let mut server =
-            Self { contender, address, dir, command, process, log, settle_time, _scratch: scratch };
+        // Under a limit of 0, keys alone exceed it, and there is no bound.
+        let limit = setup.swap.map(|swap| swap.memory_bytes).filter(|&bytes| bytes > 0);
+        let is_pagedis = matches!(contender.kind, Kind::Pagedis { .. });
+        let rss_bound = limit.filter(|_| is_pagedis).map(|bytes| bytes + RSS_SLACK_BYTES);
+        let mut server = Self {
+            contender,
+            address,
+            dir,
+            command,
+            process,
+            log,
+            settle_time,
+            rss_bound,
+            _scratch: scratch,
+        };
         server.wait_until_serving()?;
         Ok(server)
     }
@@ -131,6 +150,24 @@ impl<'a> Server<'a> {
     /// Bytes that it has sent to the device or left for it in the page cache, with ended children's.
     pub fn disk_bytes_written(&self) -> Result<u64> {
         self.proc_field("io", "write_bytes:")
+    }
+
+    /// Reads that the device has completed, for any process. 0 if the files are on no block device.
+    pub fn reads_of_its_disk(&self) -> u64 {
+        let count = || {
+            let device = self.dir.metadata().ok()?.dev();
+            let path = format!("/sys/dev/block/{}:{}/stat", major(device), minor(device));
+            fs::read_to_string(path).ok()?.split_whitespace().next()?.parse().ok()
+        };
+        count().unwrap_or(0)
+    }
+
+    /// A rate counts only if this holds.
+    pub fn ensure_rss_kept_to_bound(&self) -> Result<()> {
+        let Some(bound) = self.rss_bound else { return Ok(()) };
+        let peak = self.peak_rss_bytes()?;
+        ensure!(peak <= bound, "RSS reached {} MB, and its bound is {}", peak / MB, bound / MB);
+        Ok(())
     }
 
     pub fn rss_bytes(&self) -> Result<u64> {

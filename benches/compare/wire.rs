@@ -21,6 +21,13 @@ pub enum Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
+    pub fn text(self) -> Option<&'a [u8]> {
+        match self {
+            Self::Line(text) | Self::Bulk(text) => Some(text),
+            Self::Nil | Self::Array(_) => None,
+        }
+    }
+
     /// The reply itself or, for an array, all that it holds at any depth.
     pub fn leaves(self) -> impl Iterator<Item = Reply<'a>> + Clone {
         let (single, mut rest) = match self {

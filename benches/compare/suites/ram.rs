@@ -22,7 +22,7 @@ const ROWS: [(&str, u32, usize); 6] = [
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let options = &bench.options;
-    let (keys, values) = (options.keys(1_000_000), Values::new(64, options.values));
+    let (keys, values) = (options.keys(2_000_000), Values::new(64, options.values));
     let text = format!("{keys} values of 64 bytes, VM on, 50 connections, every read checked.");
     report.introduce("All in RAM", &text);
     let rows: Vec<_> = ROWS.into_iter().filter(|row| options.wants(row.0)).collect();

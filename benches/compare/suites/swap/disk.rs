@@ -1,77 +1,48 @@
-//! The disk's own limit: random reads that bypass the page cache, with no server in between.
+//! The disk's own limit: what `fio` gets from it through io_uring, with no server in between.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
+use std::fs;
+use std::io::ErrorKind;
+use std::process::Command;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use fastrand::Rng;
-use rustix::fs::{Mode, OFlags};
-use tempfile::NamedTempFile;
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
-use crate::interrupt;
-use crate::options::{MB, Options};
-use crate::report::{Better, Metric, Report};
+use super::DISK_READ_RATE;
+use crate::options::Options;
+use crate::report::Report;
 
-const LIMIT: Metric =
-    Metric("The disk's own limit, in thousands of random 1 kB reads a second", Better::Neither);
-const COLUMN: &str = "O_DIRECT";
-/// Name and reading threads.
-const ROWS: [(&str, u64); 2] = [("Disk, one read at a time", 1), ("Disk, 32 reads at a time", 32)];
-
-/// Direct reads need an aligned buffer.
-#[repr(align(4096))]
-struct Block([u8; 1024]);
+const COLUMN: &str = "fio";
+/// Name and depth of the queue.
+const ROWS: [(&str, u32); 3] =
+    [("Disk, 1 read at a time", 1), ("Disk, 50 at a time", 50), ("Disk, 512 at a time", 512)];
 
 pub fn run(options: &Options, report: &mut Report, time: Duration) -> Result<()> {
-    let rows: Vec<_> = ROWS.into_iter().filter(|row| options.wants(row.0)).collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
-    report.attempt_as("the disk's own limit", COLUMN, |report| {
-        let scratch = write_noise(options)?;
-        let flags = OFlags::RDONLY | OFlags::DIRECT;
-        let file = File::from(rustix::fs::open(scratch.path(), flags, Mode::empty())?);
-        for (row, threads) in rows {
-            let start = Instant::now();
-            let reads = std::thread::scope(|scope| {
-                let file = &file;
-                let spawn = |seed| scope.spawn(move || read_until(file, start + time, seed));
-                let readers: Vec<_> = (threads..2 * threads).map(spawn).collect();
-                let counts =
-                    readers.into_iter().map(|each| each.join().expect("reads do not panic"));
-                counts.sum::<Result<f64>>()
-            })?;
-            report.note(LIMIT, row, COLUMN, &[reads / start.elapsed().as_secs_f64() / 1e3]);
-        }
-        Ok(())
-    })
-}
-
-/// A file as large as the suite's data.
-fn write_noise(options: &Options) -> Result<NamedTempFile> {
     fs::create_dir_all(&options.dir)?;
-    let mut file = NamedTempFile::with_prefix_in("compare-", &options.dir)?;
-    let (mut rng, mut noise) = (Rng::with_seed(6), vec![0; MB as usize]);
-    for _ in 0..options.swap_data_bytes().div_ceil(MB) {
-        interrupt::check()?;
-        rng.fill(&mut noise);
-        file.write_all(&noise)?;
+    let scratch = TempDir::with_prefix_in("compare-", &options.dir)?;
+    for (row, depth) in ROWS.into_iter().filter(|row| options.wants(row.0)) {
+        // The first run writes a file as large as the suite's data.
+        let fio = Command::new("fio")
+            .args(["--name=limit", "--ioengine=io_uring", "--direct=1", "--rw=randread", "--bs=1k"])
+            .args(["--time_based", "--output-format=json", "--iodepth_batch_submit=0"])
+            .arg(format!("--iodepth_batch_complete_max={depth}"))
+            .arg(format!("--iodepth={depth}"))
+            .arg(format!("--size={}", options.swap_data_bytes()))
+            .arg(format!("--runtime={}ms", time.as_millis()))
+            .current_dir(&scratch)
+            .output();
+        if fio.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            eprintln!("The disk's own limit is left out, since fio is not on PATH.");
+            break;
+        }
+        report.attempt_as(row, COLUMN, |report| {
+            let fio = fio?;
+            ensure!(fio.status.success(), "{}", String::from_utf8_lossy(&fio.stderr));
+            let results: serde_json::Value = serde_json::from_slice(&fio.stdout)?;
+            let rate = results["jobs"][0]["read"]["iops"].as_f64().context("fio gave no rate")?;
+            report.note(DISK_READ_RATE, row, COLUMN, &[rate / 1e3]);
+            Ok(())
+        })?;
     }
-    file.as_file().sync_data()?;
-    Ok(file)
-}
-
-/// Returns the number of reads.
-fn read_until(file: &File, end: Instant, seed: u64) -> Result<f64> {
-    let (mut rng, mut block, mut reads) = (Rng::with_seed(seed), Block([0; _]), 0.0);
-    let (size, length) = (file.metadata()?.len(), block.0.len() as u64);
-    while Instant::now() < end {
-        interrupt::check()?;
-        let offset = rng.u64(..size / length) * length;
-        file.read_exact_at(&mut block.0, offset).context("cannot read 1 kB directly")?;
-        reads += 1.0;
-    }
-    Ok(reads)
+    Ok(())
 }

@@ -20,10 +20,11 @@ use crate::sleeper;
 use crate::values::Values;
 
 const DISK_READS: Metric = Metric("Bytes read from the device per request", Better::Neither);
+const DISK_READ_RATE: Metric =
+    Metric("Thousands of reads a second that reached the disk", Better::Neither);
 const MISSES: Metric = Metric("Percent of requests that found a value lost", Better::Neither);
 const BYSTANDER: Metric = Metric(
-    "Latency in ms of a client on resident keys while 50 others saturate the disk, \
-     p50 / p99 / p99.9",
+    "Latency in ms of a client on resident keys while 50 others are busy, p50 / p99 / p99.9",
     Better::Lower,
 );
 const SLEEPER: Metric = Metric(
@@ -32,7 +33,9 @@ const SLEEPER: Metric = Metric(
 );
 
 const BULK_LOAD: &str = "Bulk load";
-const RESIDENT_KEYS: &str = "Resident keys";
+const DURING_COLD_READS: &str = "Beside cold reads";
+const DURING_BULK_LOAD: &str = "Beside a load of new keys";
+const HOT_KEYS: u32 = 16;
 const FULL_ROW_SECONDS: f64 = 3.0;
 
 /// Name, popularity, percent of writes, pipeline depth.
@@ -67,10 +70,13 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     );
     report.introduce("Swapping", &text);
 
-    let has_bystander =
-        |contender: &Contender| options.wants(RESIDENT_KEYS) && uses_disk(contender);
+    let reads_cold = |it: &Contender| options.wants(DURING_COLD_READS) && uses_disk(it);
+    let loads_more = |it: &Contender| options.wants(DURING_BULK_LOAD) && it.kind != Kind::Memcached;
     let takes_part = |contender: &Contender| {
-        options.wants(BULK_LOAD) || has_bystander(contender) || !rows(options, contender).is_empty()
+        options.wants(BULK_LOAD)
+            || reads_cold(contender)
+            || loads_more(contender)
+            || !rows(options, contender).is_empty()
     };
     let setup = Setup::swapping(memory, options.swap_data_bytes());
     let time = options.row_time(FULL_ROW_SECONDS);
@@ -84,9 +90,19 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
                 record(report, &row.name, server, &outcome)
             })?;
         }
-        if has_bystander(server.contender) {
-            let mut resident = Dataset::new(server, keys..keys + 16, &values);
-            measure_bystander(server, report, &mut dataset, &mut resident, time)?;
+        let mut hot = Dataset::new(server, keys..keys + HOT_KEYS, &values);
+        if reads_cold(server.contender) {
+            let mut reads = dataset.mix(Uniform, 0);
+            files::while_cold(&server.dir, || {
+                measure_bystander(server, report, DURING_COLD_READS, &mut hot, || {
+                    Load::pipelined(16).measure(server, &mut reads, time)
+                })
+            })?;
+        }
+        if loads_more(server.contender) {
+            let first = keys + HOT_KEYS;
+            let mut more = Dataset::new(server, first..first + keys / 4, &values);
+            measure_bystander(server, report, DURING_BULK_LOAD, &mut hot, || more.fill(server))?;
         }
         Ok(())
     })?;
@@ -131,21 +147,17 @@ fn measure(server: &Server, dataset: &mut Dataset, row: &Row, time: Duration) ->
 fn measure_bystander(
     server: &Server,
     report: &mut Report,
-    dataset: &mut Dataset,
-    resident: &mut Dataset,
-    time: Duration,
+    row: &str,
+    hot: &mut Dataset,
+    others: impl FnOnce() -> Result<Outcome>,
 ) -> Result<()> {
     server.settle()?;
-    let (lateness, (outcome, _)) = files::while_cold(&server.dir, || {
-        resident.fill(server)?;
-        let bystander = Load { pause: Duration::from_micros(500), ..Load::ordered(1) };
-        let saturate = || Load::pipelined(16).measure(server, &mut dataset.mix(Uniform, 0), time);
-        sleeper::lateness_during(|| {
-            bystander.during(server, &mut resident.mix(Uniform, 0), saturate)
-        })
-    })?;
-    report.record(BYSTANDER, RESIDENT_KEYS, server.contender, &outcome.percentiles_ms());
-    report.record(SLEEPER, RESIDENT_KEYS, server.contender, &percentiles_ms(&lateness));
+    hot.fill(server)?;
+    let bystander = Load { pause: Duration::from_micros(500), ..Load::ordered(1) };
+    let (lateness, (outcome, _)) =
+        sleeper::lateness_during(|| bystander.during(server, &mut hot.mix(Uniform, 0), others))?;
+    report.record(BYSTANDER, row, server.contender, &outcome.percentiles_ms());
+    report.record(SLEEPER, row, server.contender, &percentiles_ms(&lateness));
     Ok(())
 }
 
@@ -155,6 +167,7 @@ fn record(report: &mut Report, row: &str, server: &Server, outcome: &Outcome) ->
     report.record(LATENCY, row, contender, &outcome.percentiles_ms());
     report.record(PEAK_RSS, row, contender, &[megabytes(server.peak_rss_bytes()?)]);
     report.record(DISK_READS, row, contender, &[outcome.disk_bytes_per_request()]);
+    report.record(DISK_READ_RATE, row, contender, &[outcome.thousands_of_disk_reads_per_second()]);
     if contender.kind == Kind::Memcached {
         let share = outcome.misses as f64 / (outcome.misses + outcome.served) as f64;
         report.record(MISSES, row, contender, &[100.0 * share]);

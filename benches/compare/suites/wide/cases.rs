@@ -30,6 +30,9 @@ pub enum Twist {
     Log,
     /// Values of mixed sizes, overwritten many times in a file that they nearly fill.
     Churn,
+    /// Each command is called by a script, or is a transaction.
+    Script,
+    Transaction,
     PageSize(u64),
     Codec(&'static str),
 }
@@ -41,12 +44,15 @@ pub struct Probe {
     depth: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// In the order in which they are measured.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     /// A string, or one element.
     ReadOne,
     /// Several strings, or a whole collection.
     ReadMany,
+    /// Reads and writes of one element, half of each.
+    Mix,
     Write,
 }
 
@@ -54,6 +60,7 @@ const CONNECTIONS: usize = Load::pipelined(1).connections;
 const READ: Probe = Probe { action: Action::ReadOne, connections: CONNECTIONS, depth: 16 };
 const WRITE: Probe = Probe { action: Action::Write, ..READ };
 const READ_MANY: Probe = Probe { action: Action::ReadMany, ..READ };
+const MIX: Probe = Probe { action: Action::Mix, ..READ };
 const UNPIPELINED: &[Probe] = &[Probe { depth: 1, ..READ }, Probe { depth: 1, ..WRITE }];
 const BASE_PROBES: &[Probe] = &[
     READ,
@@ -63,7 +70,7 @@ const BASE_PROBES: &[Probe] = &[
     WRITE,
 ];
 
-pub const CASES: [Case; 21] = [
+pub const CASES: [Case; 33] = [
     twisted("pages of 32", Twist::PageSize(32)),
     twisted("pages of 4096", Twist::PageSize(4096)),
     twisted("codec none", Twist::Codec("none")),
@@ -82,6 +89,18 @@ pub const CASES: [Case; 21] = [
     collections("plain sets", &SET),
     collections("sorted sets", &SORTED_SET),
     collections("streams", &STREAM),
+    larger("hashes of 4 kB", &HASH.times(4)),
+    larger("lists of 4 kB", &LIST.times(4)),
+    larger("plain sets of 4 kB", &SET.times(4)),
+    larger("sorted sets of 4 kB", &SORTED_SET.times(4)),
+    larger("streams of 4 kB", &STREAM.times(4)),
+    larger("hashes of 32 kB", &HASH.times(32)),
+    larger("lists of 32 kB", &LIST.times(32)),
+    larger("plain sets of 32 kB", &SET.times(32)),
+    larger("sorted sets of 32 kB", &SORTED_SET.times(32)),
+    larger("streams of 32 kB", &STREAM.times(32)),
+    twisted("in a script", Twist::Script),
+    twisted("in MULTI", Twist::Transaction),
     twisted("expiry", Twist::Expiry),
     twisted("AOF", Twist::Log),
     // Values that do not compress take a number of pages that is known beforehand.
@@ -97,8 +116,12 @@ const fn twisted(name: &'static str, twist: Twist) -> Case {
 }
 
 const fn collections(name: &'static str, shape: &'static Shape) -> Case {
-    let probes = &[READ_MANY, READ, WRITE];
+    let probes = &[READ_MANY, READ, MIX, WRITE];
     Case { name, data: Data::Collections(shape), twist: Twist::None, probes }
+}
+
+const fn larger(name: &'static str, shape: &'static Shape) -> Case {
+    Case { probes: &[READ, MIX], ..collections(name, shape) }
 }
 
 impl Probe {
@@ -111,13 +134,17 @@ impl Case {
     pub fn label(&self, probe: Probe) -> String {
         let verb = match (self.data, probe.action) {
             (Data::Collections(shape), action) => {
-                let extent = if action == Action::ReadMany { "all" } else { "one" };
+                let extent = match action {
+                    Action::ReadMany => "all",
+                    Action::Mix => "one, half reads",
+                    Action::ReadOne | Action::Write => "one",
+                };
                 format!("{} {extent}", shape.operation(action).verb)
             }
             (_, Action::ReadOne) => "GET".into(),
             (_, Action::ReadMany) => format!("MGET of {MGET_KEYS}"),
             (_, Action::Write) if self.twist == Twist::Expiry => "SETEX".into(),
-            (_, Action::Write) => "SET".into(),
+            (_, Action::Write | Action::Mix) => "SET".into(),
         };
         let manner = match (probe.connections, probe.depth) {
             (CONNECTIONS, 1) => String::new(),
@@ -145,7 +172,7 @@ impl Case {
     fn value_size(&self) -> u64 {
         match self.data {
             Data::Strings(size, _) => size.into(),
-            Data::Collections(_) => Shape::BYTES.into(),
+            Data::Collections(shape) => shape.bytes().into(),
         }
     }
 
@@ -165,7 +192,7 @@ impl Case {
                 Values::mixed(size, texture)
             }
             Data::Strings(size, texture) => Values::new(size, texture),
-            Data::Collections(shape) => Values::new(shape.element_size(), Json),
+            Data::Collections(shape) => Values::new(shape.element_size, Json),
         }
     }
 
@@ -179,7 +206,7 @@ impl Case {
             ..Setup::default()
         };
         match self.twist {
-            Twist::Base | Twist::None | Twist::Expiry => setup,
+            Twist::Base | Twist::None | Twist::Expiry | Twist::Script | Twist::Transaction => setup,
             Twist::Log => setup.logged(),
             Twist::Codec(codec) => setup.with("vm-compression", codec),
             Twist::PageSize(bytes) => with_file(bytes, 2 * keys * size.div_ceil(bytes)),

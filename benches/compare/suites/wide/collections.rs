@@ -1,20 +1,22 @@
-//! Collections of about 1 kB: the commands for each type, and the replies that they must get.
+//! Collections that swap whole: the commands for each type, and the replies that they must get.
 //!
 //! An element is a function of its key and its index. Reads expect what was first stored, so they
-//! must all come before the writes.
+//! come before the writes or, in a mix, keep to other elements.
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use self::Word::{Element, Id, Index, NewElement, NewNumber, Text};
+use self::Word::{Count, Element, Id, Index, NewElement, NewNumber, Text};
 use super::cases::Action;
 use crate::load::{Load, Workload};
 use crate::server::Server;
 use crate::values::{Values, key_name};
 use crate::wire::{self, Reply};
 
+#[derive(Clone, Copy)]
 pub struct Shape {
     elements: u16,
+    pub element_size: u32,
     /// Without `each`, it is sent once for every element.
     fill: Operation,
     read_all: Operation,
@@ -23,6 +25,7 @@ pub struct Shape {
 }
 
 /// The command is the verb, the key, `words`, and then `each` for every element.
+#[derive(Clone, Copy)]
 pub struct Operation {
     pub verb: &'static str,
     words: &'static [Word],
@@ -33,6 +36,8 @@ pub struct Operation {
 #[derive(Clone, Copy)]
 enum Word {
     Text(&'static str),
+    /// The number of elements.
+    Count,
     Index,
     /// The index as a stream's ID.
     Id,
@@ -56,8 +61,8 @@ const fn ask(verb: &'static str, words: &'static [Word], answer: Answer) -> Oper
     Operation { verb, words, each: &[], answer }
 }
 
-const fn add_sixteen(verb: &'static str, each: &'static [Word]) -> Operation {
-    Operation { verb, words: &[], each, answer: Answer::Exactly(&[Text("16")]) }
+const fn add_all(verb: &'static str, each: &'static [Word]) -> Operation {
+    Operation { verb, words: &[], each, answer: Answer::Exactly(&[Count]) }
 }
 
 const ZERO: Answer = Answer::Exactly(&[Text("0")]);
@@ -67,7 +72,8 @@ const ENTRY: &[Word] = &[Id, Text("event"), Element];
 
 pub const HASH: Shape = Shape {
     elements: 16,
-    fill: add_sixteen("HSET", &[Index, Element]),
+    element_size: 62,
+    fill: add_all("HSET", &[Index, Element]),
     read_all: ask("HGETALL", &[], Answer::InAnyOrder(&[Index])),
     read_one: ask("HGET", &[Index], Answer::Exactly(&[Element])),
     write_one: ask("HSET", &[Index, NewElement], ZERO),
@@ -75,7 +81,8 @@ pub const HASH: Shape = Shape {
 
 pub const LIST: Shape = Shape {
     elements: 16,
-    fill: add_sixteen("RPUSH", &[Element]),
+    element_size: 62,
+    fill: add_all("RPUSH", &[Element]),
     read_all: ask("LRANGE", WHOLE_RANGE, Answer::InOrder(&[Element])),
     read_one: ask("LINDEX", &[Index], Answer::Exactly(&[Element])),
     write_one: ask("LSET", &[Index, NewElement], Answer::Exactly(&[Text("OK")])),
@@ -83,7 +90,8 @@ pub const LIST: Shape = Shape {
 
 pub const SET: Shape = Shape {
     elements: 16,
-    fill: add_sixteen("SADD", &[Element]),
+    element_size: 62,
+    fill: add_all("SADD", &[Element]),
     read_all: ask("SMEMBERS", &[], Answer::InAnyOrder(&[])),
     read_one: ask("SISMEMBER", &[Element], ONE),
     write_one: ask("SADD", &[NewElement], ONE),
@@ -91,7 +99,8 @@ pub const SET: Shape = Shape {
 
 pub const SORTED_SET: Shape = Shape {
     elements: 16,
-    fill: add_sixteen("ZADD", &[Index, Element]),
+    element_size: 62,
+    fill: add_all("ZADD", &[Index, Element]),
     read_all: ask("ZRANGE", WHOLE_RANGE, Answer::InOrder(&[Element])),
     read_one: ask("ZSCORE", &[Element], Answer::Exactly(&[Index])),
     write_one: ask("ZADD", &[NewNumber, Element], ZERO),
@@ -99,6 +108,7 @@ pub const SORTED_SET: Shape = Shape {
 
 pub const STREAM: Shape = Shape {
     elements: 4,
+    element_size: 250,
     fill: ask("XADD", ENTRY, Answer::Exactly(&[Id])),
     read_all: ask("XRANGE", &[Text("-"), Text("+")], Answer::InOrder(ENTRY)),
     read_one: ask("XRANGE", &[Id, Id], Answer::Exactly(ENTRY)),
@@ -106,17 +116,20 @@ pub const STREAM: Shape = Shape {
 };
 
 impl Shape {
-    pub const BYTES: u32 = 1000;
+    /// The same with more elements.
+    pub const fn times(self, factor: u16) -> Self {
+        Self { elements: self.elements * factor, ..self }
+    }
 
-    pub fn element_size(&self) -> u32 {
-        Self::BYTES / u32::from(self.elements)
+    pub fn bytes(&self) -> u32 {
+        u32::from(self.elements) * self.element_size
     }
 
     pub fn operation(&self, action: Action) -> &Operation {
         match action {
             Action::ReadOne => &self.read_one,
             Action::ReadMany => &self.read_all,
-            Action::Write => &self.write_one,
+            Action::Write | Action::Mix => &self.write_one,
         }
     }
 }
@@ -137,8 +150,7 @@ struct Place {
 
 struct Traffic<'c, 'a, I> {
     collections: &'c mut Collections<'a>,
-    operation: &'a Operation,
-    places: I,
+    requests: I,
 }
 
 impl<'a> Collections<'a> {
@@ -152,7 +164,8 @@ impl<'a> Collections<'a> {
         let mut collections = Self { shape, elements, numbers, rng: Rng::with_seed(5) };
         let commands = if shape.fill.each.is_empty() { shape.elements } else { 1 };
         let places = (0..keys).flat_map(|key| (0..commands).map(move |index| Place { key, index }));
-        let mut traffic = Traffic { collections: &mut collections, operation: &shape.fill, places };
+        let requests = places.map(|place| (&shape.fill, place));
+        let mut traffic = Traffic { collections: &mut collections, requests };
         // A batch holds all the commands for a key, so they arrive in order.
         Load::pipelined(4 * usize::from(commands)).run(server, &mut traffic)?;
         Ok(collections)
@@ -161,9 +174,12 @@ impl<'a> Collections<'a> {
     /// Endless requests for random keys and elements.
     pub fn mix(&mut self, action: Action) -> impl Workload {
         let (shape, keys, mut rng) = (self.shape, self.numbers.len() as u32, self.rng.fork());
-        let pick = move || Place { key: rng.u32(..keys), index: rng.u16(..shape.elements) };
-        let places = std::iter::repeat_with(pick);
-        Traffic { collections: self, operation: shape.operation(action), places }
+        let pick = move || {
+            let place = Place { key: rng.u32(..keys), index: rng.u16(..shape.elements) };
+            let is_read = action == Action::Mix && place.index.is_multiple_of(2);
+            (shape.operation(if is_read { Action::ReadOne } else { action }), place)
+        };
+        Traffic { collections: self, requests: std::iter::repeat_with(pick) }
     }
 
     /// Hands the word's two parts to `take`.
@@ -175,6 +191,7 @@ impl<'a> Collections<'a> {
         let mut digits = itoa::Buffer::new();
         match word {
             Text(text) => take(text.as_bytes(), b""),
+            Count => take(digits.format(self.shape.elements).as_bytes(), b""),
             Index | NewNumber => take(digits.format(number).as_bytes(), b""),
             Id => take(digits.format(number).as_bytes(), b"-1"),
             Element | NewElement => {
@@ -191,11 +208,10 @@ impl<'a> Collections<'a> {
         words: &[Word],
         place: Place,
     ) -> bool {
-        words.iter().all(|&word| match leaves.next() {
-            Some(Reply::Line(bytes) | Reply::Bulk(bytes)) => {
+        words.iter().all(|&word| {
+            leaves.next().and_then(Reply::text).is_some_and(|bytes| {
                 self.spell(word, place, |head, body| bytes.strip_prefix(head) == Some(body))
-            }
-            _ => false,
+            })
         })
     }
 
@@ -224,11 +240,11 @@ impl<'a> Collections<'a> {
     }
 }
 
-impl<I: Iterator<Item = Place>> Workload for Traffic<'_, '_, I> {
-    type Ticket = Place;
+impl<'a, I: Iterator<Item = (&'a Operation, Place)>> Workload for Traffic<'_, 'a, I> {
+    type Ticket = I::Item;
 
-    fn request(&mut self, out: &mut Vec<u8>) -> Option<Place> {
-        let (place, Operation { verb, words, each, .. }) = (self.places.next()?, self.operation);
+    fn request(&mut self, out: &mut Vec<u8>) -> Option<I::Item> {
+        let ticket @ (Operation { verb, words, each, .. }, place) = self.requests.next()?;
         let number = &mut self.collections.numbers[place.key as usize];
         *number = number.wrapping_add(1);
         let elements = self.collections.shape.elements;
@@ -242,11 +258,11 @@ impl<I: Iterator<Item = Place>> Workload for Traffic<'_, '_, I> {
         };
         put(words, place);
         (0..elements).for_each(|index| put(each, Place { index, ..place }));
-        Some(place)
+        Some(ticket)
     }
 
-    fn check(&mut self, place: Place, reply: Reply<'_>) -> Result<bool> {
-        let Operation { verb, answer, .. } = *self.operation;
+    fn check(&mut self, (operation, place): I::Item, reply: Reply<'_>) -> Result<bool> {
+        let Operation { verb, answer, .. } = *operation;
         let is_right = self.collections.is_right(answer, place, reply);
         ensure!(is_right, "wrong reply to {verb} for key {:#x}", place.key);
         Ok(true)

@@ -2,6 +2,7 @@
 
 mod cases;
 mod collections;
+mod wrapping;
 
 use std::time::{Duration, Instant};
 
@@ -10,10 +11,11 @@ use fastrand::Rng;
 
 use self::cases::{Action, CASES, Case, Data, Probe, Twist};
 use self::collections::Collections;
+use self::wrapping::{InScript, InTransaction};
 use super::{Bench, LATENCY, RAM_PER_KEY, SWAPPED, megabytes, record_speed, warm_or_cold};
 use crate::contender::{Contender, Kind};
 use crate::dataset::{Access, Dataset};
-use crate::load::{Load, Outcome};
+use crate::load::{Load, Outcome, Workload};
 use crate::options::{MB, Options};
 use crate::popularity::Popularity::Uniform;
 use crate::report::{Better, Metric, Report};
@@ -48,7 +50,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
          more. Uniform access, every reply checked. The base case has 50 connections, JSON-like \
          values of 1,000 bytes, pages of 256 bytes and LZ4; each other case changes what it \
          names, and the peers' figures for pages and codecs are those of the base case. \
-         Collections hold 1,000 bytes in 16 elements, or in 4 for streams. They and the values of \
+         Collections hold 1,000 bytes in 16 elements, or in 4 for streams, unless their size is named. They and the values of \
          100 B have a quarter of the data and RAM. AOF is `everysec`, beside Kvrocks's \
          write-ahead log. The nearly full file holds random values of 100 to 3,900 bytes, and \
          only pagedis churns them first. Kvrocks with blob files sits out where no value is large \
@@ -76,7 +78,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
                 eprintln!("  loaded in {load_time:.1?}, at rest after {:.1?}", start.elapsed());
                 let rows = rows(server.contender);
                 rows.iter().try_for_each(|row| {
-                    let outcome = stock.measure(server, row, time)?;
+                    let outcome = stock.measure(server, case, row, time)?;
                     record(report, case, row, server, &outcome)
                 })
             })?;
@@ -117,7 +119,7 @@ fn rows(options: &Options, case: &Case, contender: &Contender, is_resident: bool
         .map(|(place, probe)| row(place, probe))
         .filter(|row| !row.names.is_empty())
         .collect();
-    rows.sort_by_key(|row| row.probe.action == Action::Write);
+    rows.sort_by_key(|row| row.probe.action);
     rows
 }
 
@@ -143,20 +145,43 @@ impl<'a> Stock<'a> {
         Ok(Self::Strings(dataset))
     }
 
-    fn measure(&mut self, server: &Server, row: &Row, time: Duration) -> Result<Outcome> {
+    fn measure(
+        &mut self,
+        server: &Server,
+        case: &Case,
+        row: &Row,
+        time: Duration,
+    ) -> Result<Outcome> {
         let load = row.probe.load();
         let mut work = || match (&mut *self, row.probe.action) {
             (Self::Collections(all), action) => load.measure(server, &mut all.mix(action), time),
             (Self::Strings(all), Action::ReadMany) => load.measure(server, &mut all.mgets(), time),
             (Self::Strings(all), action) => {
                 let write_percent = if action == Action::Write { 100 } else { 0 };
-                load.measure(server, &mut all.mix(Uniform, write_percent), time)
+                measure_as(case.twist, load, server, all.mix(Uniform, write_percent), time)
             }
         };
         match row.place {
             Place::Resident => work(),
             place => warm_or_cold(server, place == Place::Cold, work),
         }
+    }
+}
+
+fn measure_as<W: Workload>(
+    twist: Twist,
+    load: Load,
+    server: &Server,
+    mut work: W,
+    time: Duration,
+) -> Result<Outcome> {
+    match twist {
+        Twist::Script => load.measure(server, &mut InScript::new(server, work)?, time),
+        Twist::Transaction => {
+            let load = Load { depth: load.depth * InTransaction::<W>::REQUESTS, ..load };
+            load.measure(server, &mut InTransaction::new(work), time)
+        }
+        _ => load.measure(server, &mut work, time),
     }
 }
 

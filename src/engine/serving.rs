@@ -5,12 +5,13 @@ use super::dispatch::{NO_PIPELINE, Outcome, Pipeline};
 use super::origin::Origin;
 use crate::clients::{ClientId, KEPT_BUFFER_BYTES, Modes, State};
 use crate::commands::{CommandError, Flags};
+use crate::keyspace::Prefetcher;
 use crate::resp::{Inbox, Request};
 
 /// Requests parsed at a time. It is also as far as a parked client looks ahead.
 const PARSED_AT_ONCE: usize = 128;
-/// Table lookups overlap when this many are started together.
-const PREFETCHED_AT_ONCE: usize = 16;
+/// A pipeline's keys are prefetched this far ahead, so that commands run while the cache fills.
+const PREFETCHED_AHEAD: usize = 2 * Prefetcher::LAG;
 /// A reply this big is counted in the clients' memory at once, not at the end of the turn.
 const BIG_REPLY_BYTES: usize = 16 << 10;
 /// Replies are sent once there are this many, while the CPU's cache still has them.
@@ -140,12 +141,17 @@ impl Engine {
     fn run_parsed(&mut self, id: ClientId, inbox: &Inbox) -> usize {
         let mut requests = inbox.requests();
         let mut done = 0;
+        let mut keys_ahead = requests.clone().map(likely_key);
+        let mut prefetcher = Prefetcher::default();
+        let mut steps_due = if inbox.ready() > 1 { PREFETCHED_AHEAD } else { 0 };
         loop {
-            if done % PREFETCHED_AT_ONCE == 0 && inbox.ready() > done + 1 {
-                let db = self.store.db(self.clients[id].database);
-                db.prefetch(requests.clone().take(PREFETCHED_AT_ONCE).filter_map(likely_key));
-            }
             let Some(request) = requests.next() else { return done };
+            let keyspace = self.store.keyspace();
+            let table = keyspace.table_of(self.clients[id].database);
+            for _ in 0..std::mem::replace(&mut steps_due, 1) {
+                let key = keys_ahead.next().flatten();
+                prefetcher.step(keyspace, key.map(|key| (table, keyspace.hash(key))));
+            }
             let unsent = self.clients[id].reply.len();
             if self.serve(id, request, &requests) == Outcome::Parked {
                 return done;

@@ -132,7 +132,7 @@ impl<V> Block<V> {
     #[inline]
     pub fn prefetch(&self) {
         prefetch(self.0.pointer().as_ptr());
-        prefetch(self.0.pointer().as_ptr().wrapping_byte_add(63));
+        prefetch(self.0.pointer().as_ptr().wrapping_byte_add(64));
     }
 
     pub fn allocated_bytes(&self) -> usize {

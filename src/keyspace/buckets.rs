@@ -1,7 +1,7 @@
 //! A small hash table of entries, of any size, in which a lookup usually reads one cache line.
 //!
 //! A general hash table doubles, so it is 44% full at worst, and takes up to 21 bytes a key. This
-//! one takes 9 to 12. It can afford to grow in small steps because each bucket keeps the 16 bits of
+//! one takes 9 to 11. It can afford to grow in small steps because each bucket keeps the 16 bits of
 //! the hash that decide its place, so moving an entry needs no look at its key.
 //!
 //! An entry lies in the line that its tag points to or, if that was full, in the next with room.
@@ -14,8 +14,11 @@ use crate::values::allocation_size;
 const PER_LINE: usize = 8;
 /// The tag of a bucket that no search has to pass.
 const UNUSED: u16 = 0;
+/// The tag of an empty bucket that searches must pass.
+const TOMBSTONE: u16 = 1;
+/// The allocator rounds a big size up to a multiple of this.
+const PAGE_BYTES: usize = 4 << 10;
 
-/// A bucket with a tag and no entry is a tombstone.
 #[derive(Default)]
 #[repr(align(64))]
 struct Line {
@@ -35,7 +38,7 @@ impl Line {
 
 #[inline]
 fn tag_of(hash: u64) -> u16 {
-    (hash as u16).max(UNUSED + 1)
+    (hash as u16).max(TOMBSTONE + 1)
 }
 
 /// Entries keep their buckets until [`Self::move_to`].
@@ -50,7 +53,9 @@ impl Buckets {
     /// The smallest that holds these entries and a sixteenth more, and wastes none of its allocation.
     pub fn fitting(entries: usize) -> Self {
         let lines = (entries + entries.div_ceil(16)).div_ceil(PER_LINE - 1).max(1);
-        let lines = allocation_size(lines * size_of::<Line>()) / size_of::<Line>();
+        let bytes = lines * size_of::<Line>();
+        let lines =
+            allocation_size(bytes).min(bytes.next_multiple_of(PAGE_BYTES)) / size_of::<Line>();
         Self {
             lines: std::iter::repeat_with(Line::default).take(lines).collect(),
             ..Self::default()
@@ -124,8 +129,10 @@ impl Buckets {
         let mut index = self.home_of(tag);
         loop {
             let line = &mut self.lines[index];
-            if let Some(slot) = line.entries.iter().position(Option::is_none) {
-                self.tombstones -= usize::from(line.tags[slot] != UNUSED);
+            let empty = line.matches(UNUSED) | line.matches(TOMBSTONE);
+            if empty != 0 {
+                let slot = empty.trailing_zeros() as usize;
+                self.tombstones -= usize::from(line.tags[slot] == TOMBSTONE);
                 self.len += 1;
                 line.tags[slot] = tag;
                 line.entries[slot] = Some(entry);
@@ -140,11 +147,9 @@ impl Buckets {
         let line = self.lines.get_mut(bucket / PER_LINE)?;
         let entry = line.entries[bucket % PER_LINE].take()?;
         self.len -= 1;
-        if line.matches(UNUSED) == 0 {
-            self.tombstones += 1;
-        } else {
-            line.tags[bucket % PER_LINE] = UNUSED;
-        }
+        let may_have_been_passed = line.matches(UNUSED) == 0;
+        line.tags[bucket % PER_LINE] = if may_have_been_passed { TOMBSTONE } else { UNUSED };
+        self.tombstones += usize::from(may_have_been_passed);
         Some(entry)
     }
 
@@ -211,9 +216,9 @@ mod tests {
     }
 
     #[test]
-    fn a_table_that_has_just_grown_takes_about_twelve_bytes_a_key() {
-        for entries in 1000..4000 {
-            assert!(Buckets::fitting(entries).heap_bytes() < entries * 49 / 4, "{entries}");
+    fn a_table_that_has_just_grown_takes_at_most_eleven_bytes_a_key() {
+        for entries in 3400..6700 {
+            assert!(Buckets::fitting(entries).heap_bytes() <= entries * 11, "{entries}");
         }
     }
 }

@@ -7,6 +7,7 @@ mod block;
 mod buckets;
 mod cursor;
 mod entry;
+mod prefetcher;
 mod segment;
 mod table;
 
@@ -14,6 +15,7 @@ use std::ops::{Index, IndexMut};
 
 pub use access::{Access, Tick};
 pub use entry::{Backing, Content, Entry, Ticket};
+pub use prefetcher::Prefetcher;
 pub use segment::{Expiring, Group};
 pub use table::{KeyHasher, Position, Table};
 
@@ -106,20 +108,11 @@ impl Keyspace {
     }
 
     /// Starts fetching the entries that lookups of these hashes will most likely read.
-    ///
-    /// A lookup is two cache misses in a row. Taking each step for many keys before the next
-    /// lets their misses overlap.
     #[inline]
-    pub fn prefetch(&self, mut keys: impl Iterator<Item = (TableId, u64)>) {
-        let mut group = [(TableId(0), 0); 32];
-        loop {
-            let count = group.iter_mut().zip(&mut keys).map(|(slot, key)| *slot = key).count();
-            group[..count].iter().for_each(|&(table, hash)| self[table].prefetch_bucket(hash));
-            group[..count].iter().for_each(|&(table, hash)| self[table].prefetch_entry(hash));
-            if count < group.len() {
-                return;
-            }
-        }
+    pub fn prefetch(&self, keys: impl Iterator<Item = (TableId, u64)>) {
+        let mut prefetcher = Prefetcher::default();
+        keys.for_each(|key| prefetcher.step(self, Some(key)));
+        (0..Prefetcher::LAG).for_each(|_| prefetcher.step(self, None));
     }
 
     /// Changes an entry in any way but its key.

@@ -13,8 +13,9 @@ use super::cursor::{Cursor, ORDER_BITS};
 use super::segment::{Expiring, Group, Membership, Segment};
 use crate::values::Value;
 
-/// Splitting this many takes about a tenth of a millisecond. Fewer fit in 4,096 buckets.
-const SPLIT_AT: usize = 3360;
+/// Splitting this many takes about a fifth of a millisecond. Fewer fit in the 8,192 buckets that a
+/// scan's cursor can name.
+const SPLIT_AT: usize = 6720;
 
 /// Keyed, so that clients cannot choose keys that collide.
 #[derive(Clone)]

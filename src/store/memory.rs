@@ -180,7 +180,7 @@ impl Store {
         })
     }
 
-    /// For a value that has replaced a swapped one that was last used then. Unless it has earned a
+    /// For a new or changed value in place of a swapped one that was last used then. Unless it has earned a
     /// place in RAM it follows that to the file, which spares the search for a victim.
     #[inline]
     pub(super) fn note_overwrite(&mut self, place: Place, last_used: Tick) {

@@ -13,11 +13,11 @@ use super::rows::{RowWriter, Rows};
 
 static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
 
-const FILTER_WORDS: usize = 64;
+const FILTER_WORDS: usize = 128;
 
 pub struct Packer<const W: usize> {
     writer: RowWriter<(), W>,
-    /// A bit for the hash of each name so far. A clear bit proves a name new without a search.
+    /// Four bits of one word for each name so far. A clear bit proves a name new without a search.
     filter: [u64; FILTER_WORDS],
 }
 
@@ -39,9 +39,11 @@ impl<const W: usize> Packer<W> {
     /// Adds `row`, whose first item is `name`, unless a row has that name already or it does not fit.
     pub fn push_distinct(&mut self, name: &[u8], row: [Item<'_>; W]) -> bool {
         let hash = HASHER.hash_one(name) as usize;
-        let (word, bit) = (hash / 64 % FILTER_WORDS, 1 << (hash % 64));
-        let is_new = self.filter[word] & bit == 0 || self.rows().search(row[0]).is_none();
-        self.filter[word] |= bit;
+        let word = &mut self.filter[(hash >> 24) % FILTER_WORDS];
+        let bits = (0..4).fold(0, |bits, index| bits | 1 << ((hash >> (6 * index)) % 64));
+        let is_unseen = *word & bits != bits;
+        *word |= bits;
+        let is_new = is_unseen || self.rows().search(row[0]).is_none();
         let size: usize = row.iter().map(|item| item.layout().1).sum();
         (is_new && self.rows().byte_len() + size <= LARGEST_PACKED)
             .then(|| self.push(row))

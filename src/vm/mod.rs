@@ -573,7 +573,9 @@ impl Vm {
             self.swap_outs.begin(keyspace, place);
         } else {
             self.stats.clean_swap_outs += 1;
-            self.swap_outs.unload(keyspace, place, &mut self.space, &mut self.stats);
+            keyspace.update(place, |entry| {
+                self.swap_outs.unload(entry, &mut self.space, &mut self.stats)
+            });
         }
     }
 

@@ -6,7 +6,7 @@
 use indexmap::IndexMap;
 
 use super::swap_in::Home;
-use super::tuning::{ENTRIES_PER_SLICE, PATCH_SHARE_OF_PART};
+use super::tuning::{ENTRIES_PER_SLICE, PATCH_SHARE_OF_PART, QUICK_READ_BYTES};
 use crate::swapfile::ExtentId;
 use crate::values::allocation_size;
 use crate::values::parts::Changed;
@@ -51,11 +51,6 @@ impl Patches {
         self.by_extent.get(&id).map(|patch| &*patch.bytes)
     }
 
-    #[inline]
-    pub(super) fn copy(&self, id: ExtentId) -> Option<Box<[u8]>> {
-        self.get(id).map(Box::from)
-    }
-
     pub(super) fn allow(&mut self, bytes: usize) {
         self.allowed_bytes = bytes;
     }
@@ -79,10 +74,10 @@ impl Patches {
             && self.scratch.len() <= part.len() / PATCH_SHARE_OF_PART;
         if is_kept {
             self.insert(id, home, self.scratch[..].into());
-        } else {
-            // One change may have been of any size.
-            self.scratch = Vec::new();
         }
+        // One change may have been of any size.
+        self.scratch.clear();
+        self.scratch.shrink_to(QUICK_READ_BYTES);
         is_kept
     }
 
@@ -110,8 +105,8 @@ impl Patches {
     }
 
     /// Goes round the patched parts, from where the last call ended.
-    pub(super) fn next_in_turn(&mut self) -> impl Iterator<Item = (ExtentId, Home)> {
-        (0..self.count().min(ENTRIES_PER_SLICE)).filter_map(|_| {
+    pub(super) fn next_in_turn(&mut self) -> Option<(ExtentId, Home)> {
+        (0..self.count().min(ENTRIES_PER_SLICE)).find_map(|_| {
             self.turn = (self.turn + 1) % self.count();
             let (&id, patch) = self.by_extent.get_index(self.turn)?;
             (!patch.is_unreadable).then_some((id, patch.home))

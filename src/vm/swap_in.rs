@@ -64,8 +64,6 @@ pub(super) struct SwapIns {
     queued: VecDeque<Read>,
     waits: Waits,
     patches: Patches,
-    /// The parts that were last asked for in order to merge their patches.
-    merging: Vec<ExtentId>,
     /// The reads that nobody waits for and that have not come back, with their values' sizes.
     ahead: HashMap<u64, usize>,
     ahead_bytes: usize,
@@ -153,12 +151,11 @@ impl SwapIns {
             let pin = (keyspace.hash(entry.key()), None);
             return self.waits.pin(waiter, pin, entry.value_bytes(), false);
         };
-        let location = space.locate(id);
-        let bytes = location.value_bytes + size_of::<Fetch>() + size_of::<Read>();
+        let bytes = space.locate(id).value_bytes + size_of::<Fetch>() + size_of::<Read>();
         let fetch = self.fetches.entry(id).or_insert_with(|| {
             self.last_ticket += 1;
             let ticket = Ticket(self.last_ticket);
-            self.queued.push_back(Read { id, ticket, location, patch: self.patches.copy(id) });
+            self.queued.push_back(read_of(id, ticket, space, &self.patches));
             Fetch::new(ticket, Home::of(keyspace, place))
         });
         fetch.holders.push(waiter);
@@ -171,15 +168,19 @@ impl SwapIns {
     }
 
     pub fn read_ahead(&mut self, keyspace: &Keyspace, place: Place, space: &Space) {
-        if let Backing::Swapped(id) = keyspace[place].backing()
-            && let Slot::Vacant(slot) = self.fetches.entry(id)
-        {
+        if let Backing::Swapped(id) = keyspace[place].backing() {
+            self.read_for_nobody(id, Home::of(keyspace, place), space);
+        }
+    }
+
+    fn read_for_nobody(&mut self, id: ExtentId, home: Home, space: &Space) {
+        if let Slot::Vacant(slot) = self.fetches.entry(id) {
             self.last_ticket += 1;
-            let (ticket, location) = (Ticket(self.last_ticket), space.locate(id));
-            self.ahead.insert(ticket.0, location.value_bytes);
-            self.ahead_bytes += location.value_bytes;
-            self.queued.push_back(Read { id, ticket, location, patch: self.patches.copy(id) });
-            slot.insert(Fetch::new(ticket, Home::of(keyspace, place)));
+            let read = read_of(id, Ticket(self.last_ticket), space, &self.patches);
+            self.ahead.insert(read.ticket.0, read.location.value_bytes);
+            self.ahead_bytes += read.location.value_bytes;
+            slot.insert(Fetch::new(read.ticket, home));
+            self.queued.push_back(read);
         }
     }
 
@@ -222,8 +223,7 @@ impl SwapIns {
                 Fetch::new(Ticket(self.last_ticket), Home::of(keyspace, place))
             });
             if fetch.outcome.is_none() {
-                let (location, patch) = (space.locate(id), self.patches.copy(id));
-                list.push(Read { id, ticket: fetch.ticket, location, patch });
+                list.push(read_of(id, fetch.ticket, space, &self.patches));
             }
         }
         if !list.is_empty() {
@@ -316,22 +316,15 @@ impl SwapIns {
         }
     }
 
-    /// Has up to `count` patched parts read for nobody, unless the last such are still on their way.
-    /// They move into RAM as changed values of their old age, and so are soon written.
+    /// Has up to `count` patched parts read ahead. They move into RAM as changed values of their old
+    /// age, and so are soon written.
     pub fn merge_patches(&mut self, count: usize, space: &Space) {
-        self.merging.retain(|id| self.fetches.contains_key(id));
-        if !self.merging.is_empty() {
-            return;
-        }
-        for (id, home) in Vec::from_iter(self.patches.next_in_turn().take(count)) {
-            if let Slot::Vacant(slot) = self.fetches.entry(id) {
-                self.last_ticket += 1;
-                let ticket = Ticket(self.last_ticket);
-                let (location, patch) = (space.locate(id), self.patches.copy(id));
-                self.queued.push_back(Read { id, ticket, location, patch });
-                slot.insert(Fetch::new(ticket, home));
-                self.merging.push(id);
+        for _ in 0..count {
+            if !self.may_read_ahead() {
+                return;
             }
+            let Some((id, home)) = self.patches.next_in_turn() else { return };
+            self.read_for_nobody(id, home, space);
         }
     }
 
@@ -366,6 +359,11 @@ impl SwapIns {
         let count = 1 + self.queued.iter().take(READS_PER_JOB).skip(1).take_while(fits).count();
         Some(Reads { list: self.queued.drain(..count).collect(), asked: Instant::now() })
     }
+}
+
+#[inline]
+fn read_of(id: ExtentId, ticket: Ticket, space: &Space, patches: &Patches) -> Read {
+    Read { id, ticket, location: space.locate(id), patch: patches.get(id).map(Box::from) }
 }
 
 /// Ends a fetch that nobody holds.

@@ -259,26 +259,23 @@ impl SwapOuts {
                     space.free(extent);
                     continue;
                 };
-                keyspace.update(place, |entry| entry.finish_store(extent));
                 // A value that has been used since it was chosen stays, now with a clean copy.
-                if Some(keyspace[place].access().last) == claim.last_used && !is_pinned(claim.hash)
-                {
-                    self.unload(keyspace, place, space, stats);
-                }
+                let leaves = Some(keyspace[place].access().last) == claim.last_used
+                    && !is_pinned(claim.hash);
+                keyspace.update(place, |entry| {
+                    entry.finish_store(extent);
+                    if leaves {
+                        self.unload(entry, space, stats);
+                    }
+                });
             }
         }
     }
 
-    /// Drops a clean value from RAM.
-    pub fn unload(
-        &mut self,
-        keyspace: &mut Keyspace,
-        place: Place,
-        space: &mut Space,
-        stats: &mut Stats,
-    ) {
-        let bytes = keyspace[place].value_bytes();
-        free_in_background(keyspace.update(place, Entry::unload), bytes);
+    /// Drops a clean value from RAM. Call it inside [`Keyspace::update`].
+    pub fn unload(&mut self, entry: &mut Entry, space: &mut Space, stats: &mut Stats) {
+        let bytes = entry.value_bytes();
+        free_in_background(entry.unload(), bytes);
         self.freed_bytes += bytes as u64;
         space.note_swapped(1);
         stats.swap_outs += 1;

@@ -182,7 +182,10 @@ impl Db<'_> {
     ) -> Result<bool, E> {
         // While this command holds the directory, a change would have to copy it.
         self.directory = None;
-        let place = self.load(key, Use::Write, |found| found == kind)?;
+        let place = self.look_up_as(key, |found| found == kind)?;
+        let swapped = place.map(|place| &self.store.keyspace[place]).filter(|it| it.is_swapped());
+        let swapped_last_used = swapped.map(|entry| entry.access().last);
+        place.map(|place| self.load_and_touch(place, Use::Write)).transpose()?;
         let mut value = match (place, empty) {
             (Some(place), _) => self.store.take_value(place),
             (None, Some(empty)) => empty(),
@@ -195,7 +198,13 @@ impl Db<'_> {
             value.split_if_big(&mut self.parts());
         }
         match place {
-            Some(place) => self.store.return_value(place, value, is_changed),
+            Some(place) => {
+                let may_last = is_changed && !value.is_empty_collection();
+                self.store.return_value(place, value, is_changed);
+                if let Some(last_used) = swapped_last_used.filter(|_| may_last) {
+                    self.store.note_overwrite(place, last_used);
+                }
+            }
             None if is_changed => {
                 self.insert(Entry::new(
                     key,
@@ -217,10 +226,27 @@ impl Db<'_> {
         usage: Use,
         accepts: impl Fn(Kind) -> bool,
     ) -> Result<Option<Place>, StoreError> {
-        let Some(place) = self.look_up(key) else { return Ok(None) };
-        if !accepts(self.store.keyspace[place].kind()) {
-            return Err(StoreError::WrongType);
+        let Some(place) = self.look_up_as(key, accepts)? else { return Ok(None) };
+        self.load_and_touch(place, usage)?;
+        Ok(Some(place))
+    }
+
+    #[inline]
+    fn look_up_as(
+        &mut self,
+        key: &[u8],
+        accepts: impl Fn(Kind) -> bool,
+    ) -> Result<Option<Place>, StoreError> {
+        match self.look_up(key) {
+            Some(place) if !accepts(self.store.keyspace[place].kind()) => {
+                Err(StoreError::WrongType)
+            }
+            place => Ok(place),
         }
+    }
+
+    #[inline]
+    fn load_and_touch(&mut self, place: Place, usage: Use) -> Result<(), StoreError> {
         if !self.store.has_arrived(place) {
             // A command may go through any number of values. To make room before one that has been
             // read already would only throw away the rest of its batch.
@@ -228,7 +254,7 @@ impl Db<'_> {
         }
         self.store.load_at(place, usage)?;
         self.touch_at(place);
-        Ok(Some(place))
+        Ok(())
     }
 }
 

@@ -232,7 +232,7 @@ fn reading_more_than_maxmemory_at_once_evicts_nothing() {
 fn keys_that_alone_fill_ram_are_evicted() {
     in_both_modes("--maxmemory 3mb --maxmemory-policy allkeys-lru", |server| {
         let mut client = server.client();
-        client.fill(0..60_000, 10, 0);
+        client.fill(0..80_000, 10, 0);
         assert!(client.stat("evicted_keys") > 0 && client.stat("used_memory") < 4 << 20);
         assert!(client.run("DBSIZE").integer() > 10_000);
     });

@@ -105,7 +105,7 @@ fn process(server: &Overview<'_>, out: &mut Fields) {
     out.add("configured_hz", server.config.hz);
     out.add("executable", one_line(std::env::current_exe().ok().as_deref()));
     out.add("config_file", one_line(server.config.file.as_deref()));
-    add_zeros(out, "io_threads_active");
+    out.add("io_threads_active", u8::from(server.config.io_threads > 1));
     out.add("availability_zone", &server.config.availability_zone);
     if let Some(acceptor) = &server.surroundings.tls.acceptor {
         let seconds = acceptor.expires_at.saturating_sub(server.now.unix_ms() as u64 / 1000);
@@ -244,12 +244,13 @@ fn stats(server: &Overview<'_>, out: &mut Fields) {
     out.add("total_error_replies", stats.errors.values().sum::<u64>());
     out.add("total_reads_processed", stats.reads);
     out.add("total_writes_processed", stats.writes);
+    out.add("io_threaded_reads_processed", stats.threaded_reads);
+    out.add("io_threaded_writes_processed", stats.threaded_writes);
     add_zeros(
         out,
         "latest_fork_usec total_forks migrate_cached_sockets \
          active_defrag_hits active_defrag_misses active_defrag_key_hits active_defrag_key_misses \
-         total_active_defrag_time current_active_defrag_time \
-         io_threaded_reads_processed io_threaded_writes_processed",
+         total_active_defrag_time current_active_defrag_time",
     );
     out.add("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);
     out.add("client_output_buffer_limit_disconnections", server.clients.overflows);

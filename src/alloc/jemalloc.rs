@@ -72,6 +72,13 @@ pub fn filling_holes<T>(work: impl FnOnce() -> T) -> T {
     outcome
 }
 
+/// Has this thread cache only allocations of up to 1 kB. Its cache could otherwise keep megabytes
+/// that nothing counts, and there may be many such threads.
+pub fn keep_thread_cache_small() {
+    // SAFETY: this control takes a `size_t`. If it fails, the cache merely stays as it was.
+    unsafe { _ = raw::write(b"thread.tcache.max\0", 1_usize << 10) };
+}
+
 /// Whether the kernel may give the heap new huge pages. Those that it has already stay.
 pub fn allow_huge_pages(is_allowed: bool) {
     let is_disabled = libc::c_ulong::from(!is_allowed);

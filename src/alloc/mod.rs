@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use background::{free_in_background, pending_frees};
 pub use jemalloc::{
-    AllocatorStats, allow_huge_pages, filling_holes, return_free_memory, return_old_free_memory,
+    AllocatorStats, allow_huge_pages, filling_holes, keep_thread_cache_small, return_free_memory,
+    return_old_free_memory,
 };
 pub use threads::{spawn, spawn_scoped};
 pub use trimmer::Trimmer;

@@ -69,7 +69,6 @@ without_effect! {
         "crash-memcheck-enabled": YesNo => "yes",
         "dynamic-hz": YesNo => "yes",
         "ignore-warnings": ListOf(Bytes) => "",
-        "io-threads": Number(1, 256) => "1",
         "io-threads-do-reads": YesNo => "no",
         "io-threads-always-active": YesNo => "no",
         "events-per-io-thread": COUNT => "2",

@@ -234,6 +234,20 @@ impl Engine {
         self.clients.recount(id);
     }
 
+    /// The same for a socket thread's write, during which the client may have been killed or been
+    /// given more to send.
+    #[inline]
+    pub fn note_relayed_output(&mut self, id: ClientId, count: usize) {
+        let count = count.min(self.clients[id].reply.len());
+        if count > 0 {
+            self.metrics.stats.threaded_writes += 1;
+            self.note_sent(id, count);
+        }
+        if !self.clients[id].reply.is_empty() || self.clients[id].is_finished() {
+            self.clients.touch(id);
+        }
+    }
+
     /// Has [`Self::commit_writes`] name this client.
     pub fn touch(&mut self, id: ClientId) {
         self.clients.touch(id);

@@ -11,13 +11,32 @@ impl Engine {
     /// [`Self::note_received`] or [`Self::note_nothing_received`] next.
     #[inline]
     pub fn room_for_input(&mut self, id: ClientId) -> Option<&mut Vec<u8>> {
-        let client = self.clients.get(id).filter(|client| client.wants_input())?;
-        if client.inbox.pending_bytes() > 0
-            && !self.clients.make_room_for_input(id, &self.config, self.now)
-        {
-            return None;
+        self.prepare_for_input(id).then(|| self.clients[id].inbox.room())
+    }
+
+    /// Returns whether a client is to be read from now. A big request takes its turn here.
+    #[inline]
+    pub fn prepare_for_input(&mut self, id: ClientId) -> bool {
+        let Some(client) = self.clients.get(id).filter(|client| client.wants_input()) else {
+            return false;
+        };
+        client.inbox.pending_bytes() == 0
+            || self.clients.make_room_for_input(id, &self.config, self.now)
+    }
+
+    /// Takes what a socket thread has read since [`Self::prepare_for_input`], even if the client has
+    /// had to wait for something meanwhile. Returns whether to call [`Self::run_together`] for it.
+    #[inline]
+    pub fn take_relayed_input(&mut self, id: ClientId, bytes: &[u8]) -> bool {
+        self.metrics.stats.threaded_reads += 1;
+        let client = &mut self.clients[id];
+        let can_run = client.wants_input();
+        client.inbox.room().extend_from_slice(bytes);
+        self.note_received(id, bytes.len());
+        if !can_run {
+            self.clients.touch(id);
         }
-        Some(self.clients[id].inbox.room())
+        can_run
     }
 
     /// Notes that `count` bytes were appended to a client's inbox, or with 0 that its input has

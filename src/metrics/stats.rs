@@ -59,6 +59,9 @@ pub struct Stats {
     /// Times that a socket was read, and written.
     pub reads: u64,
     pub writes: u64,
+    /// Those of them that socket threads made.
+    pub threaded_reads: u64,
+    pub threaded_writes: u64,
     /// Times that a client was parked for its values, and for memory.
     pub parks: u64,
     pub throttles: u64,

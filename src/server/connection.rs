@@ -1,62 +1,26 @@
-//! Moves bytes between one socket and its client's buffers.
+//! Decides when a client's socket is read, written and closed, on whichever thread that is.
 
-use std::io::{self, Write};
+use std::io;
 use std::task::Waker;
 
-use super::encryption::Encryption;
-use super::socket::{Socket, Wire, unless_blocked};
-use crate::engine::{ClientId, Engine, Refusal};
+use super::stream::Stream;
+use super::threads::Relay;
+use crate::clients::{Modes, State};
+use crate::engine::{ClientId, Engine};
 
 /// The most that one client is sent in a round, so that a big reply does not hold up the rest.
 const LARGEST_WRITE: usize = 1 << 20;
 
-/// A socket, with or without TLS. [`Wire`] explains the `waker` that its methods take.
-pub(super) struct Stream {
-    pub socket: Socket,
-    pub tls: Option<Box<Encryption>>,
-}
-
-impl Stream {
-    /// Says why, if the socket will take it at once.
-    pub fn refuse(mut self, refusal: &Refusal) {
-        let _ = self.write(format!("-{refusal}\r\n").as_bytes(), None);
-    }
-
-    fn read(&mut self, room: &mut Vec<u8>, waker: Option<&Waker>) -> io::Result<Option<usize>> {
-        let wire = &mut Wire { socket: &mut self.socket, waker };
-        unless_blocked(match &mut self.tls {
-            Some(tls) => tls.append_to(wire, room),
-            None => wire.append_to(room),
-        })
-    }
-
-    fn write(&mut self, bytes: &[u8], waker: Option<&Waker>) -> io::Result<Option<usize>> {
-        let wire = &mut Wire { socket: &mut self.socket, waker };
-        unless_blocked(match &mut self.tls {
-            Some(tls) => tls.write(wire, bytes),
-            None => wire.write(bytes),
-        })
-    }
-
-    fn is_readable(&self, waker: &Waker) -> io::Result<bool> {
-        Ok(self.tls.as_ref().is_some_and(|tls| tls.has_input())
-            || self.socket.is_readable(waker)?)
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        if let Some(tls) = &mut self.tls {
-            tls.close(&mut Wire { socket: &mut self.socket, waker: None });
-        }
-    }
-}
-
 pub(super) struct Connection {
     pub id: ClientId,
-    pub stream: Stream,
-    /// Puts this connection in the next round.
-    pub waker: Waker,
+    pub route: Route,
+}
+
+pub(super) enum Route {
+    /// The main thread has the socket. `waker` puts this connection in the next round.
+    Direct { stream: Stream, waker: Waker },
+    /// A socket thread has it. What came of a read or a write is told later, by an event.
+    Relayed(Relay),
 }
 
 /// What to do with a connection after sending.
@@ -67,52 +31,84 @@ pub(super) enum Next {
 }
 
 impl Connection {
-    /// Appends to `room`, and returns how much. `None` if the runtime knows of nothing to read.
-    pub fn read(&mut self, room: &mut Vec<u8>) -> io::Result<Option<usize>> {
-        self.stream.read(room, Some(&self.waker))
-    }
-
-    /// The same without asking the runtime.
-    pub fn read_now(&mut self, room: &mut Vec<u8>) -> io::Result<Option<usize>> {
-        self.stream.read(room, None)
-    }
-
-    /// Writes once without asking the runtime.
-    pub fn send_now(&mut self, engine: &mut Engine) -> io::Result<Next> {
-        self.write_some(engine, false)?;
-        let is_open = engine.client_mut(self.id).is_some_and(|client| !client.is_finished());
-        Ok(if is_open { Next::Sleep } else { Next::Close })
+    /// Appends to `room`, and returns how much. `None` if there is nothing to read yet.
+    ///
+    /// A busy script holds up the runtime, so `asks_runtime` is false during one.
+    pub fn read(&mut self, room: &mut Vec<u8>, asks_runtime: bool) -> io::Result<Option<usize>> {
+        match &mut self.route {
+            Route::Direct { stream, waker } => stream.read(room, asks_runtime.then_some(waker)),
+            Route::Relayed(_) => Ok(None),
+        }
     }
 
     /// Writes once, and arranges to be woken when the socket is ready for what the client needs.
-    pub fn send(&mut self, engine: &mut Engine) -> io::Result<Next> {
-        let is_writable = self.write_some(engine, true)?;
+    #[inline]
+    pub fn send(&mut self, engine: &mut Engine, asks_runtime: bool) -> io::Result<Next> {
+        let is_writable = self.write_some(engine, asks_runtime)?;
         let Some(client) = engine.client_mut(self.id).filter(|client| !client.is_finished()) else {
             return Ok(Next::Close);
         };
-        let is_readable = client.wants_input() && self.stream.is_readable(&self.waker)?;
+        let is_readable = match &mut self.route {
+            Route::Direct { stream, waker } => {
+                asks_runtime && client.wants_input() && stream.is_readable(waker)?
+            }
+            Route::Relayed(relay) => {
+                // A replica must be sent as much in a round as all writers add, and a socket
+                // thread is given only one write at a time.
+                if client.modes.contains(Modes::REPLICA) {
+                    relay.recall();
+                } else if relay.may_read() && engine.prepare_for_input(self.id) {
+                    relay.read();
+                }
+                false
+            }
+        };
         Ok(if is_readable || is_writable { Next::GoOn } else { Next::Sleep })
+    }
+
+    pub fn close(self) {
+        match self.route {
+            Route::Direct { stream, .. } => stream.close(),
+            Route::Relayed(relay) => relay.close(),
+        }
     }
 
     /// Returns whether it has sent some, and there is more.
     #[inline]
     fn write_some(&mut self, engine: &mut Engine, asks_runtime: bool) -> io::Result<bool> {
         let Some(client) = engine.client_mut(self.id) else { return Ok(false) };
-        let waker = asks_runtime.then_some(&self.waker);
         let unsent = client.reply.len();
-        // What is on disk is not read for a socket that is known to be full.
-        let must_ask = asks_runtime && client.reply.queued_len() > 0;
-        if unsent == 0 || must_ask && !self.stream.socket.is_writable(&self.waker)? {
+        if unsent == 0 {
+            return Ok(false);
+        }
+        let room = match &mut self.route {
+            Route::Direct { stream, waker } => {
+                // What is on disk is not read for a socket that is known to be full.
+                let must_ask = asks_runtime && client.reply.queued_len() > 0;
+                if must_ask && !stream.socket.is_writable(waker)? { 0 } else { unsent }
+            }
+            Route::Relayed(relay) => relay.room_for(unsent, client.state == State::Closing),
+        };
+        if room == 0 {
             return Ok(false);
         }
         let mut scratch = Vec::new();
-        let part = client.reply.read(0..unsent.min(LARGEST_WRITE), &mut scratch);
+        let part = client.reply.read(0..room.min(LARGEST_WRITE), &mut scratch);
         let part = part.inspect_err(|error| {
             let address = &client.peer.address;
             tracing::warn!("Closing {address}: its replies cannot be read back: {error}");
         })?;
-        let Some(count) = self.stream.write(part, waker)? else { return Ok(false) };
-        engine.note_sent(self.id, count);
-        Ok(count < unsent)
+        match &mut self.route {
+            Route::Direct { stream, waker } => {
+                let sent = stream.write(part, asks_runtime.then_some(waker))?;
+                let Some(count) = sent else { return Ok(false) };
+                engine.note_sent(self.id, count);
+                Ok(count < unsent)
+            }
+            Route::Relayed(relay) => {
+                relay.write(part);
+                Ok(false)
+            }
+        }
     }
 }

@@ -38,6 +38,25 @@ pub(super) struct Encryption {
     unread: Leftover,
 }
 
+/// The same on its way to another thread, where this thread's leftovers cannot go.
+pub(super) struct PackedEncryption {
+    session: rustls::Connection,
+    in_flight: usize,
+    unsent: Vec<u8>,
+    unread: Vec<u8>,
+}
+
+impl PackedEncryption {
+    pub fn unpack(self) -> Box<Encryption> {
+        Box::new(Encryption {
+            session: self.session,
+            in_flight: self.in_flight,
+            unsent: Leftover::new(&self.unsent),
+            unread: Leftover::new(&self.unread),
+        })
+    }
+}
+
 impl Encryption {
     pub fn new(session: impl Into<rustls::Connection>) -> Box<Self> {
         Box::new(Self {
@@ -45,6 +64,15 @@ impl Encryption {
             in_flight: 0,
             unsent: Leftover::default(),
             unread: Leftover::default(),
+        })
+    }
+
+    pub fn pack(self) -> io::Result<PackedEncryption> {
+        Ok(PackedEncryption {
+            session: self.session,
+            in_flight: self.in_flight,
+            unsent: self.unsent.read()?,
+            unread: self.unread.read()?,
         })
     }
 

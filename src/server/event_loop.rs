@@ -1,26 +1,27 @@
-//! One task that owns the engine and every socket, and works in rounds.
+//! One task that owns the engine and steers every socket, and works in rounds.
 //!
 //! A round takes the workers' results, reads from each ready socket and runs what came, hands new
 //! jobs to the workers, and sends replies. So hand-offs and wake-ups go in batches.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use tokio::time::{Instant, Interval, MissedTickBehavior, Sleep};
 
-use super::connection::Connection;
 use super::listener::Listeners;
 use super::primary::Connector;
 use super::resident::ResidentWatch;
 use super::signals::Signals;
 use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
-use super::{ServerError, leftovers};
+use super::threads::Threads;
+use super::{ServerError, leftovers, runtime, swap_path};
 use crate::config::Config;
 use crate::engine::{ClientId, Engine};
-use crate::filesystem::Files;
+use crate::filesystem::{Files, folder_of};
 use crate::logging::LogHandle;
 use crate::process::{OomScore, raise_descriptor_limit};
 use crate::tls::Tls;
@@ -28,6 +29,10 @@ use crate::vm::Workers;
 
 /// For listeners, the swap file, logs and persistence.
 const RESERVED_DESCRIPTORS: usize = 32;
+/// For its runtime, and the files of its TLS leftovers.
+const DESCRIPTORS_PER_SOCKET_THREAD: usize = 8;
+/// Busy socket threads must not keep the rest of a round from running.
+const EVENT_GROUPS_PER_ROUND: usize = 4;
 /// A backlog of workers' results holds clients up for about this long at a time.
 const RESULTS_TIME: Duration = Duration::from_millis(1);
 
@@ -60,13 +65,14 @@ impl EventLoop {
         log: Option<LogHandle>,
         on_ready: Box<dyn FnOnce()>,
     ) -> Result<(), ServerError> {
-        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        let waker = runtime::current_waker().await;
         let workers = (engine.store().vm())
             .map(|vm| Workers::start(engine.config().vm_max_threads, vm.disk(), &waker))
             .transpose()?;
         engine.start_persistence(Files::default(), waker.clone())?;
         let connector = Connector::new(waker.clone());
-        let sockets = Rc::new(Sockets::new(listeners, waker));
+        let sockets =
+            Rc::new(Sockets::new(listeners, start_threads(engine.config(), &waker)?, waker));
         // The engine is never dropped, and must not keep the listeners from being.
         let shared = Rc::downgrade(&sockets);
         engine.set_socket_poller(Box::new(move |engine, caller| {
@@ -123,9 +129,10 @@ impl EventLoop {
         let mut ready = std::mem::take(&mut self.ready);
         ready.extend(self.sockets.wakeups.take());
         for group in ready.chunks(CONNECTIONS_PER_FLUSH) {
-            self.sockets.receive(&mut self.engine, group, Connection::read);
+            self.sockets.receive(&mut self.engine, group, true);
             self.flush_early();
         }
+        let has_more_events = self.take_events();
         self.apply_new_config();
         while self.ticker.poll_tick(cx).is_ready() {
             self.is_accepting = true;
@@ -149,6 +156,8 @@ impl EventLoop {
             || has_more_results
             || has_more_to_accept
             || has_more_handshakes
+            || has_more_events
+            || self.sockets.has_held_events()
             || !self.ready.is_empty()
             || self.engine.has_runnable()
             || self.set_alarm(cx).is_ready();
@@ -214,6 +223,16 @@ impl EventLoop {
         handshakes.has_ready()
     }
 
+    /// Takes what the socket threads report, and runs what came. Returns whether there may be more.
+    fn take_events(&mut self) -> bool {
+        self.sockets.has_threads()
+            && (0..EVENT_GROUPS_PER_ROUND).all(|_| {
+                let has_more = self.sockets.take_events(&mut self.engine, None);
+                self.flush_early();
+                has_more
+            })
+    }
+
     fn reload_tls_if_due(&mut self) {
         let interval = Duration::from_secs(self.engine.config().tls_auto_reload_interval);
         if interval.is_zero() || self.tls_reloaded_at.elapsed() < interval {
@@ -250,11 +269,12 @@ impl EventLoop {
         let mut touched = std::mem::take(&mut self.touched);
         self.engine.commit_writes(&mut touched);
         for id in touched.drain(..) {
-            if self.sockets.send(&mut self.engine, id, Connection::send) {
+            if self.sockets.send(&mut self.engine, id, true) {
                 self.ready.push(id);
             }
         }
         self.touched = touched;
+        self.sockets.post_orders();
     }
 
     fn apply_new_config(&mut self) {
@@ -273,8 +293,9 @@ impl EventLoop {
         let wanted =
             if configured == 0 { usize::MAX } else { configured }.min(ClientId::MOST_AT_ONCE);
         // Each worker has one for its io_uring.
-        let reserved =
-            RESERVED_DESCRIPTORS + self.workers.as_ref().map_or(0, |it| it.queue_lengths().threads);
+        let reserved = RESERVED_DESCRIPTORS
+            + self.workers.as_ref().map_or(0, |it| it.queue_lengths().threads)
+            + (self.engine.config().io_threads - 1) * DESCRIPTORS_PER_SOCKET_THREAD;
         let allowed = raise_descriptor_limit(wanted + reserved).saturating_sub(reserved).max(1);
         let before = std::mem::replace(&mut self.engine.surroundings.most_clients, allowed);
         if allowed < configured && allowed != before {
@@ -283,6 +304,15 @@ impl EventLoop {
             );
         }
     }
+}
+
+fn start_threads(config: &Config, event_loop: &Waker) -> io::Result<Option<Threads>> {
+    let path = swap_path(config);
+    let spill_folder = config.vm_enabled.then(|| folder_of(&path));
+    if let Some(folder) = spill_folder {
+        leftovers::spill_to(folder, config.io_threads);
+    }
+    Threads::start(config.io_threads - 1, spill_folder, event_loop)
 }
 
 fn tick_period(config: &Config) -> Duration {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::connection::Stream;
 use super::socket::{Wire, unless_blocked};
+use super::stream::Stream;
 use super::wakeups::Wakeups;
 use crate::engine::Peer;
 use crate::logging::Throttle;
@@ -76,6 +76,7 @@ impl Handshakes {
         let outcome = unless_blocked(stream.tls.as_mut()?.shake_hands(wire)).transpose()?;
         let Handshake { stream, peer, .. } = self.pending.remove(key);
         let Err(error) = outcome else { return Some((stream, peer)) };
+        stream.close();
         let message = format_args!("The TLS handshake with {} failed: {error}", peer.address);
         // Health checks connect and hang up all day.
         let has_hung_up =

@@ -15,8 +15,8 @@ use socket2::{Domain, SockAddr, SockRef, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::ServerError;
-use super::connection::Stream;
 use super::socket::Socket;
+use super::stream::Stream;
 use crate::config::Config;
 use crate::engine::{Peer, Refusal};
 use crate::logging::Throttle;

@@ -9,16 +9,19 @@ mod listener;
 mod memory_limit;
 mod primary;
 mod resident;
+mod runtime;
 mod signals;
 mod socket;
 mod sockets;
+mod stream;
+mod threads;
 mod wakeups;
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use tokio::runtime::LocalRuntime;
 
 use crate::clock::SystemClock;
 use crate::config::Config;
@@ -83,11 +86,7 @@ impl Server {
     ) -> Result<Self, ServerError> {
         memory_limit::warn_if_too_low(&config);
         let tls = Tls::load(&config)?;
-        // Workers' wake-ups must not keep the loop from looking at its sockets.
-        let runtime = Builder::new_current_thread()
-            .enable_all()
-            .event_interval(2)
-            .build_local(LocalOptions::default())?;
+        let runtime = runtime::build()?;
         let (signals, listeners) = {
             let _context = runtime.enter();
             (Signals::catch()?, Listeners::bind(&config)?)
@@ -107,9 +106,7 @@ impl Server {
         engine.surroundings.tls = tls;
         let path = swap_path(engine.config());
         if engine.config().vm_enabled {
-            let folder = crate::filesystem::folder_of(&path);
-            engine.spill_buffers_to(folder);
-            leftovers::spill_to(folder, 1);
+            engine.spill_buffers_to(crate::filesystem::folder_of(&path));
         }
         engine.surroundings.swap_file = Some(path);
         Ok(Self { engine, listeners, signals, swap_file, runtime, on_ready: Box::new(|| ()) })
@@ -123,11 +120,10 @@ impl Server {
     /// Loads the saved data, and serves until SHUTDOWN or a signal.
     pub fn run(self, log: Option<LogHandle>) -> Result<(), ServerError> {
         let Self { engine, listeners, signals, swap_file, runtime, on_ready } = self;
-        // As a task, it is woken without the system call that the main future would need.
         let serving = EventLoop::run(engine, listeners, signals, log, on_ready);
-        let outcome = runtime.block_on(runtime.spawn_local(tokio::task::unconstrained(serving)));
+        let outcome = runtime::run(&runtime, serving);
         drop(swap_file);
-        outcome.map_err(io::Error::from)?
+        outcome?
     }
 }
 

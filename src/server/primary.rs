@@ -10,9 +10,9 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use rustls::ClientConnection;
 use socket2::{Domain, Type};
 
-use super::connection::Stream;
 use super::encryption::Encryption;
 use super::listener::prepare_tcp;
+use super::stream::Stream;
 use crate::engine::{ClientId, Engine};
 use crate::replication::{Answer, SyncAttempt, SyncError};
 use crate::{alloc, tls};

@@ -14,6 +14,21 @@ pub(super) enum Socket {
     Unix(UnixStream),
 }
 
+/// A socket that no runtime watches, so that it can go to another thread's.
+pub(super) enum UnregisteredSocket {
+    Tcp(std::net::TcpStream),
+    Unix(std::os::unix::net::UnixStream),
+}
+
+impl UnregisteredSocket {
+    pub fn register(self) -> io::Result<Socket> {
+        match self {
+            Self::Tcp(socket) => TcpStream::from_std(socket).map(Socket::Tcp),
+            Self::Unix(socket) => UnixStream::from_std(socket).map(Socket::Unix),
+        }
+    }
+}
+
 macro_rules! either {
     ($socket:expr, $each:ident => $body:expr) => {
         match $socket {
@@ -85,6 +100,13 @@ impl Write for Wire<'_> {
 }
 
 impl Socket {
+    pub fn unregister(self) -> io::Result<UnregisteredSocket> {
+        match self {
+            Self::Tcp(socket) => socket.into_std().map(UnregisteredSocket::Tcp),
+            Self::Unix(socket) => socket.into_std().map(UnregisteredSocket::Unix),
+        }
+    }
+
     /// If it is not, `waker` is woken when it becomes so.
     pub fn is_readable(&self, waker: &Waker) -> io::Result<bool> {
         let cx = &mut Context::from_waker(waker);

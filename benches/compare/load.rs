@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hdrhistogram::Histogram;
-use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
 use crate::interrupt;
+use crate::link::Link;
 use crate::server::Server;
 use crate::wire::{Inbox, Protocol, Reply};
 
@@ -57,6 +57,7 @@ pub struct Outcome {
     /// Microseconds from sending a batch to reading each reply.
     pub latency: Histogram<u64>,
     server_cpu: Duration,
+    main_thread_cpu: Duration,
     disk_bytes_read: u64,
     disk_reads: u64,
 }
@@ -76,6 +77,10 @@ impl Outcome {
 
     pub fn thousands_of_disk_reads_per_second(&self) -> f64 {
         self.disk_reads as f64 / self.elapsed.as_secs_f64() / 1e3
+    }
+
+    pub fn main_thread_micros_per_request(&self) -> f64 {
+        self.main_thread_cpu.as_secs_f64() * 1e6 / self.served as f64
     }
 
     pub fn disk_bytes_per_request(&self) -> f64 {
@@ -149,6 +154,7 @@ impl Load<'_> {
             elapsed: Duration::ZERO,
             latency: microsecond_histogram()?,
             server_cpu: server.cpu_time()?,
+            main_thread_cpu: server.main_thread_time()?,
             disk_bytes_read: server.disk_bytes_read()?,
             disk_reads: server.reads_of_its_disk(),
         };
@@ -183,6 +189,7 @@ impl Load<'_> {
         }
         outcome.elapsed = start.elapsed();
         outcome.server_cpu = server.cpu_time()? - outcome.server_cpu;
+        outcome.main_thread_cpu = server.main_thread_time()? - outcome.main_thread_cpu;
         outcome.disk_bytes_read = server.disk_bytes_read()? - outcome.disk_bytes_read;
         outcome.disk_reads = server.reads_of_its_disk() - outcome.disk_reads;
         server.ensure_rss_kept_to_bound()?;
@@ -214,7 +221,7 @@ pub fn percentiles_ms(micros: &Histogram<u64>) -> [f64; 3] {
 }
 
 struct Connection<Ticket> {
-    socket: TcpStream,
+    socket: Link,
     protocol: Protocol,
     batch: Vec<u8>,
     bytes_sent: usize,
@@ -225,13 +232,14 @@ struct Connection<Ticket> {
 
 impl<Ticket> Connection<Ticket> {
     fn open(server: &Server, poll: &Poll, token: Token) -> Result<Self> {
-        let socket = std::net::TcpStream::connect(server.address)?;
-        socket.set_nodelay(true)?;
-        socket.set_nonblocking(true)?;
-        let mut socket = TcpStream::from_std(socket);
-        poll.registry().register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
+        let mut link = Link::open(server)?;
+        poll.registry().register(
+            &mut link.socket,
+            token,
+            Interest::READABLE | Interest::WRITABLE,
+        )?;
         Ok(Self {
-            socket,
+            socket: link,
             protocol: server.contender.protocol(),
             batch: Vec::new(),
             bytes_sent: 0,

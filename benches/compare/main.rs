@@ -9,6 +9,7 @@ mod dataset;
 mod drawing;
 mod files;
 mod interrupt;
+mod link;
 mod load;
 mod options;
 mod popularity;

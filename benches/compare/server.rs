@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use crate::client::Client;
 use crate::contender::{Contender, Kind, Setup};
 use crate::interrupt::{self, wait_until};
+use crate::link::TlsPort;
 use crate::options::{MB, Options};
 use crate::wire::Protocol;
 
@@ -28,6 +29,8 @@ pub struct Server<'a> {
     pub address: SocketAddr,
     /// Holds the server's data and nothing else.
     pub dir: PathBuf,
+    /// While this is set, loads use TLS.
+    pub tls: Option<TlsPort>,
     command: Command,
     process: Child,
     log: PathBuf,
@@ -56,6 +59,7 @@ impl<'a> Server<'a> {
             contender,
             address,
             dir,
+            tls: None,
             command,
             process,
             log,
@@ -140,6 +144,12 @@ impl<'a> Server<'a> {
     pub fn cpu_time(&self) -> Result<Duration> {
         let pid = nix::unistd::Pid::from_raw(self.process.id().cast_signed());
         Ok(nix::time::clock_getcpuclockid(pid)?.now()?.into())
+    }
+
+    pub fn main_thread_time(&self) -> Result<Duration> {
+        let text =
+            fs::read_to_string(self.proc_path(&format!("task/{}/schedstat", self.process.id())))?;
+        Ok(Duration::from_nanos(text.split(' ').next().unwrap_or_default().parse()?))
     }
 
     /// Bytes that came from the device, not from the page cache.

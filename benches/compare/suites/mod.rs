@@ -12,6 +12,7 @@ mod ram;
 mod replication;
 mod scale;
 mod swap;
+mod threads;
 mod wide;
 
 use std::time::Duration;
@@ -50,6 +51,8 @@ pub enum Suite {
     Wide,
     /// GET and SET with everything in RAM
     Ram,
+    /// The main thread's CPU with and without socket threads, plain and through TLS
+    Threads,
     /// RAM per swapped key
     Keys,
     /// Costs and stalls with ten times the keys
@@ -79,6 +82,7 @@ impl Bench {
             Suite::Swap => swap::run(self, report),
             Suite::Wide => wide::run(self, report),
             Suite::Ram => ram::run(self, report),
+            Suite::Threads => threads::run(self, report),
             Suite::Keys => keys::run(self, report),
             Suite::Scale => scale::run(self, report),
             Suite::Commands => commands::run(self, report),

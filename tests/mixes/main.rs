@@ -35,14 +35,16 @@ fn run_mix(seed: u64, bytes: usize, length: Duration) {
     let mode = random.choice([Mode::Blocking, Mode::Threaded, Mode::Threaded]).unwrap();
     let appends = random.choice(["no", "no", "yes"]).unwrap();
     let has_replica = random.u8(..4) == 0;
+    let io_threads = [1, 3, 1, 8][seed as usize % 4];
     let count = random.usize(1..=4);
     let crowds: Vec<_> = (0..count).map(|_| Crowd::draw(random, bytes / count)).collect();
     println!("seed {seed}: {} MB, {mode:?}, AOF {appends}, replica {has_replica}", limit / MB);
+    println!("  io-threads {io_threads}");
     crowds.iter().for_each(|crowd| println!("  {crowd:?}"));
 
     let directives = format!(
         "--vm-max-memory {limit} --vm-page-size 512 --vm-pages 8000000 --appendonly {appends} \
-         --client-output-buffer-limit 'pubsub 0 0 0'"
+         --client-output-buffer-limit 'pubsub 0 0 0' --io-threads {io_threads}"
     );
     let server = Server::start(mode, &directives);
     let replica = has_replica.then(|| {

@@ -33,6 +33,7 @@ mod generator;
 mod geo;
 mod hashes;
 mod introspection;
+mod io_threads;
 mod keys;
 mod limits;
 mod lists;

@@ -278,9 +278,10 @@ impl Sockets {
 
     #[inline]
     fn with_relay(&self, id: ClientId, act: impl FnOnce(&mut Relay)) -> Option<()> {
-        self.with(id, |connection| match &mut connection.route {
-            Route::Relayed(relay) => Some(act(relay)),
-            Route::Direct { .. } => None,
+        self.with(id, |connection| {
+            let Route::Relayed(relay) = &mut connection.route else { return None };
+            act(relay);
+            Some(())
         })?
     }
 }

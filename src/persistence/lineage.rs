@@ -29,6 +29,13 @@ impl Fingerprint {
     }
 }
 
+/// The dump that is on the disk when an AOF gets its lineage.
+pub struct FirstDump {
+    pub fingerprint: Fingerprint,
+    /// The data has gone on from it. Otherwise it was only passed over, and may hold other data.
+    pub is_superseded: bool,
+}
+
 /// Where an AOF ends. It grows with every write and every rewrite.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AofEnd {
@@ -58,6 +65,9 @@ pub struct Lineage {
     pub id: u64,
     /// The dump that was there when the AOF got this id, until the server has replaced it.
     pub first_dump: Option<Fingerprint>,
+    /// See [`FirstDump::is_superseded`]. Manifests of 0.2.0 and earlier do not say.
+    #[serde(default)]
+    pub supersedes_first_dump: bool,
     /// [`Mark::number`] of the latest dump. It is set after that dump is in place, so a crash in
     /// between leaves it one behind.
     pub last_dump: u64,
@@ -75,8 +85,20 @@ pub enum Order {
 }
 
 impl Lineage {
-    pub fn new(first_dump: Option<Fingerprint>) -> Self {
-        Self { id: fastrand::u64(..), first_dump, last_dump: 0, is_abandoned: false }
+    pub fn new(dump: Option<FirstDump>) -> Self {
+        Self {
+            id: fastrand::u64(..),
+            supersedes_first_dump: dump.as_ref().is_some_and(|dump| dump.is_superseded),
+            first_dump: dump.map(|dump| dump.fingerprint),
+            last_dump: 0,
+            is_abandoned: false,
+        }
+    }
+
+    /// Whether the dump was saved beside this AOF, or is the one that the AOF's data came from.
+    pub fn owns(&self, dump: &Fingerprint, mark: Option<Mark>) -> bool {
+        mark.is_some_and(|mark| mark.aof == self.id)
+            || self.supersedes_first_dump && self.first_dump.as_ref() == Some(dump)
     }
 
     /// For a dump that begins while the AOF is up to date, and ends at `end`.
@@ -131,7 +153,13 @@ mod tests {
     #[test]
     fn the_stored_forms_do_not_change() {
         let first_dump = Some(Fingerprint("ab".into()));
-        let lineage = Lineage { id: 7, first_dump, last_dump: 2, is_abandoned: true };
+        let lineage = Lineage {
+            id: 7,
+            first_dump,
+            supersedes_first_dump: false,
+            last_dump: 2,
+            is_abandoned: true,
+        };
         let stored = r#"{"id":7,"first_dump":"ab","last_dump":2,"is_abandoned":true}"#;
         assert_eq!(serde_json::from_str(stored).ok().as_ref(), Some(&lineage));
         let stored =
@@ -143,7 +171,7 @@ mod tests {
     fn only_the_latest_dump_is_known_to_be_passed_over_safely() {
         let first = Fingerprint("first".into());
         let other = Fingerprint("other".into());
-        let mut lineage = Lineage::new(Some(first.clone()));
+        let mut lineage = Lineage { first_dump: Some(first.clone()), ..Lineage::new(None) };
         assert_eq!(lineage.order(at(5), &first, None), Order::AofIsLater);
         assert_eq!(lineage.order(at(5), &other, None), Order::Unknown);
         let backup = lineage.mark(at(1));

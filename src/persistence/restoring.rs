@@ -7,7 +7,7 @@ use std::task::Waker;
 
 use super::aof::{Aof, FoundAof, single_file_path};
 use super::checkpoint::{Base, read_header};
-use super::lineage::{Fingerprint, Order};
+use super::lineage::{FirstDump, Order};
 use super::load::{
     IncomingDump, IndexLoad, InputFile, Landing, LoadFailure, LoadFault, Loader, Loading,
     REPLAY_LIMITS, Role, Source, Tally, Undecided, choose,
@@ -209,8 +209,11 @@ impl Persistence {
     }
 
     /// The dump on the disk that the data is known to be later than, or was chosen over.
-    pub(super) fn known_dump(&self, config: &Config) -> Option<Fingerprint> {
-        self.dump.latest_at(&dump_path(config)).or_else(|| self.passed_over_dump.clone())
+    pub(super) fn known_dump(&self, config: &Config) -> Option<FirstDump> {
+        let latest = self.dump.latest_at(&dump_path(config));
+        let is_superseded = latest.is_some();
+        let fingerprint = latest.or_else(|| self.passed_over_dump.clone())?;
+        Some(FirstDump { fingerprint, is_superseded })
     }
 
     /// Also returns the AOF's base, if that is a checkpoint's index.
@@ -243,8 +246,8 @@ impl Persistence {
 
     fn pass_over_dump(&mut self, path: PathBuf, dump: DumpHeader, aof: &FoundAof) {
         let is_of_this_aof =
-            aof.lineage.as_ref().zip(dump.mark).is_some_and(|(aof, mark)| aof.id == mark.aof);
-        if aof.order(&dump) == Order::Unknown {
+            aof.lineage.as_ref().is_some_and(|it| it.owns(&dump.fingerprint, dump.mark));
+        if aof.order(&dump) == Order::Unknown || !is_of_this_aof && !dump.is_empty {
             tracing::warn!(
                 "{path:?} is not loaded, since appendonly is on. It will be kept when it is \
                  replaced. To load it instead, stop the server and move the AOF away."

@@ -233,3 +233,23 @@ fn a_server_without_an_aof_can_share_dir_with_one_that_has_one() {
     assert_eq!(first.names_in("appendonlydir"), names);
     first.restart(Mode::NoVm, ON).unwrap().expect("MGET old new", "[1 2]");
 }
+
+#[test]
+fn the_dump_that_an_aof_went_on_from_is_replaced_after_a_restart() {
+    for is_turned_on_while_running in [true, false] {
+        let mut server = Server::start(Mode::NoVm, "");
+        let mut client = server.client();
+        client.script("SET a 1 => +OK\n SAVE => +OK");
+        if is_turned_on_while_running {
+            client.expect("CONFIG SET appendonly yes", "+OK");
+        } else {
+            client = server.restart(Mode::NoVm, "--appendonly yes").unwrap();
+        }
+        client.expect("INCR a", ":2");
+        let mut client = server.restart(Mode::NoVm, "--appendonly yes").unwrap();
+        client.script("GET a => 2\n SAVE => +OK");
+        let mut dumps = server.names_in(".");
+        dumps.retain(|name| name.starts_with("dump.rdb"));
+        assert_eq!(dumps, ["dump.rdb"], "{}", server.log());
+    }
+}

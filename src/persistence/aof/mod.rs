@@ -21,7 +21,7 @@ pub use writer::{AofError, Offsets};
 
 use super::SavedPosition;
 use super::error::PersistenceError;
-use super::lineage::{Fingerprint, Lineage, Mark};
+use super::lineage::{FirstDump, Lineage, Mark};
 use crate::config::{AppendFsync, Config};
 use crate::filesystem::{FileError, Files, Handle, Temporary};
 use crate::metrics::Fields;
@@ -256,7 +256,7 @@ impl Aof {
         config: &Config,
         stream: &mut Propagation,
         changes: &mut Changes,
-        dump: Option<Fingerprint>,
+        dump: Option<FirstDump>,
     ) -> Result<(), PersistenceError> {
         self.is_own = true;
         if !config.appendonly {
@@ -354,7 +354,7 @@ impl Aof {
         &mut self,
         rewrite: &Rewrite,
         config: &Config,
-        dump: Option<Fingerprint>,
+        dump: Option<FirstDump>,
     ) -> Result<(), PersistenceError> {
         if !self.is_own
             && let Some(kept) = self.folder(config)?.keep_listed()?
@@ -390,7 +390,7 @@ impl Aof {
         base: Temporary,
         config: &Config,
         stream: &mut Propagation,
-        dump: Option<Fingerprint>,
+        dump: Option<FirstDump>,
     ) -> Result<(), PersistenceError> {
         let (rewrite, path) = self.folder(config)?.begin_rewrite(false);
         self.close(stream);

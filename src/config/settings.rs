@@ -353,7 +353,7 @@ settings! {
         repl_backlog_disk_size: u64 = 64 << 30;
     /// Seconds without a replica before a primary frees that backlog. 0 never does.
     "repl-backlog-ttl", Mutable, Number(0, i64::MAX as u64) => repl_backlog_ttl: u64 = 3600;
-    /// Seconds that a shutdown waits for replicas to catch up. 0 does not wait.
+    /// Seconds that a shutdown waits for replicas to catch up. With 0 it waits neither for them nor for a checkpoint.
     "shutdown-timeout", Mutable, Number(0, INT_MAX as u64) => shutdown_timeout: u64 = 10;
     /// Seconds between a primary's PINGs to its replicas.
     "repl-ping-replica-period" | "repl-ping-slave-period", Mutable, Number(1, INT_MAX as u64) =>

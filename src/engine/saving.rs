@@ -63,7 +63,7 @@ impl Engine {
         }
     }
 
-    /// Whether a command would add to the snapshot's full queue.
+    /// Whether a command would add to the snapshot's full queue, or outrun a checkpoint.
     #[inline]
     pub(super) fn must_wait_for_snapshot(
         &mut self,

@@ -8,20 +8,25 @@ use crate::commands::{CommandError, CommandResult};
 use crate::config::ShutdownOption;
 use crate::persistence::{FinalSave, Persistence};
 
+/// A checkpoint spares the next start-up a long replay, but a stop is to take only a few seconds.
+const CHECKPOINT_WAIT: Duration = Duration::from_millis(1500);
+
 #[derive(Clone, Copy)]
 pub(super) struct Shutdown {
     pub save: FinalSave,
     /// It goes ahead even if data would be lost.
     pub is_forced: bool,
-    pub waits_for_replicas: bool,
+    /// For replicas, and for a checkpoint.
+    pub may_wait: bool,
 }
 
-/// A shutdown that waits for replicas, while writes are paused.
+/// A shutdown that waits for replicas or a checkpoint, while writes are paused.
 pub(super) struct Stopping {
     shutdown: Shutdown,
-    /// What they must acknowledge.
+    /// What replicas must acknowledge.
     offset: u64,
     deadline_nanos: u64,
+    checkpoint_deadline_nanos: u64,
     /// They are answered only if the server goes on.
     askers: Vec<ClientId>,
 }
@@ -37,11 +42,11 @@ impl Engine {
             () => FinalSave::IfConfigured,
         };
         let shutdown = match &self.stopping {
-            Some(stopping) => Shutdown { waits_for_replicas: false, ..stopping.shutdown },
+            Some(stopping) => Shutdown { may_wait: false, ..stopping.shutdown },
             None => Shutdown {
                 save,
                 is_forced: has(ShutdownOption::Force),
-                waits_for_replicas: !has(ShutdownOption::Now),
+                may_wait: !has(ShutdownOption::Now),
             },
         };
         let _ = self.begin_shutdown(shutdown, None);
@@ -62,17 +67,20 @@ impl Engine {
         }
         let offset = self.replication.offset(&self.propagation);
         let timeout = self.config.shutdown_timeout;
-        if !shutdown.waits_for_replicas
+        let is_replica_behind = self.replication.has_replica_behind(&self.clients, offset);
+        if !shutdown.may_wait
             || timeout == 0
-            || !self.replication.has_replica_behind(&self.clients, offset)
+            || !is_replica_behind && !self.awaits_checkpoint(shutdown)
         {
             return self.stop(shutdown);
         }
-        tracing::info!("Waiting for replicas to catch up before shutting down.");
+        let awaited = if is_replica_behind { "replicas to catch up" } else { "a checkpoint" };
+        tracing::info!("Waiting for {awaited} before shutting down.");
         let stopping = self.stopping.get_or_insert_with(|| Stopping {
             shutdown,
             offset,
             deadline_nanos: self.now.after(Duration::from_secs(timeout)),
+            checkpoint_deadline_nanos: self.now.after(CHECKPOINT_WAIT),
             askers: Vec::new(),
         });
         stopping.shutdown = shutdown;
@@ -88,6 +96,11 @@ impl Engine {
     /// Ends a shutdown's wait, if it is over.
     pub(super) fn go_on_stopping(&mut self) {
         let Some(stopping) = self.stopping.as_ref().filter(|_| !self.is_stopped) else { return };
+        if self.awaits_checkpoint(stopping.shutdown)
+            && self.now.steady_nanos < stopping.checkpoint_deadline_nanos
+        {
+            return;
+        }
         if self.replication.has_replica_behind(&self.clients, stopping.offset) {
             if self.now.steady_nanos < stopping.deadline_nanos {
                 return;
@@ -96,6 +109,12 @@ impl Engine {
         }
         // A failure is logged, and whoever asked is told.
         let _ = self.stop(stopping.shutdown);
+    }
+
+    fn awaits_checkpoint(&self, shutdown: Shutdown) -> bool {
+        shutdown.save != FinalSave::Never
+            && !self.is_loading()
+            && self.persistence.awaits_checkpoint(&self.config)
     }
 
     /// Returns whether a shutdown was waiting.

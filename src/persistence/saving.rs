@@ -183,6 +183,7 @@ impl Persistence {
         if let Some(outcome) = job.saver.advance(cx.store) {
             let _ = self.end_job(cx, outcome);
         }
+        self.pace_writers(cx);
     }
 
     pub(super) fn finish_job(&mut self, cx: &mut Context<'_>) -> Result<(), PersistenceError> {

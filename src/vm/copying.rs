@@ -13,13 +13,19 @@ const SAMPLED_AT_ONCE: usize = 16;
 
 /// One round of the resident values.
 pub struct Copying {
+    samples: usize,
     samples_left: usize,
     latest: Option<Claim>,
 }
 
 impl Copying {
     pub fn new(keyspace: &Keyspace) -> Self {
-        Self { samples_left: keyspace.count(Group::Swappable), latest: None }
+        let samples = keyspace.count(Group::Swappable);
+        Self { samples, samples_left: samples, latest: None }
+    }
+
+    pub fn share_left(&self) -> f64 {
+        self.samples_left as f64 / self.samples.max(1) as f64
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::thread;
 
+use pagedis::config::ShutdownOption;
+
 use crate::ALWAYS;
 use crate::machine::Machine;
 use crate::stories::Stage;
@@ -55,4 +57,46 @@ fn the_main_thread_never_waits_for_a_big_file_to_be_freed() {
     // Two dumps and a base.
     machine.work_until(|it| big_ones(it).len() == 3);
     assert!(big_ones(&machine).iter().all(|&(_, waiter)| waiter != thread::current().id()));
+}
+
+const CHECKPOINTS: &str = "--appendonly yes --vm-checkpoints yes --vm-max-memory 1gb";
+
+#[test]
+fn writers_that_outrun_a_checkpoint_wait_for_it() {
+    let mut machine = Stage::default().start(CHECKPOINTS);
+    // The walk of this many keys takes more than the two slices below.
+    machine.run("DEBUG POPULATE 30000");
+    machine
+        .send_from_another_client("CONFIG SET auto-aof-rewrite-min-size 100kb\r\nBGREWRITEAOF\r\n");
+    for (size, must_wait) in [(10_000, false), (200_000, true)] {
+        machine.send_from_another_client(&format!("DEBUG POPULATE 1 {size} {size}\r\n"));
+        machine.engine.commit_writes(&mut Vec::new());
+        machine.engine.work();
+        let [writer, reader] =
+            ["INCR count\r\n", "GET count\r\n"].map(|line| machine.send_from_another_client(line));
+        assert!(machine.is_answered(reader));
+        assert_eq!(machine.is_answered(writer), !must_wait);
+    }
+    machine.await_info("aof_rewrites:2");
+    assert_eq!(machine.text_of("GET count"), "2");
+    // What was written meanwhile counts towards the next checkpoint.
+    assert!(machine.stat("aof_current_size") > machine.stat("aof_base_size") + 200_000);
+}
+
+#[test]
+fn a_shutdown_waits_for_the_checkpoint_under_way_unless_it_is_in_a_hurry() {
+    for (options, waits) in [(&[][..], true), (&[ShutdownOption::Now], false)] {
+        let mut machine = Stage::default().start(CHECKPOINTS);
+        machine.write(3);
+        machine.send_from_another_client("BGREWRITEAOF\r\n");
+        machine.engine.shut_down(options);
+        assert_eq!(machine.engine.is_stopped(), !waits);
+        machine.work_until(|it| it.engine.is_stopped());
+        let disk = machine.disk.clone();
+        drop(machine);
+        let mut machine = Machine::start(&disk, 0, CHECKPOINTS).unwrap();
+        machine.verify().unwrap();
+        assert_eq!(machine.written, 3);
+        assert_eq!(machine.stat("aof_current_size") == machine.stat("aof_base_size"), waits);
+    }
 }

@@ -90,18 +90,18 @@ fn shutdown(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandRe
     }
     let mut save = FinalSave::IfConfigured;
     let mut is_forced = false;
-    let mut waits_for_replicas = true;
+    let mut may_wait = true;
     while let Some(option) = args.keyword() {
         match option.as_bytes() {
             b"nosave" if save != FinalSave::Always => save = FinalSave::Never,
             b"save" if save != FinalSave::Never => save = FinalSave::Always,
             b"force" => is_forced = true,
-            b"now" => waits_for_replicas = false,
+            b"now" => may_wait = false,
             _ => return Err(CommandError::Syntax),
         }
     }
     tracing::info!("A client asked for shutdown.");
-    engine.begin_shutdown(Shutdown { save, is_forced, waits_for_replicas }, Some(id))
+    engine.begin_shutdown(Shutdown { save, is_forced, may_wait }, Some(id))
 }
 
 fn reload(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {

@@ -83,6 +83,10 @@ impl Listing {
         self.manifest.files().map(|file| self.length_of(file)).sum()
     }
 
+    pub fn index_bytes(&self) -> Option<u64> {
+        self.manifest.base.as_ref().filter(|_| self.has_index()).map(|base| self.length_of(base))
+    }
+
     pub fn end(&self) -> AofEnd {
         let last = self.manifest.increments.last();
         AofEnd {

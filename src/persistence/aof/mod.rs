@@ -68,7 +68,7 @@ pub(super) struct Aof {
     base_offset: u64,
     rewrite_offset: u64,
     last_sync_ms: u64,
-    /// The size of all files after the last rewrite or load.
+    /// The size of all files after the last rewrite or load, or of the base alone if it is an index.
     base_bytes: u64,
     /// The size of all files now, less the writer's own count.
     earlier_bytes: u64,
@@ -168,6 +168,15 @@ impl Aof {
                 && percentage > 0
                 && self.current_bytes() > config.auto_aof_rewrite_min_size
                 && grown * 100 / self.base_bytes.max(1) >= percentage
+    }
+
+    /// How much has been appended since the rewrite under way began, as a share of the growth that
+    /// makes one due. It is 0 if none ever is.
+    pub fn growth_during_rewrite(&self, config: &Config) -> f64 {
+        let percentage = config.auto_aof_rewrite_percentage;
+        let Some(writer) = self.writer.as_ref().filter(|_| percentage > 0) else { return 0.0 };
+        let due = self.base_bytes.saturating_mul(percentage) / 100;
+        writer.appended_bytes() as f64 / due.max(config.auto_aof_rewrite_min_size).max(1) as f64
     }
 
     pub fn report(&self, stream: &Propagation, out: &mut Fields) {
@@ -453,8 +462,11 @@ impl Aof {
     /// Call when the listed files have come to hold everything.
     fn note_complete(&mut self) {
         let appended = self.writer.as_ref().map_or(0, AofWriter::appended_bytes);
-        self.base_bytes = self.folder.as_ref().map_or(0, |it| it.listing().total_bytes());
-        self.earlier_bytes = self.base_bytes.saturating_sub(appended);
+        let listing = self.folder.as_ref().map(AofFolder::listing);
+        let total = listing.map_or(0, |it| it.total_bytes());
+        // Were the writes since a checkpoint to count as its base, each burst would allow a longer one.
+        self.base_bytes = listing.and_then(|it| it.index_bytes()).unwrap_or(total);
+        self.earlier_bytes = total.saturating_sub(appended);
         self.is_up_to_date = self.is_open();
         self.left_at = self.mark_past_end();
     }

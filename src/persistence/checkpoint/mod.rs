@@ -43,6 +43,24 @@ impl Persistence {
                 || vm.space().wants_checkpoint(config.auto_aof_rewrite_min_size))
     }
 
+    /// Whether a checkpoint is being made, or the AOF has grown enough for one.
+    pub fn awaits_checkpoint(&self, config: &Config) -> bool {
+        self.wants_index(config)
+            && (self.is_rewriting() || self.job.is_none() && self.aof.needs_rewrite(config))
+    }
+
+    /// Slows writers to the pace of the checkpoint under way, so that it ends by about the time that
+    /// the next is due. A restart has to replay all that is written meanwhile.
+    ///
+    /// Writers get a third of that allowance at once, so that slow ones never wait, and the rest as
+    /// the checkpoint advances. They do not wait for its syncs, which would stop them altogether.
+    pub(super) fn pace_writers(&self, cx: &mut Context<'_>) {
+        let Some(progress) = cx.store.checkpoint_progress() else { return };
+        let allowance = (1.0 + 2.0 * progress) / 3.0;
+        let is_outrun = progress < 1.0 && self.aof.growth_during_rewrite(cx.config) > allowance;
+        cx.store.set_checkpoint_outrun(is_outrun);
+    }
+
     /// Has `commit` replace the manifest with one that lists `base`, and then frees the pages that
     /// only the old base named.
     pub(super) fn replace_base<E>(

@@ -36,6 +36,11 @@ pub(super) struct IndexWalk {
     layouts: VecDeque<(Box<dyn Layout>, std::ops::Range<usize>)>,
     /// By id. Copies of a value share parts.
     captured_parts: BitVec,
+    /// The keys and parts that there were at the start, and how many of the parts are still to come.
+    entries: usize,
+    parts_left: usize,
+    /// Writers are to wait until it has caught up with them.
+    pub is_outrun: bool,
     scratch: Vec<u8>,
 }
 
@@ -149,8 +154,29 @@ impl Store {
             copying: Some((Copying::new(&self.keyspace), Progress::Unfinished)),
             layouts,
             captured_parts: BitVec::repeat(false, self.part_ids() as usize),
+            entries: self.snapshot.pending + self.part_count(),
+            parts_left: self.part_count(),
+            is_outrun: false,
             scratch: Vec::new(),
         });
+    }
+
+    /// From 0 to 1, if a checkpoint is under way. Copying values counts as half, and the walk as half.
+    pub fn checkpoint_progress(&self) -> Option<f64> {
+        let index = self.snapshot.index.as_ref()?;
+        let to_copy = index.copying.as_ref().map_or(0.0, |(copying, _)| copying.share_left());
+        // The count at the start may include parts of deleted values, which never come.
+        let has_parts_left = self.snapshot.pending > 0 || index.has_parts_left();
+        let to_walk = self.snapshot.pending + if has_parts_left { index.parts_left } else { 0 };
+        Some(1.0 - (to_copy + to_walk as f64 / index.entries.max(1) as f64) / 2.0)
+    }
+
+    /// While it is, every write [waits](Self::must_wait_for_snapshot).
+    pub fn set_checkpoint_outrun(&mut self, is_outrun: bool) {
+        if let Some(index) = &mut self.snapshot.index {
+            self.snapshot.has_advanced |= index.is_outrun && !is_outrun;
+            index.is_outrun = is_outrun;
+        }
     }
 
     /// For a caller that runs no swap jobs until the snapshot is complete.
@@ -187,6 +213,7 @@ impl Store {
                 steps_left -= 1;
                 let id = share.part.id().expect("all of a value's parts are in the store");
                 if !index.captured_parts.replace(id.0 as usize, true) {
+                    index.parts_left = index.parts_left.saturating_sub(1);
                     let place = self.place_of_part(id);
                     let entry = self.keyspace[place.table].entry_mut(place.position);
                     let vm = self.vm.as_mut().expect("only VM has checkpoints");

@@ -252,12 +252,13 @@ impl Store {
         self.snapshot.pending
     }
 
-    /// Whether a write to `key` would add to a full queue, and so should wait for
-    /// [`Self::has_snapshot_advanced`].
+    /// Whether a write to `key` would add to a full queue or outrun a checkpoint, and so should wait
+    /// for [`Self::has_snapshot_advanced`].
     pub fn must_wait_for_snapshot(&self, database: usize, key: &[u8]) -> bool {
         let is_pending = |place: Place| self.keyspace[place].epoch() != self.snapshot.epoch;
-        self.snapshot.is_behind()
-            && self.find(self.keyspace.table_of(database), key).is_some_and(is_pending)
+        self.snapshot.index.as_ref().is_some_and(|index| index.is_outrun)
+            || self.snapshot.is_behind()
+                && self.find(self.keyspace.table_of(database), key).is_some_and(is_pending)
     }
 
     /// Whether a batch has come back or the snapshot has ended, since this was last forgotten.

@@ -316,23 +316,21 @@ fn a_full_file_blocks_neither_deletes_nor_checkpoints_and_gets_its_pages_back() 
 
 #[test]
 fn a_checkpoint_does_not_make_a_full_file_evict_more_big_values() {
-    const SIZE: usize = 20_000;
-    let cache =
-        "--vm-part-size 512 --vm-max-memory 4mb --maxmemory 6mb --maxmemory-policy allkeys-lru";
-    in_both_modes(&format!("{ON} {cache}"), |server| {
+    in_both_modes(&format!("{ON} --vm-part-size 512 --vm-pages 16384"), |server| {
         let mut client = server.client();
-        let mut next = 0;
-        while client.stat("evicted_keys") == 0 {
-            client.fill(next..next + 10, SIZE, 0);
-            next += 10;
-        }
-        let keys = client.run("DBSIZE").integer();
-        for first in (next..next + 200).step_by(10) {
-            client.run("BGREWRITEAOF");
-            client.fill(first..first + 10, SIZE, 0);
-            let left = client.run("DBSIZE").integer();
-            assert!(left > keys * 3 / 4, "{left} of {keys} keys are left");
-        }
+        client.fill(0..300, 5000, 0);
+        client.await_info("vm_state", "full");
+        checkpoint(&mut client);
+        let limit = client.stat("used_memory") - 200_000;
+        // They arrive together, so the eviction is wanted before the checkpoint has made a step.
+        let lines = format!(
+            "BGREWRITEAOF\r\nCONFIG SET maxmemory-policy allkeys-lru maxmemory {limit}\r\nSET a 1\r\n"
+        );
+        client.send_raw(lines.as_bytes());
+        let replies = [(); 3].map(|()| client.receive().to_string());
+        assert!(replies[0].ends_with("started") && replies[2] == "+OK", "{replies:?}");
+        let evicted = client.stat("evicted_keys");
+        assert!(evicted < 150, "{evicted} of 300 keys are gone");
     });
 }
 

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::long_elements::length_of;
 use super::{Args, CommandError, CommandResult, Context};
 use crate::resp::{OwnedRequest, Reply};
 use crate::store::Collection;
@@ -16,11 +17,16 @@ const SMALLEST_BULK: usize = "$0\r\n\r\n".len();
 /// Finding an element of a large collection by index costs about this many steps of a walk.
 const STEPS_PER_SEEK: usize = 16;
 
-pub(super) trait Population: Collection {
+pub(super) trait Population: Collection + Named {
     /// The option that asks for each name's value too.
     const WITH_VALUES: Option<&'static str>;
 
     fn write(reply: &mut Reply, item: Self::Item<'_>, with_value: bool);
+
+    /// The item's value, if that is an element.
+    fn value_of<'i>(_: &'i Self::Item<'_>) -> &'i [u8] {
+        &[]
+    }
 
     /// A copy to pick from instead, if some of the elements have expired.
     fn unexpired(&self, _: &mut Parts<'_>, _unix_ms: i64) -> PartResult<Option<Self>> {
@@ -44,6 +50,10 @@ impl Population for Hash {
         if with_value {
             reply.bulk(field.value);
         }
+    }
+
+    fn value_of<'i>(field: &'i HashField<'_>) -> &'i [u8] {
+        &field.value
     }
 
     fn unexpired(&self, parts: &mut Parts<'_>, unix_ms: i64) -> PartResult<Option<Self>> {
@@ -101,7 +111,12 @@ pub(super) fn pick<T: Population>(cx: &mut Context<'_>, args: &mut Args<'_>) -> 
     let picks = usize::try_from(count).map_or(count.unsigned_abs() as usize, |n| n.min(all.size()));
     cx.reply.array(if with_values && !nests { picks * 2 } else { picks });
     if count < 0 {
-        return write_with_repeats(cx.reply, all, &mut parts, &mut random, picks, write);
+        return write_with_repeats(cx.reply, all, &mut parts, &mut random, picks, |reply, item| {
+            let elements = [T::name_of(&item), if with_values { T::value_of(&item) } else { &[] }];
+            let unwritten = elements.iter().map(|it| length_of(it) - it.len()).sum();
+            write(reply, item);
+            unwritten
+        });
     }
     Ok(visit_distinct(all, &mut parts, &mut random, picks, |_, item| write(cx.reply, item))?)
 }
@@ -174,28 +189,29 @@ fn parse_count(args: &mut Args<'_>, option: Option<&str>) -> Result<(i64, bool),
     Ok((count, with_values))
 }
 
+/// `write` returns how much the reply will grow when the item's stubs give way to their texts.
 fn write_with_repeats<T: Population>(
     reply: &mut Reply,
     all: &T,
     parts: &mut Parts<'_>,
     random: &mut Rng,
     count: usize,
-    write: impl Fn(&mut Reply, T::Item<'_>),
+    write: impl Fn(&mut Reply, T::Item<'_>) -> usize,
 ) -> CommandResult {
-    let (start, mut left, mut indexes) = (reply.mark(), count, Vec::new());
-    let is_too_large = |reply: &Reply, left: usize| {
-        reply.len_since(start).saturating_add(left.saturating_mul(SMALLEST_BULK))
+    let (start, mut left, mut unwritten, mut indexes) = (reply.mark(), count, 0, Vec::new());
+    let is_too_large = |reply: &Reply, left: usize, unwritten: usize| {
+        (reply.len_since(start) + unwritten).saturating_add(left.saturating_mul(SMALLEST_BULK))
             > LARGEST_REPEATING_REPLY_MB << 20
     };
     while left > 0 {
-        if is_too_large(reply, left) {
+        if is_too_large(reply, left, unwritten) {
             return Err(CommandError::RandomReplyTooLarge(LARGEST_REPEATING_REPLY_MB));
         }
         indexes.clear();
         indexes.resize_with(left.min(MOST_PREPARED), || any_index(random, all.size()));
         visit_each(all, parts, &indexes, |_, item| {
-            if !is_too_large(reply, left) {
-                write(reply, item);
+            if !is_too_large(reply, left, unwritten) {
+                unwritten += write(reply, item);
                 left -= 1;
             }
         })?;

@@ -74,6 +74,22 @@ const READS: &str = "
     XRANGE stream - + => [[1-1 [short 1]] [2-1 [~name ~value count 12]] [3-1 [short 3]]]";
 
 #[test]
+fn their_whole_length_counts_towards_the_limit_on_repeated_picks() {
+    in_both_modes("", |server| {
+        script(
+            &mut server.client(),
+            "SADD set ~a => :1
+            HSET hash name ~a => :1
+            SRANDMEMBER set -500 => -ERR value is out of range, the reply would exceed 64 MB
+            HRANDFIELD hash -500 WITHVALUES => -ERR value is out of range, the reply would exceed 64 MB
+            HRANDFIELD hash -2 WITHVALUES => [name ~a name ~a]",
+        );
+        let names = run(&mut server.client(), "HRANDFIELD hash -500");
+        assert_eq!(names.matches("name").count(), 500);
+    });
+}
+
+#[test]
 fn every_kind_of_command_takes_and_gives_them() {
     in_both_modes("--appendonly yes", |server| {
         let client = &mut server.client();

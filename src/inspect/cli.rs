@@ -84,7 +84,7 @@ impl Source {
         if let Some(checkpoint) = &checkpoint {
             image.geometry.pages = image.geometry.pages.max(checkpoint.header.pages);
         }
-        Ok((image, checkpoint.map(Witness::Checkpoint)))
+        Ok((image, checkpoint.map(Box::new).map(Witness::Checkpoint)))
     }
 
     /// Lets go of the file before anything is printed, so a waiting pager keeps no server from it.

@@ -19,7 +19,7 @@ use crate::vm::payload;
 /// Who knows which records are live.
 pub enum Witness {
     Server(Remote),
-    Checkpoint(Checkpoint),
+    Checkpoint(Box<Checkpoint>),
 }
 
 #[derive(Clone, Copy, Default)]

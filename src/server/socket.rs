@@ -49,10 +49,11 @@ pub(super) struct Wire<'a> {
 impl Wire<'_> {
     /// Reads into the spare capacity of `room`.
     pub fn append_to(&mut self, room: &mut Vec<u8>) -> io::Result<usize> {
-        either!(&mut *self.socket, socket => match self.waker {
+        let read = either!(&mut *self.socket, socket => match self.waker {
             Some(waker) => now(pin!(socket.read_buf(room)).poll(&mut Context::from_waker(waker))),
-            None => Ok(rustix::io::read(socket, spare_capacity(room))?),
-        })
+            None => rustix::io::read(socket, spare_capacity(room)).map_err(io::Error::from),
+        });
+        if_peer_is_gone(read, || 0)
     }
 
     /// Fails with `WouldBlock` if the socket is known to be full.
@@ -66,32 +67,35 @@ impl Wire<'_> {
 
 impl Read for Wire<'_> {
     fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
-        either!(&mut *self.socket, socket => match self.waker {
+        let read = either!(&mut *self.socket, socket => match self.waker {
             Some(waker) => {
                 let mut room = ReadBuf::new(room);
-                now(Pin::new(socket).poll_read(&mut Context::from_waker(waker), &mut room))?;
-                Ok(room.filled().len())
+                now(Pin::new(socket).poll_read(&mut Context::from_waker(waker), &mut room))
+                    .map(|()| room.filled().len())
             }
-            None => Ok(rustix::io::read(socket, room)?),
-        })
+            None => rustix::io::read(socket, room).map_err(io::Error::from),
+        });
+        if_peer_is_gone(read, || 0)
     }
 }
 
 impl Write for Wire<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        either!(&mut *self.socket, socket => match self.waker {
+        let sent = either!(&mut *self.socket, socket => match self.waker {
             Some(waker) => now(Pin::new(socket).poll_write(&mut Context::from_waker(waker), bytes)),
             None => SockRef::from(&*socket).send(bytes),
-        })
+        });
+        if_peer_is_gone(sent, || bytes.len())
     }
 
     fn write_vectored(&mut self, pieces: &[io::IoSlice<'_>]) -> io::Result<usize> {
-        either!(&mut *self.socket, socket => match self.waker {
+        let sent = either!(&mut *self.socket, socket => match self.waker {
             Some(waker) => {
                 now(Pin::new(socket).poll_write_vectored(&mut Context::from_waker(waker), pieces))
             }
             None => SockRef::from(&*socket).send_vectored(pieces),
-        })
+        });
+        if_peer_is_gone(sent, || pieces.iter().map(|piece| piece.len()).sum())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -118,6 +122,16 @@ impl Socket {
         let cx = &mut Context::from_waker(waker);
         Ok(either!(self, socket => socket.poll_write_ready(cx))?.is_ready())
     }
+}
+
+/// A client may send its commands and close without reading. Those that have arrived must still run,
+/// so its replies count as sent, and its input ends as if it had only stopped writing.
+#[inline]
+fn if_peer_is_gone(outcome: io::Result<usize>, count: impl FnOnce() -> usize) -> io::Result<usize> {
+    outcome.or_else(|error| match error.kind() {
+        ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => Ok(count()),
+        _ => Err(error),
+    })
 }
 
 fn now<T>(poll: Poll<io::Result<T>>) -> io::Result<T> {

@@ -16,6 +16,18 @@ fn assert_dropped(mut client: Client, input: &[u8], error: &str) {
 }
 
 #[test]
+fn a_pipeline_runs_whole_although_its_sender_has_closed_without_reading() {
+    for threads in [1, 3] {
+        in_both_modes(&format!("--io-threads {threads}"), |server| {
+            let (mut sender, mut other) = (server.client(), server.client());
+            sender.send_raw(&b"INCR count\r\n".repeat(2000));
+            drop(sender);
+            eventually("every command has run", || other.run("GET count").to_string() == "2000");
+        });
+    }
+}
+
+#[test]
 fn inline_commands_and_both_protocols_are_spoken() {
     in_both_modes("", |server| {
         let mut client = server.client();

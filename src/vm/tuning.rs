@@ -26,7 +26,7 @@ pub const HELD_BYTES: usize = 8 << 20;
 pub const HELD_PER_COMMAND_BYTES: usize = HELD_BYTES / 2;
 /// The budget for clients' buffers when RAM is full. Half of it holds a request of 5 MB.
 pub const BUFFER_BYTES: usize = 12 << 20;
-/// Clients' [quota](crate::quota) when keys leave no RAM. It holds 10,000 connections and as many
+/// Clients' [quota](crate::quota) when keys leave next to no RAM. It holds 10,000 connections and as many
 /// subscriptions, and comes out of [`OVERDRAFT_BYTES`].
 pub const LEAST_QUOTA_BYTES: usize = OVERDRAFT_BYTES;
 /// Values on their way in or out share this much above the limit with whatever buffers the values

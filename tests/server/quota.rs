@@ -103,15 +103,25 @@ fn a_quota_that_shrinks_closes_the_biggest_holder_alone() {
 }
 
 #[test]
+fn nobody_is_refused_while_keys_alone_exceed_the_limit() {
+    let server = start("--vm-max-memory 0");
+    let mut client = server.client();
+    for first in 0..10 {
+        client.send_raw(&request("WATCH", "", (first, 1, MB), ""));
+        assert_eq!(client.receive().to_string(), "+OK");
+    }
+}
+
+#[test]
 fn connections_are_assured_up_to_the_default_maxclients_and_then_need_room() {
-    if pagedis::process::raise_descriptor_limit(16_000) < 16_000 {
+    if pagedis::process::raise_descriptor_limit(18_000) < 18_000 {
         return println!("Skipped: too few files may be open.");
     }
-    let server = start("--vm-max-memory 0 --maxclients 15500");
+    let server = start("--vm-max-memory 1mb --maxclients 17500");
     let mut client = server.client();
     let mut crowd = Vec::new();
     while client.stat("rejected_connections") == 0 {
-        assert!(crowd.len() < 15_000);
+        assert!(crowd.len() < 17_000);
         crowd.extend(
             (0..100).map(|_| std::net::TcpStream::connect(("127.0.0.1", server.port)).unwrap()),
         );
@@ -121,7 +131,7 @@ fn connections_are_assured_up_to_the_default_maxclients_and_then_need_room() {
     client.fill(0..20, MB, 0);
     client.check(0..20, MB, 0);
     assert!(client.run("CLIENT LIST").text().lines().count() > 10_000);
-    server.assert_kept_within(0);
+    server.assert_kept_within(MB);
 }
 
 #[test]

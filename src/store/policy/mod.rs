@@ -181,9 +181,10 @@ impl Policy {
     }
 
     /// The most RAM that clients may hold in ways that cannot go to disk, beside this much in keys.
-    /// Of the RAM that keys leave, it is the part that patches may not take.
+    /// Of the RAM that keys leave, it is the part that patches may not take. If they leave none,
+    /// there is no bound on RSS for the sake of which a client should be refused.
     pub fn client_quota(&self, key_bytes: usize) -> Option<usize> {
-        let room = self.swap_limit.saturating_sub(key_bytes);
+        let room = self.swap_limit.checked_sub(key_bytes)?;
         (self.swap_limit != usize::MAX).then(|| LEAST_QUOTA_BYTES + room - room / PATCHES_SHARE)
     }
 

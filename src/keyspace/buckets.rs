@@ -9,15 +9,15 @@
 
 use super::Entry;
 use super::block::prefetch;
-use crate::values::allocation_size;
 
 const PER_LINE: usize = 8;
 /// The tag of a bucket that no search has to pass.
 const UNUSED: u16 = 0;
 /// The tag of an empty bucket that searches must pass.
 const TOMBSTONE: u16 = 1;
-/// The allocator rounds a big size up to a multiple of this.
-const PAGE_BYTES: usize = 4 << 10;
+/// Lines are allocated 4 kB at a time, so that what one table frees as it grows fits the next. Odd
+/// sizes would leave gaps in the heap, and giving those back to the system breaks its huge pages up.
+const PER_PAGE: usize = 64;
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -41,25 +41,24 @@ fn tag_of(hash: u64) -> u16 {
     (hash as u16).max(TOMBSTONE + 1)
 }
 
-/// Entries keep their buckets until [`Self::move_to`].
+/// Entries keep their buckets until [`Self::refit`].
 #[derive(Default)]
 pub(super) struct Buckets {
-    lines: Box<[Line]>,
+    pages: Box<[Box<[Line]>]>,
+    line_count: usize,
     len: usize,
     tombstones: usize,
 }
 
 impl Buckets {
-    /// The smallest that holds these entries and a sixteenth more, and wastes none of its allocation.
+    /// About the smallest that holds these entries and a sixteenth more.
     pub fn fitting(entries: usize) -> Self {
-        let lines = (entries + entries.div_ceil(16)).div_ceil(PER_LINE - 1).max(1);
-        let bytes = lines * size_of::<Line>();
-        let lines =
-            allocation_size(bytes).min(bytes.next_multiple_of(PAGE_BYTES)) / size_of::<Line>();
-        Self {
-            lines: std::iter::repeat_with(Line::default).take(lines).collect(),
-            ..Self::default()
-        }
+        let needed = (entries + entries.div_ceil(16)).div_ceil(PER_LINE - 1).max(1);
+        let per_page = needed.next_power_of_two().min(PER_PAGE);
+        let page = || std::iter::repeat_with(Line::default).take(per_page).collect();
+        let pages: Box<[_]> =
+            std::iter::repeat_with(page).take(needed.div_ceil(per_page)).collect();
+        Self { line_count: pages.len() * per_page, pages, len: 0, tombstones: 0 }
     }
 
     #[inline]
@@ -69,27 +68,27 @@ impl Buckets {
 
     #[inline]
     pub fn bucket_count(&self) -> usize {
-        self.lines.len() * PER_LINE
+        self.line_count * PER_LINE
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.lines)
+        self.line_count * size_of::<Line>()
     }
 
     /// One bucket in eight stays unused, which keeps searches short.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.len + self.tombstones < self.lines.len() * (PER_LINE - 1)
+        self.len + self.tombstones < self.line_count * (PER_LINE - 1)
     }
 
     #[inline]
     pub fn get(&self, bucket: usize) -> Option<&Entry> {
-        self.lines.get(bucket / PER_LINE)?.entries[bucket % PER_LINE].as_ref()
+        self.line(bucket / PER_LINE)?.entries[bucket % PER_LINE].as_ref()
     }
 
     #[inline]
     pub fn get_mut(&mut self, bucket: usize) -> Option<&mut Entry> {
-        self.lines.get_mut(bucket / PER_LINE)?.entries[bucket % PER_LINE].as_mut()
+        self.line_mut(bucket / PER_LINE)?.entries[bucket % PER_LINE].as_mut()
     }
 
     #[inline]
@@ -97,7 +96,7 @@ impl Buckets {
         let tag = tag_of(hash);
         let mut index = self.home_of(tag);
         loop {
-            let line = self.lines.get(index)?;
+            let line = self.line(index)?;
             let mut matches = line.matches(tag);
             while matches != 0 {
                 let slot = matches.trailing_zeros() as usize;
@@ -116,9 +115,10 @@ impl Buckets {
     /// Starts fetching the line where a search for `hash` begins, and the next.
     #[inline]
     pub fn prefetch(&self, hash: u64) {
-        let home = self.lines.as_ptr().wrapping_add(self.home_of(tag_of(hash)));
-        prefetch(home);
-        prefetch(home.wrapping_add(1));
+        if let Some(home) = self.line(self.home_of(tag_of(hash))).map(std::ptr::from_ref) {
+            prefetch(home);
+            prefetch(home.wrapping_add(1));
+        }
     }
 
     /// Returns the entry's bucket. The key must be absent, and there must be room.
@@ -128,7 +128,7 @@ impl Buckets {
         let tag = tag_of(hash);
         let mut index = self.home_of(tag);
         loop {
-            let line = &mut self.lines[index];
+            let line = &mut self.pages[index / PER_PAGE][index % PER_PAGE];
             let empty = line.matches(UNUSED) | line.matches(TOMBSTONE);
             if empty != 0 {
                 let slot = empty.trailing_zeros() as usize;
@@ -144,42 +144,68 @@ impl Buckets {
 
     #[inline]
     pub fn remove(&mut self, bucket: usize) -> Option<Entry> {
-        let line = self.lines.get_mut(bucket / PER_LINE)?;
+        let line = self.line_mut(bucket / PER_LINE)?;
         let entry = line.entries[bucket % PER_LINE].take()?;
-        self.len -= 1;
         let may_have_been_passed = line.matches(UNUSED) == 0;
         line.tags[bucket % PER_LINE] = if may_have_been_passed { TOMBSTONE } else { UNUSED };
+        self.len -= 1;
         self.tombstones += usize::from(may_have_been_passed);
         Some(entry)
     }
 
-    /// Moves every entry to `other`, and returns its new bucket there, by its old one.
-    pub fn move_to(self, other: &mut Self) -> Vec<u16> {
-        let mut moves = Vec::with_capacity(self.bucket_count());
-        for Line { tags, entries } in self.lines {
-            for (tag, entry) in tags.into_iter().zip(entries) {
-                moves.push(entry.map_or(0, |entry| other.insert(tag.into(), entry) as u16));
+    /// Moves the entries to lines that fit them, and returns the new bucket for each old one.
+    pub fn refit(&mut self) -> Vec<u16> {
+        let old = std::mem::replace(self, Self::fitting(self.len));
+        let mut moves = vec![0; old.bucket_count()];
+        // Successive entries go to the same line, and to search its tags just after writing one
+        // would stall the CPU. So its entries are counted here.
+        let mut counts = vec![0; self.line_count];
+        for (from, moves) in old.pages.into_iter().flatten().zip(moves.chunks_mut(PER_LINE)) {
+            for ((tag, entry), bucket) in from.tags.into_iter().zip(from.entries).zip(moves) {
+                if entry.is_none() {
+                    continue;
+                }
+                let mut index = self.home_of(tag);
+                while counts[index] == PER_LINE {
+                    index = self.after(index);
+                }
+                let (line, slot) =
+                    (&mut self.pages[index / PER_PAGE][index % PER_PAGE], counts[index]);
+                (line.tags[slot], line.entries[slot]) = (tag, entry);
+                counts[index] += 1;
+                *bucket = (index * PER_LINE + slot) as u16;
             }
         }
+        self.len = old.len;
         moves
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.lines.iter().flat_map(|line| line.entries.iter().flatten())
+        self.pages.iter().flatten().flat_map(|line| line.entries.iter().flatten())
     }
 
     pub fn into_entries(self) -> impl Iterator<Item = Entry> {
-        self.lines.into_iter().flat_map(|line| line.entries).flatten()
+        self.pages.into_iter().flatten().flat_map(|line| line.entries).flatten()
+    }
+
+    #[inline]
+    fn line(&self, index: usize) -> Option<&Line> {
+        self.pages.get(index / PER_PAGE)?.get(index % PER_PAGE)
+    }
+
+    #[inline]
+    fn line_mut(&mut self, index: usize) -> Option<&mut Line> {
+        self.pages.get_mut(index / PER_PAGE)?.get_mut(index % PER_PAGE)
     }
 
     #[inline]
     fn home_of(&self, tag: u16) -> usize {
-        (usize::from(tag) * self.lines.len()) >> u16::BITS
+        (usize::from(tag) * self.line_count) >> u16::BITS
     }
 
     #[inline]
     fn after(&self, line: usize) -> usize {
-        if line + 1 == self.lines.len() { 0 } else { line + 1 }
+        if line + 1 == self.line_count { 0 } else { line + 1 }
     }
 }
 
@@ -205,8 +231,7 @@ mod tests {
                 continue;
             }
             if !buckets.has_room() {
-                let old = std::mem::replace(&mut buckets, Buckets::fitting(model.len()));
-                let moves = old.move_to(&mut buckets);
+                let moves = buckets.refit();
                 model.values_mut().for_each(|bucket| *bucket = moves[*bucket].into());
             }
             let entry = Entry::new(&[key], b""[..].into(), None, Access::default());

@@ -89,7 +89,7 @@ impl Membership {
 #[derive(Default)]
 pub(super) struct Segment {
     pub entries: Buckets,
-    /// Empty until the group's first member comes.
+    /// Empty while the group has no member.
     members: [BitVec; Group::MARKED.len()],
     pub counts: [u16; Group::MARKED.len()],
     /// How many leading bits of their order all its keys share.
@@ -113,14 +113,13 @@ impl Segment {
 
     /// Moves the entries and their bits to buckets that fit them, and have no tombstones.
     pub fn refit(&mut self) {
-        let fitting = Buckets::fitting(self.entries.len());
-        let moves = std::mem::replace(&mut self.entries, fitting).move_to(&mut self.entries);
+        let moves = self.entries.refit();
         for group in Group::MARKED {
-            let mut members = BitVec::new();
-            if self.counts[group as usize] > 0 {
-                members = BitVec::repeat(false, self.entries.bucket_count());
-                self.members(group, 0).for_each(|old| members.set(moves[old].into(), true));
+            if self.counts[group as usize] == 0 {
+                continue;
             }
+            let mut members = BitVec::repeat(false, self.entries.bucket_count());
+            self.members(group, 0).for_each(|old| members.set(moves[old].into(), true));
             self.members[group as usize] = members;
         }
         self.generation = self.generation.wrapping_add(1);
@@ -135,6 +134,9 @@ impl Segment {
         members.set(bucket, is_member);
         let count = &mut self.counts[group as usize];
         *count = if is_member { *count + 1 } else { *count - 1 };
+        if *count == 0 {
+            *members = BitVec::new();
+        }
     }
 
     /// The buckets from `first` on that hold a member of `group`.

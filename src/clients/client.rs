@@ -2,6 +2,7 @@
 
 use super::deferred::Deferred;
 use super::labels::Labels;
+use super::lanes::Weight;
 use super::swap_wait::{Delay, SwapWait};
 use super::transaction::Transaction;
 use crate::acl::Login;
@@ -20,6 +21,11 @@ const UNSENT_BUDGET: usize = 256 << 10;
 /// Buffers up to this size are kept between requests, until the client has been idle for a while.
 pub(crate) const KEPT_BUFFER_BYTES: usize = 256 << 10;
 const IDLE_MILLIS: u64 = 2000;
+/// A client is light while its recent replies and its waiting requests come to at most this. That
+/// takes in a pipeline of 16 commands on values of 1 kB.
+const LIGHT_BYTES: usize = 64 << 10;
+/// What a request counts for beyond its size, since its reply is not known yet.
+const REQUEST_WEIGHT_BYTES: usize = 1 << 10;
 /// Its state, and what the server and the runtime keep for its socket.
 pub(super) const CONNECTION_BYTES: usize = size_of::<Client>() + 512;
 
@@ -104,6 +110,10 @@ pub struct Client {
     deferred: Option<Box<Deferred>>,
     /// Whether it has a turn to hold a big request in RAM.
     pub(super) has_turn: bool,
+    /// What it has been sent. That counts for half each time that it sends more.
+    recent_bytes: usize,
+    /// What its last batch of requests counted for.
+    batch_bytes: usize,
     pub(crate) input_has_ended: bool,
     pub(super) is_touched: bool,
     /// Its buffers' part in the total of all clients.
@@ -148,6 +158,8 @@ impl Client {
             retry: Retry::default(),
             deferred: None,
             has_turn: false,
+            recent_bytes: 0,
+            batch_bytes: 0,
             input_has_ended: false,
             is_touched: false,
             counted_bytes: 0,
@@ -252,6 +264,23 @@ impl Client {
     #[inline]
     pub(crate) fn is_primary(&self) -> bool {
         self.modes.contains(Modes::PRIMARY)
+    }
+
+    /// Call when its inbox, which the caller has taken, has been parsed.
+    #[inline]
+    pub(crate) fn note_batch(&mut self, inbox: &Inbox) {
+        if inbox.ready() > 0 {
+            let bytes = inbox.pending_bytes() + inbox.ready() * REQUEST_WEIGHT_BYTES;
+            self.batch_bytes = if inbox.was_filled() { 2 * bytes } else { bytes };
+        }
+    }
+
+    /// A guess at how much work its next turn will be. A replication link must never fall behind.
+    #[inline]
+    pub(crate) fn weight(&self) -> Weight {
+        let is_light = self.recent_bytes + self.reply.len() + self.batch_bytes <= LIGHT_BYTES
+            && !self.has_deferred();
+        if is_light || self.is_link() { Weight::Light } else { Weight::Heavy }
     }
 
     /// Whether it is one end of a replication link.
@@ -434,6 +463,8 @@ impl Client {
     /// Returns whether it was paused and can now go on.
     pub(crate) fn note_sent(&mut self, count: usize, now: Now) -> bool {
         self.reply.mark_sent(count);
+        // So two small requests after any reply, a client is light again.
+        self.recent_bytes = (self.recent_bytes + count).min(3 * LIGHT_BYTES);
         if self.deferred.is_none() {
             self.pushed_bytes = self.pushed_bytes.min(self.reply.len());
         }
@@ -447,6 +478,7 @@ impl Client {
 
     pub(crate) fn note_received(&mut self, count: usize, now: Now) {
         self.inbox.note_received();
+        self.recent_bytes /= 2;
         self.input_has_ended |= count == 0;
         self.last_heard_ms = now.steady_ms();
         self.last_active_ms = self.last_heard_ms;
@@ -508,7 +540,7 @@ impl Client {
     }
 
     pub(super) fn spill_queued(&mut self) {
-        self.outputs_mut().for_each(|output| output.spill_queued());
+        self.outputs_mut().for_each(Reply::spill_queued);
     }
 
     /// Moves its replies to disk, and the commands that it has queued.

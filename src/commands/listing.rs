@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::lending::lend_front;
 use super::long_elements::write_texts;
 use super::{CommandError, CommandResult, Context, Effects};
 use crate::quota::Charge;
@@ -15,11 +16,15 @@ use crate::values::{End, Kind, LongString, PartError, PartResult, Parts, Text, V
 
 /// A reply from up to this many parts is written at once. A longer one goes in steps of that size.
 const PARTS_PER_STEP: usize = 32;
+/// A string's are not copied, and it pays to give the socket more of them at once.
+const PARTS_PER_STRING_STEP: usize = 128;
 /// The parts after the first step are read twice, the first time to check them. So that step is as
 /// long as a waiting command can hold, if they are swapped.
 const PARTS_PER_COLD_STEP: usize = 384;
 /// Whatever the size of a part.
 const LONGEST_STEP_BYTES: usize = 3 << 20;
+/// More than one stalled subscriber leaves on disk.
+const CROWDED_BYTES: u64 = 64 << 20;
 
 /// The elements of a reply whose beginning has been written.
 pub(super) struct Listing {
@@ -47,7 +52,8 @@ impl Listing {
     ) -> CommandResult {
         let parts = &mut view.parts;
         let mut rest = self.ranks.clone();
-        let mut step = take_step(view.value, parts, &mut rest, self.from, Step::First);
+        let first = Step::First.unless_crowded(reply);
+        let mut step = take_step(view.value, parts, &mut rest, self.from, first);
         let Some(value) = view.frozen.filter(|_| !rest.is_empty() && effects.defers()) else {
             loop {
                 if let Some(layout) = view.value.layout().filter(|_| view.frozen.is_some())
@@ -55,7 +61,7 @@ impl Listing {
                 {
                     parts.expect(layout.shares(step.clone(), self.from).map(|it| it.part))?;
                 }
-                reply.reserve(least_bytes::<T>(&step));
+                step = lend_front(view.value, parts, step, reply);
                 view.value.visit(parts, step, self.from, |item| write(reply, item))?;
                 if rest.is_empty() || reply.is_past_limit() {
                     if self.precedes_change {
@@ -172,8 +178,17 @@ impl DeferredReply {
 
     fn take_next_step(&mut self, parts: &mut Parts<'_>, reply: &mut Reply) -> PartResult<()> {
         let elements = &*self.elements;
+        let later = Step::Later.unless_crowded(reply);
+        if let Some((_, first)) = &mut self.head
+            && later == Step::Short
+            && self.unchecked.is_empty()
+        {
+            let length = elements.next_step(parts, first.clone(), later).len();
+            self.unchecked = first.clone();
+            *first = elements.end().take(&mut self.unchecked, length);
+        }
         if !self.unchecked.is_empty() {
-            let step = elements.next_step(parts, self.unchecked.clone());
+            let step = elements.next_step(parts, self.unchecked.clone(), later);
             elements.check(parts, step.clone())?;
             elements.check_texts(parts, step.clone())?;
             elements.end().take(&mut self.unchecked, step.len());
@@ -181,7 +196,7 @@ impl DeferredReply {
         }
         let step = match &self.head {
             Some((_, first)) => first.clone(),
-            None => elements.next_step(parts, self.unsent.clone()),
+            None => elements.next_step(parts, self.unsent.clone(), later),
         };
         elements.check(parts, step.clone())?;
         if let Some((mut head, _)) = self.head.take() {
@@ -207,7 +222,7 @@ trait WriteStep {
     /// The end that they are listed from.
     fn end(&self) -> End;
 
-    fn next_step(&self, parts: &Parts<'_>, ranks: Range<usize>) -> Range<usize>;
+    fn next_step(&self, parts: &Parts<'_>, ranks: Range<usize>, step: Step) -> Range<usize>;
 
     /// Reads the parts that hold these ranks.
     fn check(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()>;
@@ -241,8 +256,8 @@ impl<T: Collection, Write: Fn(&mut Reply, T::Item<'_>)> WriteStep for Elements<T
         self.from
     }
 
-    fn next_step(&self, parts: &Parts<'_>, mut ranks: Range<usize>) -> Range<usize> {
-        take_step(self.value(), parts, &mut ranks, self.from, Step::Later)
+    fn next_step(&self, parts: &Parts<'_>, mut ranks: Range<usize>, step: Step) -> Range<usize> {
+        take_step(self.value(), parts, &mut ranks, self.from, step)
     }
 
     fn check(&self, parts: &mut Parts<'_>, ranks: Range<usize>) -> PartResult<()> {
@@ -264,21 +279,25 @@ impl<T: Collection, Write: Fn(&mut Reply, T::Item<'_>)> WriteStep for Elements<T
         ranks: Range<usize>,
         reply: &mut Reply,
     ) -> PartResult<()> {
-        reply.reserve(least_bytes::<T>(&ranks));
+        let ranks = lend_front(self.value(), parts, ranks, reply);
         self.value().visit(parts, ranks, self.from, |item| (self.write)(reply, item))
     }
-}
-
-/// What these ranks are sure to add to a reply. Those of a string are its bytes.
-#[inline]
-fn least_bytes<T: Collection>(ranks: &Range<usize>) -> usize {
-    if T::KIND == Kind::String { ranks.len() } else { 0 }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
     First,
     Later,
+    Short,
+}
+
+impl Step {
+    /// What a slow reader does not take of a step goes to disk, so a crowd of them gets short ones.
+    #[inline]
+    fn unless_crowded(self, reply: &Reply) -> Self {
+        let is_crowded = reply.spool().is_some_and(|spool| spool.disk_bytes() > CROWDED_BYTES);
+        if is_crowded { Self::Short } else { self }
+    }
 }
 
 /// Takes one step's ranks off `ranks`.
@@ -292,11 +311,13 @@ fn take_step<T: Collection>(
 ) -> Range<usize> {
     match (value.layout(), parts) {
         (Some(layout), Parts::Stored(store)) if ranks.len() > 1 => {
+            let is_string = T::KIND == Kind::String && step != Step::Short;
+            let usual = if is_string { PARTS_PER_STRING_STEP } else { PARTS_PER_STEP };
             let first_part = || layout.shares(ranks.clone(), from).next()?.part.id();
             let is_cold = step == Step::First
                 && store.has_swapped()
                 && first_part().is_some_and(|id| store.is_swapped(id));
-            let count = if is_cold { PARTS_PER_COLD_STEP } else { PARTS_PER_STEP };
+            let count = if is_cold { PARTS_PER_COLD_STEP } else { usual };
             let bytes = LONGEST_STEP_BYTES.min(count * store.limits().part_size);
             let Some(texts) = parts.long_texts() else {
                 return layout.take_bytes(ranks, from, bytes);

@@ -24,6 +24,7 @@ mod hyperloglog;
 mod increx;
 mod keys;
 mod lcs;
+mod lending;
 mod list_pops;
 mod listing;
 mod lists;

@@ -32,7 +32,6 @@ mod stopping;
 mod tests;
 mod waiting;
 
-use std::collections::VecDeque;
 use std::path::Path;
 use std::time::Duration;
 
@@ -44,7 +43,7 @@ pub use crate::metrics::Surroundings;
 pub use crate::persistence::{PersistenceError, find_index};
 
 use crate::acl::{Acl, Environment, Log, Login, Users, UsersError};
-use crate::clients::{Clients, Followers, Tracking};
+use crate::clients::{Clients, Followers, Lanes, Tracking};
 use crate::clock::{Clock, Now};
 use crate::commands::{CommandTable, Effects, RenameError};
 use crate::config::{AppendFsync, Config};
@@ -95,9 +94,11 @@ pub struct Engine {
     acl: Acl,
     clients: Clients,
     /// Clients whose values have come, and that have yet to run.
-    woken: VecDeque<ClientId>,
-    /// Clients that wait for memory, oldest first.
-    throttled: VecDeque<ClientId>,
+    woken: Lanes,
+    /// Clients that wait for memory.
+    throttled: Lanes,
+    /// Until then, a light client is likely to be back soon, so heavy ones get short slices.
+    expects_light_until_nanos: u64,
     /// Whether memory was above `maxmemory` when the running command was admitted.
     is_out_of_memory: bool,
     /// The client that the AOF's commands run on.
@@ -149,8 +150,9 @@ impl Engine {
             clients,
             acl: Acl { users, log: Log::default() },
             is_out_of_memory: false,
-            woken: VecDeque::new(),
-            throttled: VecDeque::new(),
+            woken: Lanes::default(),
+            throttled: Lanes::default(),
+            expects_light_until_nanos: 0,
             followers: Followers::new(&quota),
             effects: Effects::new(&spool, &quota),
             propagation: Propagation::new(&spool),

@@ -1,7 +1,7 @@
 //! Makes a client wait, for memory or for its values, while the others go on.
 //!
 //! Every command makes progress: it is admitted against the memory budget before anything is
-//! loaded for it, the oldest waiter is admitted first, and its values then stay until it has run.
+//! loaded for it, each lane of waiters goes oldest first, and its values then stay until it has run.
 
 use super::Engine;
 use super::dispatch::Pipeline;
@@ -214,7 +214,8 @@ impl Engine {
         was_admitted: bool,
     ) -> bool {
         self.store.release(id.into());
-        if !was_admitted && (!self.store.has_room_to_load() || !self.throttled.is_empty()) {
+        let must_queue = || self.throttled.has_any_ahead_of(self.clients[id].weight());
+        if !was_admitted && (!self.store.has_room_to_load() || must_queue()) {
             self.throttle(id);
             return false;
         }
@@ -271,23 +272,23 @@ impl Engine {
 
     fn throttle(&mut self, id: ClientId) {
         self.clients[id].state = State::Throttled;
-        self.throttled.push_back(id);
+        self.throttled.push(id, self.clients[id].weight());
         self.metrics.stats.throttles += 1;
     }
 
     /// Runs the clients whose values have come, then as many as memory allows of those throttled.
     pub(super) fn resume_parked(&mut self) {
-        self.woken.extend(self.store.take_woken().into_iter().map(ClientId::from));
+        for id in self.store.take_woken().into_iter().map(ClientId::from) {
+            if let Some(client) = self.clients.get(id) {
+                self.woken.push(id, client.weight());
+            }
+        }
         self.run_a_slice(self.woken.len(), |engine| {
-            engine.woken.pop_front().map(|id| engine.wake(id, State::SwappingIn)).is_some()
+            engine.woken.pop().inspect(|&(id, _)| engine.wake(id, State::SwappingIn))
         });
         self.run_a_slice(self.throttled.len(), |engine| {
-            engine.may_admit_throttled()
-                && engine
-                    .throttled
-                    .pop_front()
-                    .map(|id| engine.wake(id, State::Throttled))
-                    .is_some()
+            let next = engine.may_admit_throttled().then(|| engine.throttled.pop())?;
+            next.inspect(|&(id, _)| engine.wake(id, State::Throttled))
         });
     }
 
@@ -308,7 +309,7 @@ impl Engine {
     /// Forgets what a client that is going away was waiting for.
     pub(super) fn unpark(&mut self, id: ClientId) {
         self.store.release(id.into());
-        self.throttled.retain(|&other| other != id);
+        self.throttled.remove(id);
     }
 
     fn may_admit_throttled(&mut self) -> bool {

@@ -1,9 +1,12 @@
 //! Gives a client its turn: parses its inbox, and hands each request to `dispatch`.
+//!
+//! A light client runs as soon as its input comes. A heavy one does so only while that holds nobody
+//! up. Otherwise it is scheduled, and the sockets are served between the slices of such clients.
 
 use super::Engine;
 use super::dispatch::{NO_PIPELINE, Outcome, Pipeline};
 use super::origin::Origin;
-use crate::clients::{ClientId, KEPT_BUFFER_BYTES, Modes, State};
+use crate::clients::{ClientId, KEPT_BUFFER_BYTES, Modes, State, Weight};
 use crate::commands::{CommandError, Flags};
 use crate::keyspace::Prefetcher;
 use crate::resp::{Inbox, Request};
@@ -18,6 +21,11 @@ const BIG_REPLY_BYTES: usize = 16 << 10;
 const SENT_AT_ONCE_BYTES: usize = 512 << 10;
 /// After this long, a client with more to run lets the others have a turn.
 const TURN_NANOS: u64 = 1_000_000;
+/// While light clients are about, a slice ends after this long with the next heavy client. It is
+/// still many times what a round costs by itself.
+const SHORT_SLICE_NANOS: u64 = TURN_NANOS / 10;
+/// They count as about for this long after one has run.
+const LIGHT_MEMORY_NANOS: u64 = 10 * TURN_NANOS;
 
 impl Engine {
     /// Runs each of these clients as far as it can go.
@@ -43,27 +51,58 @@ impl Engine {
             if self.clients.is_over_budget(0) && self.scripts.busy.is_none() && is_ready() {
                 self.clients.schedule(id);
             } else {
-                self.run(id);
+                let is_late = self.is_late_for_heavy_clients();
+                self.take_turn(id, is_late);
+                if self
+                    .clients
+                    .get(id)
+                    .is_some_and(|it| it.weight() == Weight::Light && !it.is_link())
+                {
+                    self.expects_light_until_nanos = self.now.steady_nanos + LIGHT_MEMORY_NANOS;
+                }
             }
         }
     }
 
-    /// Runs the clients that have been scheduled, oldest first.
+    /// When replies wait for a sync, a longer round holds up nobody and makes fewer syncs.
+    #[inline]
+    fn is_late_for_heavy_clients(&self) -> bool {
+        let round_nanos = self.now.steady_nanos - self.round_started.steady_nanos;
+        round_nanos > self.heavy_slice_nanos()
+            && self.scripts.busy.is_none()
+            && !self.is_awaiting_sync()
+    }
+
+    #[inline]
+    fn heavy_slice_nanos(&self) -> u64 {
+        let expects_light = self.now.steady_nanos < self.expects_light_until_nanos;
+        if expects_light { SHORT_SLICE_NANOS } else { 2 * TURN_NANOS }
+    }
+
+    /// Runs the clients that have been scheduled.
     pub(super) fn run_scheduled(&mut self) {
         self.run_a_slice(self.clients.scheduled_count(), |engine| {
-            engine.clients.next_scheduled().map(|id| engine.run(id)).is_some()
+            engine.clients.next_scheduled().inspect(|&(id, _)| engine.run(id))
         });
     }
 
-    /// Calls `run_next` up to `count` times, until it returns false. Once that has taken a while,
-    /// or made much to send, the rest wait until the sockets have been served.
-    pub(super) fn run_a_slice(&mut self, count: usize, run_next: impl Fn(&mut Self) -> bool) {
-        let ends = self.now.steady_nanos + TURN_NANOS;
+    /// Calls `run_next` up to `count` times, until it has nobody to run. Once that has taken a
+    /// while, or made much to send, the rest wait until the sockets have been served.
+    pub(super) fn run_a_slice(
+        &mut self,
+        count: usize,
+        run_next: impl Fn(&mut Self) -> Option<(ClientId, Weight)>,
+    ) {
+        let started = self.now.steady_nanos;
         let most_bytes = self.clients.buffer_bytes() + SENT_AT_ONCE_BYTES;
         for _ in 0..count {
-            if !run_next(self)
-                || self.now.steady_nanos > ends
+            let Some((_, weight)) = run_next(self) else { break };
+            let nanos = self.now.steady_nanos - started;
+            if nanos > TURN_NANOS
                 || self.clients.buffer_bytes() > most_bytes
+                || weight == Weight::Heavy
+                    && nanos > self.heavy_slice_nanos()
+                    && !self.is_awaiting_sync()
             {
                 break;
             }
@@ -72,6 +111,11 @@ impl Engine {
 
     /// Runs a client's requests until they run out, or it has to wait.
     pub(super) fn run(&mut self, id: ClientId) {
+        self.take_turn(id, false);
+    }
+
+    /// The same, but if the round `is_late` it is scheduled as soon as it shows itself to be heavy.
+    fn take_turn(&mut self, id: ClientId, is_late: bool) {
         self.clients.relieve_if_far_over_budget();
         let Some(client) = self.clients.get_mut(id) else { return };
         if client.state == State::Scheduled {
@@ -80,7 +124,7 @@ impl Engine {
         // Handlers need the whole engine, while their arguments point into the inbox.
         let mut inbox = client.take_inbox();
         self.clients.recount(id);
-        let is_drained = self.run_inbox(id, &mut inbox);
+        let is_drained = self.run_inbox(id, &mut inbox, is_late);
         let client = &mut self.clients[id];
         client.return_inbox(inbox);
         if let Some(delay) = client.parked_for() {
@@ -98,12 +142,13 @@ impl Engine {
     }
 
     /// Returns whether it ran out of requests.
-    fn run_inbox(&mut self, id: ClientId, inbox: &mut Inbox) -> bool {
+    fn run_inbox(&mut self, id: ClientId, inbox: &mut Inbox, is_late: bool) -> bool {
         self.now.advance(&*self.clock);
         self.clients[id].swap_wait.end(self.now.steady_nanos);
         let turn_ends = self.now.steady_nanos + TURN_NANOS;
         while self.clients[id].state == State::Ready && !self.is_stopped {
             if self.clients[id].has_deferred()
+                && !is_late
                 && self.scripts.busy.is_none()
                 && self.now.steady_nanos <= turn_ends
             {
@@ -113,12 +158,17 @@ impl Engine {
                 self.clients.schedule(id);
                 break;
             }
-            match inbox.parse(PARSED_AT_ONCE, self.clients[id].request_limits(&self.config)) {
+            let client = &mut self.clients[id];
+            let parsed = inbox.parse(PARSED_AT_ONCE, client.request_limits(&self.config));
+            client.note_batch(inbox);
+            let must_yield =
+                self.now.steady_nanos > turn_ends || is_late && client.weight() == Weight::Heavy;
+            match parsed {
                 Ok(0) if inbox.is_spilled() && self.bring_back_requests(id, inbox) => {}
                 Ok(0) => return true,
-                Ok(_) if self.now.steady_nanos > turn_ends => self.clients.schedule(id),
+                Ok(_) if must_yield => self.clients.schedule(id),
                 Ok(_) => {
-                    let done = self.run_parsed(id, inbox);
+                    let done = self.run_parsed(id, inbox, is_late);
                     inbox.consume(done);
                     if done > 0 && self.clients.end_request_turn(id) {
                         inbox.shrink(KEPT_BUFFER_BYTES);
@@ -138,7 +188,7 @@ impl Engine {
     }
 
     /// Returns how many requests are done with.
-    fn run_parsed(&mut self, id: ClientId, inbox: &Inbox) -> usize {
+    fn run_parsed(&mut self, id: ClientId, inbox: &Inbox, is_late: bool) -> usize {
         let mut requests = inbox.requests();
         let mut done = 0;
         let mut keys_ahead = requests.clone().map(likely_key);
@@ -168,6 +218,9 @@ impl Engine {
             }
             if reply_bytes > BIG_REPLY_BYTES {
                 self.clients.recount(id);
+                if is_late && self.clients[id].weight() == Weight::Heavy {
+                    return done;
+                }
             }
         }
     }

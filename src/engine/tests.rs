@@ -74,6 +74,22 @@ impl Rig {
 }
 
 #[test]
+fn late_in_a_round_a_heavy_client_waits_and_a_light_one_does_not() {
+    let mut rig = Rig::new();
+    let pipeline = ["PING"; 100].join(", ");
+    rig.send(0, &pipeline);
+    assert_eq!(rig.receive(0).len(), 700);
+    rig.time.update(|time| time + Duration::from_millis(5));
+    rig.send(1, "PING");
+    rig.send(0, &pipeline);
+    rig.send(1, "PING");
+    assert_eq!([rig.receive(0).len(), rig.receive(1).len()], [0, 14]);
+    rig.engine.read_clock();
+    rig.engine.resume();
+    assert_eq!(rig.receive(0).len(), 700);
+}
+
+#[test]
 fn only_changes_are_propagated_each_in_its_database() {
     let mut rig = Rig::new();
     rig.expect(0, "SET a x, GET a, SET a y NX, INCR a, DEL b", "SELECT 0, SET a x");

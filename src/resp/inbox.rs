@@ -84,6 +84,12 @@ impl Inbox {
         Ok(self.ready())
     }
 
+    /// Whether more input was probably waiting when it was last parsed.
+    #[inline]
+    pub fn was_filled(&self) -> bool {
+        self.was_filled
+    }
+
     /// How many parsed requests await execution.
     #[inline]
     pub fn ready(&self) -> usize {

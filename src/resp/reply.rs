@@ -1,10 +1,10 @@
 //! A client's unsent replies, written straight in the protocol that it speaks.
 //!
-//! They are one buffer, unless some have had to go to disk or are shared with other clients. Those
-//! are in a queue that comes before the buffer.
+//! They are one buffer, unless some have had to go to disk or are shared with other clients or
+//! with a value. Those are in a queue that comes before the buffer.
 
 use std::fmt::{self, Display, Write};
-use std::io;
+use std::io::{self, IoSlice};
 use std::ops::Range;
 
 use crate::number::FloatText;
@@ -14,6 +14,8 @@ use crate::spool::{ByteQueue, Spool};
 const LONG_BYTES: usize = 1 << 20;
 /// What is not in the buffer is read this much at a time.
 const READ_BYTES: usize = 256 << 10;
+/// What is in RAM is written this many pieces at a time. Linux takes up to 1,024.
+const MOST_SLICES: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -429,6 +431,19 @@ impl Reply {
         self.queued.append(bytes);
     }
 
+    /// Whether it may [`Self::borrow`] this many more bytes. They keep their owner's RAM in use, so
+    /// a reply that is long already may only while some is spare.
+    pub fn may_borrow(&self, count: usize) -> bool {
+        let has_room = |spool: &Spool| self.len() < 2 * LONG_BYTES || spool.prefers_ram_for(count);
+        self.limit.is_none() && self.spool().is_some_and(has_room)
+    }
+
+    /// [`Self::raw`] for `range` of `bytes`, which are sent from where they are.
+    pub fn borrow(&mut self, bytes: impl AsRef<[u8]> + 'static, range: Range<usize>) {
+        self.queue_buffer(ByteQueue::push_in_ram);
+        self.queued.push_lent(Box::new(bytes), range);
+    }
+
     /// `None` if it is in the queue.
     #[inline]
     fn place_in_buffer(&self, mark: Mark) -> Option<usize> {
@@ -485,6 +500,29 @@ impl Reply {
         Ok(scratch)
     }
 
+    /// Shows `write` some of the first `count` bytes, which must exist, in pieces that are not empty.
+    /// Those in RAM are not copied.
+    #[inline]
+    pub fn with_slices<T>(
+        &self,
+        count: usize,
+        write: impl FnOnce(&[IoSlice<'_>]) -> T,
+    ) -> io::Result<T> {
+        if self.queued.is_empty() {
+            return Ok(write(&[IoSlice::new(&self.buffer()[..count])]));
+        }
+        let pieces: Vec<_> = self.queued.pieces_in_ram(count).take(MOST_SLICES).collect();
+        if pieces.is_empty() {
+            return Ok(write(&[IoSlice::new(self.read(0..count, &mut Vec::new())?)]));
+        }
+        let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+        let length: usize = pieces.iter().map(|piece| piece.len()).sum();
+        if length == self.queued.len() && length < count {
+            slices.push(IoSlice::new(&self.buffer()[..count - length]));
+        }
+        Ok(write(&slices))
+    }
+
     /// Shows `visit` all of `range` of what is unsent, in pieces.
     #[inline]
     pub fn visit(&self, mut range: Range<usize>, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
@@ -524,7 +562,7 @@ impl Reply {
     }
 
     /// Moves what is queued in RAM to disk, for all who share it.
-    pub fn spill_queued(&self) {
+    pub fn spill_queued(&mut self) {
         self.queued.move_to_disk();
     }
 

@@ -1,6 +1,6 @@
 //! Decides when a client's socket is read, written and closed, on whichever thread that is.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::task::Waker;
 
 use super::stream::Stream;
@@ -92,23 +92,22 @@ impl Connection {
         if room == 0 {
             return Ok(false);
         }
-        let mut scratch = Vec::new();
-        let part = client.reply.read(0..room.min(LARGEST_WRITE), &mut scratch);
-        let part = part.inspect_err(|error| {
-            let address = &client.peer.address;
-            tracing::warn!("Closing {address}: its replies cannot be read back: {error}");
-        })?;
-        match &mut self.route {
+        let count = room.min(LARGEST_WRITE);
+        let write = |slices: &[IoSlice<'_>]| match &mut self.route {
             Route::Direct { stream, waker } => {
-                let sent = stream.write(part, asks_runtime.then_some(waker))?;
-                let Some(count) = sent else { return Ok(false) };
-                engine.note_sent(self.id, count);
-                Ok(count < unsent)
+                stream.write_vectored(slices, asks_runtime.then_some(waker))
             }
             Route::Relayed(relay) => {
-                relay.write(part);
-                Ok(false)
+                relay.write(slices);
+                Ok(None)
             }
-        }
+        };
+        let sent = client.reply.with_slices(count, write).inspect_err(|error| {
+            let address = &client.peer.address;
+            tracing::warn!("Closing {address}: its replies cannot be read back: {error}");
+        })??;
+        let Some(sent) = sent else { return Ok(false) };
+        engine.note_sent(self.id, sent);
+        Ok(sent < unsent)
     }
 }

@@ -1,7 +1,7 @@
 //! A socket with or without TLS: the one place where either is read, written and closed, on
 //! whichever thread has it.
 
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::task::Waker;
 
 use super::encryption::{Encryption, PackedEncryption};
@@ -32,6 +32,27 @@ impl Stream {
             Some(tls) => tls.write(wire, bytes),
             None => wire.write(bytes),
         })
+    }
+
+    /// The same for several pieces.
+    #[inline]
+    pub fn write_vectored(
+        &mut self,
+        slices: &[IoSlice<'_>],
+        waker: Option<&Waker>,
+    ) -> io::Result<Option<usize>> {
+        if self.tls.is_none() && slices.len() > 1 {
+            return unless_blocked(Wire { socket: &mut self.socket, waker }.write_vectored(slices));
+        }
+        let mut total = 0;
+        for slice in slices {
+            let Some(sent) = self.write(slice, waker)? else { break };
+            total += sent;
+            if sent < slice.len() {
+                break;
+            }
+        }
+        Ok((total > 0).then_some(total))
     }
 
     /// If it is not, `waker` is woken when it becomes so.

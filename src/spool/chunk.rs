@@ -1,6 +1,6 @@
 //! Up to a block's worth of bytes, in RAM or on disk, which only ever grow at their end.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::io;
 use std::ops::Range;
 
@@ -15,7 +15,12 @@ pub(super) enum Medium {
 
 enum Contents {
     Ram(Vec<u8>),
-    Disk { block: Block, length: usize },
+    /// Bytes that have another owner too. It may drop them at any time, so they count as the spool's.
+    Lent(Box<dyn AsRef<[u8]>>),
+    Disk {
+        block: Block,
+        length: usize,
+    },
 }
 
 pub(super) struct Chunk {
@@ -36,9 +41,29 @@ impl Chunk {
         Some(Self { contents: RefCell::new(contents), spool: spool.clone() })
     }
 
+    pub fn lent(spool: &Spool, bytes: Box<dyn AsRef<[u8]>>) -> Self {
+        spool.0.ram_bytes.update(|total| total + (*bytes).as_ref().len());
+        Self { contents: RefCell::new(Contents::Lent(bytes)), spool: spool.clone() }
+    }
+
+    pub fn is_lent(&self) -> bool {
+        matches!(*self.contents.borrow(), Contents::Lent(_))
+    }
+
+    /// The bytes in `range`, unless they are on disk.
+    pub fn in_ram(&self, range: Range<usize>) -> Option<Ref<'_, [u8]>> {
+        let bytes = Ref::filter_map(self.contents.borrow(), |contents| match contents {
+            Contents::Ram(bytes) => Some(&bytes[range]),
+            Contents::Lent(bytes) => Some(&(**bytes).as_ref()[range]),
+            Contents::Disk { .. } => None,
+        });
+        bytes.ok()
+    }
+
     pub fn has_room_in(&self, medium: Medium) -> bool {
         match &*self.contents.borrow() {
             Contents::Ram(bytes) => medium == Medium::Ram && bytes.len() < BLOCK_BYTES,
+            Contents::Lent(_) => false,
             Contents::Disk { length, .. } => medium == Medium::Disk && *length < BLOCK_BYTES,
         }
     }
@@ -54,6 +79,7 @@ impl Chunk {
                 self.spool.0.ram_bytes.update(|total| total + bytes.capacity() - capacity);
                 Some(start..bytes.len())
             }
+            Contents::Lent(_) => unreachable!("a lent chunk has no room"),
             Contents::Disk { block, length } => {
                 let start = *length;
                 let more = fitting(start);
@@ -78,6 +104,7 @@ impl Chunk {
     pub fn read(&self, range: Range<usize>, out: &mut Vec<u8>) -> io::Result<()> {
         match &*self.contents.borrow() {
             Contents::Ram(bytes) => out.extend_from_slice(&bytes[range]),
+            Contents::Lent(bytes) => out.extend_from_slice(&(**bytes).as_ref()[range]),
             Contents::Disk { block, .. } => {
                 let start = out.len();
                 out.resize(start + range.len(), 0);
@@ -100,6 +127,7 @@ impl Drop for Chunk {
         let state = &self.spool.0;
         match self.contents.get_mut() {
             Contents::Ram(bytes) => state.ram_bytes.update(|total| total - bytes.capacity()),
+            Contents::Lent(bytes) => state.ram_bytes.update(|it| it - (**bytes).as_ref().len()),
             Contents::Disk { length, .. } => state.disk_bytes.update(|it| it - *length as u64),
         }
     }

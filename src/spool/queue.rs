@@ -1,5 +1,6 @@
 //! A queue of bytes, any of which may be on disk or shared with other queues.
 
+use std::cell::Ref;
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
@@ -68,6 +69,12 @@ impl ByteQueue {
         bytes.is_empty()
     }
 
+    /// Adds `range` of bytes that have another owner, without copying them.
+    pub fn push_lent(&mut self, bytes: Box<dyn AsRef<[u8]>>, range: Range<usize>) {
+        let spool = self.spool.as_ref().expect("only a queue with a spool is written to");
+        self.push_piece(Piece { chunk: Rc::new(Chunk::lent(spool, bytes)), range });
+    }
+
     /// Whether [`Self::append`] would leave it with few enough pieces.
     pub fn may_share(&self, other: &Self) -> bool {
         other.pieces.front().is_some_and(|next| self.leads_to(next))
@@ -128,9 +135,22 @@ impl ByteQueue {
         reader
     }
 
-    pub fn move_to_disk(&self) {
-        for piece in &self.pieces {
-            piece.chunk.move_to_disk();
+    /// For as many of its first `count` bytes as are in RAM.
+    pub fn pieces_in_ram(&self, count: usize) -> impl Iterator<Item = Ref<'_, [u8]>> {
+        self.pieces_in(0..count).map_while(|(chunk, range)| chunk.in_ram(range))
+    }
+
+    /// Lent chunks are small and many, so they are written end to end, not to a block each.
+    pub fn move_to_disk(&mut self) {
+        if !self.pieces.iter().any(|piece| piece.chunk.is_lent()) {
+            return self.pieces.iter().for_each(|piece| piece.chunk.move_to_disk());
+        }
+        for piece in self.take_front(usize::MAX).pieces {
+            let lent = piece.chunk.in_ram(piece.range.clone()).filter(|_| piece.chunk.is_lent());
+            if !lent.is_some_and(|bytes| self.try_push_on_disk(&bytes)) {
+                piece.chunk.move_to_disk();
+                self.push_piece(piece);
+            }
         }
     }
 
@@ -201,7 +221,7 @@ mod tests {
             let mut bytes = vec![0; [1, 900, 300_000, BLOCK_BYTES + 1][random.usize(..4)]];
             random.fill(&mut bytes[..1]);
             let at = random.usize(..=model.len());
-            match random.u8(..7) {
+            match random.u8(..8) {
                 0 => {
                     queue.push_in_ram(&bytes);
                     model.extend(bytes);
@@ -216,6 +236,10 @@ mod tests {
                     other_model.extend(model.split_off(at));
                 }
                 4 => queue.move_to_disk(),
+                5 => {
+                    queue.push_lent(Box::new([&[9], &bytes[..]].concat()), 1..bytes.len() + 1);
+                    model.extend(bytes);
+                }
                 _ => {
                     queue.take_front(at);
                     model.drain(..at);

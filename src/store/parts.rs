@@ -4,6 +4,7 @@
 //! and never swaps.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use super::Store;
 use crate::eviction::Usage;
@@ -286,6 +287,12 @@ impl PartStore for Store {
         }
         self.parts.owners.long_texts.note_read(id);
         Ok(self.value_at(place).as_string().expect("a part is a string"))
+    }
+
+    fn lend(&mut self, id: PartId) -> Option<Arc<Value>> {
+        let place = Some(self.place_of_part(id)).filter(|&it| !self.keyspace[it].is_swapped())?;
+        self.read(id).ok()?;
+        self.keyspace[place.table].entry_mut(place.position).share()
     }
 
     #[inline]

@@ -181,7 +181,7 @@ impl Machine {
     }
 
     pub fn is_answered(&mut self, id: ClientId) -> bool {
-        !self.engine.client_mut(id).unwrap().reply.unsent().is_empty()
+        !self.engine.client_mut(id).unwrap().reply.is_empty()
     }
 
     fn next_write(&mut self) -> Vec<String> {

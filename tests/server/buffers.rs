@@ -275,6 +275,30 @@ fn a_crowd_reads_slowly() {
 }
 
 #[test]
+fn slow_readers_of_a_long_string_get_it_as_it_was_when_they_asked() {
+    const SIZE: usize = 5 * MB;
+    keeps_the_bound("", |server| {
+        let mut client = server.client();
+        // A string that has grown has short parts.
+        client.call(&[b"APPEND", b"key", &noise(0, SIZE)]);
+        let mut crowd: Vec<_> = (0..sized(100, 2000)).map(|_| slow_reader(server)).collect();
+        for (half, hits) in crowd.chunks_mut(sized(50, 1000)).zip([1, 2]) {
+            half.iter_mut().for_each(|it| it.send_raw(b"GET key\nPING\n"));
+            client.await_info("keyspace_hits", hits * half.len());
+            client.call(&[b"SETRANGE", b"key", b"0", &noise(hits as u64, SIZE)]);
+            client.run("DEBUG SWAPOUT key");
+        }
+        for (seed, half) in (0..).zip(crowd.chunks_mut(sized(50, 1000))) {
+            for reader in half.iter_mut().step_by(16) {
+                assert_is_noise(&reader.receive(), seed, SIZE);
+                assert_eq!(reader.receive().text(), "PONG");
+            }
+        }
+        0
+    });
+}
+
+#[test]
 fn a_long_pipeline_is_sent_before_any_read() {
     const SIZE: usize = 20_000;
     let count = sized(3_000, 20_000);

@@ -137,16 +137,20 @@ fn connections_are_assured_up_to_the_default_maxclients_and_then_need_room() {
 #[test]
 fn long_replies_that_have_no_room_to_wait_are_written_at_once() {
     // Each reply takes two steps.
-    const SIZE: usize = 5000;
+    const SIZE: usize = 17_000;
     let server = start("--vm-part-size 128");
     let mut client = server.client();
     client.fill(0..1, SIZE, 0);
     let mut observer = server.client();
-    client.send_raw(&encode(&[vec!["MGET"], vec!["key:0"; 15_000]].concat()));
-    observer.await_info("keyspace_hits", 15_000);
-    assert!((4 * MB as u64..11 * MB as u64).contains(&used(&mut observer)));
+    observer.send_raw(&request("WATCH", "", (0, 3, MB), ""));
+    assert_eq!(observer.receive().to_string(), "+OK");
+    let before = used(&mut observer);
+    client.send_raw(&encode(&[vec!["MGET"], vec!["key:0"; 3000]].concat()));
+    observer.await_info("keyspace_hits", 3000);
+    let half = observer.stat("client_quota_bytes") / 2;
+    assert!((before + 100_000..half + 100_000).contains(&used(&mut observer)));
     let expected = Reply::Bulk(noise(0, SIZE));
-    assert_eq!(client.receive().items().iter().filter(|it| **it == expected).count(), 15_000);
+    assert_eq!(client.receive().items().iter().filter(|it| **it == expected).count(), 3000);
     server.assert_kept_within(LIMIT);
 }
 

@@ -117,8 +117,8 @@ impl Node {
     /// Up to `most` bytes of what the engine has for a client.
     pub fn send(&mut self, id: ClientId, most: usize) -> Vec<u8> {
         self.engine.commit_writes(&mut Vec::new());
-        let unsent = self.engine.client_mut(id).unwrap().reply.unsent();
-        let bytes = unsent[..most.min(unsent.len())].to_vec();
+        let (reply, mut bytes) = (&self.engine.client_mut(id).unwrap().reply, Vec::new());
+        reply.visit(0..most.min(reply.len()), |piece| bytes.extend_from_slice(piece)).unwrap();
         self.engine.note_sent(id, bytes.len());
         bytes
     }

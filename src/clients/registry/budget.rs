@@ -13,8 +13,11 @@ use crate::clients::turns::{Claim, Turns};
 use crate::clock::Now;
 use crate::config::Config;
 
-/// A relief looks at every client, so it frees at least this much. That is several long replies.
+/// Replies that have had no chance to be sent may pass the budget by this much: several long ones.
 const MARGIN_BYTES: usize = 2 << 20;
+/// A relief holds everyone up, so it frees little more than it must. But it looks at every client,
+/// which takes about as long as writing this much for each.
+const RELIEF_BYTES_PER_CLIENT: usize = 128;
 /// A request buffer of up to this size needs no turn. It holds two of the largest reads.
 const SMALL_INPUT_BYTES: usize = 128 << 10;
 /// A sender that keeps others waiting for this long loses its turn, and goes on to disk.
@@ -77,10 +80,10 @@ impl Clients {
         }
     }
 
-    /// Frees buffers until they are a margin below the budget.
+    /// Frees buffers until they are a little below the budget.
     #[cold]
     pub fn relieve(&mut self) {
-        let goal = self.budget.limit().saturating_sub(MARGIN_BYTES);
+        let goal = self.budget.limit().saturating_sub(self.len() * RELIEF_BYTES_PER_CLIENT);
         let mut sizes: Vec<_> =
             self.iter().map(|(id, it)| (Reverse(it.counted_bytes), id)).collect();
         sizes.sort_unstable();

@@ -3,13 +3,14 @@
 mod budget;
 mod eviction;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
 use super::client::{CONNECTION_BYTES, Client, State};
 use super::id::ClientId;
+use super::lanes::{Lanes, Weight};
 use super::pause::Pause;
 use crate::clock::Now;
 use crate::config::Config;
@@ -36,7 +37,7 @@ pub(crate) struct Clients {
     /// so that a subscriber can list many as one range.
     shared_messages: [Reply; 2],
     touched: Vec<ClientId>,
-    scheduled: VecDeque<ClientId>,
+    scheduled: Lanes,
     /// Writers that wait for the snapshot to advance, oldest first.
     behind_snapshot: Vec<ClientId>,
     pub pause: Pause,
@@ -62,7 +63,7 @@ impl Default for Clients {
             spool,
             quota: Quota::default(),
             touched: Vec::new(),
-            scheduled: VecDeque::new(),
+            scheduled: Lanes::default(),
             behind_snapshot: Vec::new(),
             pause: Pause::default(),
             hand: 0,
@@ -265,7 +266,8 @@ impl Clients {
     pub fn schedule(&mut self, id: ClientId) {
         if let Some(client) = self.get_mut(id).filter(|client| client.state != State::Closing) {
             client.state = State::Scheduled;
-            self.scheduled.push_back(id);
+            let weight = client.weight();
+            self.scheduled.push(id, weight);
         }
     }
 
@@ -299,8 +301,8 @@ impl Clients {
         self.scheduled.len()
     }
 
-    pub fn next_scheduled(&mut self) -> Option<ClientId> {
-        self.scheduled.pop_front()
+    pub fn next_scheduled(&mut self) -> Option<(ClientId, Weight)> {
+        self.scheduled.pop()
     }
 
     /// Times out and trims some clients, so that each is looked at about once a second.

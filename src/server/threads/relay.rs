@@ -1,6 +1,7 @@
 //! The main thread's end of a connection whose socket is on a socket thread.
 
 use std::cell::{Cell, RefCell};
+use std::io::IoSlice;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -156,10 +157,13 @@ impl Relay {
     }
 
     #[inline]
-    pub fn write(&mut self, bytes: &[u8]) {
-        self.output = Output::Writing(bytes.len());
-        self.outbox.unposted.borrow_mut().bytes.extend_from_slice(bytes);
-        self.outbox.push(Order::Write(self.id, bytes.len()));
+    pub fn write(&mut self, slices: &[IoSlice<'_>]) {
+        let length = slices.iter().map(|slice| slice.len()).sum();
+        self.output = Output::Writing(length);
+        let mut unposted = self.outbox.unposted.borrow_mut();
+        unposted.bytes.reserve(length);
+        slices.iter().for_each(|slice| unposted.bytes.extend_from_slice(slice));
+        unposted.messages.push(Order::Write(self.id, length));
     }
 
     #[inline]

@@ -13,6 +13,8 @@ mod sorter;
 mod tree;
 mod walk;
 
+use std::sync::Arc;
+
 pub use directory::{Directory, Path, Slot};
 pub use node::Part;
 pub use owners::{Owners, PartId};
@@ -21,8 +23,8 @@ pub use sorter::{Record, Sorter};
 pub use tree::{Appender, Order, Position, Tree};
 pub use walk::{End, Layout, Ranked, Share};
 
-use super::Limits;
 use super::long::{LongTexts, Stub};
+use super::{Limits, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PartError {
@@ -65,6 +67,11 @@ pub trait PartStore {
     fn check(&mut self, id: PartId) -> PartResult<()>;
 
     fn read(&mut self, id: PartId) -> PartResult<&[u8]>;
+
+    /// [`Self::read`] for a part that is to be kept without a copy. `None` unless it is resident.
+    fn lend(&mut self, _: PartId) -> Option<Arc<Value>> {
+        None
+    }
 
     /// Calls `change` once, on a part that has been created or read since the last [`Self::make_room`].
     fn change(&mut self, id: PartId, change: &mut dyn FnMut(&mut Vec<u8>) -> Changed);

@@ -164,7 +164,19 @@ impl Work {
             };
             batch.push(Exchange::new(words, Expected::NoError));
         }
+        let first = Expected::Values(values[..1].to_vec());
+        batch.push(match self {
+            Self::List => Exchange::new(&[b"LMOVE", key, key, b"LEFT", b"LEFT"], first),
+            Self::Hash => Exchange::new(&[b"HGET", key, b"0"], first),
+            Self::Set => Exchange::new(&[b"SISMEMBER", key, &values[0]], Expected::Integer(1)),
+            Self::SortedSet => Exchange::new(&[b"ZRANK", key, &values[0]], Expected::Integer(0)),
+            _ => Exchange::new(&[b"XRANGE", key, b"-", b"+", b"COUNT", b"1"], first),
+        });
+        let (pops, count) = (values.len() % 2 == 1, values.len().to_string());
         let words: &[&[u8]] = match self {
+            Self::List if pops => &[b"LPOP", key, count.as_bytes()],
+            Self::Set if pops => &[b"SPOP", key, count.as_bytes()],
+            Self::SortedSet if pops => &[b"ZPOPMIN", key, count.as_bytes()],
             Self::List => &[b"LRANGE", key, b"0", b"-1"],
             Self::Hash => &[b"HGETALL", key],
             Self::Set => &[b"SMEMBERS", key],

@@ -84,11 +84,15 @@ impl OwnedRequest {
         self.bytes.extend_from_slice(word);
     }
 
+    /// Allocates room for a word of this `length`, without touching it.
+    pub fn reserve(&mut self, length: usize) {
+        // The spare room is for the options that may follow a huge value.
+        self.bytes.reserve(length + length.min(64));
+    }
+
     /// Reads a word of this `length` straight into place, so that a huge one is never copied.
     pub fn push_from(&mut self, input: &mut impl Read, length: usize) -> io::Result<()> {
         let start = self.bytes.len();
-        // The spare room is for the options that may follow a huge value.
-        self.bytes.reserve(length + length.min(64));
         self.bytes.resize(start + length, 0);
         self.spans.push(start..start + length);
         input.read_exact(&mut self.bytes[start..])

@@ -298,7 +298,8 @@ fn rss_keeps_its_bound_with_elements_of_any_size() {
     const MB: usize = 1 << 20;
     const LIMIT: usize = 8 * MB;
     let is_full = std::env::var_os("PAGEDIS_FULL_SIZE").is_some();
-    let sizes: &[usize] = if is_full { &[MB, 5 * MB, 20 * MB, 100 * MB] } else { &[12 * MB] };
+    let sizes: &[usize] =
+        if is_full { &[MB, 5 * MB, 20 * MB, 35 * MB, 100 * MB] } else { &[12 * MB] };
     let directives = format!("--vm-max-memory {LIMIT} --vm-page-size 1024 --vm-pages 4000000");
     for &size in sizes {
         let elements = Vec::from_iter((0..5).map(|seed| noise(seed, size)));
@@ -332,13 +333,11 @@ fn rss_keeps_its_bound_with_elements_of_any_size() {
         let allowance = if size > pagedis::config::RESIDENT_SLACK_BYTES { size } else { 0 };
         server.assert_kept_within(LIMIT + allowance);
 
-        if is_full {
-            server
-                .restart(Mode::Threaded, &format!("{directives} --appendonly yes"))
-                .unwrap()
-                .expect("DBSIZE", ":4");
-            server.assert_kept_within(LIMIT + allowance);
-        }
+        server
+            .restart(Mode::Threaded, &format!("{directives} --appendonly yes"))
+            .unwrap()
+            .expect("DBSIZE", ":4");
+        server.assert_kept_within(LIMIT + allowance);
         server.kill();
         std::fs::remove_dir_all(server.path("appendonlydir")).unwrap();
         server.restart(Mode::Blocking, &directives).unwrap();

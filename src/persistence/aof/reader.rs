@@ -49,8 +49,12 @@ impl<R: BufRead> CommandReader<R> {
         self.start
     }
 
-    /// `None` at the end of the file.
-    pub fn next_command(&mut self) -> Result<Option<OwnedRequest>, CommandFault> {
+    /// `None` at the end of the file. `before_word` is told what the command's size will be with its
+    /// next word, once the room for that has been allocated.
+    pub fn next_command(
+        &mut self,
+        mut before_word: impl FnMut(usize) -> io::Result<()>,
+    ) -> Result<Option<OwnedRequest>, CommandFault> {
         loop {
             self.start = self.offset;
             match self.input.fill_buf()?.first() {
@@ -65,6 +69,8 @@ impl<R: BufRead> CommandReader<R> {
             if length > self.length.saturating_sub(self.offset) {
                 return Err(CommandFault::Torn);
             }
+            request.reserve(length as usize - 2);
+            before_word(request.used_bytes() + length as usize)?;
             request.push_from(&mut self.input, length as usize - 2)?;
             let mut ending = [0; 2];
             self.input.read_exact(&mut ending)?;
@@ -123,7 +129,7 @@ mod tests {
         for torn in ["*1\r\n$4\r\nPI", "#TS:2"] {
             let file = format!("#TS:1\r\n{torn}");
             let mut reader = CommandReader::new(file.as_bytes(), 0, file.len() as u64);
-            assert!(matches!(reader.next_command(), Err(CommandFault::Torn)));
+            assert!(matches!(reader.next_command(|_| Ok(())), Err(CommandFault::Torn)));
             assert_eq!(reader.start(), 7);
         }
     }

@@ -22,7 +22,7 @@ use crate::store::RecoveryFault;
 use crate::values::{Limits, Value};
 
 const CHUNK_BYTES: usize = 256 << 10;
-/// The thread waits while this much is parsed and not yet taken.
+/// The thread waits while this much is parsed and not yet loaded.
 const AHEAD_BYTES: usize = 3 << 20;
 const READ_BYTES: usize = 128 << 10;
 
@@ -83,6 +83,8 @@ pub enum Record {
     Library(Vec<u8>),
     /// Never MULTI or EXEC: a transaction's commands come only if it is whole.
     Command(OwnedRequest),
+    /// A command or transaction is being read, and has been given this much RAM so far.
+    BigRequest(usize),
     Index(IndexStep),
     /// Where the commands so far have brought the data.
     Position(SavedPosition),
@@ -99,8 +101,10 @@ pub struct Chunk {
 
 pub struct Loader {
     chunks: Receiver<Result<Option<Chunk>, LoadFailure>>,
-    /// The sizes of chunks that have been taken.
-    taken: Sender<usize>,
+    /// The sizes of chunks that have been loaded.
+    loaded: Sender<usize>,
+    /// That of the chunk which is being loaded.
+    taken_bytes: Option<usize>,
     keeps_lzf: Arc<AtomicBool>,
     pub total_bytes: u64,
 }
@@ -120,7 +124,7 @@ impl Loader {
             |part: &InputFile| files.length(&part.path).map_err(|error| failure(&part.path, error));
         let total_bytes = parts.iter().map(length).sum::<Result<_, _>>()?;
         let first = parts.first().map(|part| part.path.clone()).unwrap_or_default();
-        let ((output, chunks), (taken, credits)) = (unbounded(), unbounded());
+        let ((output, chunks), (loaded, credits)) = (unbounded(), unbounded());
         let (waker, keeps_lzf) = (waker.clone(), Arc::default());
         let reader = Reader {
             files: files.clone(),
@@ -135,7 +139,7 @@ impl Loader {
         };
         let thread = alloc::spawn("load", || reader.run(parts));
         thread.map_err(|error| failure(&first, error))?;
-        Ok(Self { chunks, taken, keeps_lzf, total_bytes })
+        Ok(Self { chunks, loaded, taken_bytes: None, keeps_lzf, total_bytes })
     }
 
     /// Whether strings that are compressed in the file should stay so from now on.
@@ -143,11 +147,14 @@ impl Loader {
         self.keeps_lzf.store(is_wanted, Ordering::Relaxed);
     }
 
-    /// `Ready(Ok(None))` once every file has been read to its end and found sound.
+    /// Call when the last chunk has been loaded. `Ready(Ok(None))` once every file has been read to its end and found sound.
     pub fn poll(&mut self) -> Poll<Result<Option<Chunk>, LoadFailure>> {
+        if let Some(bytes) = self.taken_bytes.take() {
+            let _ = self.loaded.send(bytes);
+        }
         match self.chunks.try_recv() {
             Ok(next) => {
-                next.iter().flatten().for_each(|chunk| _ = self.taken.send(chunk.bytes));
+                self.taken_bytes = next.iter().flatten().next().map(|chunk| chunk.bytes);
                 next.into()
             }
             Err(TryRecvError::Empty) => Poll::Pending,
@@ -284,8 +291,16 @@ impl Reader {
         chunk: &mut Chunk,
     ) -> Result<(), LoadFault> {
         let (mut held, mut transaction_start) = (Vec::new(), None);
+        let (mut held_bytes, mut announced_bytes) = (0, 0);
         loop {
-            let next = commands.next_command();
+            let previous = commands.start();
+            let next = commands.next_command(|bytes| {
+                if held_bytes + bytes < announced_bytes + AHEAD_BYTES {
+                    return Ok(());
+                }
+                announced_bytes = held_bytes + bytes;
+                self.make_way(chunk, previous, announced_bytes)
+            });
             let offset = commands.start();
             let fault = |cause| match cause {
                 // Cutting the file at this offset must leave no half of a transaction.
@@ -305,9 +320,13 @@ impl Reader {
             match transaction_start {
                 None if is(b"multi") => transaction_start = Some(offset),
                 Some(_) if is(b"exec") => transaction_start = None,
-                _ => held.push((offset, request)),
+                _ => {
+                    held_bytes += request.used_bytes();
+                    held.push((offset, request));
+                }
             }
             if transaction_start.is_none() {
+                (held_bytes, announced_bytes) = (0, 0);
                 for (offset, request) in held.drain(..) {
                     let bytes = request.used_bytes();
                     self.add(chunk, offset, Record::Command(request), bytes)?;
@@ -326,6 +345,14 @@ impl Reader {
         chunk.records.push((offset, record));
         chunk.bytes += bytes + size_of::<(u64, Record)>();
         if chunk.bytes < CHUNK_BYTES { Ok(()) } else { self.hand_over(chunk, offset) }
+    }
+
+    /// Waits until values have been swapped out for a big request, so that RAM never holds both.
+    fn make_way(&mut self, chunk: &mut Chunk, offset: u64, bytes: usize) -> io::Result<()> {
+        chunk.records.push((offset, Record::BigRequest(bytes)));
+        // A chunk that takes all the credit is waited for.
+        chunk.bytes += AHEAD_BYTES;
+        self.hand_over(chunk, offset)
     }
 
     /// Fails if the loader has been dropped.

@@ -17,6 +17,7 @@ pub use loader::{LoadFailure, LoadFault, Loader};
 
 use super::SavedPosition;
 use super::snapshot::seconds_since;
+use crate::alloc;
 use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::CommandError;
@@ -283,6 +284,10 @@ impl Loading {
                 index.apply(store, step)?;
                 self.tally.keys = index.keys();
                 return Ok(Step::End(Slice::Full));
+            }
+            Record::BigRequest(bytes) => {
+                store.make_way_for_request(bytes);
+                alloc::return_free_memory();
             }
             Record::Position(position) => self.position = Some(position),
             Record::KeyCount(keys) => self.expected_keys = self.expected_keys.saturating_add(keys),

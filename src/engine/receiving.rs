@@ -6,6 +6,9 @@ use crate::clients::ClientId;
 use crate::resp::Inbox;
 use crate::vm::tuning::BUFFER_BYTES;
 
+/// No turn is this big when RAM is full.
+const BIG_REQUEST_BYTES: usize = BUFFER_BYTES / 2;
+
 impl Engine {
     /// The buffer to append a client's input to, or `None` if it is not to be read from now. Call
     /// [`Self::note_received`] or [`Self::note_nothing_received`] next.
@@ -81,6 +84,13 @@ impl Engine {
         let limits = self.clients[id].request_limits(&self.config);
         let outcome = inbox.measure_spilled(limits).and_then(|length| {
             if length > 0 && self.clients.may_bring_back(id, length, self.now) {
+                if length > BIG_REQUEST_BYTES {
+                    self.make_way_for(inbox, length);
+                    if self.store.is_still_draining() && self.clients.is_turn_young(id, self.now) {
+                        self.clients.schedule(id);
+                        return Ok(true);
+                    }
+                }
                 self.bring_back(inbox, length)?;
             }
             Ok(length > 0)
@@ -91,14 +101,25 @@ impl Engine {
         })
     }
 
-    /// Values make way for a big request before it is read, so that RAM never holds both.
+    /// Values and other buffers make way for a big request before it is read, so that RAM never holds both.
     pub(super) fn bring_back(&mut self, inbox: &mut Inbox, length: usize) -> std::io::Result<()> {
-        if length > BUFFER_BYTES / 2 {
-            inbox.grow_to(length);
-            self.store.make_way_for_request(length);
+        if length > BIG_REQUEST_BYTES {
+            self.make_way_for(inbox, length);
             alloc::return_free_memory();
         }
         inbox.bring_back(length)
+    }
+
+    /// The request's RAM is allocated first. It then counts as used, but is not resident yet.
+    fn make_way_for(&mut self, inbox: &mut Inbox, length: usize) {
+        inbox.grow_to(length);
+        self.store.make_way_for_request(length);
+        // The request is not among these buffers, since its client's inbox has been taken.
+        let buffer_bytes = self.clients.buffer_bytes();
+        let budget = self.store.buffer_budget(buffer_bytes);
+        if buffer_bytes > budget {
+            self.clients.relieve_to(budget);
+        }
     }
 
     pub(super) fn lose_input(&mut self, id: ClientId, error: &std::io::Error) {

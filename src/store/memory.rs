@@ -4,7 +4,7 @@ use super::policy::{Admission, Eviction, Heap, Readings};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
-use crate::vm::tuning::TRIMMED_ABOVE_BYTES;
+use crate::vm::tuning::{OVERDRAFT_BYTES, OVERDRAWN_SHARE, TRIMMED_ABOVE_BYTES};
 use crate::vm::{FileState, Progress};
 
 /// What the store cannot measure for itself.
@@ -145,7 +145,7 @@ impl Store {
     }
 
     #[inline]
-    pub(super) fn is_overrun_by_command(&self) -> bool {
+    pub(super) fn is_overrun_by_command(&mut self) -> bool {
         self.policy.is_overrun_by_command(self.used_bytes())
     }
 
@@ -153,6 +153,14 @@ impl Store {
     pub fn make_way_for_request(&mut self, bytes: usize) {
         self.policy.note_request(bytes, self.used_bytes(), self.now);
         self.swap_out_excess_now();
+    }
+
+    /// Whether memory is overdrawn, and the values on their way in or out have yet to fall to the
+    /// share that they then get.
+    pub fn is_still_draining(&self) -> bool {
+        let Readings { used, in_flight, pinned, .. } = self.readings();
+        used > self.policy.overdrawn_above()
+            && in_flight + pinned > OVERDRAFT_BYTES / OVERDRAWN_SHARE
     }
 
     /// Gives free pages back to the system, if they take RSS too far above the limit.

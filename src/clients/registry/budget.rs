@@ -83,7 +83,11 @@ impl Clients {
     /// Frees buffers until they are a little below the budget.
     #[cold]
     pub fn relieve(&mut self) {
-        let goal = self.budget.limit().saturating_sub(self.len() * RELIEF_BYTES_PER_CLIENT);
+        self.relieve_to(self.budget.limit().saturating_sub(self.len() * RELIEF_BYTES_PER_CLIENT));
+    }
+
+    #[cold]
+    pub fn relieve_to(&mut self, goal: usize) {
         let mut sizes: Vec<_> =
             self.iter().map(|(id, it)| (Reverse(it.counted_bytes), id)).collect();
         sizes.sort_unstable();
@@ -182,6 +186,12 @@ impl Clients {
             self.wait_for_turn(claim);
         }
         may
+    }
+
+    /// Whether a client that has a turn may still keep others waiting.
+    pub fn is_turn_young(&self, id: ClientId, now: Now) -> bool {
+        let claim = self.budget.turns.holders().iter().find(|claim| claim.id == id);
+        claim.is_some_and(|it| now.steady_ms().saturating_sub(it.since_ms) < LONGEST_TURN_MILLIS)
     }
 
     /// Call when a client's request has run. Returns whether it had a turn.

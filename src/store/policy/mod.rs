@@ -342,7 +342,9 @@ impl Policy {
     /// Whether a command that is still running should stop to swap. That waits for the disk, so it
     /// is done only for as much as one write-back usually covers.
     #[inline]
-    pub fn is_overrun_by_command(&self, used: usize) -> bool {
+    pub fn is_overrun_by_command(&mut self, used: usize) -> bool {
+        // What has been freed since the check is not the command's to take.
+        self.used_after_check = self.used_after_check.min(used);
         used.saturating_sub(WRITE_BACK_BYTES) > self.threshold().max(self.used_after_check)
     }
 

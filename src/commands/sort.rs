@@ -127,10 +127,12 @@ impl<'a> Pattern<'a> {
         element: &[u8],
         found: &mut Vec<u8>,
     ) -> Result<bool, StoreError> {
+        if let Self::Itself = self {
+            found.extend_from_slice(element);
+            return Ok(true);
+        }
         let (Self::Lookup { field, .. }, Some(key)) = (self, self.key_for(db, element)?) else {
-            let is_itself = matches!(self, Self::Itself);
-            found.extend_from_slice(if is_itself { element } else { &[] });
-            return Ok(is_itself);
+            return Ok(false);
         };
         let mut look_up = || -> Result<_, StoreError> {
             if let Some(field) = field {
@@ -231,8 +233,13 @@ fn sort(cx: &mut Context<'_>, args: &mut Args<'_>, may_store: bool) -> CommandRe
         let (len, from) = (size_of_source(&source), if is_set { End::Front } else { from });
         fetch(&mut cx.db, &source, ranks_of(options.window(len), len, from), from, &options)?
     } else {
-        let window = Value::List(sorted_window(&mut cx.db, &source, from, &options)?);
-        fetch(&mut cx.db, &window, 0..size_of_source(&window), from, &options)?
+        let window = sorted_window(&mut cx.db, &source, from, &options)?;
+        if matches!((from, &options.gets[..]), (End::Front, [Pattern::Itself])) {
+            window
+        } else {
+            let ranks = 0..window.len();
+            fetch(&mut cx.db, &Value::List(window), ranks, from, &options)?
+        }
     };
     let Some(destination) = options.destination else {
         return send_result(cx, result, Reply::array, |reply, element| {

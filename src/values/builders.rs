@@ -3,13 +3,18 @@
 //! Inserting them one by one would read and rewrite a part for each. So they are sorted first, and
 //! each part is written once.
 
+use smallvec::SmallVec;
+
 use super::hash_field::row;
 use super::item::Item;
 use super::long::Stub;
-use super::parts::{Appender, End, PartResult, Parts, Ranked, Sorter, whole};
+use super::parts::{Appender, PartResult, Parts, Ranked, Sorter, whole};
 use super::sorted_set::{Large, score};
 use super::table::{Table, hash_of};
-use super::{Hash, Set, SortedSet};
+use super::{Hash, LARGEST_PACKED, Set, SortedSet};
+
+/// The tags, lengths and score in a packed sorted set's row.
+const MOST_ROW_OVERHEAD: usize = 26;
 
 /// Names, each with some bytes.
 #[derive(Default)]
@@ -22,21 +27,21 @@ impl ByName {
         self.0.push(parts, hash_of(&name).into(), &name, value);
     }
 
-    /// `append` gets each name once, with what `merge` has made of its values in the order they came.
-    fn into_table<const W: usize>(
+    /// Shows `visit` each name once, in the order of a table. It comes with its hash, and with what
+    /// `merge` has made of its values in the order they came.
+    fn drain(
         self,
         parts: &mut Parts<'_>,
         merge: impl Fn(&mut Vec<u8>, &[u8]),
-        mut append: impl FnMut(&mut Parts<'_>, &mut Appender<u32, W>, u32, [&[u8]; 2]),
-    ) -> PartResult<Table<W>> {
-        let mut rows = Appender::default();
+        mut visit: impl FnMut(&mut Parts<'_>, u32, [&[u8]; 2]),
+    ) -> PartResult<()> {
         let (mut hash, mut name, mut value) = (None, Vec::new(), Vec::new());
         self.0.drain(parts, |parts, record| -> PartResult<()> {
             match hash.replace(record.key as u32) {
                 Some(_) if name == record.name => merge(&mut value, record.value),
                 previous => {
                     if let Some(hash) = previous {
-                        append(parts, &mut rows, hash, [&name, &value]);
+                        visit(parts, hash, [&name, &value]);
                     }
                     record.name.clone_into(&mut name);
                     record.value.clone_into(&mut value);
@@ -45,9 +50,9 @@ impl ByName {
             Ok(())
         })?;
         if let Some(hash) = hash {
-            append(parts, &mut rows, hash, [&name, &value]);
+            visit(parts, hash, [&name, &value]);
         }
-        Ok(Table { rows: rows.finish(parts) })
+        Ok(())
     }
 }
 
@@ -79,12 +84,13 @@ impl SetBuilder {
 
     pub fn finish(self, parts: &mut Parts<'_>) -> PartResult<Set> {
         let Some(large) = self.large else { return Ok(self.small) };
-        let table = large.into_table(
+        let mut rows = Appender::default();
+        large.drain(
             parts,
             |_, _| {},
-            |parts, rows, hash, [member, _]| rows.push(parts, (hash, [Item::new(member)])),
-        );
-        table.map(Set::from)
+            |parts, hash, [member, _]| rows.push(parts, (hash, [Item::new(member)])),
+        )?;
+        Ok(Table { rows: rows.finish(parts) }.into())
     }
 }
 
@@ -115,16 +121,14 @@ impl HashBuilder {
     /// A field that came twice has its last value.
     pub fn finish(self, parts: &mut Parts<'_>) -> PartResult<Hash> {
         let keep_last = |value: &mut Vec<u8>, last: &[u8]| last.clone_into(value);
-        let table =
-            self.fields.into_table(parts, keep_last, |parts, rows, hash, [name, sorted]| {
-                let (&expiry_length, rest) = sorted.split_last().expect("it ends with a length");
-                let (value, expiry) = rest.split_at(rest.len() - usize::from(expiry_length));
-                rows.push(
-                    parts,
-                    (hash, row(name, value, expiry.try_into().ok().map(i64::from_ne_bytes))),
-                );
-            });
-        table.map(Hash::from)
+        let mut rows = Appender::default();
+        self.fields.drain(parts, keep_last, |parts, hash, [name, sorted]| {
+            let (&expiry_length, rest) = sorted.split_last().expect("it ends with a length");
+            let (value, expiry) = rest.split_at(rest.len() - usize::from(expiry_length));
+            let expires_at = expiry.try_into().ok().map(i64::from_ne_bytes);
+            rows.push(parts, (hash, row(name, value, expires_at)));
+        })?;
+        Ok(Table { rows: rows.finish(parts) }.into())
     }
 }
 
@@ -143,35 +147,31 @@ impl SortedSetBuilder {
         parts: &mut Parts<'_>,
         merge: impl Fn(f64, f64) -> f64,
     ) -> PartResult<SortedSet> {
-        if let Some(small) = self.as_packed(parts, &merge) {
-            return Ok(small);
-        }
-        let large = self.finish_large(parts, merge)?;
-        if large.len() > parts.limits().sorted_set_max_entries {
-            return Ok(large);
-        }
-        let mut small = SortedSet::default();
-        large.visit_while(parts, 0..large.len(), End::Front, |parts, (member, score)| {
-            small.insert(parts, &member, score).map(|_| small.is_packed())
-        })?;
-        Ok(if small.is_packed() { small } else { large })
-    }
-
-    /// `None` unless so few members came that they can be packed one by one, unsorted.
-    fn as_packed(&self, parts: &Parts<'_>, merge: impl Fn(f64, f64) -> f64) -> Option<SortedSet> {
-        let (Self(ByName(members)), limits) = (self, parts.limits());
-        let mut small = SortedSet::default();
-        for member in
-            members.unsorted().filter(|_| members.len() <= limits.sorted_set_max_entries)?
-        {
-            if !limits.packs_sorted_set(0, member.name) {
-                return None;
+        // The members so far, for as long as all of them can be packed.
+        let (mut few, mut few_bytes) = (Some(Vec::<(f64, u32, SmallVec<[u8; 24]>)>::new()), 0);
+        let mut large = LargeBuilder::default();
+        self.drain(parts, merge, |parts, hash, member, score| {
+            few_bytes += member.len() + MOST_ROW_OVERHEAD;
+            let fits = |few: &&mut Vec<_>| {
+                few_bytes <= LARGEST_PACKED
+                    && parts.limits().packs_sorted_set(few.len() + 1, member)
+            };
+            if let Some(few) = few.as_mut().filter(fits) {
+                return few.push((score, hash, SmallVec::from_slice(member)));
             }
-            let score = read_score(member.value);
-            let merged = |old: Option<f64>| Some(old.map_or(score, |old| merge(old, score)));
-            whole(small.update(&mut Parts::Whole(limits), member.name, merged));
-        }
-        small.is_packed().then_some(small)
+            for (score, hash, member) in few.take().into_iter().flatten() {
+                large.push(parts, hash, &member, score);
+            }
+            large.push(parts, hash, member, score);
+        })?;
+        let Some(mut few) = few else { return large.finish(parts).map(SortedSet::from) };
+        few.sort_unstable_by(|one, other| {
+            let by_score = score::sort_key(one.0).cmp(&score::sort_key(other.0));
+            by_score.then_with(|| one.2.cmp(&other.2))
+        });
+        let mut small = SortedSet::default();
+        small.extend(parts, few.iter().map(|(score, _, member)| (member, *score)))?;
+        Ok(small)
     }
 
     /// The same in the large form, however few the members are.
@@ -188,30 +188,58 @@ impl SortedSetBuilder {
         parts: &mut Parts<'_>,
         merge: impl Fn(f64, f64) -> f64,
     ) -> PartResult<Large> {
+        let mut large = LargeBuilder::default();
+        self.drain(parts, merge, |parts, hash, member, score| {
+            large.push(parts, hash, member, score)
+        })?;
+        large.finish(parts)
+    }
+
+    fn drain(
+        self,
+        parts: &mut Parts<'_>,
+        merge: impl Fn(f64, f64) -> f64,
+        mut visit: impl FnMut(&mut Parts<'_>, u32, &[u8], f64),
+    ) -> PartResult<()> {
         let merge = |so_far: &mut Vec<u8>, next: &[u8]| {
             let merged = merge(read_score(so_far), read_score(next));
             so_far.copy_from_slice(&merged.to_ne_bytes());
         };
-        // Stubs do not sort as their members do, so those members are inserted one by one.
-        let (mut by_score, mut stubs) = (Sorter::default(), Sorter::default());
-        let scores = self.0.into_table(parts, merge, |parts, rows, hash, [member, score]| {
-            if Stub::of(member).is_some() {
-                return stubs.push(parts, hash.into(), member, score);
-            }
-            rows.push(
-                parts,
-                (hash, [Item::new(member), score::pack(read_score(score), &mut [0; 8])]),
-            );
-            by_score.push(parts, score::sort_key(read_score(score)), member, score);
-        })?;
+        self.0.drain(parts, merge, |parts, hash, [member, score]| {
+            visit(parts, hash, member, read_score(score))
+        })
+    }
+}
+
+/// Takes distinct members in the order of a table.
+#[derive(Default)]
+struct LargeBuilder {
+    rows: Appender<u32, 2>,
+    by_score: Sorter,
+    /// Stubs do not sort as their members do, so these are inserted one by one.
+    stubs: Sorter,
+}
+
+impl LargeBuilder {
+    #[inline]
+    fn push(&mut self, parts: &mut Parts<'_>, hash: u32, member: &[u8], score: f64) {
+        if Stub::of(member).is_some() {
+            return self.stubs.push(parts, hash.into(), member, &score.to_ne_bytes());
+        }
+        self.rows.push(parts, (hash, [Item::new(member), score::pack(score, &mut [0; 8])]));
+        self.by_score.push(parts, score::sort_key(score), member, &score.to_ne_bytes());
+    }
+
+    fn finish(self, parts: &mut Parts<'_>) -> PartResult<Large> {
+        let scores = Table { rows: self.rows.finish(parts) };
         let mut order = Appender::default();
-        by_score.drain(parts, |parts, record| -> PartResult<()> {
+        self.by_score.drain(parts, |parts, record| -> PartResult<()> {
             order.push(parts, (read_score(record.value), [Item::new(record.name)]));
             Ok(())
         })?;
         let mut large = Large { scores, order: order.finish(parts) };
         large.store_parts_together(parts);
-        stubs.drain(parts, |parts, stub| {
+        self.stubs.drain(parts, |parts, stub| {
             parts.make_room();
             large.update(parts, stub.name, |_| Some(read_score(stub.value))).map(drop)
         })?;

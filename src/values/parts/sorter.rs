@@ -70,6 +70,11 @@ impl Sorter {
         if used + name.len() + value.len() > BUFFER_BYTES && parts.splits(usize::MAX) {
             self.end_run(parts);
         }
+        if self.len == 0 {
+            // Growing from nothing would cost a small sort more than sorting does.
+            self.buffer.reserve(2048);
+            self.index.reserve(64);
+        }
         self.index.push((key, self.buffer.len()));
         Record { key, name, value }.write(&mut self.buffer);
         self.len += 1;

@@ -423,12 +423,18 @@ fn fence_between<K: Order, const W: usize>(
 }
 
 /// Makes a tree from rows that come in order, a part at a time and without any search.
-#[derive(Default)]
 pub struct Appender<K: Order, const W: usize> {
     tree: Tree<K, W>,
     pending: RowWriter<K, W>,
     fence: K::Fence,
     deadline: Option<i64>,
+}
+
+impl<K: Order, const W: usize> Default for Appender<K, W> {
+    fn default() -> Self {
+        let (tree, fence) = Default::default();
+        Self { tree, pending: RowWriter::roomy(), fence, deadline: None }
+    }
 }
 
 impl<K: Order, const W: usize> Appender<K, W> {

@@ -4,8 +4,8 @@ use super::policy::{Admission, Eviction, Heap, Readings};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
-use crate::vm::tuning::{OVERDRAFT_BYTES, OVERDRAWN_SHARE, TRIMMED_ABOVE_BYTES};
-use crate::vm::{FileState, Progress};
+use crate::vm::tuning::{OVERDRAFT_BYTES, OVERDRAWN_SHARE, TRIMMED_ABOVE_BYTES, WRITE_BACK_BYTES};
+use crate::vm::{Demand, FileState, Progress};
 
 /// What the store cannot measure for itself.
 #[derive(Default)]
@@ -152,7 +152,9 @@ impl Store {
     /// Call when the RAM for a big request or transaction has been allocated, and not yet touched.
     pub fn make_way_for_request(&mut self, bytes: usize) {
         self.policy.note_request(bytes, self.used_bytes(), self.now);
-        self.swap_out_excess_now();
+        if self.used_bytes() > self.policy.threshold() {
+            self.swap_out_for_command();
+        }
     }
 
     /// Whether memory is overdrawn, and the values on their way in or out have yet to fall to the
@@ -268,10 +270,16 @@ impl Store {
         loop {
             let before = self.readings();
             let Some(vm) = &mut self.vm else { break };
-            let progress =
-                vm.swap_out_now(&mut self.keyspace, self.policy.demand(&before), self.now);
+            // Victims are in RAM twice from when they are encoded until they have been written.
+            let demand = self.policy.demand(&before);
+            let step = Demand { bytes: demand.bytes.min(WRITE_BACK_BYTES), ..demand };
+            let is_last = step.bytes == demand.bytes;
+            let progress = vm.swap_out_now(&mut self.keyspace, step, self.now);
             let has_freed_some = vm.freed_bytes() > before.ever_freed;
-            if !has_freed_some || matches!(progress, Progress::Enough | Progress::Exhausted) {
+            if !has_freed_some
+                || progress == Progress::Exhausted
+                || is_last && progress == Progress::Enough
+            {
                 break;
             }
         }

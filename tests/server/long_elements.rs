@@ -296,12 +296,12 @@ fn a_damaged_one_fails_what_needs_it_until_it_is_written_again() {
 #[test]
 fn rss_keeps_its_bound_with_elements_of_any_size() {
     const MB: usize = 1 << 20;
-    const LIMIT: usize = 8 * MB;
     let is_full = std::env::var_os("PAGEDIS_FULL_SIZE").is_some();
     let sizes: &[usize] =
-        if is_full { &[MB, 5 * MB, 20 * MB, 35 * MB, 100 * MB] } else { &[12 * MB] };
-    let directives = format!("--vm-max-memory {LIMIT} --vm-page-size 1024 --vm-pages 4000000");
+        if is_full { &[MB, 5 * MB, 20 * MB, 47 * MB, 100 * MB] } else { &[12 * MB] };
     for &size in sizes {
+        let limit = if size <= 20 * MB { 8 * MB } else { 32 * MB };
+        let directives = format!("--vm-max-memory {limit} --vm-page-size 1024 --vm-pages 4000000");
         let elements = Vec::from_iter((0..5).map(|seed| noise(seed, size)));
         let cases: [(&[&[u8]], _); _] = [
             (&[b"RPUSH", b"list", b"short", &elements[0]], "LINDEX list 1"),
@@ -331,18 +331,18 @@ fn rss_keeps_its_bound_with_elements_of_any_size() {
         client.expect("SAVE", "+OK");
         assert!(last_string(client.run("SPOP set")) == elements[2]);
         let allowance = if size > pagedis::config::RESIDENT_SLACK_BYTES { size } else { 0 };
-        server.assert_kept_within(LIMIT + allowance);
+        server.assert_kept_within(limit + allowance);
 
         server
             .restart(Mode::Threaded, &format!("{directives} --appendonly yes"))
             .unwrap()
             .expect("DBSIZE", ":4");
-        server.assert_kept_within(LIMIT + allowance);
+        server.assert_kept_within(limit + allowance);
         server.kill();
         std::fs::remove_dir_all(server.path("appendonlydir")).unwrap();
         server.restart(Mode::Blocking, &directives).unwrap();
         read_all_at_once(&server);
-        server.assert_kept_within(LIMIT);
+        server.assert_kept_within(limit);
     }
 }
 

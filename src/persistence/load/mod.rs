@@ -153,7 +153,8 @@ impl Loading {
         if self.commands().next().is_some() {
             return Ok(Step::Commands);
         }
-        if store.admit() == Admission::Later {
+        let is_big_next = matches!(self.records.as_slice(), [(_, Record::BigRequest(_)), ..]);
+        if store.admit() == Admission::Later || is_big_next && store.is_still_draining() {
             // Refusing has sent every victim on its way. With none, nothing would wake the caller.
             let is_storing = store.vm().is_some_and(Vm::is_storing);
             return Ok(Step::End(if is_storing { Slice::Stalled } else { Slice::Full }));

@@ -6,7 +6,7 @@ use super::long_elements::length_of;
 use super::{Args, CommandError, CommandResult, Context};
 use crate::resp::{OwnedRequest, Reply};
 use crate::store::Collection;
-use crate::values::parts::MOST_PREPARED;
+use crate::values::parts::{MOST_PREPARED, count_prepared};
 use crate::values::{
     Element, End, Hash, HashField, Named, PartResult, Parts, Scored, Set, SortedSet,
 };
@@ -151,29 +151,29 @@ pub(super) fn visit_distinct<T: Population>(
         indexes.sort_unstable();
         indexes.dedup();
     }
-    indexes
-        .chunks(MOST_PREPARED)
-        .try_for_each(|indexes| visit_each(all, parts, indexes, &mut visit))
+    visit_each(all, parts, &indexes, visit)
 }
 
-/// Visits the items at a few `indexes`, whose parts are read in one batch.
+/// Visits the items at `indexes`, whose parts are read in batches.
 fn visit_each<T: Population>(
     all: &T,
     parts: &mut Parts<'_>,
-    indexes: &[usize],
+    mut indexes: &[usize],
     mut visit: impl FnMut(&mut Parts<'_>, T::Item<'_>),
 ) -> PartResult<()> {
-    parts.make_room();
-    if let Some(layout) = all.layout() {
-        let shares = indexes.iter().flat_map(|&index| layout.shares(index..index + 1, End::Front));
-        parts.expect(shares.map(|share| share.part))?;
+    let share_at = |&index: &usize| all.layout()?.shares(index..index + 1, End::Front).next();
+    let size_at = |index| share_at(index).map_or(0, |share| share.size);
+    while let Some(batch) = indexes.split_off(..count_prepared(indexes.iter().map(size_at))) {
+        parts.make_room();
+        parts.expect(batch.iter().filter_map(share_at).map(|share| share.part))?;
+        for &index in batch {
+            all.visit_while(parts, index..index + 1, End::Front, |parts, item| {
+                visit(parts, item);
+                Ok(true)
+            })?;
+        }
     }
-    indexes.iter().try_for_each(|&index| {
-        all.visit_while(parts, index..index + 1, End::Front, |parts, item| {
-            visit(parts, item);
-            Ok(true)
-        })
-    })
+    Ok(())
 }
 
 fn parse_count(args: &mut Args<'_>, option: Option<&str>) -> Result<(i64, bool), CommandError> {

@@ -15,7 +15,7 @@ use super::named::{Named, whole_scan};
 use super::packed::{Packed, allocation_size};
 use super::packer::Packer;
 use super::part_contents::hash_fields;
-use super::parts::{Directory, End, Layout, MOST_PREPARED, Part, PartResult, Parts, Ranked};
+use super::parts::{Directory, End, Layout, Part, PartResult, Parts, Ranked, Slot, count_prepared};
 use super::rows::{RowWriter, Rows};
 use super::table::Table;
 
@@ -256,16 +256,16 @@ impl Hash {
             rows.for_each(|((), row)| see(HashField::of(row)));
         }
         let most_parts = if self.is_in_parts() { most_parts } else { usize::MAX };
-        let mut due = self.parts_with_expired(unix_ms).take(most_parts).peekable();
-        let mut outcome = Ok(());
-        while due.peek().is_some() {
-            let batch: Vec<_> = due.by_ref().take(MOST_PREPARED).collect();
-            parts.expect(batch.iter().copied())?;
-            for part in batch {
+        let due = self.directory().into_iter().flat_map(|it| it.due_before(unix_ms));
+        let due: Vec<_> = due.take(most_parts).map(|slot| (slot.part, slot.size)).collect();
+        let (mut due, mut outcome) = (&due[..], Ok(()));
+        while let Some(batch) = due.split_off(..count_prepared(due.iter().map(|it| it.1))) {
+            parts.expect(batch.iter().map(|it| it.0))?;
+            for &(part, _) in batch {
                 outcome =
                     outcome.and(parts.read(part).map(|it| hash_fields(it).for_each(&mut see)));
             }
-            if due.peek().is_some() {
+            if !due.is_empty() {
                 parts.make_room();
             }
         }
@@ -431,8 +431,8 @@ impl Named for Hash {
     }
 
     #[inline]
-    fn part_for(&self, name: &[u8]) -> Option<Part<'_>> {
-        self.table()?.part_for(name)
+    fn slot_for(&self, name: &[u8]) -> Option<Slot<'_, u32>> {
+        self.table()?.slot_for(name)
     }
 
     #[inline]

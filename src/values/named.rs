@@ -3,27 +3,46 @@
 use std::ops::Range;
 
 use super::long::LONGEST_INLINE;
-use super::parts::{MOST_PREPARED, Part, PartResult, Parts, Ranked, or_roll_back};
+use super::parts::{
+    MOST_PREPARED, Part, PartResult, Parts, Ranked, Slot, count_prepared, or_roll_back,
+};
+
+/// The parts of this many names fit in a batch even if their elements are as long as any.
+const FEW_NAMES: usize = 16;
 
 /// One of the changes that a command makes together.
 pub trait Change {
+    fn name(&self) -> &[u8];
+
     /// The length of its longest element.
     fn longest(&self) -> usize;
 }
 
 impl Change for &[u8] {
+    fn name(&self) -> &[u8] {
+        self
+    }
+
     fn longest(&self) -> usize {
         self.len()
     }
 }
 
 impl Change for (&[u8], &[u8]) {
+    fn name(&self) -> &[u8] {
+        self.0
+    }
+
     fn longest(&self) -> usize {
         self.0.len().max(self.1.len())
     }
 }
 
 impl Change for (&[u8], f64) {
+    fn name(&self) -> &[u8] {
+        self.0
+    }
+
     fn longest(&self) -> usize {
         self.0.len()
     }
@@ -38,7 +57,21 @@ pub trait Named: Ranked + Clone {
     fn is_in_parts(&self) -> bool;
 
     /// The one part in which a name can be. `None` while the collection is packed.
-    fn part_for(&self, name: &[u8]) -> Option<Part<'_>>;
+    fn slot_for(&self, name: &[u8]) -> Option<Slot<'_, u32>>;
+
+    #[inline]
+    fn part_for(&self, name: &[u8]) -> Option<Part<'_>> {
+        self.slot_for(name).map(|slot| slot.part)
+    }
+
+    /// How many of the first names can have their parts read in one batch.
+    #[inline]
+    fn batch_len(&self, parts: &Parts<'_>, names: impl ExactSizeIterator<Item: Change>) -> usize {
+        if names.len() <= FEW_NAMES || !self.is_in_parts() || !parts.has_swapped() {
+            return MOST_PREPARED;
+        }
+        count_prepared(names.map(|it| self.slot_for(it.name()).map_or(0, |slot| slot.size)))
+    }
 
     /// Removes an element and says whether it was there.
     fn remove(&mut self, parts: &mut Parts<'_>, name: &[u8]) -> PartResult<bool>;
@@ -81,8 +114,9 @@ pub trait Named: Ranked + Clone {
         mut look_up: impl FnMut(&mut Parts<'_>, &'n [u8]) -> PartResult<()>,
     ) -> PartResult<()> {
         while names.len() > 1 && self.is_in_parts() {
-            self.check_names(parts, names.clone().take(MOST_PREPARED))?;
-            names.by_ref().take(MOST_PREPARED).try_for_each(|name| look_up(parts, name))?;
+            let batch = self.batch_len(parts, names.clone());
+            self.check_names(parts, names.clone().take(batch))?;
+            names.by_ref().take(batch).try_for_each(|name| look_up(parts, name))?;
             parts.make_room();
         }
         names.try_for_each(|name| look_up(parts, name))
@@ -99,16 +133,17 @@ pub trait Named: Ranked + Clone {
         mut apply: impl FnMut(&mut Self, &mut Parts<'_>, Changes::Item) -> PartResult<bool>,
     ) -> PartResult<usize> {
         let is_prepared = changes.len() > 1 && self.is_in_parts();
+        let mut batch = self.batch_len(parts, changes.clone());
         let has_long = || changes.clone().any(|it| it.longest() > Self::LONGEST_PREPARED);
         let may_fail_halfway =
-            is_prepared && changes.len() > MOST_PREPARED || changes.len() > 1 && has_long();
+            is_prepared && changes.len() > batch || changes.len() > 1 && has_long();
         or_roll_back(self, may_fail_halfway, |this| {
             let mut count = 0;
             loop {
                 if is_prepared {
-                    prepare(this, parts, changes.clone().take(MOST_PREPARED))?;
+                    prepare(this, parts, changes.clone().take(batch))?;
                 }
-                for change in changes.by_ref().take(MOST_PREPARED) {
+                for change in changes.by_ref().take(batch) {
                     count += usize::from(apply(this, parts, change)?);
                 }
                 if changes.len() == 0 {
@@ -116,6 +151,7 @@ pub trait Named: Ranked + Clone {
                 }
                 if is_prepared {
                     parts.make_room();
+                    batch = this.batch_len(parts, changes.clone());
                 }
             }
         })

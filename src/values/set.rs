@@ -8,7 +8,7 @@ use super::limits::LARGEST_PACKED;
 use super::named::{Named, whole_scan};
 use super::packed::Packed;
 use super::packer::Packer;
-use super::parts::{Directory, End, Layout, Part, PartResult, Parts, Ranked};
+use super::parts::{Directory, End, Layout, PartResult, Parts, Ranked, Slot};
 use super::rows::RowWriter;
 use super::table::Table;
 use super::{Element, Limits};
@@ -281,8 +281,8 @@ impl Named for Set {
     }
 
     #[inline]
-    fn part_for(&self, member: &[u8]) -> Option<Part<'_>> {
-        if let Form::Large(table) = &self.0 { table.part_for(member) } else { None }
+    fn slot_for(&self, member: &[u8]) -> Option<Slot<'_, u32>> {
+        if let Form::Large(table) = &self.0 { table.slot_for(member) } else { None }
     }
 
     #[inline]

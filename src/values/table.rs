@@ -12,7 +12,7 @@ use siphasher::sip::SipHasher13;
 
 use super::item::Item;
 use super::long::LONGEST_INLINE;
-use super::parts::{Appender, Part, PartResult, Parts, Position, Tree};
+use super::parts::{Appender, PartResult, Parts, Position, Slot, Tree};
 
 static HASH_KEY: OnceLock<[u64; 2]> = OnceLock::new();
 
@@ -52,9 +52,9 @@ pub struct Spot {
 impl<const W: usize> Table<W> {
     /// The one part in which a name can be.
     #[inline]
-    pub fn part_for(&self, name: &[u8]) -> Option<Part<'_>> {
+    pub fn slot_for(&self, name: &[u8]) -> Option<Slot<'_, u32>> {
         let hash = hash_of(&self.rows.as_held(name));
-        self.rows.slot_for(Some(hash), |_| Ordering::Equal).map(|slot| slot.part)
+        self.rows.slot_for(Some(hash), |_| Ordering::Equal)
     }
 
     #[inline]

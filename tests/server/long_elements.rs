@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use crate::checkpoints::{ON, checkpoint, stop};
-use crate::support::{Client, Mode, Reply, Server, eventually, in_both_modes, noise};
+use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
 use crate::swap_tool::report;
 
 const PADDING: [(u8, usize); 2] = [(b'~', 140_000), (b'^', 5000)];
@@ -344,6 +344,26 @@ fn rss_keeps_its_bound_with_elements_of_any_size() {
         read_all_at_once(&server);
         server.assert_kept_within(limit);
     }
+}
+
+#[test]
+fn rss_keeps_its_bound_when_one_command_names_many_big_parts() {
+    const LIMIT: usize = 16 << 20;
+    let directives = format!("--vm-max-memory {LIMIT} --vm-page-size 1024 --vm-part-size 256kb");
+    let server = Server::start(Mode::Threaded, &directives);
+    let mut client = server.client();
+    let names = Vec::from_iter((0..1200).map(|number| number.to_string()));
+    let set =
+        |it| encode(&[b"HSET", &b"hash"[..], names[it as usize].as_bytes(), &noise(it, 60_000)]);
+    client.pipeline(0..1200, set, |_, reply| assert_eq!(reply.integer(), 1));
+    let fields = names[..256].join(" ");
+    assert_eq!(
+        client.run(&format!("HMGET hash {fields}")).items()[255],
+        Reply::Bulk(noise(255, 60_000))
+    );
+    assert_eq!(client.run("HRANDFIELD hash -256").items().len(), 256);
+    client.expect(&format!("HDEL hash {fields}"), ":256");
+    server.assert_kept_within(LIMIT);
 }
 
 fn last_string(reply: Reply) -> Vec<u8> {

@@ -153,11 +153,16 @@ impl Loading {
         if self.commands().next().is_some() {
             return Ok(Step::Commands);
         }
-        let is_big_next = matches!(self.records.as_slice(), [(_, Record::BigRequest(_)), ..]);
-        if store.admit() == Admission::Later || is_big_next && store.is_still_draining() {
+        if store.admit() == Admission::Later {
             // Refusing has sent every victim on its way. With none, nothing would wake the caller.
             let is_storing = store.vm().is_some_and(Vm::is_storing);
             return Ok(Step::End(if is_storing { Slice::Stalled } else { Slice::Full }));
+        }
+        if let [(_, Record::BigRequest(_)), ..] = self.records.as_slice()
+            && store.vm().is_some_and(Vm::is_storing)
+            && store.is_still_draining()
+        {
+            return Ok(Step::End(Slice::Full));
         }
         if self.records.len().is_multiple_of(PREFETCHED_AT_ONCE) {
             store.prefetch(self.records.as_slice().iter().take(PREFETCHED_AT_ONCE).filter_map(

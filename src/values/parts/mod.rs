@@ -201,6 +201,17 @@ fn stubs_in(part: &[u8]) -> Vec<Stub> {
 /// The most elements that one change looks up beforehand, keeping their parts in RAM, in order to
 /// be sure that it cannot fail halfway. A bigger change runs under [`or_roll_back`].
 pub const MOST_PREPARED: usize = 256;
+/// As many parts of the usual size.
+const MOST_PREPARED_BYTES: usize = 2 << 20;
+
+/// How many of the first parts of these sizes can be kept in RAM together: at least one.
+pub fn count_prepared(sizes: impl Iterator<Item = usize>) -> usize {
+    let totals = sizes.take(MOST_PREPARED).scan(0, |total, size| {
+        *total += size;
+        Some(*total)
+    });
+    totals.take_while(|&total| total <= MOST_PREPARED_BYTES).count().max(1)
+}
 
 /// Runs `change`. If it fails, and `may_fail_halfway`, the value is put back as it was. That costs
 /// a copy of each part that is changed.

@@ -5,11 +5,13 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{score, ties};
 use crate::values::item::Item;
 use crate::values::long::HEAD_BYTES;
 use crate::values::parts::{
-    End, MOST_PREPARED, PartResult, Parts, Position, Sorter, Tree, or_roll_back,
+    End, MOST_PREPARED, PartResult, Parts, Position, Sorter, Tree, count_prepared, or_roll_back,
 };
 use crate::values::table::{Spot, Table, hash_of};
 
@@ -156,8 +158,10 @@ impl Large {
             Ok(true)
         })?;
         let few = leaving.unsorted().filter(|_| ranks.len() <= MOST_PREPARED);
-        let prepared =
-            few.map(|few| parts.check(few.filter_map(|it| self.scores.part_for(it.name))));
+        let slots = few.map(|few| few.filter_map(|it| self.scores.slot_for(it.name)));
+        let slots = slots.map(SmallVec::<[_; 1]>::from_iter);
+        let slots = slots.filter(|all| count_prepared(all.iter().map(|it| it.size)) == all.len());
+        let prepared = slots.map(|all| parts.check(all.iter().map(|it| it.part)));
         let is_prepared = prepared.transpose()?.is_some();
         or_roll_back(self, !is_prepared, |this| {
             this.order.remove_range(parts, ranks)?;

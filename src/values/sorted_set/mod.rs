@@ -17,7 +17,7 @@ use super::long::HEAD_BYTES;
 use super::named::{Named, whole_scan};
 use super::packed::Packed;
 use super::packer::Packer;
-use super::parts::{Directory, End, Layout, Order, Part, PartResult, Parts, Ranked};
+use super::parts::{Directory, End, Layout, Order, PartResult, Parts, Ranked, Slot};
 use super::{Element, Limits};
 pub(super) use large::Large;
 pub use score::sort_key;
@@ -318,8 +318,8 @@ impl Named for SortedSet {
     }
 
     #[inline]
-    fn part_for(&self, member: &[u8]) -> Option<Part<'_>> {
-        self.as_large()?.scores.part_for(member)
+    fn slot_for(&self, member: &[u8]) -> Option<Slot<'_, u32>> {
+        self.as_large()?.scores.slot_for(member)
     }
 
     fn remove(&mut self, parts: &mut Parts<'_>, member: &[u8]) -> PartResult<bool> {

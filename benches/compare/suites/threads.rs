@@ -36,7 +36,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let folder = TempDir::new()?;
     let (tls_setup, connector) = set_up_tls(folder.path())?;
     for threads in [1, 3] {
-        let label = |name| format!("{name}, io-threads {threads}");
+        let label = |name| format!("{name} with io-threads {threads}");
         let rows: Vec<_> = ROWS.into_iter().filter(|row| options.wants(&label(row.0))).collect();
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let setup = tls_setup.clone().with("tls-port", port).with("io-threads", threads);
@@ -49,7 +49,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
                 server.tls = is_tls.then(|| TlsPort { port, connector: connector.clone() });
                 let mut gets = dataset.mix(Popularity::Uniform, 0);
                 let outcome =
-                    Load::pipelined(depth).measure(server, &mut gets, options.row_time(0.6))?;
+                    Load::pipelined(depth).measure(server, &mut gets, options.row_time(1.0))?;
                 let (row, main_cpu) = (label(name), outcome.main_thread_micros_per_request());
                 record_speed(report, &row, server, &outcome);
                 report.record(MAIN_CPU, &row, server.contender, &[main_cpu]);

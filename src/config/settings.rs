@@ -131,8 +131,8 @@ settings! {
     "bind-source-addr", Mutable, Label => bind_source_addr: String = String::new();
     /// Close a client that is idle for this many seconds. 0 never does.
     "timeout", Mutable, Number(0, INT_MAX as u64) => timeout: u64 = 0;
-    /// Threads that read and write sockets and run TLS. As in Redis, the count includes the main thread.
-    "io-threads", StartUp, Number(1, 256) => io_threads: usize = 1;
+    /// Threads that read and write sockets and run TLS. As in Redis, the count includes the main thread. More than 16 means 16.
+    "io-threads", StartUp, Clamped(1, 16) => io_threads: u32 = 1;
     /// The most clients connected at once. 0 is no limit.
     "maxclients", Mutable, Number(0, u32::MAX as usize) => maxclients: usize = 10_000;
     /// The longest argument of a request, and the longest string value.

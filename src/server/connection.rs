@@ -98,7 +98,7 @@ impl Connection {
                 stream.write_vectored(slices, asks_runtime.then_some(waker))
             }
             Route::Relayed(relay) => {
-                relay.write(slices);
+                relay.write(slices, unsent);
                 Ok(None)
             }
         };

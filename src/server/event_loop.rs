@@ -295,7 +295,7 @@ impl EventLoop {
         // Each worker has one for its io_uring.
         let reserved = RESERVED_DESCRIPTORS
             + self.workers.as_ref().map_or(0, |it| it.queue_lengths().threads)
-            + (self.engine.config().io_threads - 1) * DESCRIPTORS_PER_SOCKET_THREAD;
+            + (self.engine.config().io_threads as usize - 1) * DESCRIPTORS_PER_SOCKET_THREAD;
         let allowed = raise_descriptor_limit(wanted + reserved).saturating_sub(reserved).max(1);
         let before = std::mem::replace(&mut self.engine.surroundings.most_clients, allowed);
         if allowed < configured && allowed != before {
@@ -307,12 +307,13 @@ impl EventLoop {
 }
 
 fn start_threads(config: &Config, event_loop: &Waker) -> io::Result<Option<Threads>> {
+    let count = config.io_threads as usize;
     let path = swap_path(config);
     let spill_folder = config.vm_enabled.then(|| folder_of(&path));
     if let Some(folder) = spill_folder {
-        leftovers::spill_to(folder, config.io_threads);
+        leftovers::spill_to(folder, count);
     }
-    Threads::start(config.io_threads - 1, spill_folder, event_loop)
+    Threads::start(count - 1, spill_folder, event_loop)
 }
 
 fn tick_period(config: &Config) -> Duration {

@@ -153,8 +153,9 @@ fn slow_readers_and_senders_keep_the_bound_and_hold_nobody_up() {
     const LIMIT: usize = 8 << 20;
     const SIZE: usize = 300_000;
     const GETS: u64 = 20;
-    let server = start(Mode::Threaded, &format!("--io-threads 8 --vm-max-memory {LIMIT}"));
+    let server = start(Mode::Threaded, &format!("--io-threads 200 --vm-max-memory {LIMIT}"));
     let mut client = server.client();
+    client.expect("CONFIG GET io-threads", "[io-threads 16]");
     client.fill(0..GETS, SIZE, 0);
     let gets: Vec<_> = (0..GETS).flat_map(|it| encode(&["GET", &format!("key:{it}")])).collect();
     let echo = encode(&[&b"ECHO"[..], &noise(0, SIZE)]);

@@ -32,8 +32,6 @@ use worker::Setup;
 
 /// The RAM for batches in each direction, which the threads share equally.
 const IN_TRANSIT_BYTES: usize = 2 << 20;
-/// A thread's share holds at least two of the largest reads.
-const LEAST_SHARE_BYTES: usize = 128 << 10;
 
 /// The threads carry out their last orders, and end, when this is dropped.
 pub(super) struct Threads {
@@ -52,7 +50,6 @@ impl Threads {
         event_loop: &Waker,
     ) -> io::Result<Option<Self>> {
         let Some(share_bytes) = IN_TRANSIT_BYTES.checked_div(count) else { return Ok(None) };
-        let share_bytes = share_bytes.max(LEAST_SHARE_BYTES);
         let (event_sender, events) = unbounded();
         let mut this = Self { outboxes: Vec::new(), handles: Vec::new(), events, share_bytes };
         for number in 0..count {

@@ -9,7 +9,6 @@ use std::task::Waker;
 
 use crossbeam_channel::Sender;
 
-use super::LEAST_SHARE_BYTES;
 use super::messages::{Batch, Gauges, Order};
 use crate::alloc;
 use crate::engine::ClientId;
@@ -18,6 +17,8 @@ use crate::server::stream::PackedStream;
 /// A write of up to this size does not wait for room behind long ones. Its copy is smaller than
 /// the client itself.
 const SHORT_WRITE_BYTES: usize = 1 << 10;
+/// A long reply waits until there is room for this much of it. The smallest share holds two.
+const LEAST_WRITE_BYTES: usize = 64 << 10;
 /// The engine hears at once that more than this has been sent, since it may be waiting for the RAM.
 const URGENT_WRITE_BYTES: usize = 16 << 10;
 
@@ -72,7 +73,7 @@ impl Outbox {
 
     /// The connections that have waited for room, if there is some now.
     pub fn take_crowded_out(&self) -> Vec<ClientId> {
-        let is_due = !self.crowded_out.borrow().is_empty() && self.room() >= LEAST_SHARE_BYTES / 2;
+        let is_due = !self.crowded_out.borrow().is_empty() && self.room() >= LEAST_WRITE_BYTES;
         if is_due { self.crowded_out.take() } else { Vec::new() }
     }
 
@@ -131,24 +132,25 @@ impl Relay {
     /// How many of the client's `unsent` bytes may be written now. If none, an event will follow.
     #[inline]
     pub fn room_for(&mut self, unsent: usize, is_closing: bool) -> usize {
+        if is_closing {
+            self.outbox.ask_for_answer();
+        }
         match self.output {
             _ if self.is_recalled => 0,
             Output::Stalled => 0,
             Output::Writing(length) => {
-                if unsent > length || is_closing {
+                if unsent > length {
                     self.outbox.ask_for_answer();
                 }
                 0
             }
-            Output::Idle if unsent <= SHORT_WRITE_BYTES && !is_closing => unsent,
+            Output::Idle if unsent <= SHORT_WRITE_BYTES => unsent,
             Output::Idle => {
                 let room = self.outbox.room().min(unsent);
-                if unsent > room.min(URGENT_WRITE_BYTES) || is_closing {
-                    self.outbox.ask_for_answer();
-                }
-                if room < unsent.min(LEAST_SHARE_BYTES / 2) {
+                if room < unsent.min(LEAST_WRITE_BYTES) {
                     self.output = Output::Stalled;
                     self.outbox.crowded_out.borrow_mut().push(self.id);
+                    self.outbox.ask_for_answer();
                     return 0;
                 }
                 room
@@ -156,11 +158,13 @@ impl Relay {
         }
     }
 
+    /// `slices` are the start of the client's `unsent` bytes.
     #[inline]
-    pub fn write(&mut self, slices: &[IoSlice<'_>]) {
+    pub fn write(&mut self, slices: &[IoSlice<'_>], unsent: usize) {
         let length = slices.iter().map(|slice| slice.len()).sum();
         self.output = Output::Writing(length);
         let mut unposted = self.outbox.unposted.borrow_mut();
+        unposted.is_urgent |= length < unsent || length > URGENT_WRITE_BYTES;
         unposted.bytes.reserve(length);
         slices.iter().for_each(|slice| unposted.bytes.extend_from_slice(slice));
         unposted.messages.push(Order::Write(self.id, length));

@@ -27,7 +27,9 @@ const LIGHT_BYTES: usize = 64 << 10;
 /// What a request counts for beyond its size, since its reply is not known yet.
 const REQUEST_WEIGHT_BYTES: usize = 1 << 10;
 /// Its state, and what the server and the runtime keep for its socket.
-pub(super) const CONNECTION_BYTES: usize = size_of::<Client>() + 512;
+pub(crate) const CONNECTION_BYTES: usize = size_of::<Client>() + 512;
+/// What rustls keeps for a session.
+const TLS_SESSION_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Peer {
@@ -37,8 +39,16 @@ pub struct Peer {
     /// On the loopback interface or the Unix socket.
     pub is_local: bool,
     pub is_unix: bool,
+    pub is_tls: bool,
     /// The users that its TLS certificate names. It starts as the first that exists and is on.
     pub certified_users: Vec<Vec<u8>>,
+}
+
+impl Peer {
+    /// The RAM that its connection takes, apart from buffers.
+    pub(crate) fn connection_bytes(&self) -> usize {
+        CONNECTION_BYTES + if self.is_tls { TLS_SESSION_BYTES } else { 0 }
+    }
 }
 
 /// Whether a client's next command can run, or what it waits for.

@@ -18,7 +18,7 @@ mod watches;
 
 pub(crate) use blocked::Waiting;
 pub use client::{Client, Peer};
-pub(crate) use client::{KEPT_BUFFER_BYTES, Modes, State};
+pub(crate) use client::{CONNECTION_BYTES, KEPT_BUFFER_BYTES, Modes, State};
 pub(crate) use followers::Followers;
 pub use id::ClientId;
 pub(crate) use labels::Label;

@@ -195,7 +195,7 @@ impl Engine {
         let users = &self.acl.users;
         let refusal = if self.clients.len() >= self.surroundings.most_clients {
             Refusal::TooManyClients
-        } else if !self.has_room_for_connection() {
+        } else if !self.has_room_for_connection(&peer) {
             Refusal::NoRoom
         } else if self.config.protected_mode && users.default_user().is_open() && !peer.is_local {
             Refusal::Protected

@@ -3,22 +3,22 @@
 use std::cmp::Reverse;
 
 use super::Engine;
-use crate::clients::ClientId;
+use crate::clients::{CONNECTION_BYTES, ClientId, Peer};
 use crate::commands::{CommandError, CommandResult, Flags, Row};
 use crate::quota::bytes_for_name;
 use crate::resp::Request;
 
 /// A key is copied for notifications, tracking and its record, and all of that must fit in the slack.
 pub(super) const LONGEST_KEY_WITH_VM: usize = 1 << 20;
-/// The default `maxclients`. This many connections are never refused for want of RAM, so that
-/// subscribers cannot lock an operator out.
-const ASSURED_CONNECTIONS: usize = 10_000;
+/// The RAM of the default `maxclients` without TLS. Connections are never refused while they take
+/// less, so that subscribers cannot lock an operator out.
+const ASSURED_BYTES: usize = 10_000 * CONNECTION_BYTES;
 /// A quota that is full shrinks a little with each new key, which must not close a client.
 const TOLERATED_EXCESS_BYTES: usize = 2 << 20;
 
 impl Engine {
-    pub(super) fn has_room_for_connection(&self) -> bool {
-        self.clients.len() < ASSURED_CONNECTIONS || self.clients.quota().spare_bytes() > 0
+    pub(super) fn has_room_for_connection(&self, peer: &Peer) -> bool {
+        self.clients.len() * peer.connection_bytes() < ASSURED_BYTES || self.clients.quota().spare_bytes() > 0
     }
 
     /// Call when the limit on memory or the size of the keys may have changed.

@@ -86,6 +86,7 @@ impl Sockets {
     /// Makes a client of a connection that is ready for requests, unless the engine refuses it.
     pub fn admit(&self, engine: &mut Engine, stream: Stream, mut peer: Peer) -> Option<ClientId> {
         if let Some(tls) = &stream.tls {
+            peer.is_tls = true;
             let field = engine.config().tls_auth_clients_user;
             peer.certified_users = certified_names(&tls.session, field);
         }

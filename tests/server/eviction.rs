@@ -206,9 +206,10 @@ fn a_request_bigger_than_maxmemory_evicts_nothing_while_the_file_has_room() {
         client.fill(0..1000, 100, 0);
         client.fill(1000..1002, 10 << 20, 0);
         client.check(1000..1002, 10 << 20, 0);
-        let name = "k".repeat(10 << 20);
-        client.expect(&format!("WATCH {name}"), "+OK");
-        client.expect(&format!("BLPOP {name} 0.01"), "nil[]");
+        let name = "k".repeat(500_000);
+        let names = Vec::from_iter((0..4).map(|number| format!("{name}{number}"))).join(" ");
+        client.expect(&format!("WATCH {names}"), "+OK");
+        client.expect(&format!("BLPOP {names} 0.01"), "nil[]");
         client.expect("MULTI", "+OK");
         (0..100).for_each(|_| client.expect(&format!("ECHO {}", &name[..100_000]), "+QUEUED"));
         client.expect("DISCARD", "+OK");

@@ -111,3 +111,15 @@ fn a_crowd_stalls_in_the_middle_of_a_record() {
         },
     );
 }
+
+#[test]
+fn a_session_counts_in_the_quota() {
+    let authority = Authority::generate();
+    let (port, directives) = authority.directives();
+    let server = Server::start(Mode::Threaded, &format!("{directives} --vm-max-memory {LIMIT}"));
+    let mut observer = server.client();
+    let before = observer.stat("client_quota_used_bytes");
+    let connector = Connector::load(&authority.client_config(Some("client"))).unwrap();
+    let _connection = connect(port, &connector);
+    eventually("the charge", || observer.stat("client_quota_used_bytes") > before + (8 << 10));
+}

@@ -8,7 +8,7 @@ use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
-use super::client::{CONNECTION_BYTES, Client, State};
+use super::client::{Client, State};
 use super::id::ClientId;
 use super::lanes::{Lanes, Weight};
 use super::pause::Pause;
@@ -85,7 +85,7 @@ impl Clients {
     }
 
     pub fn add(&mut self, mut client: Client) -> ClientId {
-        client.charge = Some(self.quota.charge(CONNECTION_BYTES));
+        client.charge = Some(self.quota.charge(client.peer.connection_bytes()));
         client.reply = Reply::new(Some(&self.spool));
         self.serials += 1;
         let id = ClientId::new(self.serials, self.slots.vacant_key());

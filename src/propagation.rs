@@ -14,7 +14,7 @@ use crate::commands::long_elements::write_text;
 use crate::resp::{Replacements, Reply, Request};
 use crate::scripting::Targets;
 use crate::spool::Spool;
-use crate::store::Changes;
+use crate::store::{Changes, Recorded};
 use crate::values::long::Stub;
 use crate::values::{PartResult, Parts};
 
@@ -115,7 +115,7 @@ impl Propagation {
         self.cursors[reader as usize].get_or_insert(Cursor { position, ..Cursor::default() });
         self.selected = None;
         // Only so do expiry and eviction come to be known.
-        changes.is_observed = true;
+        changes.recorded = changes.recorded.max(Recorded::Removals);
     }
 
     pub fn close(&mut self, reader: Reader) {

@@ -60,8 +60,7 @@ impl Followers {
             self.blocked.note_change(change.database, change.key);
         }
         if self.tracking.is_on() {
-            let was_asked_for =
-                ![Event::EXPIRED, Event::EVICTED, Event::FIELDS_EXPIRED].contains(&change.event);
+            let was_asked_for = !change.event.is_expiry_or_eviction();
             self.tracking.note_change(change.key, author.filter(|_| was_asked_for), outlet);
         }
     }

@@ -17,8 +17,8 @@ mod turns;
 mod watches;
 
 pub(crate) use blocked::Waiting;
-pub use client::{Client, Peer};
 pub(crate) use client::{CONNECTION_BYTES, KEPT_BUFFER_BYTES, Modes, State};
+pub use client::{Client, Peer};
 pub(crate) use followers::Followers;
 pub use id::ClientId;
 pub(crate) use labels::Label;

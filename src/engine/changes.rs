@@ -5,15 +5,20 @@ use crate::clients::{ClientId, Outlet};
 use crate::commands::{Family, Flags, Row};
 use crate::logging::UserData;
 use crate::resp::Request;
-use crate::store::Event;
+use crate::store::{Event, Recorded};
 use crate::values::Parts;
 use crate::values::long::Stub;
 
 impl Engine {
     /// Call when anyone may have started or stopped following keys.
     pub(super) fn update_observation(&mut self) {
-        self.store.changes.is_observed =
-            self.propagation.has_readers() || self.followers.follow_keys(&self.config);
+        self.store.changes.recorded = if self.followers.follow_keys(&self.config) {
+            Recorded::All
+        } else if self.propagation.has_readers() {
+            Recorded::Removals
+        } else {
+            Recorded::Nothing
+        };
     }
 
     /// For changes that no command asked for: expiry and eviction.

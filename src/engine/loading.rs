@@ -13,6 +13,7 @@ use crate::persistence::{
 };
 use crate::replication::Replication;
 use crate::scripting::Libraries;
+use crate::store::Recorded;
 
 const RECORDS_PER_SLICE: usize = 1024;
 
@@ -82,7 +83,7 @@ impl Engine {
     }
 
     fn read_some(&mut self, mut loading: Loading) -> Result<bool, PersistenceError> {
-        self.store.changes.is_observed = false;
+        self.store.changes.recorded = Recorded::Nothing;
         let slice = self.load_slice(&mut loading);
         self.update_observation();
         match slice? {

@@ -18,7 +18,8 @@ const TOLERATED_EXCESS_BYTES: usize = 2 << 20;
 
 impl Engine {
     pub(super) fn has_room_for_connection(&self, peer: &Peer) -> bool {
-        self.clients.len() * peer.connection_bytes() < ASSURED_BYTES || self.clients.quota().spare_bytes() > 0
+        self.clients.len() * peer.connection_bytes() < ASSURED_BYTES
+            || self.clients.quota().spare_bytes() > 0
     }
 
     /// Call when the limit on memory or the size of the keys may have changed.

@@ -83,8 +83,11 @@ impl Engine {
     pub(super) fn bring_back_requests(&mut self, id: ClientId, inbox: &mut Inbox) -> bool {
         let limits = self.clients[id].request_limits(&self.config);
         let outcome = inbox.measure_spilled(limits).and_then(|length| {
-            if length > 0 && self.clients.may_bring_back(id, length, self.now) {
-                if length > BIG_REQUEST_BYTES {
+            let ram_bytes = inbox.ram_to_bring_back(length);
+            // A batch of small requests is parsed a few at a time, and needs no turn.
+            let claimed = if ram_bytes > BIG_REQUEST_BYTES { ram_bytes } else { length };
+            if length > 0 && self.clients.may_bring_back(id, claimed, self.now) {
+                if ram_bytes > BIG_REQUEST_BYTES {
                     self.make_way_for(inbox, length);
                     if self.store.is_still_draining() && self.clients.is_turn_young(id, self.now) {
                         self.clients.schedule(id);
@@ -103,7 +106,7 @@ impl Engine {
 
     /// Values and other buffers make way for a big request before it is read, so that RAM never holds both.
     pub(super) fn bring_back(&mut self, inbox: &mut Inbox, length: usize) -> std::io::Result<()> {
-        if length > BIG_REQUEST_BYTES {
+        if inbox.ram_to_bring_back(length) > BIG_REQUEST_BYTES {
             self.make_way_for(inbox, length);
             alloc::return_free_memory();
         }
@@ -112,8 +115,8 @@ impl Engine {
 
     /// The request's RAM is allocated first. It then counts as used, but is not resident yet.
     fn make_way_for(&mut self, inbox: &mut Inbox, length: usize) {
-        inbox.grow_to(length);
-        self.store.make_way_for_request(length);
+        inbox.reserve_to_bring_back(length);
+        self.store.make_way_for_request(inbox.ram_to_bring_back(length));
         // The request is not among these buffers, since its client's inbox has been taken.
         let buffer_bytes = self.clients.buffer_bytes();
         let budget = self.store.buffer_budget(buffer_bytes);

@@ -243,7 +243,7 @@ impl Inbox {
 /// Making room for a big request, or doing without.
 impl Inbox {
     /// The size that the buffer needs for its next read and, as far as can be told, for the rest of
-    /// a request that has been parsed in part. `None` if it has that, or input goes to disk.
+    /// a request that has been parsed in part, with its table of words. `None` if it has that, or input goes to disk.
     pub fn size_needed(&mut self, limits: RequestLimits) -> Option<usize> {
         self.discard_executed_if_cheap();
         let mut end = self.bytes.len();
@@ -254,7 +254,8 @@ impl Inbox {
             let (length, line_length) = line.unwrap_or_default();
             let mean = (self.cursor - self.start.byte) / (self.spans.len() - self.start.span + 1);
             let rest = length.saturating_add(mean.saturating_mul(self.missing - 1));
-            end = end.max(rest.saturating_add(self.cursor + line_length + 2));
+            let table = (self.spans.len() + self.missing) * size_of::<Span>();
+            end = end.max(rest.saturating_add(self.cursor + line_length + 2 + table));
         }
         let needed = end.saturating_add(LARGEST_READ);
         (needed > self.bytes.capacity() && self.spilled.is_none()).then_some(needed)
@@ -305,6 +306,22 @@ impl Inbox {
     /// 0 if there is none on disk.
     pub fn measure_spilled(&mut self, limits: RequestLimits) -> io::Result<usize> {
         self.spilled.as_mut().map_or(Ok(0), |spilled| spilled.measure_batch(limits))
+    }
+
+    /// The RAM that those `length` bytes take once they are parsed. For a request of very short
+    /// words, the table of where they are is the greater part.
+    pub fn ram_to_bring_back(&self, length: usize) -> usize {
+        length + self.measured_words() * size_of::<Span>()
+    }
+
+    /// Allocates that RAM, without touching it.
+    pub fn reserve_to_bring_back(&mut self, length: usize) {
+        self.grow_to(length);
+        self.spans.reserve_exact(self.measured_words());
+    }
+
+    fn measured_words(&self) -> usize {
+        self.spilled.as_ref().map_or(0, |spilled| spilled.whole_words)
     }
 
     /// Moves the first `length` bytes on disk to the buffer.

@@ -23,12 +23,23 @@ pub(super) struct Spilled {
     missing: usize,
     /// The end of the last request that is known to be whole.
     whole_bytes: usize,
+    /// The words of the requests up to there, and up to the end of the one that the cursor is in.
+    pub whole_words: usize,
+    words: usize,
 }
 
 impl Spilled {
     /// `queue` starts with a request.
     pub fn new(queue: ByteQueue) -> Self {
-        Self { queue, arriving: Vec::new(), cursor: 0, missing: 0, whole_bytes: 0 }
+        Self {
+            queue,
+            arriving: Vec::new(),
+            cursor: 0,
+            missing: 0,
+            whole_bytes: 0,
+            whole_words: 0,
+            words: 0,
+        }
     }
 
     pub fn store_arrived(&mut self) {
@@ -46,6 +57,7 @@ impl Spilled {
         while self.cursor <= self.queue.len() {
             if self.missing == 0 {
                 self.whole_bytes = self.cursor;
+                self.whole_words = self.words;
             }
             if self.whole_bytes >= wanted {
                 break;
@@ -73,6 +85,7 @@ impl Spilled {
     pub fn take_batch(&mut self, length: usize) -> ByteQueue {
         self.cursor = self.cursor.saturating_sub(length);
         self.whole_bytes = 0;
+        self.words -= std::mem::take(&mut self.whole_words);
         self.queue.take_front(length)
     }
 
@@ -89,6 +102,7 @@ impl Spilled {
             framing::inline_line(input)?.map(|(_, line_length)| (0, line_length))
         };
         let Some((missing, length)) = passed else { return Ok(false) };
+        self.words += missing.saturating_sub(self.missing);
         self.missing = missing;
         self.cursor = self.cursor.saturating_add(length);
         Ok(true)

@@ -21,6 +21,12 @@ impl Event {
     pub const NEW: Self = Self { class: KeyspaceEvents::NEW, name: "new" };
     pub const MISS: Self = Self { class: KeyspaceEvents::KEY_MISS, name: "keymiss" };
 
+    /// Whether the server made the change, and no command asked for it.
+    #[inline]
+    pub fn is_expiry_or_eviction(self) -> bool {
+        [Self::EXPIRED, Self::EVICTED, Self::FIELDS_EXPIRED].contains(&self)
+    }
+
     pub const fn generic(name: &'static str) -> Self {
         Self { class: KeyspaceEvents::GENERIC, name }
     }
@@ -59,12 +65,21 @@ pub struct Change<'a> {
     pub expired_fields: Option<Request<'a>>,
 }
 
+/// Nothing is recorded that nobody would read, since one command can change a million keys.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Recorded {
+    #[default]
+    Nothing,
+    /// Expiry and eviction, which the AOF and replicas learn of in no other way.
+    Removals,
+    All,
+}
+
 #[derive(Default)]
 pub struct Changes {
     /// Changes made by commands, ever. A command that leaves this as it was changed nothing.
     pub count: u64,
-    /// Nothing is recorded while nobody would read it.
-    pub is_observed: bool,
+    pub recorded: Recorded,
     keys: Vec<u8>,
     /// Database, key length and event.
     records: Vec<(usize, usize, Event)>,
@@ -75,7 +90,7 @@ pub struct Changes {
 impl Changes {
     #[inline]
     pub(super) fn note(&mut self, database: usize, key: &[u8], event: Event) {
-        if self.is_observed {
+        if self.records(event) {
             self.keys.extend_from_slice(key);
             self.records.push((database, key.len(), event));
         }
@@ -83,8 +98,17 @@ impl Changes {
 
     pub(super) fn note_expired_fields(&mut self, database: usize, key: &[u8], names: OwnedRequest) {
         self.note(database, key, Event::FIELDS_EXPIRED);
-        if self.is_observed {
+        if self.records(Event::FIELDS_EXPIRED) {
             self.expired_fields.push_back(names);
+        }
+    }
+
+    #[inline]
+    fn records(&self, event: Event) -> bool {
+        match self.recorded {
+            Recorded::Nothing => false,
+            Recorded::Removals => event.is_expiry_or_eviction(),
+            Recorded::All => true,
         }
     }
 

@@ -105,6 +105,21 @@ fn a_huge_request_adds_its_size_once_and_is_named() {
 }
 
 #[test]
+fn values_make_way_for_the_table_of_a_request_with_very_many_words() {
+    let words = 2_100_000;
+    let request =
+        [format!("*{}\r\n$3\r\nDEL\r\n", words + 1), "$1\r\nk\r\n".repeat(words)].concat();
+    let server =
+        Server::start(Mode::Threaded, &directives("--vm-max-memory 64mb --appendonly yes"));
+    let mut client = server.client();
+    client.fill(0..80, MB, 0);
+    client.send_raw(request.as_bytes());
+    assert_eq!(client.receive().to_string(), ":0");
+    server.assert_kept_within(64 * MB);
+    assert_eq!(client.info("vm_state"), "ok");
+}
+
+#[test]
 fn a_huge_write_reaches_the_aof_and_a_replica_without_another_copy() {
     let size = sized(60, 200) * MB;
     let mut primary = Server::start(Mode::Threaded, &directives("--appendonly yes"));

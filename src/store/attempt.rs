@@ -82,6 +82,12 @@ impl Attempt {
         self.needed.len() < MOST_HELD_PARTS && self.missing_bytes < HELD_PER_COMMAND_BYTES
     }
 
+    /// Whether the command has been parked before, and may be again.
+    #[inline]
+    pub fn is_retry(&self) -> bool {
+        self.retry.tries > 0 && self.on_miss == OnMiss::Park
+    }
+
     #[inline]
     pub fn is_hint(&self) -> bool {
         self.on_miss == OnMiss::Hint

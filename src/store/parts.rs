@@ -14,7 +14,7 @@ use crate::values::long::LongTexts;
 use crate::values::parts::{Changed, Layout, Owners, PartId, PartStore};
 use crate::values::{End, Limits, PartError, PartResult, Resident, Value};
 use crate::vm::Use;
-use crate::vm::tuning::ENTRIES_PER_SLICE;
+use crate::vm::tuning::{ENTRIES_PER_SLICE, QUICK_READ_BYTES};
 
 /// What a directory and [`Owners`] hold for each part, beyond its entry.
 const BYTES_PER_DIRECTORY_ROW: usize = 32;
@@ -170,6 +170,19 @@ impl Store {
         !entry.is_swapped() || self.vm.as_ref().is_some_and(|vm| vm.passing(entry).is_some())
     }
 
+    /// A command that is parked again does not queue for its share of the RAM for reads. So while
+    /// that is spent, it reads on the spot whatever is more than a few small parts.
+    #[inline]
+    fn keep_retry_to_budget(&mut self, places: &[Place]) {
+        let Some(vm) = self.vm.as_ref().filter(|_| self.attempt.is_retry()) else { return };
+        let missing = places.iter().filter(|&&place| !self.has_arrived(place));
+        let extents = missing.filter_map(|&place| self.keyspace[place].backing().extent());
+        let bytes: usize = extents.map(|extent| vm.locate(extent).value_bytes).sum();
+        if bytes >= QUICK_READ_BYTES && !self.has_room_to_load() {
+            self.attempt.read_on_the_spot();
+        }
+    }
+
     /// Fails if the running command had better be parked until this part has been read.
     #[inline]
     fn park_unless_ready(&mut self, id: PartId, place: Place) -> PartResult<()> {
@@ -259,6 +272,7 @@ impl PartStore for Store {
         }
         let places: smallvec::SmallVec<[Place; 16]> =
             ids.iter().map(|&id| self.place_of_part(id)).collect();
+        self.keep_retry_to_budget(&places);
         let outcomes =
             ids.iter().zip(&places).map(|(&id, &place)| self.park_unless_ready(id, place));
         // Every part is asked for, even after one has turned out to be missing.
@@ -280,6 +294,7 @@ impl PartStore for Store {
     #[inline]
     fn read(&mut self, id: PartId) -> PartResult<&[u8]> {
         let place = self.place_of_part(id);
+        self.keep_retry_to_budget(&[place]);
         self.park_unless_ready(id, place)?;
         // A hint is no use of the part, and must not earn it a place in RAM.
         if !self.attempt.is_hint() {

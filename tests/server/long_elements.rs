@@ -8,6 +8,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use rustix::process::Signal;
+
 use crate::checkpoints::{ON, checkpoint, stop};
 use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
 use crate::swap_tool::report;
@@ -363,6 +365,29 @@ fn rss_keeps_its_bound_when_one_command_names_many_big_parts() {
     );
     assert_eq!(client.run("HRANDFIELD hash -256").items().len(), 256);
     client.expect(&format!("HDEL hash {fields}"), ":256");
+    server.assert_kept_within(LIMIT);
+}
+
+/// Each reader first waits for a small part, which only then leads it to a long element.
+#[test]
+fn rss_keeps_its_bound_when_a_crowd_reads_them() {
+    const LIMIT: usize = 8 << 20;
+    const SIZE: usize = 600_000;
+    let server =
+        Server::start(Mode::Threaded, &format!("--vm-max-memory {LIMIT} --vm-page-size 1024"));
+    let mut clients = Vec::from_iter((0..150).map(|number| (number, server.client())));
+    for (number, client) in &mut clients {
+        client.call(&[b"RPUSH", number.to_string().as_bytes(), &noise(*number, SIZE)]);
+    }
+    server.client().swap_all_out();
+    rustix::process::kill_process(server.pid(), Signal::STOP).unwrap();
+    for (number, client) in &mut clients {
+        client.send(&format!("LPOP {number}"));
+    }
+    rustix::process::kill_process(server.pid(), Signal::CONT).unwrap();
+    for (number, client) in &mut clients {
+        assert!(client.receive() == Reply::Bulk(noise(*number, SIZE)));
+    }
     server.assert_kept_within(LIMIT);
 }
 

@@ -11,8 +11,11 @@ use crate::resp::Reply;
 use crate::spool::{DiskReader, Spool};
 
 /// A replica that is behind by less than this is fed from RAM, whatever `repl-backlog-size` says. It
-/// covers a burst of writes, and is a small part of the 48 MB that RSS may exceed its limit by.
-const LEAST_IN_RAM_BYTES: usize = 4 << 20;
+/// covers a burst of writes.
+const BURST_BYTES: usize = 4 << 20;
+/// With VM on, the burst has no more than this share of the limit. A small limit leaves no values to
+/// make way for it.
+const BURST_SHARE: usize = 16;
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 /// The data as it is after `offset` bytes of the history `id`.
@@ -125,7 +128,8 @@ impl History {
 
     /// Call now and then. It also lets a disk that has refused the backlog be tried again.
     pub fn configure(&mut self, config: &Config) {
-        self.in_ram_bytes = config.repl_backlog_size.max(LEAST_IN_RAM_BYTES);
+        let share = if config.vm_enabled { config.vm_max_memory / BURST_SHARE } else { usize::MAX };
+        self.in_ram_bytes = config.repl_backlog_size.max(BURST_BYTES.min(share));
         self.spool.set_place(&config.dir, config.repl_backlog_disk_size);
         self.spool.tick();
     }

@@ -37,6 +37,8 @@ const HEADROOM_BYTES: usize = IN_FLIGHT_BYTES + IN_FLIGHT_BYTES / 2;
 /// A slice of eviction takes this many keys, and more only to make up for growth since the last.
 const EVICTIONS_PER_SLICE: usize = ENTRIES_PER_SLICE / 32;
 const MOST_EVICTIONS_PER_SLICE: usize = 2 * ENTRIES_PER_SLICE;
+/// What is left of the slack beside the process itself and the least of its buffers.
+const LEAST_SPARE_SLACK_BYTES: usize = RESIDENT_SLACK_BYTES / 2;
 /// INFO names an oversized request for this long, so that monitoring sees it.
 const REPORTED_MILLIS: u64 = 60_000;
 
@@ -382,12 +384,16 @@ impl Policy {
 
     /// For a request of this size, which is part of the `used` bytes.
     pub fn note_request(&mut self, bytes: usize, used: usize, now: Now) {
-        if bytes > RESIDENT_SLACK_BYTES && used > self.threshold() {
+        // Under a small limit, even swapping every value out does not free the whole slack.
+        let room =
+            RESIDENT_SLACK_BYTES.min(self.swap_limit.saturating_add(LEAST_SPARE_SLACK_BYTES));
+        if bytes > room && used > self.threshold() {
             self.oversized_request_ms = Some(now.steady_ms());
             if self.request_notice.is_news(now) {
                 tracing::warn!(
-                    "A request or transaction of {bytes} bytes is bigger than the 48 MB by which RSS \
-                     may exceed vm-max-memory. It may add its own size while it runs."
+                    "A request or transaction of {bytes} bytes is bigger than the {} MB that the \
+                     bound on RSS has room for. It may add its own size while it runs.",
+                    room >> 20
                 );
             }
         }

@@ -109,7 +109,7 @@ fn the_slow_log_keeps_commands_whole_up_to_the_limits() {
 fn a_configuration_is_taken_up_to_the_limits() {
     let mut server = Server::unstarted();
     for (what, directive) in
-        [("A page", "vm-page-size"), ("Pages", "vm-pages"), ("I/O threads", "vm-max-threads")]
+        [("A page", "vm-page-size"), ("Pages", "vm-pages"), ("Swap threads", "vm-max-threads")]
     {
         assert_most(what, |most| server.try_start(&format!("--{directive} {most}")).is_ok());
     }

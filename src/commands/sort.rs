@@ -326,20 +326,27 @@ fn sorted_window(
 ) -> Result<List, CommandError> {
     let (mut weight, len) = (Vec::new(), size_of_source(source));
     let mut order = SortOrder::new(options.has_text_weights(), matches!(source, Value::Set(_)));
-    for_each_batch(db, source, (0..len, from), |db, elements| {
-        options.by.swap_in(db, elements);
-        for element in elements.iter() {
-            weight.clear();
-            let exists = options.by.follow(db, element, &mut weight)?;
-            let rank = if options.is_alpha {
-                text_rank(exists.then_some(&weight))
-            } else {
-                number_rank(&weight)?
-            };
-            order.push(&mut db.parts(), rank, &weight, element)?;
-        }
-        Ok(())
-    })?;
+    let mut push_all = |order: &mut SortOrder| {
+        for_each_batch(db, source, (0..len, from), |db, elements| {
+            options.by.swap_in(db, elements);
+            for element in elements.iter() {
+                weight.clear();
+                let exists = options.by.follow(db, element, &mut weight)?;
+                let rank = if options.is_alpha {
+                    text_rank(exists.then_some(&weight))
+                } else {
+                    number_rank(&weight)?
+                };
+                order.push(&mut db.parts(), rank, &weight, element)?;
+            }
+            Ok(())
+        })
+    };
+    push_all(&mut order)?;
+    if let Some(empty) = order.second_attempt() {
+        order = empty;
+        push_all(&mut order)?;
+    }
     let (kept, mut ranks) = (ranks_of(options.window(len), len, from), 0..);
     let (mut window, parts) = (ListBuilder::default(), &mut db.parts());
     order.drain(parts, |parts, element| {

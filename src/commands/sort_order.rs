@@ -1,11 +1,11 @@
 //! Puts the elements of a SORT in order: by rank, which is a number, and then by some text.
 //!
-//! A stub does not sort as its text does. So texts that are longer than a stub's head are first put
-//! in a sorted set, and each is then sorted as its head and its place in that set.
+//! A stub does not sort as its text does. So if there is one, texts that are longer than a stub's head
+//! are first put in a sorted set, and each is then sorted as its head and its place in that set.
 
 use std::borrow::Cow;
 
-use crate::values::long::HEAD_BYTES;
+use crate::values::long::{HEAD_BYTES, Stub};
 use crate::values::parts::Sorter;
 use crate::values::{PartResult, Parts, SortedSet};
 
@@ -13,6 +13,9 @@ pub(super) struct SortOrder {
     /// The texts that decide between equal ranks. After them, the order of arrival does.
     by_weight: bool,
     by_element: bool,
+    has_stubs: bool,
+    /// Whether a text longer than a head went straight to the sorter, before any stub had come.
+    has_plain_long_texts: bool,
     sorter: Sorter,
     long_texts: SortedSet,
     /// In order of arrival, each with its rank before its weight.
@@ -25,10 +28,18 @@ impl SortOrder {
         Self {
             by_weight: has_text_weights,
             by_element: is_set || !has_text_weights,
+            has_stubs: false,
+            has_plain_long_texts: false,
             sorter: Sorter::default(),
             long_texts: SortedSet::large(),
             with_long_texts: Sorter::default(),
         }
+    }
+
+    /// An empty one to push everything to again, if a stub came too late for this one to be of use.
+    pub fn second_attempt(&self) -> Option<Self> {
+        let new = || Self { has_stubs: true, ..Self::new(self.by_weight, self.by_element) };
+        (self.has_stubs && self.has_plain_long_texts).then(new)
     }
 
     #[inline]
@@ -43,6 +54,14 @@ impl SortOrder {
         let texts = [weight, if self.by_element { element } else { &[] }];
         if texts.iter().all(|text| text.len() <= HEAD_BYTES) {
             self.push_sortable(parts, rank, texts, element);
+            return Ok(());
+        }
+        self.has_stubs |= texts.iter().any(|text| Stub::of(text).is_some());
+        if !self.has_stubs {
+            self.has_plain_long_texts = true;
+            self.push_sortable(parts, rank, texts, element);
+            return Ok(());
+        } else if self.has_plain_long_texts {
             return Ok(());
         }
         let weight = parts.keep(weight);
@@ -101,9 +120,7 @@ impl SortOrder {
         element: &[u8],
     ) {
         match (self.by_weight, self.by_element) {
-            (false, _) if element.len() <= HEAD_BYTES => {
-                self.sorter.push(parts, rank, element, &[])
-            }
+            (false, _) if text == element => self.sorter.push(parts, rank, element, &[]),
             (false, _) => self.sorter.push(parts, rank, text, element),
             (true, false) => self.sorter.push(parts, rank, weight, element),
             (true, true) => self.sorter.push(parts, rank, &one_after_other(weight, text), element),

@@ -152,13 +152,20 @@ impl Port {
     }
 }
 
-impl Drop for Listeners {
-    fn drop(&mut self) {
-        if let Some((_, path)) = &self.unix
-            && let Err(error) = fs::remove_file(path)
+impl Listeners {
+    pub fn close(&mut self) {
+        self.tcp.clear();
+        if let Some((_, path)) = self.unix.take()
+            && let Err(error) = fs::remove_file(&path)
         {
             tracing::warn!("Could not remove the Unix socket {path:?}: {error}");
         }
+    }
+}
+
+impl Drop for Listeners {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

@@ -186,6 +186,10 @@ impl Sockets {
     }
 
     fn close(&self, engine: &mut Engine, id: ClientId) {
+        if engine.is_stopped() {
+            // All connections are about to close, after the listeners.
+            return;
+        }
         if let Some(connection) = self.connections.borrow_mut()[id.slot()].take() {
             connection.close();
         }
@@ -288,7 +292,9 @@ impl Sockets {
 }
 
 impl Drop for Sockets {
+    /// A client that sees its connection close must not be able to connect again.
     fn drop(&mut self) {
+        self.listeners.close();
         self.connections.take().into_iter().flatten().for_each(Connection::close);
     }
 }

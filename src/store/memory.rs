@@ -4,7 +4,9 @@ use super::policy::{Admission, Eviction, Heap, Readings};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
-use crate::vm::tuning::{OVERDRAFT_BYTES, OVERDRAWN_SHARE, TRIMMED_ABOVE_BYTES, WRITE_BACK_BYTES};
+use crate::vm::tuning::{
+    BATCH_BYTES, OVERDRAFT_BYTES, OVERDRAWN_SHARE, TRIMMED_ABOVE_BYTES, WRITE_BACK_BYTES,
+};
 use crate::vm::{Demand, FileState, Progress};
 
 /// What the store cannot measure for itself.
@@ -13,6 +15,8 @@ pub(super) struct Gauges {
     /// Stands in for the allocator's count.
     meter: Option<fn(&Store) -> usize>,
     client_bytes: usize,
+    /// The memory in use when a running command last had RSS looked at.
+    used_at_trim: usize,
     propagation_bytes: usize,
 }
 
@@ -146,7 +150,13 @@ impl Store {
 
     #[inline]
     pub(super) fn is_overrun_by_command(&mut self) -> bool {
-        self.policy.is_overrun_by_command(self.used_bytes())
+        let used = self.used_bytes();
+        // New values may not fit the free pages, so RSS can grow while memory is well below the limit.
+        if used.abs_diff(self.gauges.used_at_trim) > BATCH_BYTES {
+            self.gauges.used_at_trim = used;
+            self.trim_resident();
+        }
+        self.policy.is_overrun_by_command(used)
     }
 
     /// Call when the RAM for a big request or transaction has been allocated, and not yet touched.

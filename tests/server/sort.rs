@@ -39,3 +39,19 @@ fn patterns_lead_to_strings_and_fields() {
         );
     });
 }
+
+#[test]
+fn texts_with_one_head_sort_by_their_ends_whether_or_not_some_are_in_parts() {
+    in_both_modes("", |server| {
+        let mut client = server.client();
+        let text = |(letter, length): (&str, usize)| "x".repeat(5000) + &letter.repeat(length);
+        let mut texts = Vec::new();
+        for next in [("d", 100), ("b", 9000), ("c", 70_000), ("a", 70_000), ("e", 10)] {
+            texts.push(text(next));
+            client.run(&format!("RPUSH list {}", text(next)));
+            texts.sort();
+            let sorted = client.run("SORT list ALPHA");
+            assert!(Vec::from_iter(sorted.items().iter().map(|it| it.text())) == texts);
+        }
+    });
+}

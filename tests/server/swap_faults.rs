@@ -91,16 +91,17 @@ fn a_file_that_its_disk_cannot_hold_is_warned_of() {
 }
 
 #[test]
-fn an_element_too_big_for_the_file_does_not_stop_the_others() {
+fn the_others_are_swapped_once_an_element_that_filled_the_file_is_gone() {
     in_both_modes("--vm-pages 16384", |server| {
         let mut client = server.client();
         client.call(&[b"RPUSH", b"giant", &noise(0, 2 << 20)]);
         client.await_info("vm_state", "full");
         client.fill(0..500, 1000, 0);
-        client.await_info("vm_stats_swapped_objects", 500);
         client.expect("DEBUG SWAPOUT giant", "-ERR The swap file is full");
         client.expect("DEL giant", ":1");
+        client.await_info("vm_stats_swapped_objects", 500);
         client.await_info("vm_state", "ok");
+        client.check(0..500, 1000, 0);
     });
 }
 

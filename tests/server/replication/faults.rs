@@ -171,7 +171,10 @@ fn a_silent_primary_is_called_again() {
 
 #[test]
 fn a_stalled_replica_is_cut_off_and_holds_up_no_other() {
-    let primary = Server::start(Mode::Threaded, "--client-output-buffer-limit replica 4mb 0 0");
+    let primary = Server::start(
+        Mode::Threaded,
+        "--vm-max-memory 64mb --client-output-buffer-limit replica 4mb 0 0",
+    );
     let (replica, mut stalled) = (Server::start(Mode::NoVm, ""), primary.client());
     stalled.send("PSYNC ? -1");
     follow(&replica, &primary);

@@ -97,7 +97,8 @@ impl<'a> Dataset<'a> {
     /// Judges a reply as [`Workload::check`] does.
     fn check(&mut self, access: Access, oldest: u16, reply: Reply<'_>) -> Result<bool> {
         match (access, reply) {
-            (Access::Write(key), Reply::Line(b"OK")) => {
+            // From a script, Kvrocks gives a status as a string.
+            (Access::Write(key), Reply::Line(b"OK") | Reply::Bulk(b"OK")) => {
                 let versions = self.versions(key);
                 versions.acknowledged = versions.sent;
                 versions.writes_in_flight -= 1;

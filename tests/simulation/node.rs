@@ -75,7 +75,10 @@ pub struct Node {
 
 impl Node {
     pub fn new(directives: &str, clock: &ManualClock, seed: u64) -> Self {
-        let line = format!("--databases 2 --repl-backlog-size 16kb {directives}");
+        // A backlog on disk is read by a real thread, whose timing no seed decides.
+        let line = format!(
+            "--databases 2 --repl-backlog-size 16kb --repl-backlog-disk-size 0 {directives}"
+        );
         let words: Vec<OsString> = line.split_whitespace().map(Into::into).collect();
         let config = Config { save: Vec::new(), ..Config::load(None, &words).unwrap() };
         let geometry = Geometry { page_size: config.vm_page_size as u64, pages: config.vm_pages };

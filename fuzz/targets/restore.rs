@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let mut payload = [body, &10u16.to_le_bytes()].concat();
     payload.extend(crc_fast::checksum(Crc64Redis, &payload).to_le_bytes());
     let limits = Limits::default();
-    if let Ok(value) = restore_payload(&payload, &mut Parts::Whole(&limits)) {
+    if let Ok(value) = restore_payload(&payload, &mut Parts::Whole(&limits), None) {
         let mut encoded = Vec::new();
         encode_value(&value, &mut encoded);
         decode_value_as(&encoded, value.is_packed())

@@ -109,7 +109,8 @@ fn restore(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         ttl if options.is_absolute => Some(ttl),
         ttl => Some(ttl.saturating_add(cx.db.unix_ms())),
     };
-    let value = rdb::restore_payload(payload, &mut cx.db.parts()).map_err(|error| match error {
+    let value = rdb::restore_payload(payload, &mut cx.db.parts(), cx.reply.spool());
+    let value = value.map_err(|error| match error {
         RestoreError::BadData(RdbError::Swap(error)) => error.into(),
         error => CommandError::Restore(error.into()),
     })?;

@@ -121,7 +121,7 @@ impl Remote {
     pub fn value(&mut self, database: usize, key: &Key) -> Result<Option<Value>> {
         self.ask::<()>(redis::cmd("SELECT").arg(database))?;
         let payload: Option<Vec<u8>> = self.ask(redis::cmd("DUMP").arg(&*key.0))?;
-        let value = payload.map(|payload| rdb::restore_payload(&payload, &mut Parts::none()));
+        let value = payload.map(|payload| rdb::restore_payload(&payload, &mut Parts::none(), None));
         value.transpose().map_err(|_| self.error(ServerError::Reply))
     }
 

@@ -1,9 +1,7 @@
 //! Puts a big value together from the pieces in which it is read, so that it is never in RAM whole.
 
 use super::build::{Column, Row, RowFormat, row_count, take_row};
-use super::compact::Container;
 use super::error::RdbError;
-use super::long_nodes::read_list_node;
 use super::stream::{StreamAssembly, StreamPiece};
 use crate::values::long::{Contents, ElementWriter, Hold};
 use crate::values::stream::Id;
@@ -20,9 +18,8 @@ pub enum Piece {
     Rows(RowFormat, Vec<u8>),
     /// Some of a long string of the last row in the next [`Self::Rows`], where it is left empty.
     Element(Column, Vec<u8>),
-    /// Some of a long node of a list or stream.
+    /// Some of a long node of a stream.
     Node(Vec<u8>),
-    EndOfListNode(Container),
     /// With the node's key.
     EndOfStreamNode(Id),
     /// What had been read of a stream when it turned out to be big.
@@ -37,7 +34,7 @@ impl Piece {
             | Self::Rows(_, bytes)
             | Self::Element(_, bytes)
             | Self::Node(bytes) => bytes.capacity(),
-            Self::EndOfListNode(_) | Self::EndOfStreamNode(_) => 0,
+            Self::EndOfStreamNode(_) => 0,
             Self::StreamSoFar(_) => PIECE_BYTES,
             Self::Stream(piece) => piece.heap_bytes(),
         }
@@ -95,12 +92,6 @@ impl Assembly {
                 let node = self.node.get_or_insert_with(|| LongString::in_long_parts(parts, &[]));
                 node.append_parts(parts, &text);
             }
-            (Piece::EndOfListNode(container), Some(SoFar::List(list))) => {
-                let node = self.node.take().expect("its bytes came first");
-                read_list_node(container, &node, parts, |parts, element| {
-                    list.push(parts, element)
-                })?;
-            }
             (Piece::EndOfStreamNode(key), Some(SoFar::Stream(stream))) => {
                 stream.add_long_node(
                     parts,
@@ -110,7 +101,7 @@ impl Assembly {
             }
             (Piece::StreamSoFar(stream), so_far) => *so_far = Some(SoFar::Stream(stream)),
             (Piece::Stream(piece), Some(SoFar::Stream(stream))) => stream.add(parts, piece)?,
-            (Piece::Stream(_) | Piece::EndOfListNode(_) | Piece::EndOfStreamNode(_), _) => {
+            (Piece::Stream(_) | Piece::EndOfStreamNode(_), _) => {
                 unreachable!("the first piece is what came before")
             }
         }
@@ -126,11 +117,7 @@ impl Assembly {
             SoFar::Set(set) => Value::Set(set.finish(parts)?),
             SoFar::SortedSet(set) => Value::SortedSet(set.finish(parts, |_, last| last)?),
         };
-        match row_count(&value) {
-            0 => Err(RdbError::Malformed("list: its nodes are empty")),
-            distinct if distinct < self.rows => Err(RdbError::Duplicate),
-            _ => Ok(value),
-        }
+        if row_count(&value) < self.rows { Err(RdbError::Duplicate) } else { Ok(value) }
     }
 
     fn add_rows(&mut self, parts: &mut Parts<'_>, format: RowFormat, mut rows: &[u8]) {

@@ -12,7 +12,7 @@ use super::error::RdbError;
 use super::expiring_hashes::expiry_after;
 use super::long_strings::read_in_pieces;
 use super::sink::Sink;
-use super::source::{Source, plain_string};
+use super::source::{Source, StringHead, plain_string};
 use crate::values::long::LONGEST_INLINE;
 use crate::values::parts::whole;
 use crate::values::{End, Kind, Limits, Parts, Value};
@@ -94,6 +94,8 @@ pub struct Builder<'a> {
     pieces: PieceSink<'a>,
     is_in_pieces: bool,
     batch: Vec<u8>,
+    /// For an entry that has to be expanded.
+    scratch: Vec<u8>,
     rows: usize,
     /// A field or member has come, and its value or score is next.
     mid_row: bool,
@@ -110,6 +112,7 @@ impl<'a> Builder<'a> {
             pieces,
             is_in_pieces: false,
             batch: Vec::new(),
+            scratch: Vec::new(),
             rows: 0,
             mid_row: false,
             is_long_row: false,
@@ -127,16 +130,16 @@ impl<'a> Builder<'a> {
         let Ok(()) = self.batch.put_number(unix_ms);
     }
 
-    /// Reads a string of the next row, which the caller must then push. A long one goes out in
-    /// pieces instead, and what is returned only keeps its place.
+    /// Reads the string that `head` begins, for the next row. The caller must then push it. A long
+    /// one goes out in pieces instead, and what is returned only keeps its place.
     #[inline]
     pub fn read<'s>(
         &mut self,
         column: Column,
+        head: StringHead,
         source: &'s mut impl Source,
         scratch: &'s mut Vec<u8>,
     ) -> Result<&'s [u8], RdbError> {
-        let head = source.string_head()?;
         if head.length() <= LONGEST_INLINE {
             return source.string_from(head, scratch);
         }
@@ -145,21 +148,31 @@ impl<'a> Builder<'a> {
         Ok(&[])
     }
 
-    /// Takes all the elements in the next node of a list.
-    pub fn read_node(
+    /// Reads and pushes the string that `head` begins.
+    #[inline]
+    pub fn take(&mut self, head: StringHead, source: &mut impl Source) -> Result<(), RdbError> {
+        let column = if self.mid_row { Column::Value } else { Column::Name };
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let entry = self.read(column, head, source, &mut scratch)?;
+        self.push(entry)?;
+        self.scratch = scratch;
+        Ok(())
+    }
+
+    /// Reads and pushes the next string.
+    #[inline]
+    pub fn take_next(&mut self, source: &mut impl Source) -> Result<(), RdbError> {
+        self.take(source.string_head()?, source)
+    }
+
+    /// Reads the next string as a container, and pushes all its entries.
+    pub fn take_container(
         &mut self,
         container: Container,
         source: &mut impl Source,
         scratch: &mut Vec<u8>,
     ) -> Result<(), RdbError> {
-        let head = source.string_head()?;
-        if head.length() <= PIECE_BYTES {
-            return container
-                .for_each(source.string_from(head, scratch)?, |entry| self.push(entry));
-        }
-        self.hand_on()?;
-        read_in_pieces(head, source, |text| (self.pieces)(Piece::Node(text)))?;
-        (self.pieces)(Piece::EndOfListNode(container))
+        container.read(source, scratch, |head, entries| self.take(head, entries))
     }
 
     /// Takes the next element, member, field, field's value or score as text.
@@ -172,7 +185,6 @@ impl<'a> Builder<'a> {
             Value::SortedSet(_) | Value::Hash(_) => self.mid_row = !self.mid_row,
             _ => {}
         }
-        self.is_long_row |= entry.len() > LONGEST_INLINE;
         let Ok(()) = self.batch.put_string(entry);
         if self.mid_row { Ok(()) } else { self.end_row() }
     }

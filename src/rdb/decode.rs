@@ -1,7 +1,7 @@
 //! Turns a type byte and body into a value.
 
 use super::assembly::{Assembly, PieceSink};
-use super::build::{self, Builder, Column, RowFormat};
+use super::build::{self, Builder, RowFormat};
 use super::compact::Container;
 use super::encode::ValueRef;
 use super::error::RdbError;
@@ -11,22 +11,27 @@ use super::long_strings::read_string;
 use super::source::Source;
 use super::stream::{Layout, read_stream};
 use super::templates::Templates;
+use crate::spool::Spool;
 use crate::values::{Hash, Limits, List, Parts, Set, SortedSet, Value};
 
 /// Reads a type byte and body as Redis and pagedis write them, which must be all of `encoded`.
 pub fn decode_value(encoded: &[u8], parts: &mut Parts<'_>) -> Result<Value, RdbError> {
-    decode_value_of(*REDIS_VERSIONS.end(), encoded, parts)
+    decode_value_of(*REDIS_VERSIONS.end(), encoded, parts, None)
 }
 
-/// The same from a server that writes this version.
+/// The same from a server that writes this version. `spool` is for the names of a hash template.
 pub fn decode_value_of(
     version: u16,
     mut encoded: &[u8],
     parts: &mut Parts<'_>,
+    spool: Option<&Spool>,
 ) -> Result<Value, RdbError> {
     let limits = *parts.limits();
-    let value = Assembly::of(parts, |pieces| {
-        read_value(encoded.byte()?, version, &mut encoded, &limits, pieces)
+    let value = Assembly::of(parts, |pieces| match encoded.byte()? {
+        kind if types::TEMPLATED_HASHES.contains(&kind) => {
+            Templates::new(spool).read_hash(kind, &mut encoded, &limits, pieces)
+        }
+        kind => read_value(kind, version, &mut encoded, &limits, pieces),
     })?;
     match encoded.len() {
         0 => Ok(value),
@@ -79,8 +84,8 @@ fn read_swapped_stream(mut body: &[u8]) -> Result<Value, RdbError> {
     })
 }
 
-/// Reads the body of a value and checks it. Returns the value, unless it is big and has gone to
-/// `pieces`. An [`Assembly`] then does the rest of the checking.
+/// Reads and checks the body of any value but a templated hash. Returns the value, unless it is big
+/// and has gone to `pieces`. An [`Assembly`] then does the rest of the checking.
 pub fn read_value<'a>(
     value_type: u8,
     version: u16,
@@ -112,9 +117,6 @@ pub fn read_value<'a>(
         }
         types::ARRAY => return Err(RdbError::Unsupported("arrays")),
         types::RATE_LIMITER => return Err(RdbError::Unsupported("GCRA rate limiters")),
-        types::HASH_NAMES_AND_LISTPACK | types::HASH_NAMES_AND_VALUES => {
-            return Templates::default().read_hash(value_type, source, limits, pieces);
-        }
         types::HASH_EXPIRING_PRERELEASE..=types::HASH_EXPIRING_LISTPACK => {
             return expiring_hashes::read_hash(value_type, version, source, limits, pieces);
         }
@@ -124,7 +126,7 @@ pub fn read_value<'a>(
         }
     };
     let mut builder = Builder::new(empty, limits, pieces);
-    container.for_each(source.string(&mut Vec::new())?, |entry| builder.push(entry))?;
+    builder.take_container(container, source, &mut Vec::new())?;
     builder.finish()
 }
 
@@ -156,16 +158,12 @@ fn read_rows<'a>(
             _ => None,
         };
         if let Some(container) = container {
-            builder.read_node(container, source, scratch)?;
+            builder.take_container(container, source, scratch)?;
             continue;
         }
-        let name = builder.read(Column::Name, source, scratch)?;
-        builder.push(name)?;
+        builder.take_next(source)?;
         match value_type {
-            types::HASH => {
-                let value = builder.read(Column::Value, source, scratch)?;
-                builder.push(value)?;
-            }
+            types::HASH => builder.take_next(source)?,
             types::ZSET => builder.push_score(f64::from_le_bytes(source.array()?))?,
             types::ZSET_TEXT_SCORES => match source.byte()? {
                 text_score::NAN => builder.push_score(f64::NAN)?,

@@ -14,8 +14,7 @@ use super::compact::Container;
 use super::error::RdbError;
 use super::format::{VALKEY_VERSION, value_type};
 use super::sink::Sink;
-use super::source::Source;
-use crate::number::parse_integer;
+use super::source::{Source, StringHead};
 use crate::values::{Hash, HashField, Limits, Value};
 
 const MALFORMED: RdbError = RdbError::Malformed("expiry of a hash's field");
@@ -67,20 +66,20 @@ pub fn read_hash<'a>(
         }
         _ => RowFormat::WHOLE_TIMES,
     };
-    let (name, value) = (&mut Vec::new(), &mut Vec::new());
+    let (name, value, scratch) = (&mut Vec::new(), &mut Vec::new(), &mut Vec::new());
     let builder = |empty, pieces| Builder::new(Value::Hash(empty), limits, pieces).with_expiry();
     if matches!(
         kind,
         value_type::HASH_EXPIRING_LISTPACK | value_type::HASH_EXPIRING_LISTPACK_PRERELEASE
     ) {
         let (mut hash, mut seen) = (builder(Hash::default(), pieces), 0);
-        Container::Listpack.for_each(source.string(&mut Vec::new())?, |entry| {
+        Container::Listpack.read(source, &mut Vec::new(), |head, entries| {
             seen += 1;
             match seen % 3 {
-                1 => entry.clone_into(name),
-                2 => entry.clone_into(value),
+                1 => hash.read(Column::Name, head, entries, scratch)?.clone_into(name),
+                2 => hash.read(Column::Value, head, entries, scratch)?.clone_into(value),
                 _ => {
-                    let time = parse_integer(entry).ok_or(MALFORMED)?;
+                    let StringHead::Integer(time) = head else { return Err(MALFORMED) };
                     push(&mut hash, name, value, (time != 0).then_some(time))?;
                 }
             }
@@ -90,13 +89,12 @@ pub fn read_hash<'a>(
     }
     let is_valkeys = version == VALKEY_VERSION && kind == value_type::VALKEY_HASH_EXPIRING;
     let count = source.count()?;
-    let (mut hash, scratch) =
-        (builder(Hash::with_capacity(count, limits), pieces), &mut Vec::new());
+    let mut hash = builder(Hash::with_capacity(count, limits), pieces);
     for _ in 0..count {
         let mut expires_at =
             if is_valkeys { None } else { expiry_after(earliest, source.number()?) };
-        hash.read(Column::Name, source, scratch)?.clone_into(name);
-        hash.read(Column::Value, source, scratch)?.clone_into(value);
+        hash.read(Column::Name, source.string_head()?, source, scratch)?.clone_into(name);
+        hash.read(Column::Value, source.string_head()?, source, scratch)?.clone_into(value);
         if is_valkeys {
             expires_at = Some(i64::from_le_bytes(source.array()?)).filter(|&time| time != -1);
         }

@@ -1,10 +1,11 @@
-//! Reads the node of a list or stream that is too long to be in RAM whole, from a string in parts.
+//! Reads the node of a stream that is too long to be in RAM whole, from a string in parts.
 
 use std::ops::Range;
 
-use super::compact::{Container, END, Head, count_agrees, listpack_head, listpack_link};
+use super::compact::{END, count_agrees, listpack_head, listpack_link};
 use super::error::RdbError;
-use crate::values::long::{Contents, ElementWriter, Stub};
+use super::source::StringHead;
+use crate::values::long::{Contents, Stub};
 use crate::values::{Element, LongString, PartResult, Parts, Text};
 
 const MALFORMED: RdbError = RdbError::Malformed("listpack");
@@ -84,8 +85,8 @@ impl<'a> ItemReader<'a> {
         let Some(head) = listpack_head(&mut rest) else { return Ok(None) };
         let body = start + edge.len() - rest.len();
         let (item, link) = match head {
-            Head::Integer(integer) => (NodeItem::Integer(integer), body),
-            Head::Length(length) => (NodeItem::Bytes(body..body + length), body + length),
+            StringHead::Integer(integer) => (NodeItem::Integer(integer), body),
+            _ => (NodeItem::Bytes(body..body + head.length()), body + head.length()),
         };
         let edge = edge_at(link)?;
         let mut rest = &edge[..];
@@ -112,39 +113,4 @@ pub fn visit_strings(
         visit(parts, text, item)?;
     }
     Ok(())
-}
-
-/// Shows `push` each element of a list's node, or its stub.
-pub fn read_list_node(
-    container: Container,
-    node: &LongString,
-    parts: &mut Parts<'_>,
-    mut push: impl FnMut(&mut Parts<'_>, &[u8]),
-) -> Result<(), RdbError> {
-    let mut push_item = |parts: &mut Parts<'_>, item: NodeItem| -> PartResult<()> {
-        let mut element = ElementWriter::default();
-        item.for_each_block(node, parts, |parts, block| element.push(parts, block))?;
-        let element = element.finish(parts, Contents::Element);
-        push(parts, &element);
-        Ok(())
-    };
-    if let Container::Listpack = container {
-        let mut items = ItemReader::of_listpack(node, parts)?;
-        while let Some(item) = items.next(parts)? {
-            push_item(parts, item)?;
-        }
-        return Ok(());
-    }
-    // Redis gives a long element a ziplist of its own, so all the other bytes follow from its length.
-    let size = node.len() as u32;
-    let head = [&size.to_le_bytes()[..], &[10, 0, 0, 0, 1, 0, 0, 0x80], &(size - 17).to_be_bytes()]
-        .concat();
-    let (text, end) = (Text::Long(node), node.len() - 1);
-    if *text.gather(parts, 0..head.len())? == head && *text.gather(parts, end..end + 1)? == [END] {
-        return Ok(push_item(parts, NodeItem::Bytes(head.len()..end))?);
-    }
-    container.for_each(&text.gather(parts, 0..node.len())?, |element| {
-        push(parts, element);
-        Ok(())
-    })
 }

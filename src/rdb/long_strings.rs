@@ -17,29 +17,76 @@ pub fn read_string(
     read_in_pieces(head, source, |text| pieces(Piece::Text(text))).map(|()| None)
 }
 
-/// Shows `take` the string that `head` begins.
+/// For a string that means nothing to us if it is long. A long one is passed over, and is empty.
+pub fn short_string(source: &mut impl Source) -> Result<Vec<u8>, RdbError> {
+    read_string(source.string_head()?, source, &mut |_| Ok(())).map(Option::unwrap_or_default)
+}
+
+/// Passes over a string. Returns whether it has any bytes.
+pub fn skip_string(source: &mut impl Source) -> Result<bool, RdbError> {
+    let head = source.string_head()?;
+    read_in_pieces(head, source, |_| Ok(()))?;
+    Ok(head.length() > 0 || matches!(head, StringHead::Integer(_)))
+}
+
+/// Shows `take` the pieces of the string that `head` begins.
 pub fn read_in_pieces(
     head: StringHead,
     source: &mut impl Source,
     mut take: impl FnMut(Vec<u8>) -> Result<(), RdbError>,
 ) -> Result<(), RdbError> {
-    const MALFORMED: RdbError = RdbError::Malformed("LZF string");
-    match head {
-        StringHead::Plain(length) => (0..length)
-            .step_by(PIECE_BYTES)
-            .try_for_each(|start| take(source.owned_bytes(PIECE_BYTES.min(length - start))?)),
-        StringHead::Lzf { stored, length } => {
-            /// Expands to at most about a piece.
-            const STEP: usize = PIECE_BYTES / 64;
-            let mut expander = Expander::new(length);
-            for start in (0..stored).step_by(STEP) {
-                expander.feed(source.bytes(STEP.min(stored - start))?).ok_or(MALFORMED)?;
-                while let Some(text) = expander.take(PIECE_BYTES) {
-                    take(text)?;
-                }
+    StringPieces::new(head, source).try_for_each(|piece| take(piece?))
+}
+
+/// The bytes that follow a string's head, expanded. An integer has none.
+pub struct StringPieces<'a, S> {
+    source: &'a mut S,
+    /// Counted as they are stored.
+    unread_bytes: usize,
+    expander: Option<Expander>,
+}
+
+impl<'a, S: Source> StringPieces<'a, S> {
+    pub fn new(head: StringHead, source: &'a mut S) -> Self {
+        let (unread_bytes, expander) = match head {
+            StringHead::Plain(length) => (length, None),
+            StringHead::Lzf { stored, length } => (stored, Some(Expander::new(length))),
+            StringHead::Integer(_) => (0, None),
+        };
+        Self { source, unread_bytes, expander }
+    }
+
+    fn count_next(&mut self, most: usize) -> usize {
+        let count = most.min(self.unread_bytes);
+        self.unread_bytes -= count;
+        count
+    }
+
+    fn expand_next(&mut self, mut expander: Expander) -> Result<Vec<u8>, RdbError> {
+        const MALFORMED: RdbError = RdbError::Malformed("LZF string");
+        /// Expands to at most about a piece.
+        const STEP: usize = PIECE_BYTES / 64;
+        loop {
+            if let Some(piece) = expander.take(PIECE_BYTES) {
+                self.expander = Some(expander);
+                return Ok(piece);
             }
-            take(expander.finish().ok_or(MALFORMED)?)
+            match self.count_next(STEP) {
+                0 => return expander.finish().ok_or(MALFORMED),
+                count => expander.feed(self.source.bytes(count)?).ok_or(MALFORMED)?,
+            }
         }
-        StringHead::Integer(_) => take(source.owned_string_from(head)?),
+    }
+}
+
+impl<S: Source> Iterator for StringPieces<'_, S> {
+    type Item = Result<Vec<u8>, RdbError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(expander) = self.expander.take() {
+            return Some(self.expand_next(expander));
+        }
+        let count = self.count_next(PIECE_BYTES);
+        (count > 0).then(|| self.source.owned_bytes(count))
     }
 }

@@ -25,6 +25,7 @@ mod skipping;
 mod source;
 mod stream;
 mod templates;
+mod window;
 mod writer;
 
 pub use assembly::{Assembly, Piece};

@@ -9,6 +9,7 @@ use super::format::{
 };
 use super::sink::Sink;
 use super::source::Source;
+use crate::spool::Spool;
 use crate::values::{LongString, PartResult, Parts, Value};
 
 /// The payload as a string, which is in parts if the value is.
@@ -84,9 +85,14 @@ fn footer(mut digest: crc_fast::Digest, version: Version) -> Vec<u8> {
     [&version[..], &digest.finalize().to_le_bytes()].concat()
 }
 
-pub fn restore_payload(payload: &[u8], parts: &mut Parts<'_>) -> Result<Value, RestoreError> {
+/// What must wait while the payload is read, and is too much for RAM, goes to `spool`.
+pub fn restore_payload(
+    payload: &[u8],
+    parts: &mut Parts<'_>,
+    spool: Option<&Spool>,
+) -> Result<Value, RestoreError> {
     let (encoded, version) = verified(payload).ok_or(RestoreError::VersionOrChecksum)?;
-    Ok(decode_value_of(version, encoded, parts)?)
+    Ok(decode_value_of(version, encoded, parts, spool)?)
 }
 
 /// What comes before the version, and the version.

@@ -4,6 +4,7 @@
 //! The checksum comes last, so the items can be trusted only once the reader has run to its end.
 
 use std::io::{self, Cursor, Read};
+use std::path::Path;
 
 use super::assembly::{Assembly, Piece, PieceSink};
 use super::decode::read_value;
@@ -12,19 +13,20 @@ use super::file_source::FileSource;
 use super::format::{
     FIRST_VERSION_WITH_CHECKSUM, REDIS_VERSIONS, VALKEY_VERSION, opcode, value_type,
 };
-use super::long_strings::read_string;
+use super::long_strings::{read_string, short_string};
 use super::lzf_strings::{LzfString, LzfStrings};
 use super::skipping::{Omissions, skip_key_metadata, skip_module_state, skip_value};
 use super::source::{Source, StringHead};
 use super::stream::{ACTIVE_TIMES, Layout, StreamPiece, restore_active_times};
 use super::templates::Templates;
+use crate::spool::Spool;
 use crate::values::{Limits, Parts, Value};
 
 /// A type byte, an empty name and an empty string.
 const SMALLEST_KEY_BYTES: u64 = 3;
 #[derive(Debug)]
 pub enum Item {
-    /// A fact about the file or its writer, such as `redis-ver`.
+    /// A fact about the file or its writer, such as `redis-ver`. A very long one is left empty.
     Aux { name: Vec<u8>, value: Vec<u8> },
     /// How many keys to expect in one database; never more than the rest of the file could hold.
     ResizeHint { keys: u64 },
@@ -79,7 +81,7 @@ impl<R: Read> Reader<R> {
             db: 0,
             key: None,
             expanded: Vec::new(),
-            templates: Templates::default(),
+            templates: Templates::new(None),
             omissions: None,
             ended: false,
         })
@@ -88,6 +90,13 @@ impl<R: Read> Reader<R> {
     /// With a list, data that pagedis cannot hold is noted in it and left out.
     pub fn omitting(self, omissions: Option<Omissions>) -> Self {
         Self { omissions, ..self }
+    }
+
+    /// Lets hash templates that are too many for RAM go to unnamed files in `folder`.
+    pub fn spilling_to(self, folder: &Path) -> Self {
+        let spool = Spool::new("A dump's table of hash templates");
+        spool.set_place(folder, u64::MAX);
+        Self { templates: Templates::new(Some(&spool)), ..self }
     }
 
     pub fn take_omissions(&mut self) -> Omissions {
@@ -143,11 +152,11 @@ impl<R: Read> Reader<R> {
                 opcode::SELECT_DB => self.db = source.number()?,
                 opcode::SLOT_SIZES => (0..3).try_for_each(|_| source.number().map(drop))?,
                 opcode::AUX => {
-                    let (name, value) = (source.owned_string()?, source.owned_string()?);
+                    let name = short_string(source)?;
                     if name != ACTIVE_TIMES {
-                        break Some(Item::Aux { name, value });
+                        break Some(Item::Aux { name, value: short_string(source)? });
                     }
-                    active_times = value;
+                    active_times = source.owned_string()?;
                 }
                 opcode::RESIZE => {
                     let keys = source.number()?.min(source.remaining() / SMALLEST_KEY_BYTES);

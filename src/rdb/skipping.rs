@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::error::{RdbError, Unsupported};
 use super::format::{array_element, module_field, value_type};
+use super::long_strings::skip_string;
 use super::source::Source;
 
 /// What a reader has left out of a file, by kind.
@@ -93,7 +94,6 @@ pub fn skip_key_metadata(source: &mut impl Source) -> Result<(), RdbError> {
 
 /// A module's data is a list of tagged fields. Returns whether any is other than zero or empty.
 fn skip_module_fields(source: &mut impl Source) -> Result<bool, RdbError> {
-    let scratch = &mut Vec::new();
     let mut has_content = false;
     loop {
         has_content |= match source.number()? {
@@ -101,7 +101,7 @@ fn skip_module_fields(source: &mut impl Source) -> Result<bool, RdbError> {
             module_field::SIGNED | module_field::UNSIGNED => source.number()? != 0,
             module_field::FLOAT => source.array()? != [0; 4],
             module_field::DOUBLE => source.array()? != [0; 8],
-            module_field::STRING => !source.string(scratch)?.is_empty(),
+            module_field::STRING => skip_string(source)?,
             _ => return Err(RdbError::Malformed("module data")),
         };
     }
@@ -109,7 +109,6 @@ fn skip_module_fields(source: &mut impl Source) -> Result<bool, RdbError> {
 
 /// `count, 0 | (1, where the next insertion goes), (index, tag, element)…`
 fn skip_array(source: &mut impl Source) -> Result<(), RdbError> {
-    let scratch = &mut Vec::new();
     let count = source.count()?;
     if source.number()? != 0 {
         let _insertion_index = source.number()?;
@@ -117,10 +116,10 @@ fn skip_array(source: &mut impl Source) -> Result<(), RdbError> {
     for _ in 0..count {
         let _index = source.number()?;
         match source.number()? {
-            array_element::STRING | array_element::SHORT_STRING => source.string(scratch)?,
-            array_element::INTEGER | array_element::FLOAT => source.bytes(8)?,
+            array_element::STRING | array_element::SHORT_STRING => _ = skip_string(source)?,
+            array_element::INTEGER | array_element::FLOAT => _ = source.bytes(8)?,
             _ => return Err(RdbError::Malformed("array")),
-        };
+        }
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::lzf;
 #[derive(Clone, Copy)]
 pub enum StringHead {
     Plain(usize),
-    Integer(i32),
+    Integer(i64),
     Lzf { stored: usize, length: usize },
 }
 
@@ -67,7 +67,7 @@ pub trait Source {
             }
             length::INT_8 => StringHead::Integer(i8::from_le_bytes(self.array()?).into()),
             length::INT_16 => StringHead::Integer(i16::from_le_bytes(self.array()?).into()),
-            length::INT_32 => StringHead::Integer(i32::from_le_bytes(self.array()?)),
+            length::INT_32 => StringHead::Integer(i32::from_le_bytes(self.array()?).into()),
             length::LZF => match (self.count()?, self.number()?) {
                 (stored, length) if length <= lzf::max_expanded_len(stored) as u64 => {
                     StringHead::Lzf { stored, length: length as usize }
@@ -78,14 +78,8 @@ pub trait Source {
         })
     }
 
-    /// A string, borrowed from the source if it is stored plainly and otherwise built in `scratch`.
-    #[inline]
-    fn string<'a>(&'a mut self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8], RdbError> {
-        let head = self.string_head()?;
-        self.string_from(head, scratch)
-    }
-
-    /// The same after its head.
+    /// The string that `head` begins. It is borrowed from the source if it is stored plainly, and
+    /// otherwise built in `scratch`.
     #[inline]
     fn string_from<'a>(
         &'a mut self,

@@ -1,35 +1,48 @@
 //! Redis 8.10's hashes that share their field names, which are read as ordinary hashes.
 //!
 //! A file defines each template once, and its hashes refer to that by number. A DUMP payload has
-//! the names in front of the values.
+//! the names in front of the values. Either way the names must be kept until their values come, and
+//! may be more than RAM holds, so they wait in a spool.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
-use super::assembly::PieceSink;
+use super::assembly::{PIECE_BYTES, PieceSink};
 use super::build::Builder;
 use super::compact::Container;
-
 use super::error::RdbError;
 use super::format::{template_names, value_type};
-
-use super::source::Source;
-use crate::number::parse_integer;
+use super::long_strings::read_in_pieces;
+use super::sink::Sink;
+use super::source::{Source, StringHead};
+use super::window::Window;
+use crate::spool::{ByteQueue, Spool};
 use crate::values::{Hash, Limits, Value};
 
 const MALFORMED: RdbError = RdbError::Malformed("hash template");
+/// Room for thousands of templates of the usual size. Later names go to disk.
+const NAMES_IN_RAM_BYTES: usize = 1 << 20;
 
-type Strings = Vec<Vec<u8>>;
-
-/// The field names of each template that a file has defined.
-#[derive(Default)]
-pub struct Templates(HashMap<u64, Strings>);
+pub struct Templates {
+    /// The field names of all templates, as plain strings.
+    names: ByteQueue,
+    /// Names that have yet to join those.
+    unspooled: Vec<u8>,
+    by_id: HashMap<u64, Range<usize>>,
+}
 
 impl Templates {
+    /// Without a spool, all names stay in RAM.
+    pub fn new(spool: Option<&Spool>) -> Self {
+        let spool = spool.cloned().unwrap_or_else(|| Spool::new("Hash templates"));
+        Self { names: ByteQueue::new(Some(&spool)), unspooled: Vec::new(), by_id: HashMap::new() }
+    }
+
     /// `id, count, name…`
     pub fn define(&mut self, source: &mut impl Source) -> Result<(), RdbError> {
         let id = source.number()?;
-        let count = source.count()?;
-        match self.0.insert(id, read_strings(source, count)?) {
+        let names = self.keep_names(template_names::STRINGS, source)?;
+        match self.by_id.insert(id, names) {
             Some(_earlier) => Err(MALFORMED),
             None => Ok(()),
         }
@@ -37,76 +50,123 @@ impl Templates {
 
     /// Reads the body of any of [`value_type::TEMPLATED_HASHES`].
     pub fn read_hash<'a>(
-        &self,
+        &mut self,
         kind: u8,
         source: &mut impl Source,
         limits: &'a Limits,
         pieces: PieceSink<'a>,
     ) -> Result<Option<Value>, RdbError> {
-        let hash = Builder::new(Value::Hash(Hash::default()), limits, pieces);
-        let defined = |id| self.0.get(&id).ok_or(MALFORMED);
+        let mut hash = Builder::new(Value::Hash(Hash::default()), limits, pieces);
+        let defined_bytes = self.names.len();
+        let own_names = match kind {
+            value_type::HASH_NAMES_AND_LISTPACK | value_type::HASH_NAMES_AND_VALUES => {
+                Some(self.keep_names(source.number()?, source)?)
+            }
+            _ => None,
+        };
         match kind {
-            value_type::HASH_NAMES_AND_LISTPACK => {
-                let names = read_names(source)?;
-                join(&names, &read_id_and_values(source)?.1, hash)
-            }
-            value_type::HASH_NAMES_AND_VALUES => {
-                let names = read_names(source)?;
-                join(&names, &read_strings(source, names.len())?, hash)
-            }
-            value_type::HASH_TEMPLATE_LISTPACK => {
-                let (id, values) = read_id_and_values(source)?;
-                join(defined(id)?, &values, hash)
+            value_type::HASH_NAMES_AND_LISTPACK | value_type::HASH_TEMPLATE_LISTPACK => {
+                self.join_with_listpack(own_names, source, &mut hash)?;
             }
             _ => {
-                let names = defined(source.number()?)?;
-                join(names, &read_strings(source, names.len())?, hash)
+                let names = own_names.map_or_else(|| self.defined(source.number()?), Ok)?;
+                let mut names = self.window(names);
+                while names.remaining() > 0 {
+                    hash.take_next(&mut names)?;
+                    hash.take_next(source)?;
+                }
             }
         }
+        self.names.split_off(defined_bytes);
+        hash.finish()
     }
-}
 
-fn read_names(source: &mut impl Source) -> Result<Strings, RdbError> {
-    match source.number()? {
-        template_names::LISTPACK => read_listpack(source),
-        template_names::STRINGS => {
-            let count = source.count()?;
-            read_strings(source, count)
+    /// The listpack has the template's number, and then the values.
+    fn join_with_listpack(
+        &self,
+        own_names: Option<Range<usize>>,
+        source: &mut impl Source,
+        hash: &mut Builder<'_>,
+    ) -> Result<(), RdbError> {
+        let mut names: Option<Window<'_>> = None;
+        Container::Listpack.read(source, &mut Vec::new(), |head, values| {
+            match (&mut names, head) {
+                (None, StringHead::Integer(id)) => {
+                    let range =
+                        own_names.clone().map_or_else(|| self.defined(id.cast_unsigned()), Ok);
+                    names = Some(self.window(range?));
+                    Ok(())
+                }
+                (Some(names), _) if names.remaining() > 0 => {
+                    hash.take_next(names)?;
+                    hash.take(head, values)
+                }
+                _ => Err(MALFORMED),
+            }
+        })?;
+        if names.is_some_and(|names| names.remaining() == 0) { Ok(()) } else { Err(MALFORMED) }
+    }
+
+    fn defined(&self, id: u64) -> Result<Range<usize>, RdbError> {
+        self.by_id.get(&id).cloned().ok_or(MALFORMED)
+    }
+
+    fn window(&self, names: Range<usize>) -> Window<'_> {
+        let (length, end) = (names.len(), names.end);
+        let pieces = names.step_by(PIECE_BYTES).map(move |start| {
+            let mut piece = Vec::new();
+            self.names.read(start..end.min(start + PIECE_BYTES), &mut piece)?;
+            Ok(piece)
+        });
+        Window::over_pieces(length, pieces)
+    }
+
+    /// Reads names in one of the layouts of [`template_names`], and returns where they are kept.
+    fn keep_names(
+        &mut self,
+        layout: u64,
+        source: &mut impl Source,
+    ) -> Result<Range<usize>, RdbError> {
+        let start = self.names.len();
+        match layout {
+            template_names::LISTPACK => {
+                let keep = |head, names: &mut Window<'_>| self.keep_name(head, names);
+                Container::Listpack.read(source, &mut Vec::new(), keep)?;
+            }
+            template_names::STRINGS => {
+                for _ in 0..source.count()? {
+                    self.keep_name(source.string_head()?, source)?;
+                }
+            }
+            _ => return Err(MALFORMED),
         }
-        _ => Err(MALFORMED),
+        self.spool_above(0);
+        Ok(start..self.names.len())
     }
-}
 
-fn read_strings(source: &mut impl Source, count: usize) -> Result<Strings, RdbError> {
-    (0..count).map(|_| source.owned_string()).collect()
-}
-
-fn read_listpack(source: &mut impl Source) -> Result<Strings, RdbError> {
-    let mut entries = Strings::new();
-    Container::Listpack.for_each(&source.owned_string()?, |entry| {
-        entries.push(entry.to_vec());
-        Ok(())
-    })?;
-    Ok(entries)
-}
-
-/// A listpack of the template's number and then the values.
-fn read_id_and_values(source: &mut impl Source) -> Result<(u64, Strings), RdbError> {
-    let mut entries = read_listpack(source)?.into_iter();
-    let id = entries.next().and_then(|id| parse_integer(&id)).ok_or(MALFORMED)?;
-    Ok((id.cast_unsigned(), entries.collect()))
-}
-
-fn join(
-    names: &[Vec<u8>],
-    values: &[Vec<u8>],
-    mut hash: Builder<'_>,
-) -> Result<Option<Value>, RdbError> {
-    if names.len() != values.len() {
-        return Err(MALFORMED);
+    fn keep_name(&mut self, head: StringHead, source: &mut impl Source) -> Result<(), RdbError> {
+        if let StringHead::Integer(_) = head {
+            let Ok(()) = self.unspooled.put_plain_string(&source.owned_string_from(head)?);
+        } else {
+            let Ok(()) = self.unspooled.put_number(head.length() as u64);
+        }
+        self.spool_above(PIECE_BYTES);
+        read_in_pieces(head, source, |piece| {
+            self.unspooled.extend(piece);
+            self.spool_above(PIECE_BYTES);
+            Ok(())
+        })
     }
-    for string in names.iter().zip(values).flat_map(|(name, value)| [name, value]) {
-        hash.push(string)?;
+
+    fn spool_above(&mut self, bytes: usize) {
+        if self.unspooled.len() <= bytes {
+            return;
+        }
+        if self.names.len() < NAMES_IN_RAM_BYTES {
+            self.names.push_in_ram(&self.unspooled);
+        } else {
+            self.names.push_on_disk(&self.unspooled);
+        }
+        self.unspooled.clear();
     }
-    hash.finish()
 }

@@ -31,6 +31,7 @@ mod field_expiry;
 mod functions;
 mod generator;
 mod geo;
+mod giant_containers;
 mod hashes;
 mod introspection;
 mod io_threads;

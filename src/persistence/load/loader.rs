@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 use super::checkpoint::{IndexStep, read_index};
 use super::input::{Input, InputFile, Role};
 use crate::alloc;
-use crate::filesystem::Files;
+use crate::filesystem::{Files, folder_of};
 use crate::index::IndexError;
 use crate::logging::UserData;
 use crate::persistence::SavedPosition;
@@ -208,6 +208,7 @@ impl Reader {
         let Input { length, commands_end, .. } = input;
         let (offset, rest): (_, Box<dyn Read>) = if input.starts_with_rdb {
             let mut items = rdb::Reader::new(input, length, &self.limits)?
+                .spilling_to(folder_of(&part.path))
                 .omitting(self.skips_unsupported.then(Omissions::default));
             self.read_keys(&mut items, chunk)?;
             items.take_omissions().warn(&part.path);

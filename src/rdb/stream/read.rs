@@ -4,7 +4,7 @@ use super::{Layout, StreamAssembly, StreamPiece, node};
 use crate::rdb::RdbError::{self, Malformed};
 use crate::rdb::Unsupported;
 use crate::rdb::assembly::{PIECE_BYTES, Piece, PieceSink};
-use crate::rdb::long_strings::read_in_pieces;
+use crate::rdb::long_strings::{read_in_pieces, short_string, skip_string};
 use crate::rdb::source::Source;
 use crate::values::long::LONGEST_INLINE;
 use crate::values::stream::{Entries, Id};
@@ -70,9 +70,9 @@ pub fn read_stream<'a>(
 
 /// `name, count, (the producer's own id for an entry, that entry's ID)…`
 fn skip_producer(source: &mut impl Source) -> Result<(), RdbError> {
-    source.owned_string()?;
+    skip_string(source)?;
     for _ in 0..source.count()? {
-        source.owned_string()?;
+        skip_string(source)?;
         read_id(source)?;
     }
     Ok(())
@@ -89,7 +89,7 @@ fn read_log(
             (source.count()?, source.owned_string()?)
         } else {
             let key =
-                source.string(scratch)?.try_into().map_err(|_| Malformed("stream node's key"))?;
+                short_string(source)?.try_into().map_err(|_| Malformed("stream node's key"))?;
             let head = source.string_head()?;
             if head.length() > LONGEST_INLINE {
                 stream.hand_on()?;

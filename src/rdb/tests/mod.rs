@@ -90,7 +90,7 @@ fn decode(encoded: &[u8]) -> Result<Value, RdbError> {
 }
 
 fn restore(payload: &[u8]) -> Result<Value, RestoreError> {
-    restore_payload(payload, &mut Parts::Whole(&Limits::default()))
+    restore_payload(payload, &mut Parts::Whole(&Limits::default()), None)
 }
 
 /// By database and name.

@@ -1,4 +1,4 @@
-//! Receives a primary's dump into a temporary file, and proves that it will load.
+//! Receives a primary's dump into a temporary file, and checks all of it.
 //!
 //! The replica gives up its old data only for a dump that has come through here.
 
@@ -92,16 +92,18 @@ struct Contents {
 
 impl Contents {
     fn read(dump: impl Read, length: u64, attempt: &SyncAttempt) -> Result<Self, LoadFault> {
-        let items = rdb::Reader::new(dump, length, &attempt.limits)?;
+        let items =
+            rdb::Reader::new(dump, length, &attempt.limits)?.spilling_to(&attempt.landing.folder);
         let mut items = items.omitting(attempt.skips_unsupported.then(rdb::Omissions::default));
         // A chance collision costs one more attempt, which has other seeds.
         let hasher = ahash::RandomState::new();
         let mut contents = Self::default();
         let mut next_report = 0;
-        while let Some(item) = items.next().transpose()? {
+        // A big value is checked piece by piece, since it may be bigger than RAM.
+        while let Some(item) = items.next_or_set_aside(None, &mut |_| Ok(()))? {
             let offset = items.offset();
             match item {
-                Item::Key { db, key, .. } => {
+                Item::Key { db, key, .. } | Item::KeyOfPieces { db, key, .. } => {
                     LoadFault::check_database(db, attempt.databases)
                         .map_err(|cause| LoadFault::Key { offset, key: key.clone(), cause })?;
                     contents.hashes.push(hasher.hash_one((db, key)));

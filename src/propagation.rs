@@ -40,6 +40,8 @@ struct Cursor {
     gap_bytes: usize,
     /// The length of those in the open group.
     open_gap_bytes: usize,
+    /// Some writes never reached the stream, which its next read reports.
+    has_missed_writes: bool,
 }
 
 impl Cursor {
@@ -137,6 +139,9 @@ impl Propagation {
         let Some(cursor) = &mut self.cursors[reader as usize] else { return Ok(()) };
         let mut start = std::mem::replace(&mut cursor.position, end);
         let mut outcome = Ok(());
+        if std::mem::take(&mut cursor.has_missed_writes) {
+            outcome = Err(io::Error::other("the keys that a command found expired are not known"));
+        }
         if std::mem::take(&mut cursor.gap_bytes) > 0 {
             let count = cursor.gaps.partition_point(|gap| gap.start < end_offset);
             for gap in cursor.gaps.drain(..count) {
@@ -221,6 +226,11 @@ impl Propagation {
     pub fn removal(&mut self, database: usize, key: &[u8]) {
         self.begin_write(database);
         self.stream.bulks([b"DEL", key].into_iter());
+    }
+
+    /// For when keys may have expired, and it is not known which.
+    pub fn note_lost_removals(&mut self) {
+        self.cursors.iter_mut().flatten().for_each(|cursor| cursor.has_missed_writes = true);
     }
 
     /// Fields that expired, one to a command. Those that a command has met make up a group.

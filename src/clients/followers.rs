@@ -67,10 +67,19 @@ impl Followers {
 
     /// Call before the contents of `database` give way to nothing, or to those of `source`.
     pub fn note_replacing(&mut self, store: &mut Store, database: usize, source: Option<usize>) {
-        let mut exists =
-            |key| [database].into_iter().chain(source).any(|at| store.db(at).contains(key));
+        self.note_changes_to(database, |key| {
+            [database].into_iter().chain(source).any(|at| store.db(at).contains(key))
+        });
+    }
+
+    /// For when it is not known which keys have changed.
+    pub fn note_unknown_changes(&mut self, databases: usize) {
+        (0..databases).for_each(|database| self.note_changes_to(database, |_| true));
+    }
+
+    fn note_changes_to(&mut self, database: usize, mut changes: impl FnMut(&[u8]) -> bool) {
         let watched = self.watches.unchanged_keys(database);
-        let changing: Vec<Box<[u8]>> = watched.filter(|key| exists(key)).map(Box::from).collect();
+        let changing: Vec<Box<[u8]>> = watched.filter(|key| changes(key)).map(Box::from).collect();
         changing.iter().for_each(|key| self.watches.note_change(database, key));
         self.blocked.note_replaced(database);
     }

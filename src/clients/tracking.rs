@@ -138,19 +138,19 @@ impl Tracking {
         self.trackers.entry(id).and_modify(|tracker| tracker.has_caching = has_caching);
     }
 
-    /// Remembers that a client has read these keys, if it wants to hear of them.
-    pub fn note_reads<'k>(&mut self, id: ClientId, keys: impl Iterator<Item = &'k [u8]>) {
-        let wants_them = self.trackers.get(&id).is_some_and(|tracker| match tracker.interest {
+    /// Whether a client wants to hear of the keys that it reads now.
+    pub fn wants_reads_of(&self, id: ClientId) -> bool {
+        self.trackers.get(&id).is_some_and(|tracker| match tracker.interest {
             Interest::AllReads => true,
             Interest::OptIn => tracker.has_caching,
             Interest::OptOut => !tracker.has_caching,
             Interest::Broadcast => false,
-        });
-        if wants_them {
-            keys.for_each(|key| {
-                self.readers.add(key, id, |other| self.trackers.contains_key(other))
-            });
-        }
+        })
+    }
+
+    /// Remembers that a client has read these keys.
+    pub fn note_reads<'k>(&mut self, id: ClientId, keys: impl Iterator<Item = &'k [u8]>) {
+        keys.for_each(|key| self.readers.add(key, id, |other| self.trackers.contains_key(other)));
     }
 
     /// Invalidates unchanged keys until the table is within its limits.

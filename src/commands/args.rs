@@ -6,6 +6,9 @@ use super::{CommandError, CommandResult};
 use crate::number::{parse_float, parse_integer};
 use crate::resp::Request;
 
+/// For the commands that keep something for each argument, and take no data.
+pub const MOST_OPTIONS: usize = 64 << 10;
+
 /// An option in lower case, to `match` on. One too long to be any option is empty.
 pub struct Keyword {
     bytes: [u8; 24],
@@ -53,6 +56,12 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn remaining(&self) -> usize {
         self.left.len()
+    }
+
+    /// All that is left, without taking it.
+    #[inline]
+    pub fn unread(&self) -> Request<'a> {
+        self.left
     }
 
     #[inline]
@@ -173,6 +182,11 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn finish(&self) -> CommandResult {
         if self.left.is_empty() { Ok(()) } else { Err(CommandError::Syntax) }
+    }
+
+    /// Fails if more than [`MOST_OPTIONS`] arguments are left.
+    pub fn check_few(&self) -> CommandResult {
+        if self.remaining() <= MOST_OPTIONS { Ok(()) } else { Err(CommandError::TooManyOptions) }
     }
 
     pub fn wrong_arity(&self) -> CommandError {

@@ -1,18 +1,27 @@
 //! Commands that treat a string as an array of bits.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Needs::{Key, Read, Write};
 use super::Reach;
+use super::operands::{Group, Operands};
 use super::strings::inclusive_range;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_integer;
-use crate::store::{Event, Expiry, TextView};
+use crate::resp::Request;
+use crate::store::{Db, Event, Expiry, TextView};
 use crate::values::{Kind, LongString, PartResult, Parts, Text, Value, bitmap, string};
 
 /// BITOP holds this much of all its sources together.
 const MOST_GATHERED_BYTES: usize = 4 << 20;
+
+type Operator = fn(&[&[u8]]) -> Vec<u8>;
+
+const AND: Operator = |sources| bitmap::combine(sources, |a, b| a & b);
+const OR: Operator = |sources| bitmap::combine(sources, |a, b| a | b);
+const XOR: Operator = |sources| bitmap::combine(sources, |a, b| a ^ b);
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Returns one bit of a string.
@@ -150,11 +159,11 @@ fn bitpos(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn bitop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (operator, destination, keys) = (Keyword::new(args.bytes()?), args.bytes()?, args.rest());
-    let operate: fn(&[&[u8]]) -> Vec<u8> = match operator.as_bytes() {
-        b"and" => |sources| bitmap::combine(sources, |a, b| a & b),
-        b"or" => |sources| bitmap::combine(sources, |a, b| a | b),
-        b"xor" => |sources| bitmap::combine(sources, |a, b| a ^ b),
+    let (operator, destination, keys) = (Keyword::new(args.bytes()?), args.bytes()?, args.unread());
+    let operate: Operator = match operator.as_bytes() {
+        b"and" => AND,
+        b"or" => OR,
+        b"xor" => XOR,
         b"not" if keys.len() == 1 => |sources| sources[0].iter().map(|byte| !byte).collect(),
         b"not" => return Err(CommandError::BitopNot),
         b"diff" if keys.len() == 1 => return Err(CommandError::BitopOneSource("DIFF")),
@@ -167,24 +176,52 @@ fn bitop(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         _ => return Err(CommandError::Syntax),
     };
     cx.db.counts_hits = true;
-    let values = cx.db.freeze_all(keys, &[Kind::String])?;
-    let sources: Vec<_> =
-        values.iter().map(|it| it.as_deref().and_then(Text::of).unwrap_or_default()).collect();
-    let length = sources.iter().map(|source| source.len()).max().unwrap_or(0);
+    let stand_ins: &[Operator] = match operator.as_bytes() {
+        b"and" => &[AND],
+        b"xor" => &[XOR],
+        // A bit that several sources have is in both of these.
+        b"one" => &[OR, set_in_several],
+        _ => &[OR],
+    };
+    let sources = sources(&mut cx.db, keys, stand_ins)?;
+    let length = texts_of(&sources).map(Text::len).max().unwrap_or(0);
     cx.reply.count(length);
     if length == 0 {
         cx.db.delete(destination);
     } else {
-        let result = combine(&sources, length, &mut cx.db.parts(), operate)?;
+        let result = combine(&sources, &mut cx.db.parts(), operate)?;
         cx.db.set(destination, result, Expiry::Never);
         cx.db.changed(destination, Event::string("set"));
     }
     Ok(())
 }
 
+/// The first group of sources. Any others are replaced by what each of `stand_ins` makes of them.
+fn sources(
+    db: &mut Db<'_>,
+    keys: Request<'_>,
+    stand_ins: &[Operator],
+) -> Result<Group, CommandError> {
+    let mut operands = Operands::new(keys, &[Kind::String]);
+    let (mut sources, mut others) = (operands.next_group(db)?, Group::new());
+    while operands.has_more() {
+        let mut group = operands.next_group(db)?;
+        group.append(&mut others);
+        for &operate in stand_ins {
+            others.push(Some(combine(&group, &mut db.parts(), operate)?.into()));
+        }
+    }
+    sources.append(&mut others);
+    Ok(sources)
+}
+
+fn texts_of(sources: &[Option<Arc<Value>>]) -> impl Iterator<Item = Text<'_>> {
+    sources.iter().map(|source| source.as_deref().and_then(Text::of).unwrap_or_default())
+}
+
 /// Applies `operator` to the first source and the OR of the others.
 fn first_with_others(sources: &[&[u8]], operator: impl Fn(u8, u8) -> u8) -> Vec<u8> {
-    let others = bitmap::combine(&sources[1..], |a, b| a | b);
+    let others = OR(&sources[1..]);
     bitmap::combine(&[sources[0], &others], operator)
 }
 
@@ -201,17 +238,21 @@ fn set_in_exactly_one(sources: &[&[u8]]) -> Vec<u8> {
     in_one
 }
 
+fn set_in_several(sources: &[&[u8]]) -> Vec<u8> {
+    XOR(&[&OR(sources), &set_in_exactly_one(sources)])
+}
+
 /// Applies `operate` to one stretch of the sources after another.
 fn combine(
-    sources: &[Text<'_>],
-    length: usize,
+    sources: &[Option<Arc<Value>>],
     parts: &mut Parts<'_>,
-    operate: fn(&[&[u8]]) -> Vec<u8>,
+    operate: Operator,
 ) -> PartResult<Value> {
+    let length = texts_of(sources).map(Text::len).max().unwrap_or(0);
     let stretch = parts.limits().largest_whole().min(MOST_GATHERED_BYTES.div_ceil(sources.len()));
     let mut result = LongString::new(parts);
     for start in (0..length).step_by(stretch) {
-        let pieces = sources.iter().map(|source| {
+        let pieces = texts_of(sources).map(|source| {
             parts.make_room();
             source.gather(parts, start..start + stretch)
         });

@@ -1,5 +1,6 @@
 //! All that a handler can reach.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use super::DeferredReply;
@@ -106,9 +107,14 @@ impl Effects {
     /// Propagates `words` in place of a command that would not do the same if it were replayed:
     /// one that depends on time, chance or floating-point rounding, or that blocks.
     #[inline]
-    pub fn propagate_as<Word: AsRef<[u8]>>(&mut self, words: impl IntoIterator<Item = Word>) {
+    pub fn propagate_as(&mut self, words: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: Clone>) {
         if self.is_propagating {
-            self.replacements.push_words(words);
+            let words = words.into_iter();
+            let Ok(()) = self.replacements.push_with(|command| -> Result<(), Infallible> {
+                command.array(words.clone().count());
+                words.for_each(|word| command.bulk(word));
+                Ok(())
+            });
         }
     }
 }

@@ -430,6 +430,8 @@ pub enum CommandError {
     Quota(#[from] QuotaExceeded),
     #[error("ERR a key cannot be longer than 1 MB while vm-enabled is yes")]
     KeyTooLong,
+    #[error("ERR this command takes at most {} arguments", super::args::MOST_OPTIONS)]
+    TooManyOptions,
 
     // Connections.
     #[error("WRONGPASS invalid username-password pair or user is disabled.")]

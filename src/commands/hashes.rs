@@ -2,7 +2,7 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{change, length, remove_named};
+use super::collections::{add_in_slices, change, length, remove_named};
 use super::field_expiry::propagate_expiry;
 use super::listing::Listing;
 use super::long_elements::length_of;
@@ -63,22 +63,28 @@ fn hset(
     let (key, pairs) = (args.bytes()?, args.pairs()?);
     cx.db.expire_fields(key, pairs.clone().map(|(field, _)| field), Use::Write)?;
     change(&mut cx.db, key, IfMissing::Create, SET_EVENT, |hash: &mut Hash, parts| {
-        let written = pairs.len();
-        let added = if written > 1 && hash.is_empty() {
-            hash.extend(parts, pairs)?;
-            hash.len()
-        } else {
+        let (written, before) = (pairs.len(), hash.len());
+        add_in_slices(hash, parts, pairs, pair_bytes, |hash, parts, pairs| {
+            if pairs.len() > 1 && hash.is_empty() {
+                return hash.extend(parts, pairs);
+            }
             hash.change_all(
                 parts,
                 pairs,
                 |hash, parts, pairs| hash.check_names(parts, pairs.map(|(field, _)| field)),
                 |hash, parts, (field, value)| hash.insert(parts, field, value),
-            )?
-        };
-        answer(cx.reply, added);
+            )
+            .map(drop)
+        })?;
+        answer(cx.reply, hash.len() - before);
         Ok(written)
     })
     .map(drop)
+}
+
+#[inline]
+pub(super) fn pair_bytes((field, value): (&[u8], &[u8])) -> usize {
+    field.len() + value.len()
 }
 
 fn hsetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
@@ -122,7 +128,7 @@ fn hincrbyfloat(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         hash.put(parts, field, sum.as_bytes(), expires_at)?;
         cx.effects.propagate_as([b"HSET", key, field, sum.as_bytes()]);
         if let Some(deadline) = expires_at {
-            propagate_expiry(cx.effects, key, deadline, None, &[field]);
+            propagate_expiry(cx.effects, key, deadline, None, [field].into_iter());
         }
         cx.reply.bulk(sum);
         Ok(1)

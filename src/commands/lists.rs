@@ -2,7 +2,7 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{change, length, shrink};
+use super::collections::{add_in_slices, change, length, shrink};
 use super::listing::Listing;
 use super::ranges::{RankRange, index_within};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
@@ -52,9 +52,11 @@ fn push(cx: &mut Context<'_>, args: &mut Args<'_>, end: End, creates: bool) -> C
         if pushed == 1 {
             list.push(parts, end, args.bytes()?)?;
         } else {
-            // Storing a long element may swap out the part that the one before it went in.
-            let has_long = args.clone().rest().any(|element| element.len() > LONGEST_INLINE);
-            or_roll_back(list, has_long, |list| list.extend(parts, end, args.rest()))?;
+            add_in_slices(list, parts, args.rest(), <[u8]>::len, |list, parts, elements| {
+                // Storing a long element may swap out the part that the one before it went in.
+                let has_long = elements.clone().any(|element| element.len() > LONGEST_INLINE);
+                or_roll_back(list, has_long, |list| list.extend(parts, end, elements))
+            })?;
         }
         length = list.len();
         Ok(pushed)

@@ -7,7 +7,11 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
 use std::time::Duration;
 
+use bitvec::slice::BitSlice;
+use bitvec::vec::BitVec;
+
 use super::Needs::Read;
+use super::collections::marked;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::resp::{Reply, Request};
 use crate::store::Db;
@@ -66,22 +70,24 @@ impl<'a> Options<'a> {
 }
 
 fn migrate(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (host, port, key) = (args.bytes()?, args.bytes()?, args.bytes()?);
+    let (host, port) = (args.bytes()?, args.bytes()?);
+    let (only_key, key) = (args.unread().take(1), args.bytes()?);
     let mut numbers = args.clone();
     args.several(2);
     let options = Options::parse(args)?;
     let named = match options.keys {
-        None => vec![key],
-        Some(keys) if key.is_empty() => keys.iter().collect(),
+        None => only_key,
+        Some(keys) if key.is_empty() => keys,
         Some(_) => return Err(CommandError::MigrateKeyWithKeys),
     };
     let database = numbers.integer()?;
     let timeout_ms = u64::try_from(numbers.integer()?).ok().filter(|&timeout| timeout > 0);
-    let mut keys = Vec::new();
-    for key in named {
-        keys.extend(cx.db.freeze(key, &Kind::ALL)?.map(|_| key));
+    let mut exists: BitVec = BitVec::new();
+    for (index, key) in named.iter().enumerate() {
+        cx.db.advance_to(index, &named.skip(index).iter());
+        exists.push(cx.db.freeze(key, &Kind::ALL)?.is_some());
     }
-    if keys.is_empty() {
+    if exists.not_any() {
         cx.reply.status("NOKEY");
         return Ok(());
     }
@@ -96,25 +102,29 @@ fn migrate(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     }
     target.call("SELECT", [itoa::Buffer::new().format(database).as_bytes()].into_iter())?;
 
-    let mut accepted = Vec::new();
-    let outcome = transfer(&mut cx.db, &mut target, &keys, options.may_replace, &mut accepted);
-    accepted.retain(|key| !options.keeps_keys && cx.db.delete(key));
-    if !accepted.is_empty() {
-        cx.effects.propagate_as([&b"DEL"[..]].into_iter().chain(accepted));
+    let (keys, mut moved) =
+        (marked(named.iter(), &exists), BitVec::repeat(false, exists.count_ones()));
+    let outcome = transfer(&mut cx.db, &mut target, keys.clone(), options.may_replace, &mut moved);
+    for (key, mut is_moved) in keys.clone().zip(&mut moved) {
+        *is_moved = *is_moved && !options.keeps_keys && cx.db.delete(key);
+    }
+    if moved.any() {
+        cx.effects.propagate_as([&b"DEL"[..]].into_iter().chain(marked(keys, &moved)));
     }
     outcome.map(|()| cx.reply.ok())
 }
 
-/// A key that the target refuses does not stop the others. The first refusal is the error.
+/// Sets the bit of each key that the target accepts. One that it refuses does not stop the others.
+/// The first refusal is the error.
 fn transfer<'k>(
     db: &mut Db<'_>,
     target: &mut Target,
-    keys: &[&'k [u8]],
+    keys: impl Iterator<Item = &'k [u8]>,
     may_replace: bool,
-    accepted: &mut Vec<&'k [u8]>,
+    accepted: &mut BitSlice,
 ) -> CommandResult {
     let (mut unanswered, mut outcome) = (Vec::new(), Ok(()));
-    for (index, &key) in keys.iter().enumerate() {
+    for (index, key) in keys.enumerate() {
         let deadline = db.peek(key).and_then(|entry| entry.expires_at());
         // 0 would mean for ever.
         let ttl = deadline.map_or(0, |deadline| deadline.saturating_sub(db.unix_ms()).max(1));
@@ -129,13 +139,13 @@ fn transfer<'k>(
                 parts,
             )?;
             parts.make_room();
-            unanswered.push(key);
+            unanswered.push(index);
         }
-        if target.outbox.len() >= BATCH_BYTES || index + 1 == keys.len() {
+        if target.outbox.len() >= BATCH_BYTES || index + 1 == accepted.len() {
             target.flush()?;
-            for key in unanswered.drain(..) {
+            for index in unanswered.drain(..) {
                 match target.await_ok() {
-                    Ok(()) => accepted.push(key),
+                    Ok(()) => accepted.set(index, true),
                     Err(refusal @ CommandError::MigrateRefused(_)) => {
                         outcome = outcome.and(Err(refusal))
                     }

@@ -31,6 +31,7 @@ mod lists;
 pub mod long_elements;
 mod migrate;
 mod object;
+mod operands;
 mod quoting;
 mod random;
 mod ranges;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Needs::{Key, Read};
 use super::listing::send_result;
+use super::operands::{Group, Operands};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
-use crate::resp::Reply;
+use crate::resp::{Reply, Request};
 use crate::store::{Collection, Db, Event};
 use crate::values::{
     Element, End, Kind, ListBuilder, PartResult, Parts, Ranked, Set, SetBuilder, Value,
@@ -37,19 +38,34 @@ enum Operation {
     Difference,
 }
 
-/// A set for each key; `None` where there is no such key.
-type Operands = Vec<Option<Arc<Value>>>;
-
-fn operands<'k>(
+/// The sets, or fewer on which `operation` gives the same result.
+fn operands(
     db: &mut Db<'_>,
-    keys: impl Iterator<Item = &'k [u8]>,
-) -> Result<Operands, CommandError> {
+    keys: Request<'_>,
+    operation: Operation,
+) -> Result<Group, CommandError> {
     db.counts_hits = true;
-    Ok(db.freeze_all(keys, &[Kind::Set])?)
+    let mut operands = Operands::new(keys, &[Kind::Set]);
+    let mut sets = operands.next_group(db)?;
+    let operand = |set| Some(Arc::new(Value::Set(set)));
+    if let Operation::Intersection = operation {
+        while operands.has_more() {
+            let so_far = filtered(&sets, &mut db.parts(), operation)?;
+            sets = operands.next_group(db)?;
+            sets.push(operand(so_far));
+        }
+    } else if operands.has_more() {
+        let mut others = SetBuilder::default();
+        while operands.has_more() {
+            add_all(&operands.next_group(db)?, &mut db.parts(), &mut others)?;
+        }
+        sets.push(operand(others.finish(&mut db.parts())?));
+    }
+    Ok(sets)
 }
 
 fn answer(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {
-    let sets = operands(&mut cx.db, args.rest())?;
+    let sets = operands(&mut cx.db, args.unread(), operation)?;
     let parts = &mut cx.db.parts();
     if let Operation::Union = operation {
         let result = union(&sets, parts)?;
@@ -67,17 +83,12 @@ fn answer(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> Co
 
 fn store(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> CommandResult {
     let destination = args.bytes()?;
-    let sets = operands(&mut cx.db, args.rest())?;
+    let sets = operands(&mut cx.db, args.unread(), operation)?;
     let parts = &mut cx.db.parts();
     let result = if let Operation::Union = operation {
         union(&sets, parts)?
     } else {
-        let mut members = SetBuilder::default();
-        filter(&sets, parts, operation, |parts, member| {
-            members.push(parts, &member);
-            true
-        })?;
-        members.finish(parts)?
+        filtered(&sets, parts, operation)?
     };
     cx.reply.count(result.len());
     cx.db.store_result(destination, Value::Set(result), Event::set(args.command_name()));
@@ -86,13 +97,13 @@ fn store(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> Com
 
 fn sintercard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key_count = args.at_least(1, CommandError::KeyCountNotPositive)?;
-    let keys = args.several(key_count).ok_or(CommandError::TooFewKeys)?.iter();
+    let keys = args.several(key_count).ok_or(CommandError::TooFewKeys)?;
     let mut limit = usize::MAX;
     while args.take("limit") {
         limit = args.limit("LIMIT")?;
     }
     args.finish()?;
-    let (sets, mut count) = (operands(&mut cx.db, keys)?, 0);
+    let (sets, mut count) = (operands(&mut cx.db, keys, Operation::Intersection)?, 0);
     filter(&sets, &mut cx.db.parts(), Operation::Intersection, |_, _| {
         count += 1;
         count < limit
@@ -112,12 +123,34 @@ fn smallest_first(sets: &[Option<Arc<Value>>]) -> Vec<&Set> {
 /// Small sets of integers give an ascending union, as they do in Redis.
 fn union(sets: &[Option<Arc<Value>>], parts: &mut Parts<'_>) -> PartResult<Set> {
     let mut members = SetBuilder::default();
-    for set in smallest_first(sets) {
+    add_all(sets, parts, &mut members)?;
+    members.finish(parts)
+}
+
+fn add_all(
+    sets: &[Option<Arc<Value>>],
+    parts: &mut Parts<'_>,
+    members: &mut SetBuilder,
+) -> PartResult<()> {
+    smallest_first(sets).into_iter().try_for_each(|set| {
         set.visit_all(parts, |parts, member| {
             members.push(parts, &member);
             Ok(())
-        })?;
-    }
+        })
+    })
+}
+
+/// An intersection or a difference.
+fn filtered(
+    sets: &[Option<Arc<Value>>],
+    parts: &mut Parts<'_>,
+    operation: Operation,
+) -> PartResult<Set> {
+    let mut members = SetBuilder::default();
+    filter(sets, parts, operation, |parts, member| {
+        members.push(parts, &member);
+        true
+    })?;
     members.finish(parts)
 }
 

@@ -2,7 +2,7 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{answer_each, change, length, list_all, remove_named};
+use super::collections::{add_in_slices, answer_each, change, length, list_all, remove_named};
 use super::listing::send_result;
 use super::long_elements::write_texts;
 use super::random::{self, any_index, visit_distinct};
@@ -49,16 +49,16 @@ const LEFT_PER_POPPED: usize = 4;
 fn sadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, members) = (args.bytes()?, args.rest());
     let added = change(&mut cx.db, key, IfMissing::Create, ADD_EVENT, |set: &mut Set, parts| {
-        if members.len() > 1 && set.is_empty() {
-            set.extend(parts, members)?;
-            return Ok(set.len());
-        }
-        Ok(set.change_all(
-            parts,
-            members,
-            |set, parts, members| set.check_names(parts, members),
-            Set::insert,
-        )?)
+        let before = set.len();
+        add_in_slices(set, parts, members, <[u8]>::len, |set, parts, members| {
+            if members.len() > 1 && set.is_empty() {
+                return set.extend(parts, members);
+            }
+            let prepare =
+                |set: &Set, parts: &mut Parts<'_>, members| set.check_names(parts, members);
+            set.change_all(parts, members, prepare, Set::insert).map(drop)
+        })?;
+        Ok(set.len() - before)
     })?;
     cx.reply.count(added.unwrap_or(0));
     Ok(())

@@ -218,6 +218,7 @@ impl<'a> Options<'a> {
 }
 
 fn sort(cx: &mut Context<'_>, args: &mut Args<'_>, may_store: bool) -> CommandResult {
+    args.check_few()?;
     let (key, mut options) = (args.bytes()?, Options::parse(args, may_store)?);
     cx.db.counts_hits = true;
     let kinds = [Kind::List, Kind::Set, Kind::SortedSet];

@@ -122,6 +122,8 @@ pub enum Refusal {
     Protected,
     #[error("duplicate parameter")]
     Duplicate,
+    #[error("the value is longer than 256 kB")]
+    TooLong,
     #[error(transparent)]
     Value(ValueError),
 }

@@ -9,6 +9,8 @@ use crate::glob;
 
 /// The most of an unknown name that its error repeats.
 const LONGEST_QUOTED_NAME: usize = 128;
+/// A value may be split into words, which take many times its size.
+const LONGEST_VALUE: usize = 256 << 10;
 
 fn is_visible(directive: &&Directive) -> bool {
     !matches!(directive.slot.shape(), Shape::Pairs | Shape::Rules)
@@ -34,13 +36,14 @@ impl Config {
     ) -> Result<Self, SetError> {
         // Redis reports a bad name before any bad value.
         let mut targets: Vec<&Directive> = Vec::new();
-        for &(name, _) in pairs {
+        for &(name, value) in pairs {
             let directive = find_directive(name).filter(is_visible).ok_or_else(|| {
                 SetError::Unknown(name[..name.len().min(LONGEST_QUOTED_NAME)].to_vec())
             })?;
             let refusal = match directive.access {
                 Access::StartUp => Refusal::Immutable,
                 Access::Protected if !may_set_protected => Refusal::Protected,
+                _ if value.len() > LONGEST_VALUE => Refusal::TooLong,
                 _ if targets.iter().any(|target| target.name == directive.name) => {
                     Refusal::Duplicate
                 }

@@ -1,13 +1,16 @@
 //! Passes on what a command has done: to the clients that follow keys, and to the stream of writes.
 
 use super::Engine;
-use crate::clients::{ClientId, Outlet};
+use crate::clients::{ClientId, Outlet, Tracking};
 use crate::commands::{Family, Flags, Row};
 use crate::logging::UserData;
 use crate::resp::Request;
 use crate::store::{Event, Recorded};
 use crate::values::Parts;
 use crate::values::long::Stub;
+
+/// The table of tracked keys is brought within its limits after this many more.
+const TRACKED_AT_ONCE: usize = 1024;
 
 impl Engine {
     /// Call when anyone may have started or stopped following keys.
@@ -39,9 +42,12 @@ impl Engine {
     pub(super) fn track_reads(&mut self, id: ClientId, row: Row, request: Request<'_>) {
         // A script's own commands say what it has read.
         if row.family != Family::Scripting {
-            let keys = row.spec.keys.iter().flat_map(|keys| keys.keys(request));
-            self.followers.tracking.note_reads(self.scripts.caller_behind(id), keys);
-            self.limit_tracking();
+            let mut keys = row.spec.keys.iter().flat_map(|keys| keys.keys(request)).peekable();
+            let reader = self.scripts.caller_behind(id);
+            while keys.peek().is_some() && self.followers.tracking.wants_reads_of(reader) {
+                self.followers.tracking.note_reads(reader, keys.by_ref().take(TRACKED_AT_ONCE));
+                self.limit_tracking();
+            }
         }
     }
 
@@ -55,7 +61,7 @@ impl Engine {
         let outlet =
             &mut Outlet { clients: &mut self.clients, config: &self.config, now: self.now };
         let mut long_names = Vec::new();
-        self.store.changes.drain(|change| {
+        let outcome = self.store.changes.drain(|change| {
             self.followers.tell(change, author, outlet);
             if !self.propagation.has_readers() {
                 return;
@@ -73,6 +79,9 @@ impl Engine {
                 self.propagation.removal(change.database, change.key);
             }
         });
+        if let Err(error) = outcome {
+            self.assume_all_has_changed(&error);
+        }
         for (database, key, name) in long_names {
             let parts = &mut Parts::Stored(&mut self.store);
             if let Err(cause) = self.propagation.long_field_removal(database, &key, name, parts) {
@@ -82,6 +91,17 @@ impl Engine {
                 );
             }
         }
+    }
+
+    #[cold]
+    fn assume_all_has_changed(&mut self, error: &std::io::Error) {
+        tracing::warn!(
+            "The list of keys that a command changed cannot be read back, so some keyspace \
+             notifications are lost: {error}"
+        );
+        self.followers.note_unknown_changes(self.config.databases);
+        self.with_tracking(Tracking::invalidate_all);
+        self.propagation.note_lost_removals();
     }
 
     /// Ends the writes of a transaction or script, which are replayed all or not at all.

@@ -134,8 +134,10 @@ impl Engine {
         let spool = clients.spool().clone();
         let quota = clients.quota().clone();
         let mut random = fastrand::Rng::with_seed(seed);
+        let mut store = Store::new(&config, vm, now, random.u64(..));
+        store.changes.spill_to(&spool);
         let mut engine = Self {
-            store: Store::new(&config, vm, now, random.u64(..)),
+            store,
             metrics: Metrics::new(commands.rows().len(), &config, now),
             surroundings: Surroundings::new(now, &mut random),
             config,

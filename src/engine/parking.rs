@@ -15,6 +15,10 @@ use crate::vm::Use;
 /// the page cache are better left to a job.
 const BUSY_NANOS: u64 = 100_000;
 
+/// A command waits for no more keys than this, and reads later ones on the spot. Holding a value
+/// takes RAM even if the value is tiny.
+const MOST_AWAITED_KEYS: usize = 32 << 10;
+
 /// A database, a key in it, and how its value will be used.
 type Needed<'r> = (usize, &'r [u8], Need);
 
@@ -32,9 +36,10 @@ fn needed_keys<'r>(
         Needs::Write => Some((spec, Use::Write)),
         Needs::ReadIf(reads) => reads(request).then_some((spec, Use::Read)),
     });
-    needed.flat_map(move |(spec, usage)| {
+    let keys = needed.flat_map(move |(spec, usage)| {
         spec.keys(request).map(move |key| (database, key, Need { kinds, usage }))
-    })
+    });
+    keys.take(MOST_AWAITED_KEYS)
 }
 
 impl Engine {
@@ -75,7 +80,9 @@ impl Engine {
             let allowed = commands.filter(|&(database, row, request)| {
                 login.check(Some(database), row, request).is_ok()
             });
-            allowed.flat_map(|(database, row, request)| needed_keys(database, row, request))
+            let keys =
+                allowed.flat_map(|(database, row, request)| needed_keys(database, row, request));
+            keys.take(MOST_AWAITED_KEYS)
         };
         let must_wait = (transaction.by_database(selected, databases))
             .any(|(database, row, request)| self.must_wait_for_snapshot(database, row, request));

@@ -79,7 +79,11 @@ impl Engine {
             return Err(CommandError::KeyTooLong);
         }
         if row.has(Flags::BLOCKING) {
-            self.clients.quota().check(keys().map(bytes_for_name).sum())?;
+            // Options can be repeated at will, and a blocked command is copied whole.
+            let copy_bytes = request.iter().map(|word| size_of_val(&word) + word.len()).sum();
+            self.clients
+                .quota()
+                .check(keys().map(bytes_for_name).sum::<usize>().max(copy_bytes))?;
         }
         Ok(())
     }

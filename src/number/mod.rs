@@ -47,6 +47,12 @@ pub struct FloatText {
     len: u8,
 }
 
+impl AsRef<[u8]> for FloatText {
+    fn as_ref(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
 impl FloatText {
     /// Whole numbers up to this size are written in full.
     const LARGEST_PLAIN: f64 = (1_u64 << 62) as f64;

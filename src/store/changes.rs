@@ -1,9 +1,15 @@
 //! What has happened to keys since it was last asked: for WATCH, notifications and blocked clients.
 
 use std::collections::VecDeque;
+use std::io;
 
 use crate::config::KeyspaceEvents;
 use crate::resp::{OwnedRequest, Request};
+use crate::spool::{ByteQueue, Spool};
+
+/// Records go to the spool in blocks of about this size, which only a very wide command fills.
+const BLOCK_BYTES: usize = 512 << 10;
+const KEPT_BYTES: usize = 128 << 10;
 
 /// A keyspace event, under the name that subscribers see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,20 +86,43 @@ pub struct Changes {
     /// Changes made by commands, ever. A command that leaves this as it was changed nothing.
     pub count: u64,
     pub recorded: Recorded,
-    keys: Vec<u8>,
-    /// Database, key length and event.
-    records: Vec<(usize, usize, Event)>,
+    /// Each record is a database, an index into `events`, a key's length and the key.
+    latest: Vec<u8>,
+    /// The blocks of records that came before those.
+    earlier: ByteQueue,
+    block_lengths: Vec<usize>,
+    /// Each event that has a record, once.
+    events: Vec<Event>,
     /// For each record of [`Event::FIELDS_EXPIRED`].
     expired_fields: VecDeque<OwnedRequest>,
 }
 
 impl Changes {
+    /// Without a spool, all records stay in RAM.
+    pub fn spill_to(&mut self, spool: &Spool) {
+        self.earlier = ByteQueue::new(Some(spool));
+    }
+
     #[inline]
     pub(super) fn note(&mut self, database: usize, key: &[u8], event: Event) {
         if self.records(event) {
-            self.keys.extend_from_slice(key);
-            self.records.push((database, key.len(), event));
+            self.record(database, key, event);
         }
+    }
+
+    fn record(&mut self, database: usize, key: &[u8], event: Event) {
+        if self.latest.len() > BLOCK_BYTES && self.earlier.spool().is_some() {
+            self.earlier.push_on_disk(&self.latest);
+            self.block_lengths.push(self.latest.len());
+            self.latest.clear();
+        }
+        let index = self.events.iter().position(|&known| known == event).unwrap_or_else(|| {
+            self.events.push(event);
+            self.events.len() - 1
+        });
+        let head = [database, index, key.len()].map(usize::to_ne_bytes);
+        self.latest.extend_from_slice(head.as_flattened());
+        self.latest.extend_from_slice(key);
     }
 
     pub(super) fn note_expired_fields(&mut self, database: usize, key: &[u8], names: OwnedRequest) {
@@ -114,24 +143,44 @@ impl Changes {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
+        self.latest.is_empty()
     }
 
-    /// Hands over the recorded changes, oldest first, and forgets them.
-    pub fn drain(&mut self, mut each: impl FnMut(Change<'_>)) {
-        let mut keys = &self.keys[..];
-        for (database, length, event) in self.records.drain(..) {
-            let key = keys.split_off(..length).unwrap_or_default();
-            let names = self.expired_fields.pop_front_if(|_| event == Event::FIELDS_EXPIRED);
-            each(Change {
-                database,
-                key,
-                event,
-                expired_fields: names.as_ref().map(OwnedRequest::borrow),
-            });
+    /// Hands over the recorded changes, oldest first, and forgets them. If the spool cannot be read,
+    /// the rest are lost.
+    pub fn drain(&mut self, mut each: impl FnMut(Change<'_>)) -> io::Result<()> {
+        let mut hand_over = |mut records: &[u8]| {
+            while let Some((database, event, key)) = take_record(&mut records, &self.events) {
+                let names = self.expired_fields.pop_front_if(|_| event == Event::FIELDS_EXPIRED);
+                let expired_fields = names.as_ref().map(OwnedRequest::borrow);
+                each(Change { database, key, event, expired_fields });
+            }
+        };
+        let mut outcome = Ok(());
+        for length in self.block_lengths.drain(..) {
+            let (spooled, mut block) = (self.earlier.take_front(length), Vec::new());
+            outcome = outcome.and_then(|()| spooled.read(0..length, &mut block));
+            if outcome.is_ok() {
+                hand_over(&block);
+            }
         }
-        self.keys.clear();
-        self.keys.shrink_to(64 << 10);
-        self.records.shrink_to(4 << 10);
+        if outcome.is_ok() {
+            hand_over(&self.latest);
+        }
+        self.events.clear();
+        self.expired_fields.clear();
+        self.latest.clear();
+        self.latest.shrink_to(KEPT_BYTES);
+        outcome
     }
+}
+
+#[inline]
+fn take_record<'a>(records: &mut &'a [u8], events: &[Event]) -> Option<(usize, Event, &'a [u8])> {
+    let mut number = || {
+        let bytes = records.split_off(..size_of::<usize>())?;
+        bytes.try_into().ok().map(usize::from_ne_bytes)
+    };
+    let (database, index, length) = (number()?, number()?, number()?);
+    Some((database, *events.get(index)?, records.split_off(..length)?))
 }

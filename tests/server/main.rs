@@ -67,4 +67,5 @@ mod tls;
 mod tls_crowds;
 mod tracking;
 mod transactions;
+mod wide_commands;
 mod wrapped_disk;

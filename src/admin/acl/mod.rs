@@ -95,6 +95,7 @@ pub fn renew_logins(cx: &mut Context<'_>) {
 }
 
 fn setuser(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let name = args.bytes()?;
     cx.acl.users.set(name, &args.rest().collect::<Vec<_>>(), cx.environment)?;
     renew_logins(cx);

@@ -65,6 +65,7 @@ pub(super) fn info(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 pub(super) fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let filter = match (args.keyword().as_ref().map(Keyword::as_bytes), args.remaining()) {
         (None, _) => None,
         (Some(b"type"), 1) => Some(Filter::of_type(args.bytes()?)?),
@@ -83,6 +84,7 @@ pub(super) fn list(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 pub(super) fn kill(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let is_old_form = args.remaining() == 1;
     let (filters, spares_caller) = if is_old_form {
         (vec![Filter::Address(args.bytes()?)], false)

@@ -11,6 +11,7 @@ use crate::quota::bytes_for_name;
 type Prefixes = BTreeSet<Box<[u8]>>;
 
 pub(super) fn tracking(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let switch = Keyword::new(args.bytes()?);
     let mut tracker = Tracker::default();
     let mut interests = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::{Context, write_set};
 use crate::commands::{Args, CommandError, CommandResult, KeySpec, Positions, Spec};
-use crate::resp::{OwnedRequest, Reply};
+use crate::resp::Reply;
 
 /// First key, last key and step, of the keys whose places do not depend on other arguments.
 pub(super) fn fixed_range(key_specs: &[KeySpec]) -> [i64; 3] {
@@ -66,8 +66,7 @@ pub(super) fn getkeys(
     args: &mut Args<'_>,
     with_flags: bool,
 ) -> CommandResult {
-    let words: OwnedRequest = args.rest().collect();
-    let request = words.borrow();
+    let request = args.unread();
     let spec = cx.commands.find(request).map_err(|_| CommandError::InvalidCommand)?.spec;
     if spec.keys.is_empty() {
         return Err(CommandError::CommandHasNoKeys);
@@ -75,14 +74,14 @@ pub(super) fn getkeys(
     if !spec.arity.allows(request.len()) {
         return Err(CommandError::InvalidCommandArity);
     }
-    let found = spec.keys.iter().flat_map(|keys| keys.keys(request).map(move |key| (key, keys)));
-    let found: Vec<_> = found.collect();
-    if found.is_empty() {
+    let found = || spec.keys.iter().flat_map(|keys| keys.keys(request).map(move |key| (key, keys)));
+    let count = found().count();
+    if count == 0 {
         return Err(CommandError::InvalidCommandArguments);
     }
     let reply = &mut *cx.reply;
-    reply.array(found.len());
-    for (key, keys) in found {
+    reply.array(count);
+    for (key, keys) in found() {
         if !with_flags {
             reply.bulk(key);
             continue;

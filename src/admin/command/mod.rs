@@ -97,6 +97,7 @@ fn count(cx: &mut Context<'_>, _: &mut Args<'_>) -> CommandResult {
 }
 
 fn info(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let commands = Listed::all(cx.commands);
     let reply = &mut *cx.reply;
     let asked = Listed::asked(&commands, args);
@@ -111,6 +112,7 @@ fn info(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 }
 
 fn docs(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let commands = Listed::all(cx.commands);
     let asked = Listed::asked(&commands, args);
     docs::write_all(&mut *cx.reply, asked.into_iter().flatten().collect());

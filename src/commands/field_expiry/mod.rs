@@ -5,14 +5,15 @@
 
 mod options;
 
+use bitvec::vec::BitVec;
 pub use options::OptionError;
 use options::{AccessOptions, ExpireOptions, deadline, only_fields};
 use smallvec::SmallVec;
 
 use super::Needs::{Read, Write};
-use super::collections::change;
+use super::collections::{add_in_slices, change, marked};
 use super::expiry::Unit;
-use super::hashes::{SET_EVENT, read_fields, write_value};
+use super::hashes::{SET_EVENT, pair_bytes, read_fields, write_value};
 use super::{Args, Command, CommandError, CommandResult, Context, Effects, Handler, Reach};
 use crate::command_table;
 use crate::resp::{Reply, Request};
@@ -51,8 +52,6 @@ const EXPIRE_EVENT: Event = Event::hash("hexpire");
 const NO_SUCH_FIELD: i64 = -2;
 const NO_EXPIRY: i64 = -1;
 
-type Names<'a> = SmallVec<[&'a [u8]; 4]>;
-
 /// What a command does to each field that it names.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Action {
@@ -66,7 +65,7 @@ impl Action {
         if db.has_passed(deadline) { Self::Remove } else { Self::ExpireAt(deadline) }
     }
 
-    /// Acts on those of the fields that exist and whose expiry it `applies` to, and returns them.
+    /// Acts on those of the fields that exist and whose expiry it `applies` to, and marks them.
     /// `answer` is shown each field as it was, and whether it was acted on.
     fn apply<'n>(
         self,
@@ -75,14 +74,14 @@ impl Action {
         names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
         applies: impl Fn(Option<i64>) -> bool,
         answer: impl Fn(&mut Reply, Option<HashField<'_>>, bool),
-    ) -> Result<Names<'n>, CommandError> {
+    ) -> Result<BitVec, CommandError> {
         cx.db.expire_fields(key, names.clone(), Use::Write)?;
         let (event, expires_at) = match self {
             Self::Persist => (Event::hash("hpersist"), None),
             Self::ExpireAt(deadline) => (EXPIRE_EVENT, Some(deadline)),
             Self::Remove => (Event::hash("hdel"), None),
         };
-        let (mut acted_on, is_prepared) = (Names::new(), names.len() > 1);
+        let (mut acted_on, is_prepared) = (BitVec::with_capacity(names.len()), names.len() > 1);
         let exists = change(&mut cx.db, key, IfMissing::Skip, event, |hash: &mut Hash, parts| {
             Ok(hash.change_all(
                 parts,
@@ -93,6 +92,7 @@ impl Action {
                     let field = if is_absent { None } else { hash.get(parts, name)? };
                     let target = field.filter(|it| applies(it.expires_at));
                     answer(cx.reply, field, target.is_some());
+                    acted_on.push(target.is_some());
                     match target {
                         None => return Ok(false),
                         Some(_) if self == Self::Remove => hash.remove(parts, name)?,
@@ -101,7 +101,6 @@ impl Action {
                             hash.put(parts, name, &value, expires_at)?
                         }
                     };
-                    acted_on.push(name);
                     Ok(true)
                 },
             )?)
@@ -112,43 +111,42 @@ impl Action {
         Ok(acted_on)
     }
 
-    fn propagate(
+    fn propagate<'n>(
         self,
         effects: &mut Effects,
         key: &[u8],
         condition: Option<&[u8]>,
-        names: &[&[u8]],
+        names: impl Iterator<Item = &'n [u8]> + Clone,
     ) {
         match self {
             Self::Persist => propagate_fields(effects, [b"HPERSIST", key].into_iter(), names),
             Self::ExpireAt(deadline) => propagate_expiry(effects, key, deadline, condition, names),
-            Self::Remove => {
-                names.iter().for_each(|&name| effects.propagate_as([b"HDEL", key, name]))
-            }
+            Self::Remove => names.for_each(|name| effects.propagate_as([b"HDEL", key, name])),
         }
     }
 }
 
-pub(super) fn propagate_expiry(
+pub(super) fn propagate_expiry<'n>(
     effects: &mut Effects,
     key: &[u8],
     deadline: i64,
     condition: Option<&[u8]>,
-    names: &[&[u8]],
+    names: impl Iterator<Item = &'n [u8]> + Clone,
 ) {
     let mut digits = itoa::Buffer::new();
     let start = [b"HPEXPIREAT", key, digits.format(deadline).as_bytes()];
     propagate_fields(effects, start.into_iter().chain(condition), names);
 }
 
-fn propagate_fields<'a>(
+fn propagate_fields<'a, 'n>(
     effects: &mut Effects,
-    start: impl Iterator<Item = &'a [u8]>,
-    names: &[&[u8]],
+    start: impl Iterator<Item = &'a [u8]> + Clone,
+    names: impl Iterator<Item = &'n [u8]> + Clone,
 ) {
     let mut digits = itoa::Buffer::new();
-    let count = [b"FIELDS", digits.format(names.len()).as_bytes()];
-    effects.propagate_as(start.map(|word| word as &[u8]).chain(count).chain(names.iter().copied()));
+    let count = [b"FIELDS", digits.format(names.clone().count()).as_bytes()];
+    let start = start.map(|word| word as &[u8]).chain(count);
+    effects.propagate_as(start.chain(names.map(|name| name as &[u8])));
 }
 
 /// Takes the key. One of another type is reported before a mistake in what follows it.
@@ -168,10 +166,10 @@ fn expire(cx: &mut Context<'_>, args: &mut Args<'_>, unit: Unit) -> CommandResul
     let done = if action == Action::Remove { 2 } else { 1 };
     cx.reply.array(fields.len());
     let applies = |current| conditions.hold(current, deadline);
-    let names = action.apply(cx, key, fields.iter(), applies, |reply, field, is_done| {
+    let marks = action.apply(cx, key, fields.iter(), applies, |reply, field, is_done| {
         reply.integer(field.map_or(NO_SUCH_FIELD, |_| if is_done { done } else { 0 }));
     })?;
-    action.propagate(cx.effects, key, last_condition, &names);
+    action.propagate(cx.effects, key, last_condition, marked(fields.iter(), &marks));
     Ok(())
 }
 
@@ -190,7 +188,7 @@ fn hpersist(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let key = hash_key(&mut cx.db, args)?;
     let fields = only_fields(args)?;
     cx.reply.array(fields.len());
-    let names = Action::Persist.apply(
+    let marks = Action::Persist.apply(
         cx,
         key,
         fields.iter(),
@@ -199,7 +197,7 @@ fn hpersist(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             reply.integer(field.map_or(NO_SUCH_FIELD, |_| if is_done { 1 } else { NO_EXPIRY }));
         },
     )?;
-    Action::Persist.propagate(cx.effects, key, None, &names);
+    Action::Persist.propagate(cx.effects, key, None, marked(fields.iter(), &marks));
     Ok(())
 }
 
@@ -226,9 +224,9 @@ fn get_and(action: Action, cx: &mut Context<'_>, key: &[u8], fields: Request<'_>
         check_long_values(cx, key, fields)?;
     }
     let applies = |expiry: Option<i64>| action != Action::Persist || expiry.is_some();
-    let names =
+    let marks =
         action.apply(cx, key, fields.iter(), applies, |reply, it, _| write_value(reply, it))?;
-    action.propagate(cx.effects, key, None, &names);
+    action.propagate(cx.effects, key, None, marked(fields.iter(), &marks));
     Ok(())
 }
 
@@ -262,8 +260,8 @@ fn hsetex(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     match options.expiry.unwrap_or(Expiry::Never) {
         _ if !applies => {}
         Expiry::At(deadline) if cx.db.has_passed(deadline) => {
-            let removed = Action::Remove.apply(cx, key, names, |_| true, |_, _, _| {})?;
-            Action::Remove.propagate(cx.effects, key, None, &removed);
+            let removed = Action::Remove.apply(cx, key, names.clone(), |_| true, |_, _, _| {})?;
+            Action::Remove.propagate(cx.effects, key, None, marked(names, &removed));
         }
         expiry => set_fields(cx, key, options.fields, expiry)?,
     }
@@ -282,26 +280,33 @@ fn set_fields(
     let pairs = names.clone().zip(words.iter().skip(1).step_by(2));
     cx.effects.propagate_as([b"HSET", key].into_iter().chain(words.iter().map(|it| it as &[u8])));
     change(&mut cx.db, key, IfMissing::Create, SET_EVENT, |hash: &mut Hash, parts| {
-        Ok(hash.change_all(
-            parts,
-            pairs,
-            |hash, parts, pairs| hash.check_names(parts, pairs.map(|(name, _)| name)),
-            |hash, parts, (name, value)| {
-                let expires_at = match expiry {
-                    Expiry::Never => None,
-                    Expiry::At(deadline) => Some(deadline),
-                    Expiry::Keep => {
-                        let kept = hash.get(parts, name)?.and_then(|it| it.expires_at);
-                        kept.inspect(|&it| propagate_expiry(cx.effects, key, it, None, &[name]))
-                    }
-                };
-                hash.put(parts, name, value, expires_at).map(|_| true)
-            },
-        )?)
+        let count = pairs.len();
+        add_in_slices(hash, parts, pairs, pair_bytes, |hash, parts, pairs| {
+            hash.change_all(
+                parts,
+                pairs,
+                |hash, parts, pairs| hash.check_names(parts, pairs.map(|(name, _)| name)),
+                |hash, parts, (name, value)| {
+                    let expires_at = match expiry {
+                        Expiry::Never => None,
+                        Expiry::At(deadline) => Some(deadline),
+                        Expiry::Keep => {
+                            let kept = hash.get(parts, name)?.and_then(|it| it.expires_at);
+                            kept.inspect(|&it| {
+                                propagate_expiry(cx.effects, key, it, None, [name].into_iter())
+                            })
+                        }
+                    };
+                    hash.put(parts, name, value, expires_at).map(|_| true)
+                },
+            )
+            .map(drop)
+        })?;
+        Ok(count)
     })?;
     if let Expiry::At(deadline) = expiry {
         cx.db.announce(key, EXPIRE_EVENT);
-        propagate_expiry(cx.effects, key, deadline, None, &Names::from_iter(names));
+        propagate_expiry(cx.effects, key, deadline, None, names);
     }
     Ok(())
 }

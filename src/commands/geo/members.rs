@@ -1,12 +1,14 @@
 //! Adding members at positions, and asking where they are.
 
+use either::Either;
+
 use super::grid::Square;
 use super::text::{parse_point, parse_unit, reply_with_distance, reply_with_point};
 use crate::commands::collections::answer_each;
 use crate::commands::sorted_sets::{AddOptions, Additions, add_members};
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::number::FloatText;
-use crate::resp::{OwnedRequest, Reply};
+use crate::resp::Reply;
 use crate::values::{PartResult, Parts, SortedSet};
 
 pub fn square_of(
@@ -24,19 +26,15 @@ pub fn geoadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     if count == 0 || !args.remaining().is_multiple_of(3) || options.check().is_err() {
         return Err(CommandError::Syntax);
     }
-    let members = Additions::parse(count, || {
-        let score = Square::around(parse_point(args)?).score();
-        Ok((args.bytes()?, score))
-    })?;
+    let members = Additions::parse(args, 3, |args| Ok(Square::around(parse_point(args)?).score()))?;
     if add_members(cx, key, options, &members)? && cx.effects.is_propagating {
         // As scores, since another machine might round a position differently.
         let key_and_options = head.rest().take(given - 3 * count);
-        let mut zadd: OwnedRequest = [&b"ZADD"[..]].into_iter().chain(key_and_options).collect();
-        for (member, score) in members.as_slice() {
-            zadd.push(FloatText::new(*score).as_bytes());
-            zadd.push(member);
-        }
-        cx.effects.replacements.push(zadd);
+        let start = [&b"ZADD"[..]].into_iter().chain(key_and_options).map(Either::Left);
+        let pairs = members.iter().flat_map(|(member, score)| {
+            [Either::Right(FloatText::new(score)), Either::Left(member)]
+        });
+        cx.effects.propagate_as(start.chain(pairs));
     }
     Ok(())
 }

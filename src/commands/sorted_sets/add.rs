@@ -1,8 +1,11 @@
 //! Adding members and changing their scores: ZADD, ZINCRBY, and the part that GEOADD shares.
 
+use smallvec::SmallVec;
+
 use super::output::reply_with_score;
-use crate::commands::collections::change;
+use crate::commands::collections::{add_in_slices, change};
 use crate::commands::{Args, CommandError, CommandResult, Context};
+use crate::resp::Request;
 use crate::store::{Event, IfMissing};
 use crate::values::{Named, PartResult, Parts, SortedSet};
 
@@ -68,33 +71,53 @@ fn take(args: &mut Args<'_>, word: &str, flag: &mut bool) -> bool {
 
 type Addition<'a> = (&'a [u8], f64);
 
-/// Members and scores, all read before any is added. The usual single one needs no allocation.
-pub enum Additions<'a> {
-    One(Addition<'a>),
-    Many(Vec<Addition<'a>>),
+/// Later scores are parsed again each time that they are needed, so that they take no RAM.
+const MOST_KEPT_SCORES: usize = 64 << 10;
+
+type ScoreParser = fn(&mut Args<'_>) -> Result<f64, CommandError>;
+
+/// Members, each after the words of its score. All are checked before any is added.
+pub struct Additions<'a> {
+    words: Request<'a>,
+    /// The words of one member, with its score.
+    width: usize,
+    parse_score: ScoreParser,
+    first_scores: SmallVec<[f64; 4]>,
 }
 
 impl<'a> Additions<'a> {
+    /// Takes all that is left of `args`, which must be a multiple of `width`.
     #[inline]
     pub fn parse(
-        count: usize,
-        mut next: impl FnMut() -> Result<Addition<'a>, CommandError>,
+        args: &mut Args<'a>,
+        width: usize,
+        parse_score: ScoreParser,
     ) -> Result<Self, CommandError> {
-        if count == 1 {
-            return next().map(Self::One);
+        let words = args.unread();
+        let mut first_scores = SmallVec::new();
+        while args.remaining() > 0 {
+            let score = parse_score(args)?;
+            args.bytes()?;
+            if first_scores.len() < MOST_KEPT_SCORES {
+                first_scores.push(score);
+            }
         }
-        let mut all = Vec::with_capacity(count);
-        for _ in 0..count {
-            all.push(next()?);
-        }
-        Ok(Self::Many(all))
+        Ok(Self { words, width, parse_score, first_scores })
     }
 
-    pub fn as_slice(&self) -> &[Addition<'a>] {
-        match self {
-            Self::One(one) => std::slice::from_ref(one),
-            Self::Many(all) => all,
-        }
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Addition<'a>> + Clone {
+        let members = self.words.iter().skip(self.width - 1).step_by(self.width);
+        members.enumerate().map(|(index, member)| {
+            let score = self.first_scores.get(index).copied();
+            (member, score.unwrap_or_else(|| self.parse_again(index)))
+        })
+    }
+
+    #[cold]
+    fn parse_again(&self, index: usize) -> f64 {
+        let args = &mut Args::new("", self.words.skip(index * self.width));
+        (self.parse_score)(args).expect("it has been parsed before")
     }
 }
 
@@ -129,10 +152,7 @@ fn parse_and_add(
     if options.increments && count > 1 {
         return Err(CommandError::IncrWithManyPairs);
     }
-    let members = Additions::parse(count, || {
-        let score = args.float()?;
-        Ok((args.bytes()?, score))
-    })?;
+    let members = Additions::parse(args, 2, |args| args.float())?;
     add_members(cx, key, options, &members).map(drop)
 }
 
@@ -147,7 +167,7 @@ pub fn add_members(
     let event = Event::sorted_set(if options.increments { "zincr" } else { "zadd" });
     let mut outcome = Outcome::default();
     change(&mut cx.db, key, if_missing, event, |set, parts| {
-        outcome = apply(set, parts, options, members.as_slice())?;
+        outcome = apply(set, parts, options, members)?;
         Ok(outcome.added + outcome.updated)
     })?;
     let Outcome { added, updated, score } = outcome;
@@ -166,15 +186,16 @@ fn apply(
     set: &mut SortedSet,
     parts: &mut Parts<'_>,
     options: AddOptions,
-    members: &[Addition<'_>],
+    members: &Additions<'_>,
 ) -> PartResult<Outcome> {
-    let (mut outcome, members) = (Outcome::default(), members.iter().copied());
+    let (mut outcome, members) = (Outcome::default(), members.iter());
     if members.len() > 1 && set.is_empty() && options == AddOptions::default() {
         *set = SortedSet::with_capacity(members.len(), parts.limits());
         set.extend(parts, members)?;
         return Ok(Outcome { added: set.len(), ..outcome });
     }
-    let update = |set: &mut SortedSet, parts: &mut Parts<'_>, (member, given)| {
+    let mut updated = 0;
+    let mut update = |set: &mut SortedSet, parts: &mut Parts<'_>, (member, given)| {
         let old = set.update(parts, member, |old| {
             outcome.score = options.new_score(old, given);
             outcome.score.filter(|new| !new.is_nan())
@@ -183,11 +204,12 @@ fn apply(
         outcome.added += usize::from(old.is_none() && new.is_some());
         Ok(old.zip(new).is_some_and(|(old, new)| old != new))
     };
-    let updated = set.change_all(
-        parts,
-        members,
-        |set, parts, members| set.check_updates(parts, members),
-        update,
-    )?;
+    let bytes_of = |(member, _): Addition<'_>| member.len();
+    add_in_slices(set, parts, members, bytes_of, |set, parts, members| {
+        let prepare =
+            |set: &SortedSet, parts: &mut Parts<'_>, members| set.check_updates(parts, members);
+        updated += set.change_all(parts, members, prepare, &mut update)?;
+        Ok(())
+    })?;
     Ok(Outcome { updated, ..outcome })
 }

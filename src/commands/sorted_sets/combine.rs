@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::output::{Layout, store};
 use crate::commands::listing::send_result;
+use crate::commands::operands::{Group, Operands};
 use crate::commands::{Args, CommandError, CommandResult, Context, Keyword};
+use crate::resp::Request;
 use crate::store::Db;
 use crate::values::{
     End, Kind, PartResult, Parts, Ranked, Scored, SetBuilder, SortedSetBuilder, Value,
@@ -17,8 +19,9 @@ pub enum Operation {
     Difference,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 enum Aggregate {
+    #[default]
     Sum,
     Min,
     Max,
@@ -138,11 +141,14 @@ pub fn save(cx: &mut Context<'_>, args: &mut Args<'_>, operation: Operation) -> 
 }
 
 pub fn zintercard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (mut sources, mut limit) = (read_sources(&mut cx.db, args)?, usize::MAX);
-    while args.take("limit") {
-        limit = args.limit("LIMIT")?;
-    }
-    args.finish()?;
+    let (keys, mut limit) = (read_keys(args)?, usize::MAX);
+    let mut parse_limit = || {
+        while args.take("limit") {
+            limit = args.limit("LIMIT")?;
+        }
+        args.finish().map(|()| Options::default())
+    };
+    let (mut sources, _) = read_sources(&mut cx.db, keys, Operation::Intersection, parse_limit())?;
     let mut count = 0;
     intersection(&mut sources, &mut cx.db.parts(), Aggregate::Sum, |_, _| {
         count += 1;
@@ -152,12 +158,99 @@ pub fn zintercard(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     Ok(())
 }
 
-fn read_sources(db: &mut Db<'_>, args: &mut Args<'_>) -> Result<Vec<Source>, CommandError> {
+fn read_keys<'a>(args: &mut Args<'a>) -> Result<Request<'a>, CommandError> {
     let count = usize::try_from(args.integer()?).ok().filter(|&count| count > 0);
     let count = count.ok_or(CommandError::NoInputKeys(args.command_name()))?;
-    let keys = args.clone().rest().take(count);
-    (0..count).try_for_each(|_| args.bytes().map(drop))?;
-    Ok(db.freeze_all(keys, &[Kind::SortedSet, Kind::Set])?.into_iter().map(Source::new).collect())
+    args.several(count).ok_or(CommandError::Syntax)
+}
+
+#[derive(Default)]
+struct Options<'a> {
+    /// At the weight of the next source. All have been checked.
+    weights: Option<Args<'a>>,
+    aggregate: Aggregate,
+    with_scores: bool,
+}
+
+impl<'a> Options<'a> {
+    fn parse(
+        args: &mut Args<'a>,
+        key_count: usize,
+        merges_scores: bool,
+        allows_with_scores: bool,
+    ) -> Result<Self, CommandError> {
+        let mut options = Self::default();
+        while let Some(option) = args.keyword() {
+            match option.as_bytes() {
+                b"weights" if merges_scores && args.remaining() >= key_count => {
+                    options.weights = Some(args.clone());
+                    for _ in 0..key_count {
+                        args.float().map_err(|_| CommandError::WeightNotFloat)?;
+                    }
+                }
+                b"aggregate" if merges_scores => {
+                    options.aggregate = Aggregate::parse(args.bytes()?)?
+                }
+                b"withscores" if allows_with_scores => options.with_scores = true,
+                _ => return Err(CommandError::Syntax),
+            }
+        }
+        Ok(options)
+    }
+
+    fn weigh_next(&mut self, group: Group) -> Vec<Source> {
+        let ignores_scores = matches!(self.aggregate, Aggregate::Count);
+        let source = |value| {
+            let weight = self.weights.as_mut().and_then(|weights| weights.float().ok());
+            Source { value, weight: weight.unwrap_or(1.0), ignores_scores }
+        };
+        group.into_iter().map(source).collect()
+    }
+}
+
+/// The sources, or fewer on which `operation` gives the same result. A key of another type is
+/// reported before a mistake in the options.
+fn read_sources<'a>(
+    db: &mut Db<'_>,
+    keys: Request<'_>,
+    operation: Operation,
+    options: Result<Options<'a>, CommandError>,
+) -> Result<(Vec<Source>, Options<'a>), CommandError> {
+    let mut operands = Operands::new(keys, &[Kind::SortedSet, Kind::Set]);
+    let first = operands.next_group(db)?;
+    while options.is_err() && operands.has_more() {
+        operands.next_group(db)?;
+    }
+    let mut options = options?;
+    let (mut sources, aggregate) = (options.weigh_next(first), options.aggregate);
+    let folded = |members: SortedSetBuilder, parts: &mut Parts<'_>| -> PartResult<_> {
+        let set = members.finish_large(parts, |so_far, next| aggregate.apply(so_far, next))?;
+        Ok(Source::new(Some(Arc::new(Value::SortedSet(set)))))
+    };
+    if operation == Operation::Intersection {
+        while operands.has_more() {
+            let (mut members, parts) = (SortedSetBuilder::default(), &mut db.parts());
+            intersection(&mut sources, parts, aggregate, keep_in(&mut members))?;
+            let so_far = folded(members, parts)?;
+            sources = options.weigh_next(operands.next_group(db)?);
+            sources.push(so_far);
+        }
+    } else if operands.has_more() {
+        let mut others = SortedSetBuilder::default();
+        while operands.has_more() {
+            let mut group = options.weigh_next(operands.next_group(db)?);
+            union(&mut group, &mut db.parts(), keep_in(&mut others))?;
+        }
+        sources.push(folded(others, &mut db.parts())?);
+    }
+    Ok((sources, options))
+}
+
+fn keep_in(members: &mut SortedSetBuilder) -> impl FnMut(&mut Parts<'_>, Scored<'_>) -> bool {
+    |parts, (member, score)| {
+        members.push(parts, &member, score);
+        true
+    }
 }
 
 /// The members, how the scores of one that is there twice are merged, and whether WITHSCORES was given.
@@ -167,29 +260,13 @@ fn combine(
     operation: Operation,
     allows_with_scores: bool,
 ) -> Result<(SortedSetBuilder, Aggregate, bool), CommandError> {
-    let mut sources = read_sources(db, args)?;
-    let (mut aggregate, mut with_scores) = (Aggregate::Sum, false);
-    let merges_scores = operation != Operation::Difference;
-    while let Some(option) = args.keyword() {
-        match option.as_bytes() {
-            b"weights" if merges_scores && args.remaining() >= sources.len() => {
-                for source in &mut sources {
-                    source.weight = args.float().map_err(|_| CommandError::WeightNotFloat)?;
-                }
-            }
-            b"aggregate" if merges_scores => aggregate = Aggregate::parse(args.bytes()?)?,
-            b"withscores" if allows_with_scores => with_scores = true,
-            _ => return Err(CommandError::Syntax),
-        }
-    }
-    for source in &mut sources {
-        source.ignores_scores = matches!(aggregate, Aggregate::Count);
-    }
+    let keys = read_keys(args)?;
+    let options =
+        Options::parse(args, keys.len(), operation != Operation::Difference, allows_with_scores);
+    let (mut sources, Options { aggregate, with_scores, .. }) =
+        read_sources(db, keys, operation, options)?;
     let (mut members, parts) = (SortedSetBuilder::default(), &mut db.parts());
-    let keep = |parts: &mut Parts<'_>, (member, score): Scored<'_>| {
-        members.push(parts, &member, score);
-        true
-    };
+    let keep = keep_in(&mut members);
     match operation {
         Operation::Union => union(&mut sources, parts, keep)?,
         Operation::Intersection => intersection(&mut sources, parts, aggregate, keep)?,

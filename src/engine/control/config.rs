@@ -37,6 +37,7 @@ fn is_secret(request: Request<'_>, index: usize) -> bool {
 }
 
 fn get(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let found = engine.config.get(&args.rest().collect::<Vec<_>>());
     let reply = &mut engine.clients[id].reply;
     reply.map(found.len());
@@ -48,6 +49,7 @@ fn get(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult 
 }
 
 fn set(engine: &mut Engine, id: ClientId, args: &mut Args<'_>) -> CommandResult {
+    args.check_few()?;
     let pairs: Vec<_> = args.pairs().map_err(|_| CommandError::Syntax)?.collect();
     let may_set_protected =
         engine.config.enable_protected_configs.allows(engine.clients[id].peer.is_local);

@@ -10,6 +10,9 @@ use crate::scripting::{Host, ScriptError, Targets, Watchdog};
 
 /// A busy script runs for this long between turns for the other clients.
 const TURN_NANOS: u64 = 5_000_000;
+/// FUNCTION STATS shows this much of a busy command, which has to be copied for that.
+const SHOWN_WORDS: usize = 1024;
+const SHOWN_WORD_BYTES: usize = 1024;
 
 pub(super) struct Session<'a> {
     engine: &'a mut Engine,
@@ -64,7 +67,10 @@ impl<'a> Session<'a> {
             let command = [call.command_name.as_bytes()].into_iter().chain(call.words.iter());
             Box::new(BusyScript {
                 script: call.script.clone(),
-                command: command.collect(),
+                command: command
+                    .take(SHOWN_WORDS)
+                    .map(|word| &word[..word.len().min(SHOWN_WORD_BYTES)])
+                    .collect(),
                 started_nanos: self.started_nanos,
                 has_written: false,
                 is_killed: false,

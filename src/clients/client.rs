@@ -28,8 +28,9 @@ const LIGHT_BYTES: usize = 64 << 10;
 const REQUEST_WEIGHT_BYTES: usize = 1 << 10;
 /// Its state, and what the server and the runtime keep for its socket.
 pub(crate) const CONNECTION_BYTES: usize = size_of::<Client>() + 512;
-/// What rustls keeps for a session.
+/// What rustls keeps for a session, with certificates of up to the usual size.
 const TLS_SESSION_BYTES: usize = 8 << 10;
+const USUAL_CERTIFICATE_BYTES: usize = 2 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Peer {
@@ -40,6 +41,8 @@ pub struct Peer {
     pub is_local: bool,
     pub is_unix: bool,
     pub is_tls: bool,
+    /// The size of the certificates that it has shown, which its TLS session keeps.
+    pub certificate_bytes: usize,
     /// The users that its TLS certificate names. It starts as the first that exists and is on.
     pub certified_users: Vec<Vec<u8>>,
 }
@@ -47,7 +50,9 @@ pub struct Peer {
 impl Peer {
     /// The RAM that its connection takes, apart from buffers.
     pub(crate) fn connection_bytes(&self) -> usize {
-        CONNECTION_BYTES + if self.is_tls { TLS_SESSION_BYTES } else { 0 }
+        let session_bytes =
+            TLS_SESSION_BYTES + self.certificate_bytes.saturating_sub(USUAL_CERTIFICATE_BYTES);
+        CONNECTION_BYTES + if self.is_tls { session_bytes } else { 0 }
     }
 }
 

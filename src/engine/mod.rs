@@ -197,7 +197,7 @@ impl Engine {
         let users = &self.acl.users;
         let refusal = if self.clients.len() >= self.surroundings.most_clients {
             Refusal::TooManyClients
-        } else if !self.has_room_for_connection(&peer) {
+        } else if !self.has_room_for_connection(&peer, 0) {
             Refusal::NoRoom
         } else if self.config.protected_mode && users.default_user().is_open() && !peer.is_local {
             Refusal::Protected

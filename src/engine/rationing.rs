@@ -17,9 +17,10 @@ const ASSURED_BYTES: usize = 10_000 * CONNECTION_BYTES;
 const TOLERATED_EXCESS_BYTES: usize = 2 << 20;
 
 impl Engine {
-    pub(super) fn has_room_for_connection(&self, peer: &Peer) -> bool {
-        self.clients.len() * peer.connection_bytes() < ASSURED_BYTES
-            || self.clients.quota().spare_bytes() > 0
+    /// `ahead` is how many like it have yet to finish their TLS handshakes.
+    pub fn has_room_for_connection(&self, peer: &Peer, ahead: usize) -> bool {
+        (self.clients.len() + ahead) * peer.connection_bytes() < ASSURED_BYTES
+            || self.clients.quota().spare_bytes() > ahead * peer.connection_bytes()
     }
 
     /// Call when the limit on memory or the size of the keys may have changed.

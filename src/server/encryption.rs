@@ -22,6 +22,9 @@ const LONGEST_RECORD: usize = HEADER_BYTES + (18 << 10);
 const HANDSHAKE_READ: usize = 4 << 10;
 /// The most that is decrypted at once. An inbox that has grown for a big request has this to spare.
 const LARGEST_READ: usize = 64 << 10;
+/// The session keeps the fragments of a message until it is whole. After the handshake, the only
+/// messages that a client has reason to send are a few bytes each.
+const MOST_BYTES_WITHOUT_PLAINTEXT: usize = 2 << 10;
 
 thread_local! {
     /// Where records are read, to be decrypted.
@@ -36,6 +39,7 @@ pub(super) struct Encryption {
     unsent: Leftover,
     /// The start of the next record.
     unread: Leftover,
+    retained_bytes: usize,
 }
 
 /// The same on its way to another thread, where this thread's leftovers cannot go.
@@ -44,6 +48,7 @@ pub(super) struct PackedEncryption {
     in_flight: usize,
     unsent: Vec<u8>,
     unread: Vec<u8>,
+    retained_bytes: usize,
 }
 
 impl PackedEncryption {
@@ -53,6 +58,7 @@ impl PackedEncryption {
             in_flight: self.in_flight,
             unsent: Leftover::new(&self.unsent),
             unread: Leftover::new(&self.unread),
+            retained_bytes: self.retained_bytes,
         })
     }
 }
@@ -64,6 +70,7 @@ impl Encryption {
             in_flight: 0,
             unsent: Leftover::default(),
             unread: Leftover::default(),
+            retained_bytes: 0,
         })
     }
 
@@ -73,7 +80,14 @@ impl Encryption {
             in_flight: self.in_flight,
             unsent: self.unsent.read()?,
             unread: self.unread.read()?,
+            retained_bytes: self.retained_bytes,
         })
+    }
+
+    /// The most input that the session may be keeping: all of an unfinished handshake, and after
+    /// that whatever has come since the last plaintext.
+    pub fn retained_bytes(&self) -> usize {
+        self.retained_bytes
     }
 
     /// Goes on with the handshake until it is done or the socket would block.
@@ -144,7 +158,7 @@ impl Encryption {
         &mut self,
         wire: &mut Wire<'_>,
         wanted: usize,
-        mut on_progress: impl FnMut(&mut rustls::Connection),
+        on_progress: impl FnMut(&mut rustls::Connection),
     ) -> io::Result<usize> {
         RECORDS.with_borrow_mut(|records| {
             let count = wire.read(&mut records[..wanted.min(LARGEST_READ - LONGEST_RECORD)])?;
@@ -161,15 +175,36 @@ impl Encryption {
                 rustls::Connection::Client(_) => length,
             };
             self.unread = Leftover::new(&records[whole..length]);
-            let mut input = &records[..whole];
-            while !input.is_empty() && self.session.read_tls(&mut input)? > 0 {
-                self.session.process_new_packets().map_err(io::Error::other)?;
-                on_progress(&mut self.session);
-            }
-            // The session shrinks its buffer for records only as it begins a read.
-            let _ = self.session.read_tls(&mut NoInput);
+            self.decrypt(&records[..whole], on_progress)?;
             Ok(count)
         })
+    }
+
+    fn decrypt(
+        &mut self,
+        mut input: &[u8],
+        mut on_progress: impl FnMut(&mut rustls::Connection),
+    ) -> io::Result<()> {
+        while !input.is_empty()
+            && let count @ 1.. = self.session.read_tls(&mut input)?
+        {
+            let was_handshaking = self.session.is_handshaking();
+            let state = self.session.process_new_packets().map_err(io::Error::other)?;
+            let has_shaken = was_handshaking && !self.session.is_handshaking();
+            let is_used_up = has_shaken || state.plaintext_bytes_to_read() > 0;
+            self.retained_bytes = if is_used_up { 0 } else { self.retained_bytes + count };
+            on_progress(&mut self.session);
+        }
+        // The session shrinks its buffer for records only as it begins a read.
+        let _ = self.session.read_tls(&mut NoInput);
+        let is_with_client = matches!(self.session, rustls::Connection::Server(_));
+        if is_with_client
+            && !self.session.is_handshaking()
+            && self.retained_bytes > MOST_BYTES_WITHOUT_PLAINTEXT
+        {
+            return Err(io::Error::other("it has sent a long TLS message after its handshake"));
+        }
+        Ok(())
     }
 
     fn flush(&mut self, wire: &mut Wire<'_>) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! TLS connections that have yet to finish their handshakes. The engine knows nothing of them.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,12 @@ use crate::logging::Throttle;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// A step can take a millisecond, so a crowd of new connections must not have a round to itself.
 const STEPS_PER_ROUND: usize = 4;
+/// A handshake may always have been sent this much, which holds any usual ClientHello. The engine
+/// allows for it in the RAM of a connection.
+const USUAL_INPUT_BYTES: usize = 3 << 10;
+/// What the handshakes of all threads together may have been sent beyond that. A client sends its
+/// certificates in one go with the end of its handshake, so even a crowd uses little of this.
+const EXCESS_BYTES: usize = 4 << 20;
 
 struct Handshake {
     stream: Stream,
@@ -24,15 +30,25 @@ struct Handshake {
     started: Instant,
 }
 
+impl Handshake {
+    fn excess_bytes(&self) -> usize {
+        let retained = self.stream.tls.as_ref().map_or(0, |tls| tls.retained_bytes());
+        retained.saturating_sub(USUAL_INPUT_BYTES)
+    }
+}
+
 pub(super) struct Handshakes {
+    most_excess_bytes: usize,
     pending: Slab<Handshake>,
     wakeups: Wakeups<usize>,
     failure_warnings: Throttle,
 }
 
 impl Handshakes {
-    pub fn new(event_loop: Waker) -> Self {
+    /// For one of the `threads` that make handshakes.
+    pub fn new(event_loop: Waker, threads: usize) -> Self {
         Self {
+            most_excess_bytes: EXCESS_BYTES / threads,
             pending: Slab::new(),
             wakeups: Wakeups::new(event_loop),
             failure_warnings: Throttle::new(Duration::from_secs(10)),
@@ -73,9 +89,28 @@ impl Handshakes {
     fn advance(&mut self, key: usize, asks_runtime: bool) -> Option<(Stream, Peer)> {
         let Handshake { stream, waker, .. } = self.pending.get_mut(key)?;
         let wire = &mut Wire { socket: &mut stream.socket, waker: asks_runtime.then_some(waker) };
-        let outcome = unless_blocked(stream.tls.as_mut()?.shake_hands(wire)).transpose()?;
+        match unless_blocked(stream.tls.as_mut()?.shake_hands(wire)) {
+            Ok(Some(())) => return self.pending.try_remove(key).map(|it| (it.stream, it.peer)),
+            Ok(None) if self.pending[key].excess_bytes() > 0 => self.keep_to_budget(),
+            Ok(None) => {}
+            Err(error) => self.fail(key, &error),
+        }
+        None
+    }
+
+    /// Closes those that have been sent most.
+    fn keep_to_budget(&mut self) {
+        loop {
+            let excesses = self.pending.iter().map(|(key, it)| (it.excess_bytes(), key));
+            let total: usize = excesses.clone().map(|(bytes, _)| bytes).sum();
+            let biggest = excesses.max().filter(|_| total > self.most_excess_bytes);
+            let Some((_, key)) = biggest else { return };
+            self.fail(key, &io::Error::other("unfinished handshakes take too much RAM"));
+        }
+    }
+
+    fn fail(&mut self, key: usize, error: &io::Error) {
         let Handshake { stream, peer, .. } = self.pending.remove(key);
-        let Err(error) = outcome else { return Some((stream, peer)) };
         stream.close();
         let message = format_args!("The TLS handshake with {} failed: {error}", peer.address);
         // Health checks connect and hang up all day.
@@ -86,6 +121,5 @@ impl Handshakes {
         } else {
             tracing::debug!("{message}");
         }
-        None
     }
 }

@@ -26,13 +26,12 @@ use crate::process::group_id;
 pub(super) struct Accepted {
     pub socket: Socket,
     pub peer: Peer,
-    pub is_tls: bool,
 }
 
 impl Accepted {
     /// One that expects TLS is only closed, since it could not read the reason.
     pub fn refuse(self, refusal: &Refusal) {
-        if !self.is_tls {
+        if !self.peer.is_tls {
             Stream { socket: self.socket, tls: None }.refuse(refusal);
         }
     }
@@ -148,7 +147,7 @@ impl Listeners {
 impl Port {
     fn accepted(&self, stream: TcpStream, address: SocketAddr, config: &Config) -> Accepted {
         let (socket, peer) = prepare_tcp(stream, address, config);
-        Accepted { socket, peer, is_tls: self.is_tls }
+        Accepted { socket, peer: Peer { is_tls: self.is_tls, ..peer } }
     }
 }
 
@@ -298,5 +297,5 @@ fn accepted_unix(stream: UnixStream, path: &Path) -> Accepted {
         is_unix: true,
         ..Peer::default()
     };
-    Accepted { socket: Socket::Unix(stream), peer, is_tls: false }
+    Accepted { socket: Socket::Unix(stream), peer }
 }

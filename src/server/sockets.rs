@@ -25,7 +25,7 @@ pub(super) const CONNECTIONS_PER_FLUSH: usize = 16;
 /// The same for what socket threads have read. Each flush may cost a system call to wake one.
 const RELAYED_PER_FLUSH: usize = 64;
 const RELAYED_BYTES_PER_FLUSH: usize = 256 << 10;
-/// Beyond `maxclients`, so that a client too many can finish its handshake and be told why.
+/// Beyond the room for clients, so that a client too many can finish its handshake and be told why.
 const SPARE_HANDSHAKES: usize = 4;
 
 pub(super) struct Sockets {
@@ -45,7 +45,7 @@ impl Sockets {
         Self {
             listeners,
             wakeups: Wakeups::new(event_loop.clone()),
-            handshakes: RefCell::new(Handshakes::new(event_loop)),
+            handshakes: RefCell::new(Handshakes::new(event_loop, 1)),
             connections: RefCell::default(),
             connection_count: Cell::new(0),
             threads,
@@ -55,15 +55,16 @@ impl Sockets {
 
     /// Makes a client of a new connection, or starts its TLS handshake.
     pub fn add(&self, engine: &mut Engine, accepted: Accepted) -> Option<ClientId> {
-        let Accepted { socket, peer, is_tls } = accepted;
-        if !is_tls {
+        let Accepted { socket, peer } = accepted;
+        if !peer.is_tls {
             return self.admit(engine, Stream { socket, tls: None }, peer);
         }
         let mut handshakes = self.handshakes.borrow_mut();
-        let open = self.connection_count.get()
-            + handshakes.len()
-            + self.threads.as_ref().map_or(0, Threads::handshake_count);
-        if open >= engine.surroundings.most_clients + SPARE_HANDSHAKES {
+        let pending = handshakes.len() + self.threads.as_ref().map_or(0, Threads::handshake_count);
+        let is_full = self.connection_count.get() + pending
+            >= engine.surroundings.most_clients + SPARE_HANDSHAKES;
+        let ahead = pending.checked_sub(SPARE_HANDSHAKES);
+        if is_full || ahead.is_some_and(|ahead| !engine.has_room_for_connection(&peer, ahead)) {
             tracing::debug!("Closing {}: there are too many connections.", peer.address);
             return None;
         }
@@ -86,9 +87,10 @@ impl Sockets {
     /// Makes a client of a connection that is ready for requests, unless the engine refuses it.
     pub fn admit(&self, engine: &mut Engine, stream: Stream, mut peer: Peer) -> Option<ClientId> {
         if let Some(tls) = &stream.tls {
-            peer.is_tls = true;
             let field = engine.config().tls_auth_clients_user;
             peer.certified_users = certified_names(&tls.session, field);
+            let certificates = tls.session.peer_certificates().unwrap_or_default();
+            peer.certificate_bytes = certificates.iter().map(|it| it.len()).sum();
         }
         let id = match engine.connect(peer) {
             Ok(id) => id,

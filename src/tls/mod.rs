@@ -104,15 +104,19 @@ impl Connector {
         Ok(Self(Arc::new(client)))
     }
 
+    /// A session that has yet to make its handshake.
+    pub fn start(&self, host: &str) -> io::Result<ClientConnection> {
+        let name = ServerName::try_from(host).map_err(io::Error::other)?.to_owned();
+        ClientConnection::new(Arc::clone(&self.0), name).map_err(io::Error::other)
+    }
+
     /// Makes the handshake over a socket that blocks.
     pub fn connect<S: Read + Write>(
         &self,
         host: &str,
         mut socket: S,
     ) -> io::Result<StreamOwned<ClientConnection, S>> {
-        let name = ServerName::try_from(host).map_err(io::Error::other)?.to_owned();
-        let session = ClientConnection::new(Arc::clone(&self.0), name);
-        let mut session = session.map_err(io::Error::other)?;
+        let mut session = self.start(host)?;
         session.complete_io(&mut socket).map_err(|error| {
             io::Error::new(error.kind(), format!("the TLS handshake failed: {error}"))
         })?;

@@ -112,6 +112,57 @@ fn a_crowd_stalls_in_the_middle_of_a_record() {
     );
 }
 
+/// The records of all but the end of a ClientHello of 60 kB.
+fn unfinished_hello() -> Vec<u8> {
+    let message = [&[1, 0, 0xf0, 0][..], &[0; 60_000]].concat();
+    let record = |it: &[u8]| [&[22, 3, 1], &(it.len() as u16).to_be_bytes()[..], it].concat();
+    message.chunks(16_000).flat_map(record).collect()
+}
+
+#[test]
+fn a_crowd_leaves_long_handshakes_unfinished() {
+    for threads in [1, 3] {
+        let authority = Authority::generate();
+        let (port, directives) = authority.directives();
+        let directives = format!("{directives} --vm-max-memory {LIMIT} --io-threads {threads}");
+        let server = Server::start(Mode::Threaded, &directives);
+        let hello = unfinished_hello();
+        let stall = |_| {
+            let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let _ = socket.write_all(&hello);
+            socket
+        };
+        let _crowd: Vec<_> = (0..800).map(stall).collect();
+        authority.client(port).expect("PING", "+PONG");
+        settled_bytes(&mut server.client());
+        server.assert_kept_within(LIMIT);
+        assert!(server.log().contains("unfinished handshakes take too much RAM"));
+    }
+}
+
+#[test]
+fn a_crowd_that_arrives_at_once_is_all_served() {
+    let count = if std::env::var_os("PAGEDIS_FULL_SIZE").is_some() { 9_990 } else { 300 };
+    for threads in [1, 3] {
+        let authority = Authority::generate();
+        let (port, directives) = authority.directives();
+        let directives = format!("{directives} --vm-max-memory 512mb --io-threads {threads}");
+        let _server = Server::start(Mode::Threaded, &directives);
+        let connector = Connector::load(&authority.client_config(Some("client"))).unwrap();
+        let say_hello = |_| {
+            let mut session = connector.start("127.0.0.1").unwrap();
+            let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            session.write_tls(&mut socket).unwrap();
+            StreamOwned::new(session, socket)
+        };
+        let mut crowd: Vec<_> = (0..count).map(say_hello).collect();
+        crowd.iter_mut().rev().for_each(|it| it.write_all(b"PING\r\n").unwrap());
+        for connection in &mut crowd {
+            assert_eq!(Reply::read(&mut BufReader::new(connection)).unwrap().text(), "PONG");
+        }
+    }
+}
+
 #[test]
 fn a_session_counts_in_the_quota() {
     let authority = Authority::generate();

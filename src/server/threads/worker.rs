@@ -93,11 +93,11 @@ impl Worker {
         let mut upkeep = tokio::time::interval(UPKEEP_EVERY);
         upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
+            handshakes: Handshakes::new(waker.clone(), setup.thread_count),
             setup,
             attached: Vec::new(),
-            wakeups: Wakeups::new(waker.clone()),
+            wakeups: Wakeups::new(waker),
             ready: VecDeque::new(),
-            handshakes: Handshakes::new(waker),
             counted_handshakes: 0,
             unposted: Batch::default(),
             upkeep,

@@ -110,6 +110,14 @@ fn unescape(escape: u8, rest: &[u8]) -> (u8, &[u8]) {
     (known.map_or(escape, |(_, byte)| *byte), rest)
 }
 
+/// The most of a client's own words that an error repeats.
+pub const LONGEST_EXCERPT: usize = 128;
+
+/// A client's word, cut short, to repeat in an error.
+pub fn excerpt(word: &[u8]) -> Box<str> {
+    String::from_utf8_lossy(&word[..word.len().min(LONGEST_EXCERPT)]).into()
+}
+
 /// A word may be huge, so its quoted form is never whole in RAM.
 const QUOTED_AT_ONCE: usize = 4 << 10;
 

@@ -2,14 +2,12 @@
 
 use super::error::CommandError;
 use crate::resp::Request;
-
-/// The most of a client's own words that an error repeats.
-const LONGEST_QUOTE: usize = 128;
+use crate::words::{LONGEST_EXCERPT, excerpt};
 
 impl CommandError {
     /// A client's word, cut short, to repeat in an error.
     pub fn quote(word: &[u8]) -> Box<str> {
-        String::from_utf8_lossy(&word[..word.len().min(LONGEST_QUOTE)]).into()
+        excerpt(word)
     }
 
     /// `name` is a subcommand's, as in its row.
@@ -39,7 +37,7 @@ impl CommandError {
     pub fn unknown_command<'a>(name: &[u8], words: impl Iterator<Item = &'a [u8]>) -> Self {
         let mut arguments = String::new();
         for word in words {
-            let Some(room @ 1..) = LONGEST_QUOTE.checked_sub(arguments.len()) else { break };
+            let Some(room @ 1..) = LONGEST_EXCERPT.checked_sub(arguments.len()) else { break };
             arguments += &format!("'{}' ", Self::quote(&word[..word.len().min(room)]));
         }
         Self::UnknownCommand { name: Self::quote(name), arguments: arguments.into() }

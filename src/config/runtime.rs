@@ -6,9 +6,8 @@ use super::error::{Refusal, SetError};
 use super::syntax::Shape;
 use super::{Config, directives, find_directive};
 use crate::glob;
+use crate::words::LONGEST_EXCERPT;
 
-/// The most of an unknown name that its error repeats.
-const LONGEST_QUOTED_NAME: usize = 128;
 /// A value may be split into words, which take many times its size.
 const LONGEST_VALUE: usize = 256 << 10;
 
@@ -38,7 +37,7 @@ impl Config {
         let mut targets: Vec<&Directive> = Vec::new();
         for &(name, value) in pairs {
             let directive = find_directive(name).filter(is_visible).ok_or_else(|| {
-                SetError::Unknown(name[..name.len().min(LONGEST_QUOTED_NAME)].to_vec())
+                SetError::Unknown(name[..name.len().min(LONGEST_EXCERPT)].to_vec())
             })?;
             let refusal = match directive.access {
                 Access::StartUp => Refusal::Immutable,

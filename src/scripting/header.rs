@@ -2,7 +2,10 @@
 
 use super::ScriptError;
 use super::error::lossy;
-use crate::words;
+use crate::words::{self, excerpt};
+
+/// Splitting a line into words takes many times its size.
+const LONGEST_LINE: usize = 64 << 10;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,8 +41,9 @@ struct Header<'a> {
     body: &'a [u8],
 }
 
-fn split(source: &[u8]) -> Option<Header<'_>> {
-    let (line, body) = source.split_at(memchr::memchr(b'\n', source)?);
+fn split(source: &[u8], longest_line: usize) -> Option<Header<'_>> {
+    let length = memchr::memchr(b'\n', source).filter(|&length| length <= longest_line)?;
+    let (line, body) = source.split_at(length);
     let mut options = words::split(line).ok()?.into_iter();
     let engine = options.next()?.strip_prefix(b"#!")?.to_vec();
     Some(Header { engine, options: options.collect(), body })
@@ -50,41 +54,44 @@ pub(super) fn of_script(source: &[u8]) -> Result<(Option<ScriptFlags>, &[u8]), S
     if !source.starts_with(b"#!") {
         return Ok((None, source));
     }
-    let Header { engine, options, body } = split(source).ok_or(ScriptError::Shebang)?;
+    let Header { engine, options, body } =
+        split(source, LONGEST_LINE).ok_or(ScriptError::Shebang)?;
     if engine != b"lua" {
-        return Err(ScriptError::ShebangEngine(format!("#!{}", lossy(&engine)).into()));
+        return Err(ScriptError::ShebangEngine(format!("#!{}", excerpt(&engine)).into()));
     }
     let mut flags = ScriptFlags::empty();
     for option in &options {
         let names = option
             .strip_prefix(b"flags=")
-            .ok_or_else(|| ScriptError::ShebangOption(lossy(option)))?;
+            .ok_or_else(|| ScriptError::ShebangOption(excerpt(option)))?;
         for name in names.split(|&byte| byte == b',').filter(|_| !names.is_empty()) {
             flags |=
-                ScriptFlags::named(name).ok_or_else(|| ScriptError::ShebangFlag(lossy(name)))?;
+                ScriptFlags::named(name).ok_or_else(|| ScriptError::ShebangFlag(excerpt(name)))?;
         }
     }
     Ok((Some(flags), body))
 }
 
-/// A library's name and its code.
-pub(super) fn of_library(source: &[u8]) -> Result<(Box<str>, &[u8]), ScriptError> {
+/// A library's name and its code. One that `is_stored` was accepted once, however long its header.
+pub(super) fn of_library(source: &[u8], is_stored: bool) -> Result<(Box<str>, &[u8]), ScriptError> {
     if !source.starts_with(b"#!") {
         return Err(ScriptError::NoMetadata);
     }
-    let Header { engine, options, body } = split(source).ok_or(ScriptError::Metadata)?;
+    let longest_line = if is_stored { usize::MAX } else { LONGEST_LINE };
+    let Header { engine, options, body } =
+        split(source, longest_line).ok_or(ScriptError::Metadata)?;
     let mut name = None;
     for option in &options {
         let value = (option.split_at_checked("name=".len()))
             .and_then(|(key, value)| key.eq_ignore_ascii_case(b"name=").then_some(value))
-            .ok_or_else(|| ScriptError::MetadataValue(lossy(option)))?;
+            .ok_or_else(|| ScriptError::MetadataValue(excerpt(option)))?;
         if name.replace(value).is_some() {
             return Err(ScriptError::NameRepeated);
         }
     }
     let name = valid_name(name.ok_or(ScriptError::Unnamed)?)?;
     if !engine.eq_ignore_ascii_case(b"lua") {
-        return Err(ScriptError::NoSuchEngine(lossy(&engine)));
+        return Err(ScriptError::NoSuchEngine(excerpt(&engine)));
     }
     Ok((name, body))
 }

@@ -9,7 +9,7 @@ use memchr::memmem;
 use super::error::lossy;
 use super::sandbox::Sandbox;
 use super::{Kind, LoadLimits, Script, ScriptError, header, registration};
-use crate::words::Quoted;
+use crate::words::{Quoted, excerpt};
 
 pub struct Library {
     pub name: Box<str>,
@@ -63,9 +63,10 @@ impl Libraries {
     fn explain_missing(&self, name: &[u8]) -> ScriptError {
         let broken = self.iter().filter_map(|library| Some((library, library.fault.as_ref()?)));
         match broken.max_by_key(|(library, _)| memmem::find(&library.source, name).is_some()) {
-            Some((library, cause)) => {
-                ScriptError::BrokenLibrary { library: library.name.clone(), cause: cause.clone() }
-            }
+            Some((library, cause)) => ScriptError::BrokenLibrary {
+                library: excerpt(library.name.as_bytes()),
+                cause: cause.clone(),
+            },
             None => ScriptError::NoSuchFunction,
         }
     }
@@ -77,10 +78,10 @@ impl Libraries {
         on_conflict: OnConflict,
         limits: LoadLimits,
     ) -> Result<Box<str>, ScriptError> {
-        let (name, code) = header::of_library(source)?;
+        let (name, code) = header::of_library(source, limits.is_stored)?;
 
         if self.by_name.contains_key(&name) && on_conflict == OnConflict::Refuse {
-            return Err(ScriptError::LibraryExists(name));
+            return Err(ScriptError::LibraryExists(excerpt(name.as_bytes())));
         }
         let sandbox = Sandbox::in_slot(&mut self.sandbox, Kind::Function)?;
         let (functions, fault) = match registration::run(&sandbox, code, limits) {
@@ -117,9 +118,9 @@ impl Libraries {
     ) -> Result<Self, ScriptError> {
         // All go first, since a function may have moved from one library to another.
         for source in sources {
-            let (name, _) = header::of_library(source)?;
+            let (name, _) = header::of_library(source, limits.is_stored)?;
             if self.remove(&name).is_some() && on_conflict == OnConflict::Refuse {
-                return Err(ScriptError::RestoredLibraryExists(name));
+                return Err(ScriptError::RestoredLibraryExists(excerpt(name.as_bytes())));
             }
         }
         for source in sources {
@@ -136,7 +137,7 @@ impl Libraries {
     fn add(&mut self, library: Rc<Library>) -> Result<(), ScriptError> {
         let functions = library.functions.iter();
         if let Some(taken) = functions.clone().find(|it| self.functions.contains_key(&it.key())) {
-            return Err(ScriptError::FunctionExists(taken.name.clone()));
+            return Err(ScriptError::FunctionExists(excerpt(taken.name.as_bytes())));
         }
         self.functions.extend(functions.map(|function| (function.key(), Rc::clone(function))));
         self.by_name.insert(library.name.clone(), library);

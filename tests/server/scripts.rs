@@ -34,6 +34,21 @@ pub fn busy_with(server: &Server, commands: &str) -> (Client, Client) {
 }
 
 #[test]
+fn an_error_repeats_only_the_start_of_a_long_header() {
+    let server = Server::start(Mode::NoVm, "");
+    let (mut client, word) = (server.client(), "x".repeat(9000));
+    for (command, start) in
+        [("SCRIPT", "#!"), ("SCRIPT", "#!lua "), ("SCRIPT", "#!lua flags="), ("FUNCTION", "#!lua ")]
+    {
+        let error = client.run(&format!(r#"{command} LOAD "{start}{word}\n""#)).to_string();
+        assert!(error.ends_with(&word[..128]) && error.len() < 200, "{error:.300}");
+    }
+    let endless = format!("#!lua{}\n", " flags=".repeat(10_000));
+    let error = client.call(&[b"EVAL", endless.as_bytes(), b"0"]).to_string();
+    assert_eq!(error, "-ERR Invalid script shebang");
+}
+
+#[test]
 fn scripts_see_swapped_values_whether_declared_or_not() {
     in_both_modes("", |server| {
         let mut client = server.client();

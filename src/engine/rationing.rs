@@ -81,7 +81,7 @@ impl Engine {
         }
         if row.has(Flags::BLOCKING) {
             // Options can be repeated at will, and a blocked command is copied whole.
-            let copy_bytes = request.iter().map(|word| size_of_val(&word) + word.len()).sum();
+            let copy_bytes = request.iter().map(|word| size_of::<&[u8]>() + word.len()).sum();
             self.clients
                 .quota()
                 .check(keys().map(bytes_for_name).sum::<usize>().max(copy_bytes))?;

@@ -11,7 +11,7 @@ use memchr::{memchr, memmem};
 use super::Needs::{Key, Read};
 use super::collections::count_elements;
 use super::listing::send_result;
-use super::sort_order::SortOrder;
+use super::sort_order::{LongTexts, SortOrder};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
 use crate::command_table;
 use crate::number::parse_float;
@@ -325,29 +325,11 @@ fn sorted_window(
     from: End,
     options: &Options<'_>,
 ) -> Result<List, CommandError> {
-    let (mut weight, len) = (Vec::new(), size_of_source(source));
-    let mut order = SortOrder::new(options.has_text_weights(), matches!(source, Value::Set(_)));
-    let mut push_all = |order: &mut SortOrder| {
-        for_each_batch(db, source, (0..len, from), |db, elements| {
-            options.by.swap_in(db, elements);
-            for element in elements.iter() {
-                weight.clear();
-                let exists = options.by.follow(db, element, &mut weight)?;
-                let rank = if options.is_alpha {
-                    text_rank(exists.then_some(&weight))
-                } else {
-                    number_rank(&weight)?
-                };
-                order.push(&mut db.parts(), rank, &weight, element)?;
-            }
-            Ok(())
-        })
+    let order = match gather(db, source, from, options, LongTexts::Directly)? {
+        Some(order) => order,
+        None => gather(db, source, from, options, LongTexts::ByPlace)?.expect("it takes any text"),
     };
-    push_all(&mut order)?;
-    if let Some(empty) = order.second_attempt() {
-        order = empty;
-        push_all(&mut order)?;
-    }
+    let len = size_of_source(source);
     let (kept, mut ranks) = (ranks_of(options.window(len), len, from), 0..);
     let (mut window, parts) = (ListBuilder::default(), &mut db.parts());
     order.drain(parts, |parts, element| {
@@ -356,6 +338,38 @@ fn sorted_window(
         }
     })?;
     Ok(window.finish(parts))
+}
+
+/// Every element with its weight. `None` if there is a text that cannot be compared in this way.
+fn gather(
+    db: &mut Db<'_>,
+    source: &Value,
+    from: End,
+    options: &Options<'_>,
+    compares: LongTexts,
+) -> Result<Option<SortOrder>, CommandError> {
+    let is_set = matches!(source, Value::Set(_));
+    let mut order = Some(SortOrder::new(options.has_text_weights(), is_set, compares));
+    let mut weight = Vec::new();
+    for_each_batch(db, source, (0..size_of_source(source), from), |db, elements| {
+        let Some(so_far) = &mut order else { return Ok(()) };
+        options.by.swap_in(db, elements);
+        for element in elements.iter() {
+            weight.clear();
+            let exists = options.by.follow(db, element, &mut weight)?;
+            let rank = if options.is_alpha {
+                text_rank(exists.then_some(&weight))
+            } else {
+                number_rank(&weight)?
+            };
+            if !so_far.push(&mut db.parts(), rank, &weight, element)? {
+                order = None;
+                break;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(order)
 }
 
 /// The first seven bytes. A missing weight comes before an empty one.

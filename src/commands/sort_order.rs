@@ -9,13 +9,19 @@ use crate::values::long::{HEAD_BYTES, Stub};
 use crate::values::parts::Sorter;
 use crate::values::{PartResult, Parts, SortedSet};
 
+/// How texts that are longer than a stub's head are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LongTexts {
+    /// This is quicker, but cannot take a stub.
+    Directly,
+    ByPlace,
+}
+
 pub(super) struct SortOrder {
     /// The texts that decide between equal ranks. After them, the order of arrival does.
     by_weight: bool,
     by_element: bool,
-    has_stubs: bool,
-    /// Whether a text longer than a head went straight to the sorter, before any stub had come.
-    has_plain_long_texts: bool,
+    compares: LongTexts,
     sorter: Sorter,
     long_texts: SortedSet,
     /// In order of arrival, each with its rank before its weight.
@@ -24,24 +30,18 @@ pub(super) struct SortOrder {
 
 impl SortOrder {
     /// A set has no order of its own, so its members decide even after a weight.
-    pub fn new(has_text_weights: bool, is_set: bool) -> Self {
+    pub fn new(has_text_weights: bool, is_set: bool, compares: LongTexts) -> Self {
         Self {
             by_weight: has_text_weights,
             by_element: is_set || !has_text_weights,
-            has_stubs: false,
-            has_plain_long_texts: false,
+            compares,
             sorter: Sorter::default(),
             long_texts: SortedSet::large(),
             with_long_texts: Sorter::default(),
         }
     }
 
-    /// An empty one to push everything to again, if a stub came too late for this one to be of use.
-    pub fn second_attempt(&self) -> Option<Self> {
-        let new = || Self { has_stubs: true, ..Self::new(self.by_weight, self.by_element) };
-        (self.has_stubs && self.has_plain_long_texts).then(new)
-    }
-
+    /// Returns false if it cannot take a text, because that is a stub.
     #[inline]
     pub fn push(
         &mut self,
@@ -49,20 +49,18 @@ impl SortOrder {
         rank: u64,
         weight: &[u8],
         element: &[u8],
-    ) -> PartResult<()> {
+    ) -> PartResult<bool> {
         let weight = if self.by_weight { weight } else { &[] };
         let texts = [weight, if self.by_element { element } else { &[] }];
-        if texts.iter().all(|text| text.len() <= HEAD_BYTES) {
+        let is_sortable = |text: &&[u8]| match self.compares {
+            LongTexts::Directly => Stub::of(text).is_none(),
+            LongTexts::ByPlace => text.len() <= HEAD_BYTES,
+        };
+        if texts.iter().all(is_sortable) {
             self.push_sortable(parts, rank, texts, element);
-            return Ok(());
-        }
-        self.has_stubs |= texts.iter().any(|text| Stub::of(text).is_some());
-        if !self.has_stubs {
-            self.has_plain_long_texts = true;
-            self.push_sortable(parts, rank, texts, element);
-            return Ok(());
-        } else if self.has_plain_long_texts {
-            return Ok(());
+            return Ok(true);
+        } else if self.compares == LongTexts::Directly {
+            return Ok(false);
         }
         let weight = parts.keep(weight);
         for text in [&weight, texts[1]].into_iter().filter(|text| text.len() > HEAD_BYTES) {
@@ -71,7 +69,7 @@ impl SortOrder {
         let (arrival, ranked) =
             (self.with_long_texts.len(), [&rank.to_ne_bytes(), &*weight].concat());
         self.with_long_texts.push(parts, arrival as u64, &ranked, element);
-        Ok(())
+        Ok(true)
     }
 
     pub fn drain(

@@ -4,8 +4,6 @@
 //! begins as the long ones do. So only their ends tell any of them apart.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rustix::process::Signal;
@@ -263,13 +261,7 @@ fn a_damaged_one_fails_what_needs_it_until_it_is_written_again() {
             HSET hash field ~landmark => :1",
         );
         client.swap_all_out();
-        let file =
-            File::options().read(true).write(true).open(server.path("pagedis.swap")).unwrap();
-        let mut start = vec![0; 4 << 20];
-        file.read_exact_at(&mut start, 0).unwrap();
-        for offset in memchr::memmem::find_iter(&start, b"landmark") {
-            file.write_all_at(b"damaged!", offset as u64).unwrap();
-        }
+        server.damage_swapped("landmark");
         for line in [
             "LINDEX list 1",
             "LRANGE list 0 -1",

@@ -1,8 +1,5 @@
 //! Big values, which swap in parts.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
 use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
 
 const SMALL_PARTS: &str = "--vm-part-size 512";
@@ -148,14 +145,7 @@ fn a_damaged_part_fails_only_what_needs_it_and_changes_nothing() {
         let client = &mut server.client();
         fill(client, "list", 2000, 6);
         client.script("LSET list 1000 landmark => +OK \n LLEN list => :2000");
-        let path = server.path("pagedis.swap");
-        let mut start = vec![0; 1 << 20];
-        let file = File::options().read(true).write(true).open(path).unwrap();
-        file.read_exact_at(&mut start, 0).unwrap();
-        // A write that was given up leaves a dead copy.
-        for offset in memchr::memmem::find_iter(&start, b"landmark") {
-            file.write_all_at(b"damaged!", offset as u64).unwrap();
-        }
+        server.damage_swapped("landmark");
 
         for line in [
             "LINDEX list 1000",

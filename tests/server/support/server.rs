@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::TcpListener;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -92,6 +93,17 @@ impl Server {
         let limit = rustix::process::Rlimit { current: bytes, maximum: None };
         rustix::process::prlimit(Some(self.pid()), rustix::process::Resource::Fsize, limit)
             .unwrap();
+    }
+
+    /// Overwrites `text` wherever it is near the start of the swap file. A write that was given up
+    /// leaves a dead copy, so the first may not be the one in use.
+    pub fn damage_swapped(&self, text: &str) {
+        let file = File::options().read(true).write(true).open(self.path("pagedis.swap")).unwrap();
+        let mut start = vec![0; 4 << 20];
+        file.read_exact_at(&mut start, 0).unwrap();
+        for offset in memchr::memmem::find_iter(&start, text) {
+            file.write_all_at(&vec![b'!'; text.len()], offset as u64).unwrap();
+        }
     }
 
     /// The names in one of its folders, in order.

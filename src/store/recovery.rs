@@ -127,7 +127,7 @@ impl Store {
                 }
             }
         }
-        self.plan_warming(&recovery.ages, recovery.began);
+        self.plan_warming(std::mem::take(&mut recovery.ages), recovery.began);
         Ok(())
     }
 

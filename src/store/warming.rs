@@ -1,7 +1,10 @@
 //! Fills RAM after a restart from a checkpoint, in the background, with the values used last.
 //!
 //! Sorting the keys by age would take RAM for each. So the load sums the sizes of the values by
-//! age, which gives the greatest age that fits, and one walk reads the values that are younger.
+//! age, and a walk reads the values of the youngest ages that are sure to fit. The sizes are upper
+//! bounds, so that leaves room, and further walks go on to older ages until RAM is full.
+
+use std::ops::Range;
 
 use super::Store;
 use crate::keyspace::{Tick, Tour};
@@ -24,12 +27,15 @@ impl Ages {
         self.0[class] = self.0[class].saturating_add(value_bytes as u64);
     }
 
-    /// How many of the youngest classes fit in `room`.
-    fn classes_within(&self, mut room: u64) -> usize {
-        self.0
-            .iter()
-            .take_while(|&&bytes| room.checked_sub(bytes).map(|it| room = it).is_some())
-            .count()
+    /// The classes from `first` on that fit in `room`, with at least one that has values. `None` if
+    /// no values are that old.
+    fn next_within(&self, first: usize, room: usize) -> Option<Range<usize>> {
+        let first = first + self.0.get(first..)?.iter().position(|&bytes| bytes > 0)?;
+        let totals = self.0[first..].iter().scan(0, |total: &mut u64, &bytes| {
+            *total = total.saturating_add(bytes);
+            Some(*total)
+        });
+        Some(first..first + totals.take_while(|&total| total <= room as u64).count().max(1))
     }
 }
 
@@ -44,7 +50,9 @@ pub(super) struct Warming {
     tour: Tour,
     /// The time that ages are counted up to.
     loaded_at: Tick,
-    classes: usize,
+    ages: Ages,
+    /// Those that this walk reads.
+    classes: Range<usize>,
 }
 
 impl Store {
@@ -52,10 +60,10 @@ impl Store {
         self.warming.is_some()
     }
 
-    pub(super) fn plan_warming(&mut self, ages: &Ages, loaded_at: Tick) {
-        // The sizes are upper bounds, by half on average. The walk stops anyway once RAM is full.
-        let classes = ages.classes_within(self.room_to_warm() as u64 / 2 * 3);
-        self.warming = Some(Warming { tour: Tour::default(), loaded_at, classes });
+    pub(super) fn plan_warming(&mut self, ages: Ages, loaded_at: Tick) {
+        let classes = ages.next_within(0, self.room_to_warm());
+        self.warming =
+            classes.map(|classes| Warming { tour: Tour::default(), loaded_at, ages, classes });
     }
 
     /// Returns whether more could be done right away.
@@ -63,7 +71,8 @@ impl Store {
         if self.warming.is_none() || self.is_loading() {
             return false;
         }
-        if self.room_to_warm() == 0 {
+        let room = self.room_to_warm();
+        if room == 0 {
             self.warming = None;
         }
         let (Some(warming), Some(vm)) = (&mut self.warming, &mut self.vm) else { return false };
@@ -75,12 +84,15 @@ impl Store {
             let has_more = self.keyspace.tour(&mut warming.tour, ENTRIES_PER_STEP, &mut places);
             for place in places.drain(..) {
                 let idle_ms = warming.loaded_at.millis_since(self.keyspace[place].access().last);
-                if class_of(idle_ms) < warming.classes {
+                if warming.classes.contains(&class_of(idle_ms)) {
                     vm.read_ahead(&self.keyspace, place);
                 }
             }
             if !has_more {
-                self.warming = None;
+                match warming.ages.next_within(warming.classes.end, room) {
+                    Some(classes) => (warming.tour, warming.classes) = (Tour::default(), classes),
+                    None => self.warming = None,
+                }
                 break;
             }
         }
@@ -105,9 +117,10 @@ mod tests {
         for idle_ms in [0, 900, 1000, 60_000] {
             ages.note(idle_ms, 100);
         }
-        let classes = ages.classes_within(299);
-        assert!(class_of(900) < classes && class_of(1000) >= classes);
-        assert!(class_of(60_000) < ages.classes_within(400));
+        assert_eq!(ages.next_within(0, 299), Some(0..class_of(1000)));
+        assert_eq!(ages.next_within(0, 400), Some(0..class_of(60_000) + 1));
+        assert_eq!(ages.next_within(1, 1), Some(class_of(900)..class_of(900) + 1));
+        assert_eq!(ages.next_within(class_of(60_000) + 1, 400), None);
         assert!((0..100_000).map(class_of).is_sorted());
     }
 }

@@ -3,7 +3,7 @@
 //! Those of a big transaction wait on disk, as requests, and EXEC parses them again.
 
 use crate::commands::{Args, Flags, Row};
-use crate::resp::{Inbox, OwnedRequest, Reply, Request};
+use crate::resp::{OwnedRequest, Reply, Request, Spilled};
 use crate::spool::Spool;
 
 /// A transaction grows past this only into spare RAM.
@@ -47,7 +47,8 @@ impl Transaction {
         if self.is_doomed {
             return;
         }
-        let bytes = self.words.used_bytes() + request.iter().map(<[u8]>::len).sum::<usize>();
+        let added = OwnedRequest::bytes_for(request.len(), request.iter().map(<[u8]>::len).sum());
+        let bytes = self.words.used_bytes() + added;
         if bytes > LONG_BYTES
             && self.spilled.spool().is_some_and(|it| !it.prefers_ram_for(2 * bytes))
         {
@@ -67,10 +68,9 @@ impl Transaction {
         self.spilled.spill();
     }
 
-    /// Takes the commands that come before [`Self::commands`], and their size, if there are any.
-    pub fn take_spilled(&mut self) -> Option<(Inbox, usize)> {
-        let length = self.spilled.len();
-        (length > 0).then(|| (Inbox::holding(self.spilled.take_shared()), length))
+    /// Takes the commands that come before [`Self::commands`], if there are any.
+    pub fn take_spilled(&mut self) -> Option<Spilled> {
+        (self.spilled_count > 0).then(|| Spilled::new(self.spilled.take_shared()))
     }
 
     pub fn spilled_rows(&self) -> &[Row] {

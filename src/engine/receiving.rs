@@ -2,10 +2,13 @@
 
 use super::Engine;
 use crate::alloc;
-use crate::clients::ClientId;
-use crate::resp::Inbox;
+use crate::clients::{ClientId, State};
+use crate::commands::CommandError;
+use crate::resp::{Inbox, InputError, Spilled};
 use crate::vm::tuning::BUFFER_BYTES;
 
+/// Requests come back from disk about this much at a time.
+const BATCH_BYTES: usize = 64 << 10;
 /// No turn is this big when RAM is full.
 const BIG_REQUEST_BYTES: usize = BUFFER_BYTES / 2;
 
@@ -81,56 +84,65 @@ impl Engine {
     /// one on disk either. Otherwise some are in its buffer now, or it is no longer ready.
     #[cold]
     pub(super) fn bring_back_requests(&mut self, id: ClientId, inbox: &mut Inbox) -> bool {
-        let limits = self.clients[id].request_limits(&self.config);
-        let outcome = inbox.measure_spilled(limits).and_then(|length| {
-            let ram_bytes = inbox.ram_to_bring_back(length);
-            // A batch of small requests is parsed a few at a time, and needs no turn.
-            let claimed = if ram_bytes > BIG_REQUEST_BYTES { ram_bytes } else { length };
-            if length > 0 && self.clients.may_bring_back(id, claimed, self.now) {
-                if ram_bytes > BIG_REQUEST_BYTES {
-                    self.make_way_for(inbox, length);
-                    if self.store.is_still_draining() && self.clients.is_turn_young(id, self.now) {
-                        self.clients.schedule(id);
-                        return Ok(true);
-                    }
-                }
-                self.bring_back(inbox, length)?;
-            }
-            Ok(length > 0)
-        });
-        outcome.unwrap_or_else(|error| {
-            self.lose_input(id, &error);
+        self.try_to_bring_back(id, inbox).unwrap_or_else(|error| {
+            self.refuse_input(id, error);
             true
         })
     }
 
-    /// Values and other buffers make way for a big request before it is read, so that RAM never holds both.
-    pub(super) fn bring_back(&mut self, inbox: &mut Inbox, length: usize) -> std::io::Result<()> {
-        if inbox.ram_to_bring_back(length) > BIG_REQUEST_BYTES {
-            self.make_way_for(inbox, length);
-            alloc::return_free_memory();
+    fn try_to_bring_back(&mut self, id: ClientId, inbox: &mut Inbox) -> Result<bool, InputError> {
+        let Some(spilled) = inbox.spilled() else { return Ok(false) };
+        let limits = self.clients[id].request_limits(&self.config);
+        // A stranger's limits are lifted by its first request, if that is AUTH.
+        let bytes = spilled.measure(if limits.authenticated { BATCH_BYTES } else { 1 }, limits)?;
+        if bytes == 0 || !self.clients.may_bring_back(id, bytes, self.now) {
+            return Ok(bytes > 0);
         }
-        inbox.bring_back(length)
+        if self.make_way_for(spilled, bytes)
+            && self.store.is_still_draining()
+            && self.clients.is_turn_young(id, self.now)
+        {
+            self.clients.schedule(id);
+        } else {
+            let batch = spilled.take_batch()?;
+            inbox.accept(batch);
+        }
+        Ok(true)
     }
 
-    /// The request's RAM is allocated first. It then counts as used, but is not resident yet.
-    fn make_way_for(&mut self, inbox: &mut Inbox, length: usize) {
-        inbox.reserve_to_bring_back(length);
-        self.store.make_way_for_request(inbox.ram_to_bring_back(length));
-        // The request is not among these buffers, since its client's inbox has been taken.
+    /// Values and other buffers make way for a big batch of these `bytes` before it is read, so that
+    /// RAM never holds both. Returns whether it is big.
+    pub(super) fn make_way_for(&mut self, spilled: &mut Spilled, bytes: usize) -> bool {
+        if bytes <= BIG_REQUEST_BYTES {
+            return false;
+        }
+        // The batch's RAM is allocated first. It then counts as used, but is not resident yet.
+        spilled.reserve();
+        self.store.make_way_for_request(bytes);
+        // The batch is not among these buffers, since its client's inbox has been taken.
         let buffer_bytes = self.clients.buffer_bytes();
         let budget = self.store.buffer_budget(buffer_bytes);
         if buffer_bytes > budget {
             self.clients.relieve_to(budget);
         }
+        alloc::return_free_memory();
+        true
     }
 
-    pub(super) fn lose_input(&mut self, id: ClientId, error: &std::io::Error) {
-        let client = &mut self.clients[id];
-        tracing::warn!(
-            "Closing {}: its requests cannot be read back: {error}",
-            client.peer.address
-        );
-        client.kill();
+    /// Closes a client whose further input cannot be run.
+    #[cold]
+    pub(super) fn refuse_input(&mut self, id: ClientId, error: InputError) {
+        let address = &self.clients[id].peer.address;
+        match error {
+            InputError::Protocol(error) => {
+                tracing::debug!("Closing {address}: protocol error: {error}");
+                self.reply_with_error(id, &CommandError::Protocol(error));
+                self.clients[id].state = State::Closing;
+            }
+            InputError::Io(error) => {
+                tracing::warn!("Closing {address}: its requests cannot be read back: {error}");
+                self.clients[id].kill();
+            }
+        }
     }
 }

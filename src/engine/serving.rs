@@ -7,7 +7,7 @@ use super::Engine;
 use super::dispatch::{NO_PIPELINE, Outcome, Pipeline};
 use super::origin::Origin;
 use crate::clients::{ClientId, KEPT_BUFFER_BYTES, Modes, State, Weight};
-use crate::commands::{CommandError, Flags};
+use crate::commands::Flags;
 use crate::keyspace::Prefetcher;
 use crate::resp::{Inbox, Request};
 
@@ -174,14 +174,7 @@ impl Engine {
                         inbox.shrink(KEPT_BUFFER_BYTES);
                     }
                 }
-                Err(error) => {
-                    tracing::debug!(
-                        "Closing {}: protocol error: {error}",
-                        self.clients[id].peer.address
-                    );
-                    self.reply_with_error(id, &CommandError::Protocol(error));
-                    self.clients[id].state = State::Closing;
-                }
+                Err(error) => self.refuse_input(id, error.into()),
             }
         }
         false

@@ -4,6 +4,7 @@
 //! is whole, and then what the line says and its length.
 
 use crate::number::parse_integer;
+use crate::words;
 
 /// The longest inline command, or line that declares a length.
 pub(super) const LONGEST_LINE: usize = 64 << 10;
@@ -13,6 +14,11 @@ pub struct RequestLimits {
     pub longest_argument: usize,
     /// Strangers get ten arguments of 16 kB, and are parsed one request at a time.
     pub authenticated: bool,
+}
+
+impl RequestLimits {
+    /// For requests that have been accepted once already.
+    pub const NONE: Self = Self { longest_argument: usize::MAX, authenticated: true };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,10 +77,23 @@ pub(super) fn length_line(input: &[u8], limits: RequestLimits) -> Line<usize> {
     Ok(Some((length, line_length)))
 }
 
-/// An inline command, without its line feed.
-pub(super) fn inline_line(input: &[u8]) -> Line<&[u8]> {
+/// The empty line that follows a word of a declared length. Gives only its own length.
+#[inline(always)]
+pub(super) fn word_end(input: &[u8]) -> Result<Option<usize>, ProtocolError> {
+    match input.first_chunk() {
+        Some(end @ b"\r\n") => Ok(Some(end.len())),
+        Some(_) => Err(ProtocolError::UnterminatedBulk),
+        None => Ok(None),
+    }
+}
+
+/// The words of an inline command.
+pub(super) fn inline_line(input: &[u8]) -> Line<Vec<Vec<u8>>> {
     match memchr::memchr(b'\n', input) {
-        Some(end) => Ok(Some((&input[..end], end + 1))),
+        Some(end) => {
+            let words = words::split(&input[..end]).map_err(|_| ProtocolError::UnbalancedQuotes)?;
+            Ok(Some((words, end + 1)))
+        }
         None if input.len() > LONGEST_LINE => Err(ProtocolError::InlineTooLong),
         None => Ok(None),
     }

@@ -6,14 +6,13 @@
 //! Input can be spilled to disk. Then new input follows it there, and the buffer has only the whole
 //! requests that have been brought back.
 
-use std::io;
+use std::ops::Range;
 
 use super::Reply;
 use super::framing::{self, ProtocolError, RequestLimits};
-use super::request::{Request, Span};
-use super::spilled::Spilled;
-use crate::spool::{ByteQueue, Spool};
-use crate::words;
+use super::request::{Layout, Offset, Request};
+use super::spilled::{Batch, Spilled};
+use crate::spool::Spool;
 
 const SMALLEST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
@@ -21,14 +20,16 @@ const LARGEST_READ: usize = 64 << 10;
 /// Where a parsed request ends.
 #[derive(Clone, Copy, Default)]
 struct End {
-    span: usize,
+    word: usize,
     byte: usize,
 }
 
 #[derive(Default)]
 pub struct Inbox {
     bytes: Vec<u8>,
-    spans: Vec<Span>,
+    offsets: Vec<Offset>,
+    /// End to end only while it holds a [`Batch`]. Nothing more is parsed until that has run.
+    layout: Layout,
     /// The complete requests, of which the first `executed` are done with.
     ends: Vec<End>,
     executed: usize,
@@ -71,7 +72,11 @@ impl Inbox {
     pub fn parse(&mut self, wanted: usize, limits: RequestLimits) -> Result<usize, ProtocolError> {
         self.was_filled = self.bytes.len() == self.bytes.capacity();
         if self.ready() == 0 {
-            self.forget_executed_spans();
+            self.offsets.drain(..self.layout.offsets_for(self.start.word));
+            self.ends.clear();
+            (self.start.word, self.executed, self.layout) = (0, 0, Layout::Framed);
+        } else if self.layout == Layout::EndToEnd {
+            return Ok(self.ready());
         }
         let wanted = if limits.authenticated { wanted } else { 1 };
         while self.ready() < wanted {
@@ -99,9 +104,11 @@ impl Inbox {
     /// The parsed requests that await execution, oldest first.
     #[inline]
     pub fn requests(&self) -> impl Iterator<Item = Request<'_>> + Clone {
-        self.ends[self.executed..].iter().scan(self.start.span, |first, end| {
-            let spans = &self.spans[std::mem::replace(first, end.span)..end.span];
-            Some(Request { bytes: &self.bytes, spans })
+        let layout = self.layout;
+        self.ends[self.executed..].iter().scan(self.start.word, move |first, end| {
+            let first = layout.start_of(std::mem::replace(first, end.word));
+            let offsets = &self.offsets[first..layout.offsets_for(end.word)];
+            Some(Request { bytes: &self.bytes, offsets, layout })
         })
     }
 
@@ -127,8 +134,9 @@ impl Inbox {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.bytes.capacity()
-            + self.spans.capacity() * size_of::<Span>()
+            + self.offsets.capacity() * size_of::<Offset>()
             + self.ends.capacity() * size_of::<End>()
+            + self.spilled.as_ref().map_or(0, |spilled| spilled.heap_bytes())
     }
 
     /// Gives back memory beyond `keep` bytes, if little of it is in use.
@@ -137,7 +145,7 @@ impl Inbox {
         if self.heap_bytes() > keep && self.buffered_bytes() <= self.bytes.capacity() / 4 {
             self.discard_executed();
             self.bytes.shrink_to_fit();
-            self.spans.shrink_to_fit();
+            self.offsets.shrink_to_fit();
             self.ends.shrink_to_fit();
         }
     }
@@ -155,23 +163,26 @@ impl Inbox {
         }
     }
 
-    fn forget_executed_spans(&mut self) {
-        let forgotten = std::mem::take(&mut self.start.span);
-        self.spans.drain(..forgotten);
-        self.ends.drain(..std::mem::take(&mut self.executed));
-        self.ends.iter_mut().for_each(|end| end.span -= forgotten);
+    /// Those of a request that has been parsed in part count too.
+    #[inline]
+    fn parsed_words(&self) -> usize {
+        self.layout.words_in(self.offsets.len())
     }
 
     fn discard_executed(&mut self) {
-        let discarded = std::mem::take(&mut self.start.byte);
-        if discarded > 0 {
-            self.forget_executed_spans();
-            self.bytes.drain(..discarded);
-            self.cursor -= discarded;
-            self.ends.iter_mut().for_each(|end| end.byte -= discarded);
-            for span in &mut self.spans {
-                *span = span.start - discarded..span.end - discarded;
-            }
+        if self.start.byte == 0 {
+            return;
+        }
+        let discarded = std::mem::take(&mut self.start);
+        self.bytes.drain(..discarded.byte);
+        self.cursor -= discarded.byte;
+        self.offsets.drain(..self.layout.start_of(discarded.word));
+        for offset in &mut self.offsets {
+            *offset = Offset::new(offset.get() - discarded.byte);
+        }
+        self.ends.drain(..std::mem::take(&mut self.executed));
+        for end in &mut self.ends {
+            *end = End { word: end.word - discarded.word, byte: end.byte - discarded.byte };
         }
     }
 
@@ -190,9 +201,9 @@ impl Inbox {
             self.missing = count;
         }
         while self.missing > 0 {
-            let Some(span) = self.parse_bulk(limits)? else { return Ok(false) };
-            self.cursor = span.end + 2;
-            self.spans.push(span);
+            let Some(word) = self.parse_bulk(limits)? else { return Ok(false) };
+            self.cursor = word.end + 2;
+            self.push_word(word);
             self.missing -= 1;
         }
         self.end_request();
@@ -200,29 +211,29 @@ impl Inbox {
     }
 
     #[inline]
-    fn parse_bulk(&self, limits: RequestLimits) -> Result<Option<Span>, ProtocolError> {
+    fn parse_bulk(&self, limits: RequestLimits) -> Result<Option<Range<usize>>, ProtocolError> {
         let line = framing::length_line(&self.bytes[self.cursor..], limits)?;
         let Some((length, line_length)) = line else { return Ok(None) };
         let start = self.cursor + line_length;
         let end = start.saturating_add(length);
-        match self.bytes.get(end..).and_then(|rest| rest.first_chunk()) {
-            Some(b"\r\n") => Ok(Some(start..end)),
-            Some(_) => Err(ProtocolError::UnterminatedBulk),
-            None => Ok(None),
-        }
+        Ok(framing::word_end(self.bytes.get(end..).unwrap_or_default())?.map(|_| start..end))
+    }
+
+    #[inline(always)]
+    fn push_word(&mut self, word: Range<usize>) {
+        self.offsets.extend([Offset::new(word.start), Offset::new(word.end)]);
     }
 
     fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
         let line = framing::inline_line(&self.bytes[self.cursor..])?;
-        let Some((line, line_length)) = line else { return Ok(false) };
-        let words = words::split(line).map_err(|_| ProtocolError::UnbalancedQuotes)?;
+        let Some((words, line_length)) = line else { return Ok(false) };
         // Unquoting never lengthens a word, so the words fit where the line was.
         let mut next = self.cursor;
         for word in words {
-            let span = next..next + word.len();
-            self.bytes[span.clone()].copy_from_slice(&word);
-            next = span.end;
-            self.spans.push(span);
+            let place = next..next + word.len();
+            self.bytes[place.clone()].copy_from_slice(&word);
+            next = place.end;
+            self.push_word(place);
         }
         self.cursor += line_length;
         self.end_request();
@@ -231,8 +242,9 @@ impl Inbox {
 
     #[inline]
     fn end_request(&mut self) {
-        if self.spans.len() > self.ends.last().map_or(0, |end| end.span) {
-            self.ends.push(End { span: self.spans.len(), byte: self.cursor });
+        let word = self.parsed_words();
+        if word > self.ends.last().map_or(0, |end| end.word) {
+            self.ends.push(End { word, byte: self.cursor });
         } else if self.ready() == 0 {
             // An empty request gets no reply, and must not pile up.
             self.start.byte = self.cursor;
@@ -252,9 +264,11 @@ impl Inbox {
             && let Ok(line) = framing::length_line(&self.bytes[self.cursor..], limits)
         {
             let (length, line_length) = line.unwrap_or_default();
-            let mean = (self.cursor - self.start.byte) / (self.spans.len() - self.start.span + 1);
+            let mean =
+                (self.cursor - self.start.byte) / (self.parsed_words() - self.start.word + 1);
             let rest = length.saturating_add(mean.saturating_mul(self.missing - 1));
-            let table = (self.spans.len() + self.missing) * size_of::<Span>();
+            let table =
+                self.layout.offsets_for(self.parsed_words() + self.missing) * size_of::<Offset>();
             end = end.max(rest.saturating_add(self.cursor + line_length + 2 + table));
         }
         let needed = end.saturating_add(LARGEST_READ);
@@ -279,7 +293,7 @@ impl Inbox {
 
     /// Moves all that is unexecuted to disk.
     pub fn spill(&mut self, spool: &Spool) {
-        if self.buffered_bytes() == 0 {
+        if self.buffered_bytes() == 0 && self.ready() == 0 {
             return self.shrink(0);
         }
         // An inline request has been unquoted in place, so those that are parsed are written anew.
@@ -294,49 +308,36 @@ impl Inbox {
         if let Some(later) = &self.spilled {
             queue.append(&later.queue);
         }
-        *self = Self::holding(queue);
+        *self = Self { spilled: Some(Box::new(Spilled::new(queue))), ..Self::default() };
     }
 
-    /// One whose input starts on disk.
-    pub fn holding(input: ByteQueue) -> Self {
-        Self { spilled: Some(Box::new(Spilled::new(input))), ..Self::default() }
+    /// The input on disk, to take the next [`Batch`] from once every request in RAM has run.
+    pub fn spilled(&mut self) -> Option<&mut Spilled> {
+        self.spilled.as_deref_mut()
     }
 
-    /// How many bytes [`Self::bring_back`] should be asked for next: one or more whole requests, or
-    /// 0 if there is none on disk.
-    pub fn measure_spilled(&mut self, limits: RequestLimits) -> io::Result<usize> {
-        self.spilled.as_mut().map_or(Ok(0), |spilled| spilled.measure_batch(limits))
-    }
-
-    /// The RAM that those `length` bytes take once they are parsed. For a request of very short
-    /// words, the table of where they are is the greater part.
-    pub fn ram_to_bring_back(&self, length: usize) -> usize {
-        length + self.measured_words() * size_of::<Span>()
-    }
-
-    /// Allocates that RAM, without touching it.
-    pub fn reserve_to_bring_back(&mut self, length: usize) {
-        self.grow_to(length);
-        self.spans.reserve_exact(self.measured_words());
-    }
-
-    fn measured_words(&self) -> usize {
-        self.spilled.as_ref().map_or(0, |spilled| spilled.whole_words)
-    }
-
-    /// Moves the first `length` bytes on disk to the buffer.
-    pub fn bring_back(&mut self, length: usize) -> io::Result<()> {
-        self.discard_executed();
-        let Some(spilled) = &mut self.spilled else { return Ok(()) };
-        self.bytes.reserve_exact(length);
-        spilled.take_batch(length).read(0..length, &mut self.bytes)?;
-        self.spilled.take_if(|spilled| spilled.queue.is_empty());
-        Ok(())
+    /// Makes that batch's requests ready.
+    pub fn accept(&mut self, Batch { words, counts }: Batch) {
+        let ends = counts.into_iter().scan(0, |word, count| {
+            *word += count as usize;
+            Some(End { word: *word, byte: words.offsets[*word].get() })
+        });
+        let ends: Vec<_> = ends.collect();
+        *self = Self {
+            layout: if ends.is_empty() { Layout::Framed } else { Layout::EndToEnd },
+            ends,
+            cursor: words.bytes.len(),
+            bytes: words.bytes,
+            offsets: words.offsets,
+            spilled: self.spilled.take().filter(|spilled| !spilled.queue.is_empty()),
+            ..Self::default()
+        };
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::InputError;
     use super::*;
 
     const LIMITS: RequestLimits = RequestLimits { longest_argument: 1 << 20, authenticated: true };
@@ -392,8 +393,16 @@ mod tests {
                 Err(fault) => break fault,
                 Ok(_) if random.u8(..4) == 0 => inbox.spill(&spool),
                 Ok(0) => {
-                    let length = inbox.measure_spilled(LIMITS).unwrap();
-                    inbox.bring_back(length).unwrap();
+                    let Some(spilled) = inbox.spilled() else { continue };
+                    match spilled.measure(random.usize(1..200_000), LIMITS) {
+                        Ok(0) => {}
+                        Ok(_) => {
+                            let batch = spilled.take_batch().unwrap();
+                            inbox.accept(batch);
+                        }
+                        Err(InputError::Protocol(fault)) => break fault,
+                        Err(error) => panic!("{error}"),
+                    }
                 }
                 Ok(_) => {
                     let request = inbox.requests().next().unwrap();

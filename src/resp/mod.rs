@@ -12,3 +12,4 @@ pub use inbox::Inbox;
 pub use replacements::Replacements;
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{OwnedRequest, Request};
+pub use spilled::{Batch, InputError, Spilled};

@@ -1,26 +1,72 @@
 //! A command and its arguments, as ranges of the buffer they arrived in.
 
 use std::io::{self, Read};
-use std::ops::Range;
 
-pub(super) type Span = Range<usize>;
+/// A place in a buffer of up to a terabyte. The protocol frames each word with at least six bytes,
+/// so words that lie end to end, with one of these each, take less RAM than their request's size.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Offset([u8; 5]);
+
+impl Offset {
+    #[inline(always)]
+    pub fn new(offset: usize) -> Self {
+        let [a, b, c, d, e, ..] = (offset as u64).to_le_bytes();
+        Self([a, b, c, d, e])
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> usize {
+        let [low @ .., high] = self.0;
+        (u64::from(u32::from_le_bytes(low)) | u64::from(high) << 32) as usize
+    }
+}
+
+/// How a list of offsets marks words out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// Each word ends where the next begins, so there is one more offset than there are words.
+    EndToEnd = 0,
+    /// Each word has a start and an end, since the protocol's framing still lies between them.
+    #[default]
+    Framed = 1,
+}
+
+impl Layout {
+    /// The index of the offset at which the word of this index starts.
+    #[inline(always)]
+    pub fn start_of(self, word: usize) -> usize {
+        word << self as usize
+    }
+
+    /// How many offsets mark out this many words.
+    #[inline(always)]
+    pub fn offsets_for(self, words: usize) -> usize {
+        self.start_of(words) + 1 - self as usize
+    }
+
+    #[inline(always)]
+    pub fn words_in(self, offsets: usize) -> usize {
+        (offsets + self as usize - 1) >> self as usize
+    }
+}
 
 /// The words of one command. The first is its name.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub(super) bytes: &'a [u8],
-    pub(super) spans: &'a [Span],
+    pub(super) offsets: &'a [Offset],
+    pub(super) layout: Layout,
 }
 
 impl<'a> Request<'a> {
     #[inline]
     pub fn len(self) -> usize {
-        self.spans.len()
+        self.layout.words_in(self.offsets.len())
     }
 
     #[inline]
     pub fn is_empty(self) -> bool {
-        self.spans.is_empty()
+        self.len() == 0
     }
 
     /// False if its words together are sure to have at most this many bytes.
@@ -31,7 +77,7 @@ impl<'a> Request<'a> {
 
     #[inline]
     pub fn get(self, index: usize) -> Option<&'a [u8]> {
-        self.bytes.get(self.spans.get(index)?.clone())
+        (index < self.len()).then(|| self.word(index))
     }
 
     #[inline]
@@ -42,22 +88,25 @@ impl<'a> Request<'a> {
     /// The request without its first `count` words.
     #[inline]
     pub fn skip(self, count: usize) -> Self {
-        Self { bytes: self.bytes, spans: self.spans.get(count..).unwrap_or_default() }
+        Self { offsets: &self.offsets[self.layout.start_of(count.min(self.len()))..], ..self }
     }
 
     /// Only its first `count` words.
     #[inline]
     pub fn take(self, count: usize) -> Self {
-        Self { bytes: self.bytes, spans: self.spans.get(..count).unwrap_or(self.spans) }
+        self.first(count).unwrap_or(self)
     }
 
     /// Only its first `count` words, if it has that many.
+    #[inline]
     pub fn first(self, count: usize) -> Option<Self> {
-        Some(Self { bytes: self.bytes, spans: self.spans.get(..count)? })
+        (count <= self.len())
+            .then(|| Self { offsets: &self.offsets[..self.layout.offsets_for(count)], ..self })
     }
 
+    #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone {
-        self.spans.iter().map(move |span| &self.bytes[span.clone()])
+        (0..self.len()).map(move |index| self.word(index))
     }
 
     /// Whether the word at `index` is one of the `count` that follow the word `option`.
@@ -69,32 +118,46 @@ impl<'a> Request<'a> {
     pub fn to_owned(self) -> OwnedRequest {
         self.iter().collect()
     }
+
+    #[inline(always)]
+    fn word(self, index: usize) -> &'a [u8] {
+        let start = self.layout.start_of(index);
+        let end = self.offsets[start + 1].get();
+        &self.bytes[self.offsets[start].get()..end]
+    }
 }
 
 /// A request that outlives the buffer it came in, or one that the server made up.
 #[derive(Clone, Debug, Default)]
 pub struct OwnedRequest {
-    bytes: Vec<u8>,
-    spans: Vec<Span>,
+    pub(super) bytes: Vec<u8>,
+    /// [`Layout::EndToEnd`], or none at all.
+    pub(super) offsets: Vec<Offset>,
 }
 
 impl OwnedRequest {
-    pub fn push(&mut self, word: &[u8]) {
-        self.spans.push(self.bytes.len()..self.bytes.len() + word.len());
-        self.bytes.extend_from_slice(word);
+    /// The RAM that it takes to hold this many words, of this many bytes together.
+    pub fn bytes_for(words: usize, bytes: usize) -> usize {
+        bytes + words * size_of::<Offset>()
     }
 
-    /// Allocates room for a word of this `length`, without touching it.
-    pub fn reserve(&mut self, length: usize) {
-        // The spare room is for the options that may follow a huge value.
-        self.bytes.reserve(length + length.min(64));
+    #[inline]
+    pub fn push(&mut self, word: &[u8]) {
+        self.bytes.extend_from_slice(word);
+        self.end_word();
+    }
+
+    /// Allocates room for this many more words, of this many bytes together, without touching it.
+    pub fn reserve(&mut self, words: usize, bytes: usize) {
+        self.bytes.reserve_exact(bytes);
+        self.offsets.reserve_exact(Layout::EndToEnd.offsets_for(words));
     }
 
     /// Reads a word of this `length` straight into place, so that a huge one is never copied.
     pub fn push_from(&mut self, input: &mut impl Read, length: usize) -> io::Result<()> {
         let start = self.bytes.len();
         self.bytes.resize(start + length, 0);
-        self.spans.push(start..start + length);
+        self.end_word();
         input.read_exact(&mut self.bytes[start..])
     }
 
@@ -104,19 +167,30 @@ impl OwnedRequest {
             *self = Self::default();
         }
         self.bytes.clear();
-        self.spans.clear();
+        self.offsets.clear();
     }
 
+    #[inline]
     pub fn borrow(&self) -> Request<'_> {
-        Request { bytes: &self.bytes, spans: &self.spans }
+        let offsets = if self.offsets.is_empty() { &[Offset([0; 5])] } else { &self.offsets[..] };
+        Request { bytes: &self.bytes, offsets, layout: Layout::EndToEnd }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+        Self::bytes_for(self.offsets.capacity(), self.bytes.capacity())
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.spans[..])
+        Self::bytes_for(self.offsets.len(), self.bytes.len())
+    }
+
+    /// Makes a word of the bytes that have been added since the last.
+    #[inline]
+    pub(super) fn end_word(&mut self) {
+        if self.offsets.is_empty() {
+            self.offsets.push(Offset::default());
+        }
+        self.offsets.push(Offset::new(self.bytes.len()));
     }
 }
 

@@ -161,7 +161,7 @@ impl Store {
 
     /// Call when the RAM for a big request or transaction has been allocated, and not yet touched.
     pub fn make_way_for_request(&mut self, bytes: usize) {
-        self.policy.note_request(bytes, self.used_bytes(), self.now);
+        self.policy.note_request(bytes, &self.readings(), self.now);
         if self.used_bytes() > self.policy.threshold() {
             self.swap_out_for_command();
         }

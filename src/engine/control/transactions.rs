@@ -8,7 +8,7 @@ use crate::commands::{Args, Command, CommandError, CommandResult, Row};
 use crate::engine::dispatch::NO_PIPELINE;
 use crate::engine::origin::Origin;
 use crate::engine::{ClientId, Engine};
-use crate::resp::{Inbox, Request, RequestLimits};
+use crate::resp::{Batch, InputError, Request, RequestLimits, Spilled};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Starts queueing commands for EXEC.
@@ -52,16 +52,16 @@ fn exec(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {
         return Ok(());
     }
     // All of it is read before any of it runs, since a read can fail.
-    let mut spilled = transaction.take_spilled();
-    if let Some((inbox, length)) = &mut spilled
-        && let Err(error) = engine.bring_back(inbox, *length)
-    {
-        engine.lose_input(id, &error);
-        return Ok(());
-    }
+    let spilled = match transaction.take_spilled().map(|it| bring_back(engine, it)).transpose() {
+        Ok(spilled) => spilled,
+        Err(error) => {
+            engine.refuse_input(id, error);
+            return Ok(());
+        }
+    };
     engine.clients[id].reply.array(transaction.len());
     engine.propagation.begin_group();
-    if spilled.is_none_or(|(inbox, _)| run_spilled(engine, id, inbox)) {
+    if spilled.is_none_or(|batch| run_spilled(engine, id, &batch)) {
         transaction.commands().all(|(row, request)| run_queued(engine, id, row, request));
     }
     engine.end_group(id);
@@ -80,18 +80,19 @@ fn run_queued(engine: &mut Engine, id: ClientId, row: Row, request: Request<'_>)
 }
 
 #[cold]
-fn run_spilled(engine: &mut Engine, id: ClientId, mut inbox: Inbox) -> bool {
-    const QUEUED: &str = "it was accepted when it was queued";
-    let limits = RequestLimits { longest_argument: usize::MAX, authenticated: true };
+fn bring_back(engine: &mut Engine, mut spilled: Spilled) -> Result<Batch, InputError> {
+    let bytes = spilled.measure(usize::MAX, RequestLimits::NONE)?;
+    engine.make_way_for(&mut spilled, bytes);
+    spilled.take_batch()
+}
+
+#[cold]
+fn run_spilled(engine: &mut Engine, id: ClientId, batch: &Batch) -> bool {
     let origin = if engine.store.is_replaying() { Origin::Aof } else { Origin::Client };
-    while inbox.parse(1, limits).expect(QUEUED) > 0 {
-        let request = inbox.requests().next().expect("one is ready");
-        if !run_queued(engine, id, engine.find(origin, request).expect(QUEUED), request) {
-            return false;
-        }
-        inbox.consume(1);
-    }
-    true
+    batch.requests().all(|request| {
+        let row = engine.find(origin, request).expect("it was accepted when it was queued");
+        run_queued(engine, id, row, request)
+    })
 }
 
 fn discard(engine: &mut Engine, id: ClientId, _: &mut Args<'_>) -> CommandResult {

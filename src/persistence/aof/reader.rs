@@ -11,6 +11,9 @@ use crate::resp::OwnedRequest;
 
 /// Of an annotation, or a line that declares a length.
 const LONGEST_LINE: u64 = 1024;
+/// The rest of a bigger command is measured before it is read. A buffer that grew as it went would
+/// be in RAM twice while it moved.
+const UNMEASURED_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandFault {
@@ -49,10 +52,11 @@ impl<R: BufRead> CommandReader<R> {
         self.start
     }
 
-    /// `None` at the end of the file. `before_word` is told what the command's size will be with its
-    /// next word, once the room for that has been allocated.
-    pub fn next_command(
+    /// `None` at the end of the file. `before_word` is told the RAM that the command has been given
+    /// so far. `open_at` gives another reader of the same file, from an offset on.
+    pub fn next_command<Ahead: BufRead>(
         &mut self,
+        open_at: impl Fn(u64) -> Ahead,
         mut before_word: impl FnMut(usize) -> io::Result<()>,
     ) -> Result<Option<OwnedRequest>, CommandFault> {
         loop {
@@ -63,24 +67,53 @@ impl<R: BufRead> CommandReader<R> {
                 Some(_) => break,
             }
         }
-        let mut request = OwnedRequest::default();
-        for _ in 0..self.read_number(b'*', 1, "expected '*' and a number of arguments")? {
-            let length = self.read_number(b'$', 0, "expected '$' and a length")? + 2;
-            if length > self.length.saturating_sub(self.offset) {
-                return Err(CommandFault::Torn);
+        let (mut request, mut is_measured) = (OwnedRequest::default(), false);
+        let count = self.read_number(b'*', 1, "expected '*' and a number of arguments")?;
+        for later in (0..count).rev() {
+            let length = self.read_length()?;
+            if !is_measured && request.used_bytes() + length > UNMEASURED_BYTES {
+                let next = self.offset + length as u64 + 2;
+                let (words, bytes) =
+                    CommandReader::new(open_at(next), next, self.length).measure(later);
+                request.reserve(words + 1, bytes + length);
+                is_measured = true;
             }
-            request.reserve(length as usize - 2);
-            before_word(request.used_bytes() + length as usize)?;
-            request.push_from(&mut self.input, length as usize - 2)?;
-            let mut ending = [0; 2];
-            self.input.read_exact(&mut ending)?;
-            self.offset += length;
-            if ending != *b"\r\n" {
-                return Err(fault_in(&ending, "an argument overruns its length"));
-            }
+            before_word(request.heap_bytes().max(request.used_bytes() + length))?;
+            request.push_from(&mut self.input, length)?;
+            self.end_word(length)?;
         }
         self.position = None;
         Ok(Some(request))
+    }
+
+    /// The number and size of the next `count` words, or of those before a fault. The fault is left
+    /// for the read that follows to report.
+    fn measure(mut self, count: u64) -> (usize, usize) {
+        let skip_word = |_| {
+            let length = self.read_length().ok()?;
+            io::copy(&mut (&mut self.input).take(length as u64), &mut io::sink()).ok()?;
+            self.end_word(length).ok().map(|()| length)
+        };
+        (0..count).map_while(skip_word).fold((0, 0), |(words, bytes), it| (words + 1, bytes + it))
+    }
+
+    fn read_length(&mut self) -> Result<usize, CommandFault> {
+        let length = self.read_number(b'$', 0, "expected '$' and a length")?;
+        if length + 2 > self.length.saturating_sub(self.offset) {
+            return Err(CommandFault::Torn);
+        }
+        Ok(length as usize)
+    }
+
+    /// Call once a word of this `length` has been taken from the input.
+    fn end_word(&mut self, length: usize) -> Result<(), CommandFault> {
+        let mut ending = [0; 2];
+        self.input.read_exact(&mut ending)?;
+        self.offset += length as u64 + 2;
+        if ending != *b"\r\n" {
+            return Err(fault_in(&ending, "an argument overruns its length"));
+        }
+        Ok(())
     }
 
     fn read_annotation(&mut self) -> Result<(), CommandFault> {
@@ -129,8 +162,19 @@ mod tests {
         for torn in ["*1\r\n$4\r\nPI", "#TS:2"] {
             let file = format!("#TS:1\r\n{torn}");
             let mut reader = CommandReader::new(file.as_bytes(), 0, file.len() as u64);
-            assert!(matches!(reader.next_command(|_| Ok(())), Err(CommandFault::Torn)));
+            let outcome = reader.next_command(|_| io::empty(), |_| Ok(()));
+            assert!(matches!(outcome, Err(CommandFault::Torn)));
             assert_eq!(reader.start(), 7);
         }
+    }
+
+    #[test]
+    fn a_big_command_takes_less_ram_than_its_size() {
+        let words = 300_000;
+        let file = format!("*{words}\r\n{}", "$1\r\nk\r\n".repeat(words)).into_bytes();
+        let mut reader = CommandReader::new(&file[..], 0, file.len() as u64);
+        let command = reader.next_command(|offset| &file[offset as usize..], |_| Ok(()));
+        let command = command.unwrap().unwrap();
+        assert!(command.borrow().len() == words && command.heap_bytes() < file.len());
     }
 }

@@ -27,7 +27,7 @@ pub struct InputFile {
 
 /// Reads a file once, from its start. What has been read leaves the page cache.
 pub(super) struct Input {
-    file: Handle,
+    pub file: Handle,
     cursor: Cursor,
     cached: CacheWindow,
     pub length: u64,

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 use super::checkpoint::{IndexStep, read_index};
 use super::input::{Input, InputFile, Role};
 use crate::alloc;
-use crate::filesystem::{Files, folder_of};
+use crate::filesystem::{Cursor, Files, Handle, folder_of};
 use crate::index::IndexError;
 use crate::logging::UserData;
 use crate::persistence::SavedPosition;
@@ -206,6 +206,7 @@ impl Reader {
     ) -> Result<u64, LoadFault> {
         let input = part.open(&self.files)?;
         let Input { length, commands_end, .. } = input;
+        let file = Arc::clone(&input.file);
         let (offset, rest): (_, Box<dyn Read>) = if input.starts_with_rdb {
             let mut items = rdb::Reader::new(input, length, &self.limits)?
                 .spilling_to(folder_of(&part.path))
@@ -219,7 +220,8 @@ impl Reader {
         if part.role != Role::Dump {
             let end = commands_end.max(offset);
             let commands = BufReader::with_capacity(READ_BYTES, rest.take(end - offset));
-            let mut outcome = self.read_commands(CommandReader::new(commands, offset, end), chunk);
+            let mut outcome =
+                self.read_commands(CommandReader::new(commands, offset, end), &file, chunk);
             if outcome.is_ok() && end < length {
                 outcome = Err(LoadFault::Syntax { offset: end, cause: CommandFault::Torn });
             }
@@ -289,13 +291,15 @@ impl Reader {
     fn read_commands(
         &mut self,
         mut commands: CommandReader<impl BufRead>,
+        file: &Handle,
         chunk: &mut Chunk,
     ) -> Result<(), LoadFault> {
         let (mut held, mut transaction_start) = (Vec::new(), None);
         let (mut held_bytes, mut announced_bytes) = (0, 0);
         loop {
             let previous = commands.start();
-            let next = commands.next_command(|bytes| {
+            let open_at = |offset| BufReader::with_capacity(READ_BYTES, Cursor::new(file, offset));
+            let next = commands.next_command(open_at, |bytes| {
                 if held_bytes + bytes < announced_bytes + AHEAD_BYTES {
                     return Ok(());
                 }

@@ -38,7 +38,7 @@ const HEADROOM_BYTES: usize = IN_FLIGHT_BYTES + IN_FLIGHT_BYTES / 2;
 const EVICTIONS_PER_SLICE: usize = ENTRIES_PER_SLICE / 32;
 const MOST_EVICTIONS_PER_SLICE: usize = 2 * ENTRIES_PER_SLICE;
 /// What is left of the slack beside the process itself and the least of its buffers.
-const LEAST_SPARE_SLACK_BYTES: usize = RESIDENT_SLACK_BYTES / 2;
+const SPARE_SLACK_BYTES: usize = RESIDENT_SLACK_BYTES / 2;
 /// INFO names an oversized request for this long, so that monitoring sees it.
 const REPORTED_MILLIS: u64 = 60_000;
 
@@ -382,12 +382,10 @@ impl Policy {
         self.oversized_request_ms.is_some_and(|then| now.steady_ms() < then + REPORTED_MILLIS)
     }
 
-    /// For a request of this size, which is part of the `used` bytes.
-    pub fn note_request(&mut self, bytes: usize, used: usize, now: Now) {
-        // Under a small limit, even swapping every value out does not free the whole slack.
-        let room =
-            RESIDENT_SLACK_BYTES.min(self.swap_limit.saturating_add(LEAST_SPARE_SLACK_BYTES));
-        if bytes > room && used > self.threshold() {
+    /// For a request of this size, which values are about to make way for.
+    pub fn note_request(&mut self, bytes: usize, readings: &Readings, now: Now) {
+        let room = self.swap_limit.saturating_sub(readings.keys).saturating_add(SPARE_SLACK_BYTES);
+        if bytes > room {
             self.oversized_request_ms = Some(now.steady_ms());
             if self.request_notice.is_news(now) {
                 tracing::warn!(

@@ -2,7 +2,7 @@
 
 use super::deferred::Deferred;
 use super::labels::Labels;
-use super::lanes::Weight;
+use super::lanes::{MOST_LIGHT_BYTES, Scale, Weight};
 use super::swap_wait::{Delay, SwapWait};
 use super::transaction::Transaction;
 use crate::acl::Login;
@@ -21,9 +21,6 @@ const UNSENT_BUDGET: usize = 256 << 10;
 /// Buffers up to this size are kept between requests, until the client has been idle for a while.
 pub(crate) const KEPT_BUFFER_BYTES: usize = 256 << 10;
 const IDLE_MILLIS: u64 = 2000;
-/// A client is light while its recent replies and its waiting requests come to at most this. That
-/// takes in a pipeline of 16 commands on values of 1 kB.
-const LIGHT_BYTES: usize = 64 << 10;
 /// What a request counts for beyond its size, since its reply is not known yet.
 const REQUEST_WEIGHT_BYTES: usize = 1 << 10;
 /// Its state, and what the server and the runtime keep for its socket.
@@ -129,6 +126,8 @@ pub struct Client {
     recent_bytes: usize,
     /// What its last batch of requests counted for.
     batch_bytes: usize,
+    /// It is light while those two and its reply come to at most this.
+    light_bytes: usize,
     pub(crate) input_has_ended: bool,
     pub(super) is_touched: bool,
     /// Its buffers' part in the total of all clients.
@@ -175,6 +174,7 @@ impl Client {
             has_turn: false,
             recent_bytes: 0,
             batch_bytes: 0,
+            light_bytes: MOST_LIGHT_BYTES,
             input_has_ended: false,
             is_touched: false,
             counted_bytes: 0,
@@ -283,17 +283,18 @@ impl Client {
 
     /// Call when its inbox, which the caller has taken, has been parsed.
     #[inline]
-    pub(crate) fn note_batch(&mut self, inbox: &Inbox) {
+    pub(crate) fn note_batch(&mut self, inbox: &Inbox, scale: &mut Scale) {
         if inbox.ready() > 0 {
             let bytes = inbox.pending_bytes() + inbox.ready() * REQUEST_WEIGHT_BYTES;
             self.batch_bytes = if inbox.was_filled() { 2 * bytes } else { bytes };
+            self.light_bytes = scale.note_turn(self.recent_bytes + self.batch_bytes);
         }
     }
 
     /// A guess at how much work its next turn will be. A replication link must never fall behind.
     #[inline]
     pub(crate) fn weight(&self) -> Weight {
-        let is_light = self.recent_bytes + self.reply.len() + self.batch_bytes <= LIGHT_BYTES
+        let is_light = self.recent_bytes + self.reply.len() + self.batch_bytes <= self.light_bytes
             && !self.has_deferred();
         if is_light || self.is_link() { Weight::Light } else { Weight::Heavy }
     }
@@ -479,7 +480,7 @@ impl Client {
     pub(crate) fn note_sent(&mut self, count: usize, now: Now) -> bool {
         self.reply.mark_sent(count);
         // So two small requests after any reply, a client is light again.
-        self.recent_bytes = (self.recent_bytes + count).min(3 * LIGHT_BYTES);
+        self.recent_bytes = (self.recent_bytes + count).min(3 * MOST_LIGHT_BYTES);
         if self.deferred.is_none() {
             self.pushed_bytes = self.pushed_bytes.min(self.reply.len());
         }

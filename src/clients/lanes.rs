@@ -8,6 +8,30 @@ use super::id::ClientId;
 /// about equal shares when both are full.
 const LIGHT_TURNS_PER_HEAVY: usize = 16;
 
+/// A turn of this size is light beside any other: a request or two on values of a few kB.
+const LEAST_LIGHT_BYTES: usize = 8 << 10;
+/// One of more than this is heavy beside any other.
+pub(super) const MOST_LIGHT_BYTES: usize = 64 << 10;
+/// A heavy turn is forgotten over about this many others.
+const REMEMBERED_TURNS: usize = 1024;
+
+/// Weighs turns against the heaviest of late, so that a single GET goes ahead of short pipelines,
+/// and those go ahead of long ones.
+#[derive(Default)]
+pub(crate) struct Scale {
+    heaviest_bytes: usize,
+}
+
+impl Scale {
+    /// Returns the most that a light turn is for now.
+    #[inline]
+    pub fn note_turn(&mut self, bytes: usize) -> usize {
+        let heaviest = self.heaviest_bytes - self.heaviest_bytes / REMEMBERED_TURNS;
+        self.heaviest_bytes = heaviest.max(bytes).min(2 * MOST_LIGHT_BYTES);
+        (self.heaviest_bytes / 2).max(LEAST_LIGHT_BYTES)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Weight {
     Light,
@@ -68,6 +92,15 @@ impl Lanes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_short_pipeline_is_light_only_while_longer_ones_are_about() {
+        let (mut scale, pipeline) = (Scale::default(), 32 << 10);
+        assert!((1 << 10..pipeline).contains(&scale.note_turn(pipeline)));
+        assert_eq!(scale.note_turn(1 << 20), MOST_LIGHT_BYTES);
+        assert!(scale.note_turn(pipeline) > pipeline);
+        assert!((0..REMEMBERED_TURNS).any(|_| scale.note_turn(pipeline) < pipeline));
+    }
 
     #[test]
     fn light_clients_overtake_heavy_ones_and_do_not_starve_them() {

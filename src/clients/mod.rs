@@ -22,7 +22,7 @@ pub use client::{Client, Peer};
 pub(crate) use followers::Followers;
 pub use id::ClientId;
 pub(crate) use labels::Label;
-pub(crate) use lanes::{Lanes, Weight};
+pub(crate) use lanes::{Lanes, Scale, Weight};
 pub(crate) use pause::Scope;
 pub(crate) use registry::Clients;
 pub(crate) use swap_wait::Delay;

@@ -43,7 +43,7 @@ pub use crate::metrics::Surroundings;
 pub use crate::persistence::{PersistenceError, find_index};
 
 use crate::acl::{Acl, Environment, Log, Login, Users, UsersError};
-use crate::clients::{Clients, Followers, Lanes, Tracking};
+use crate::clients::{Clients, Followers, Lanes, Scale, Tracking};
 use crate::clock::{Clock, Now};
 use crate::commands::{CommandTable, Effects, RenameError};
 use crate::config::{AppendFsync, Config};
@@ -97,6 +97,7 @@ pub struct Engine {
     woken: Lanes,
     /// Clients that wait for memory.
     throttled: Lanes,
+    scale: Scale,
     /// Until then, a light client is likely to be back soon, so heavy ones get short slices.
     expects_light_until_nanos: u64,
     /// Whether memory was above `maxmemory` when the running command was admitted.
@@ -154,6 +155,7 @@ impl Engine {
             is_out_of_memory: false,
             woken: Lanes::default(),
             throttled: Lanes::default(),
+            scale: Scale::default(),
             expects_light_until_nanos: 0,
             followers: Followers::new(&quota),
             effects: Effects::new(&spool, &quota),

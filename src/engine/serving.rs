@@ -160,7 +160,7 @@ impl Engine {
             }
             let client = &mut self.clients[id];
             let parsed = inbox.parse(PARSED_AT_ONCE, client.request_limits(&self.config));
-            client.note_batch(inbox);
+            client.note_batch(inbox, &mut self.scale);
             let must_yield =
                 self.now.steady_nanos > turn_ends || is_late && client.weight() == Weight::Heavy;
             match parsed {

@@ -63,16 +63,11 @@ impl Limits {
         part_size: USUAL_PART_SIZE,
     };
 
-    /// The size in bytes above which a value swaps in parts.
+    /// The size in bytes above which a value swaps in parts. The budgets for values on their way in
+    /// and out count on many fitting, so a bigger `vm-part-size` does not multiply it.
     #[inline]
     pub fn largest_whole(&self) -> usize {
-        self.part_size * MOST_PARTS_WHOLE
-    }
-
-    /// The size of a part of a string that was set whole. Reading one costs no more than reading
-    /// a value that swaps whole does by default.
-    pub(super) fn long_part_size(&self) -> usize {
-        self.largest_whole().min(USUAL_PART_SIZE * MOST_PARTS_WHOLE).max(self.part_size)
+        (self.part_size.min(USUAL_PART_SIZE) * MOST_PARTS_WHOLE).max(self.part_size)
     }
 
     pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {

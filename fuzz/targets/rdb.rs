@@ -1,10 +1,9 @@
 //! Any file is read to its end or to an error, and every value in it can be written again.
 #![no_main]
 
-use pagedis::rdb::{
-    Item, LzfStrings, Omissions, Reader, ValueRef, decode_value, decode_value_as, encode_value,
-};
+use pagedis::rdb::{Item, LzfStrings, Omissions, Reader, ValueRef, decode_value};
 use pagedis::values::{Limits, Parts};
+use pagedis::vm::payload;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let limits = Limits::default();
@@ -14,8 +13,8 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     while let Ok(Some(item)) = reader.next_or_set_aside(aside.as_mut(), &mut |_| Ok(())) {
         if let Item::Key { value, .. } = item {
             let mut encoded = Vec::new();
-            encode_value(&value, &mut encoded);
-            decode_value_as(&encoded, value.is_packed())
+            let (kind, swapped) = payload::encode((&value).into(), &mut encoded);
+            payload::decode_owned(kind, swapped.to_vec())
                 .expect("what was read can be swapped out and in");
             encoded.clear();
             ValueRef::Value(&value).encode(&mut encoded);

@@ -2,8 +2,9 @@
 #![no_main]
 
 use crc_fast::CrcAlgorithm::Crc64Redis;
-use pagedis::rdb::{ValueRef, decode_value, decode_value_as, encode_value, restore_payload};
+use pagedis::rdb::{ValueRef, decode_value, restore_payload};
 use pagedis::values::{Limits, Parts};
+use pagedis::vm::payload;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     // A right version and checksum, or nothing would get past them.
@@ -12,8 +13,8 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let limits = Limits::default();
     if let Ok(value) = restore_payload(&payload, &mut Parts::Whole(&limits), None) {
         let mut encoded = Vec::new();
-        encode_value(&value, &mut encoded);
-        decode_value_as(&encoded, value.is_packed())
+        let (kind, swapped) = payload::encode((&value).into(), &mut encoded);
+        payload::decode_owned(kind, swapped.to_vec())
             .expect("what was restored can be swapped out and in");
         encoded.clear();
         ValueRef::Value(&value).encode(&mut encoded);

@@ -1,9 +1,9 @@
 //! A checkpoint's index: every key, with the place of its value in the swap file or else the value.
 //!
-//! Every later release must read versions 1 and 2, which `docs/checkpoints.md` describes.
+//! Every later release must read versions 1 to 3, which `docs/checkpoints.md` describes.
 //!
 //! ```text
-//! file   "pagedis index v2\n" | header frame | other frames | end frame
+//! file   "pagedis index v3\n" | header frame | other frames | end frame
 //! frame  kind, u8 | length, u64 LE | contents | CRC-32C of the frame's offset and all that, u32 LE
 //! ```
 //!
@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 
 pub use record::{Contents, Record};
 
-const MAGIC: &[u8] = b"pagedis index v2\n";
-/// Version 1 has no frame of long texts, and its collections hold elements of any length.
-const FIRST_MAGIC: &[u8] = b"pagedis index v1\n";
+const MAGIC: &[u8] = b"pagedis index v3\n";
+/// Their whole collections are in RDB form. Version 1 also has no frame of long texts, and its
+/// collections hold elements of any length.
+const EARLIER_MAGICS: [&[u8]; 2] = [b"pagedis index v1\n", b"pagedis index v2\n"];
 /// The part of the magic that any version's file starts with.
 const FAMILY: &[u8] = b"pagedis index ";
 const HEAD_BYTES: usize = 9;
@@ -67,7 +68,7 @@ pub enum FrameKind {
     References = b'R',
     /// Records that hold their values, and patches.
     Values = b'V',
-    /// The texts of long elements, and the parts that own each. Every index of version 2 has one.
+    /// The texts of long elements, and the parts that own each. Only version 1 has none.
     LongTexts = b'T',
     End = b'E',
 }
@@ -137,7 +138,7 @@ impl<R: Read> Reader<R> {
     pub fn new(mut input: R, length: u64) -> Result<Self, IndexError> {
         let mut magic = Vec::new();
         input.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
-        if magic != MAGIC && magic != FIRST_MAGIC {
+        if magic != MAGIC && !EARLIER_MAGICS.contains(&&magic[..]) {
             return Err(match magic.len() == MAGIC.len() && magic.starts_with(FAMILY) {
                 true => IndexError::OtherVersion,
                 false => IndexError::Damaged { offset: 0, cause: "it does not start as an index" },

@@ -45,7 +45,7 @@ pub enum Contents<'a> {
     Swapped(Location),
     /// A swap record's kind and payload.
     Payload(u8, &'a [u8]),
-    /// What [`Value::save_directories`](crate::values::Value::save_directories) made.
+    /// What [`Value::save`](crate::values::Value::save) made of a value in parts.
     Directories(&'a [u8]),
     /// The changes to a part since its record was written.
     Patch(&'a [u8]),

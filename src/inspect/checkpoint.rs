@@ -20,7 +20,7 @@ use crate::rdb::{self, Stretch, ValueRef};
 use crate::swapfile::{Location, ReadError};
 use crate::values::long::{FrozenTexts, LongTexts};
 use crate::values::parts::{Owners, PartId, apply_patch};
-use crate::values::{End, Kind, Parts, Ranked, Value, adopt_hash_key};
+use crate::values::{End, Kind, Parts, Ranked, SavedForm, Value, adopt_hash_key};
 use crate::vm::payload;
 
 /// Where the bytes of a value or of a part are.
@@ -141,7 +141,7 @@ impl Checkpoint {
                 return Some(());
             }
             Contents::Directories(it) => {
-                Held::InParts(Value::restore_directories(kind, it, owners)?)
+                Held::InParts(Value::restore(kind, SavedForm::InParts(owners), it)?)
             }
         };
         match held {

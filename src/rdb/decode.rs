@@ -3,7 +3,6 @@
 use super::assembly::{Assembly, PieceSink};
 use super::build::{self, Builder, RowFormat};
 use super::compact::Container;
-use super::encode::ValueRef;
 use super::error::RdbError;
 use super::expiring_hashes;
 use super::format::{REDIS_VERSIONS, list_node, text_score, value_type as types};
@@ -39,9 +38,9 @@ pub fn decode_value_of(
     }
 }
 
-/// Reads what [`encode_value`](super::encode_value) made of a value back into the form, packed or
-/// large, that it had, whatever the limits are now. For bytes that a checksum vouches for: scores
-/// are not looked at.
+/// Reads what [`ValueRef::encode`](super::ValueRef::encode) made of a value, or a record that an
+/// earlier release wrote, into a packed or large form whatever the limits are now. For bytes that
+/// a checksum vouches for: scores are not looked at.
 pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> {
     let mut rows = encoded;
     let value_type = rows.byte()?;
@@ -65,17 +64,6 @@ pub fn decode_value_as(encoded: &[u8], packed: bool) -> Result<Value, RdbError> 
         return Err(RdbError::Malformed("collection"));
     }
     Ok(collection)
-}
-
-/// Rewrites what [`encode_value`](super::encode_value) made as a file holds it. That changes only
-/// a stream.
-pub fn make_portable(encoded: &mut Vec<u8>) -> Result<(), RdbError> {
-    if let Some(body) = encoded.strip_prefix(&[types::SWAPPED_STREAM]) {
-        let stream = read_swapped_stream(body)?;
-        encoded.clear();
-        ValueRef::Value(&stream).encode_for_file(encoded);
-    }
-    Ok(())
 }
 
 fn read_swapped_stream(mut body: &[u8]) -> Result<Value, RdbError> {

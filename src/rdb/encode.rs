@@ -8,20 +8,9 @@ use super::format::{Version, opcode, value_type};
 use super::outline::{Outline, PartFormat};
 use super::sink::Sink;
 use super::source::plain_string;
-use super::stream::{Layout, put_active_times, put_stream};
+use super::stream::{put_active_times, put_stream};
 use crate::values::parts::whole;
 use crate::values::{Hash, Parts, Ranked, Resident, Set, Value};
-
-/// Appends the type byte and body of `value`, uncompressed, for the swap file. A stream gets a
-/// layout of our own, which is close to a copy and loses nothing.
-pub fn encode_value(value: &Value, output: &mut Vec<u8>) {
-    if let Value::Stream(stream) = value {
-        output.push(value_type::SWAPPED_STREAM);
-        let Ok(()) = put_stream(stream, Layout::Swap, output);
-    } else {
-        ValueRef::Value(value).encode(output);
-    }
-}
 
 /// A value to write, in whichever shape the caller has it.
 #[derive(Clone, Copy, Debug)]
@@ -128,7 +117,7 @@ impl<'a> ValueRef<'a> {
     }
 }
 
-/// The string in what [`encode_value`] made of one. `None` for anything else.
+/// The string in what [`ValueRef::encode`] made of one. `None` for anything else.
 pub(super) fn string_in(encoded: &[u8]) -> Option<&[u8]> {
     let mut body = encoded.strip_prefix(&[value_type::STRING])?;
     plain_string(&mut body).filter(|_| body.is_empty())
@@ -140,7 +129,7 @@ fn put_value<S: Sink>(value: &Value, sink: &mut S) -> Result<(), S::Error> {
         Value::LongString(string) => {
             put_counted(&**string, PartFormat::Bytes, sink, |sink, it| sink.put(it))
         }
-        Value::Stream(stream) => put_stream(stream, Layout::Redis70, sink),
+        Value::Stream(stream) => put_stream(stream, sink),
         Value::List(list) => {
             put_counted(list, PartFormat::ListElements, sink, |sink, it| sink.put_string(&it))
         }
@@ -187,7 +176,6 @@ fn put_counted<T: Ranked, S: Sink>(
     outcome
 }
 
-/// A type of its own lets a swap tell an intset from a listpack that happens to hold integers.
 fn put_intset<S: Sink>(set: &Set, sink: &mut S) -> Result<(), S::Error> {
     let mut integers = set.integers().into_iter().flatten();
     let ends = [integers.clone().next(), integers.clone().next_back()];

@@ -29,8 +29,8 @@ mod window;
 mod writer;
 
 pub use assembly::{Assembly, Piece};
-pub use decode::{decode_value, decode_value_as, make_portable};
-pub use encode::{ValueRef, encode_value};
+pub use decode::{decode_value, decode_value_as};
+pub use encode::ValueRef;
 pub use error::{LoadError, RdbError, RestoreError, Unsupported};
 pub use format::Version;
 pub use long_nodes::visit_strings;

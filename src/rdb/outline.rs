@@ -6,9 +6,7 @@ use std::ops::Range;
 
 use super::expiring_hashes::FieldFormat;
 use super::sink::Sink;
-use super::stream::{
-    put_long_node, put_node, put_pending_entries, put_pending_ids, put_swapped_node,
-};
+use super::stream::{put_long_node, put_node, put_pending_entries, put_pending_ids};
 use crate::values::long::{LongTexts, Stub};
 use crate::values::part_contents::{hash_fields, list_elements, scored_members, set_members};
 use crate::values::parts::{Layout, Part, PartId, Share};
@@ -24,7 +22,6 @@ pub enum PartFormat {
     HashFields(FieldFormat),
     ScoredMembers,
     StreamNode,
-    SwappedStreamNode,
     PendingEntries,
     PendingIds,
 }
@@ -47,7 +44,6 @@ impl PartFormat {
                 sink.put(&score.to_le_bytes())
             }),
             Self::StreamNode => put_node(part, offsets.len(), sink),
-            Self::SwappedStreamNode => put_swapped_node(part, offsets.len(), sink),
             Self::PendingEntries => put_pending_entries(part, sink),
             Self::PendingIds => put_pending_ids(part, sink),
         }

@@ -12,7 +12,7 @@ use crate::keyspace::{Access, Content, Entry, PARTS_DATABASE, Place, TableId, Ti
 use crate::swapfile::AdoptError;
 use crate::values::long::FrozenTexts;
 use crate::values::parts::{PartId, PartStore};
-use crate::values::{Kind, Value};
+use crate::values::{Kind, SavedForm, Value};
 use crate::vm::{Use, Vm, payload};
 
 const PREFETCHED_AT_ONCE: usize = 32;
@@ -194,7 +194,7 @@ impl Store {
             }
             Contents::Patch(_) => None,
             Contents::Directories(saved) => {
-                Value::restore_directories(kind, saved, self.owners()).map(Content::from)
+                Value::restore(kind, SavedForm::InParts(self.owners()), saved).map(Content::from)
             }
         };
         let content = content.ok_or_else(|| frame.damage("a value is malformed"))?;

@@ -1,4 +1,4 @@
-//! Numbers and byte strings as a checkpoint's index stores them. These encodings never change.
+//! Numbers and byte strings as records and a checkpoint's index store them. These encodings never change.
 
 use super::varint::{put_number, take_number};
 

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::Limits;
+use super::field::Field;
 use super::hash_field::{
     EXPIRY_ITEM, HashField, ROW_WIDTH, earliest_expiry, expiry_in, row, sooner,
 };
@@ -68,6 +69,26 @@ impl Hash {
     /// An empty hash in the form that `count` fields call for.
     pub fn with_capacity(count: usize, limits: &Limits) -> Self {
         if count > limits.hash_max_entries { Self::large() } else { Self::default() }
+    }
+
+    pub(super) fn save_packed(&self, out: &mut Vec<u8>) {
+        self.earliest_expiry().put(out);
+        match &self.0 {
+            Form::Packed(packed) => packed.put(out),
+            Form::Boxed(boxed) => match &**boxed {
+                Boxed::Expiring { packed, .. } => packed.put(out),
+                Boxed::Large(_) => unreachable!("it is packed"),
+            },
+        }
+    }
+
+    pub(super) fn restore_packed(input: &mut &[u8]) -> Option<Self> {
+        Some(Self(match Field::take(input)? {
+            None => Form::Packed(Field::take(input)?),
+            Some(earliest) => {
+                Form::Boxed(Box::new(Boxed::Expiring { packed: Field::take(input)?, earliest }))
+            }
+        }))
     }
 
     #[inline]

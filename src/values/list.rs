@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::field::Field;
 use super::item::Item;
 use super::long::is_ordinary;
 use super::packed::{self, Packed};
@@ -45,6 +46,15 @@ impl List {
     /// An empty list that is already in the large form.
     pub fn large() -> Self {
         Self(Form::Large(Box::default()))
+    }
+
+    pub(super) fn save_packed(&self, out: &mut Vec<u8>) {
+        let Form::Packed(packed) = &self.0 else { unreachable!("it is packed") };
+        packed.put(out);
+    }
+
+    pub(super) fn restore_packed(input: &mut &[u8]) -> Option<Self> {
+        Field::take(input).map(Form::Packed).map(Self)
     }
 
     pub fn is_packed(&self) -> bool {

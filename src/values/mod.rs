@@ -45,6 +45,7 @@ pub use packed::allocation_size;
 use parts::{Directory, Layout, whole};
 pub use parts::{End, PartError, PartResult, Parts, Ranked};
 pub use resident::Resident;
+pub use saved::SavedForm;
 pub use set::Set;
 pub use sorted_set::{LexBound, Scored, SortedSet, sort_key};
 pub use stream::Stream;

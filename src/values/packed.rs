@@ -13,6 +13,7 @@ use std::marker::PhantomData;
 use std::mem;
 use std::ops::Range;
 
+use super::field::{Field, put_bytes, take_bytes};
 use super::item::{Item, read_integer, write_integer};
 use super::parts::{Changed, Replacement};
 use super::rows::{Row, Rows, SortKey};
@@ -125,6 +126,23 @@ impl<K: SortKey, const W: usize> Packed<K, W> {
     pub fn remove_named(&mut self, name: &[u8]) -> bool {
         let index = self.rows().search(Item::new(name)).map(|(index, _)| index);
         index.map(|index| self.remove(index)).is_some()
+    }
+}
+
+/// The row count and the columns, without the padding.
+impl<K: SortKey, const W: usize> Field for Packed<K, W> {
+    fn put(&self, out: &mut Vec<u8>) {
+        let rows = self.rows();
+        rows.len().put(out);
+        put_bytes(&self.bytes[..rows.byte_len()], out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let (count, columns) = (usize::take(input)?, take_bytes(input)?);
+        (count <= columns.len() / (W + K::SIZE)).then_some(())?;
+        let mut bytes = Vec::with_capacity(sealed_size(columns.len(), count));
+        bytes.extend_from_slice(columns);
+        Some(Self { bytes: seal(bytes, count), key_type: PhantomData })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::field::Field;
 use super::intset::{self, Intset};
 use super::item::Item;
 use super::limits::LARGEST_PACKED;
@@ -63,6 +64,21 @@ impl Set {
         } else {
             Self::large()
         }
+    }
+
+    pub(super) fn save_packed(&self, out: &mut Vec<u8>) {
+        let Form::Small(small) = &self.0 else { unreachable!("it is packed") };
+        out.push(self.is_intset().into());
+        if self.is_intset() { small.bytes.put(out) } else { small.put(out) }
+    }
+
+    pub(super) fn restore_packed(input: &mut &[u8]) -> Option<Self> {
+        let mut small = Packed::default();
+        match u8::take(input)? {
+            0 => small = Field::take(input)?,
+            _ => small.bytes = Field::take(input)?,
+        }
+        Some(Self(Form::Small(small)))
     }
 
     /// True of both small forms.

@@ -38,9 +38,9 @@ impl LongString {
     }
 
     /// For a string that comes whole, as from SET. It will probably be read whole too, which is
-    /// quicker from longer parts.
+    /// quicker from longer parts. Reading one costs no more than reading a value that swaps whole.
     pub fn in_long_parts(parts: &mut Parts<'_>, bytes: &[u8]) -> Self {
-        let mut string = Self { part_size: parts.limits().long_part_size(), ..Self::new(parts) };
+        let mut string = Self { part_size: parts.limits().largest_whole(), ..Self::new(parts) };
         string.append_parts(parts, bytes);
         string
     }
@@ -71,7 +71,7 @@ impl LongString {
         self.directory.save(out);
     }
 
-    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+    pub(super) fn restore(input: &mut &[u8], owners: Option<&mut Owners>) -> Option<Self> {
         let part_size = usize::take(input).filter(|&size| size > 0)?;
         Some(Self { part_size, directory: Directory::restore(input, owners)? })
     }

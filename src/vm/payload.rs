@@ -1,15 +1,18 @@
 //! A value as the payload of a record.
 //!
-//! A string is its own bytes, so it decompresses straight into place. A collection is in RDB form.
+//! A string is its own bytes, so it decompresses straight into place. A collection is a mark and
+//! then what [`Value::save`] makes of it. Under an index of version 1 or 2 it is in RDB form.
 
 use crate::lzf::Compressor;
 use crate::rdb::{self, ValueRef};
 use crate::swapfile::{Codec, ReadError, Record};
 use crate::values::parts::apply_patch;
-use crate::values::{Kind, Resident, Value};
+use crate::values::{Kind, Resident, SavedForm, Value};
 
 /// Set in a record's kind if the collection had outgrown its packed form, which it then keeps.
 const LARGE: u8 = 1 << 3;
+/// The first byte of a collection's payload. No RDB form starts with it.
+const SAVED_MARK: u8 = 201;
 
 /// The record's kind, and its payload, which may be in `scratch`.
 pub fn encode<'a>(value: Resident<'a>, scratch: &'a mut Vec<u8>) -> (u8, &'a [u8]) {
@@ -17,7 +20,8 @@ pub fn encode<'a>(value: Resident<'a>, scratch: &'a mut Vec<u8>) -> (u8, &'a [u8
         Resident::String(text) => (Kind::String as u8, text),
         Resident::Collection(value) => {
             scratch.clear();
-            rdb::encode_value(value, scratch);
+            scratch.push(SAVED_MARK);
+            value.save(scratch);
             (value.kind() as u8 | if value.is_packed() { 0 } else { LARGE }, scratch)
         }
     }
@@ -42,7 +46,15 @@ pub fn decode_owned(kind: u8, payload: Vec<u8>) -> Result<Value, ReadError> {
 }
 
 pub fn decode_collection(kind: u8, payload: &[u8]) -> Result<Value, ReadError> {
-    rdb::decode_value_as(payload, kind & LARGE == 0).map_err(|_| ReadError::Undecodable)
+    let is_packed = kind & LARGE == 0;
+    let value = match payload {
+        [SAVED_MARK, saved @ ..] => {
+            let form = if is_packed { SavedForm::Packed } else { SavedForm::Large };
+            type_of(kind).and_then(|kind| Value::restore(kind, form, saved))
+        }
+        _ => rdb::decode_value_as(payload, is_packed).ok(),
+    };
+    value.ok_or(ReadError::Undecodable)
 }
 
 #[inline]
@@ -55,7 +67,7 @@ pub fn decode_part(record: &Record<'_>, patch: &[u8]) -> Result<Vec<u8>, ReadErr
     apply_patch(patch, &mut part).map(|()| part).ok_or(ReadError::Undecodable)
 }
 
-/// Turns records into values for a snapshot. A collection is not decoded.
+/// Turns records into values for a snapshot.
 pub struct Unpacker {
     /// With one, a string stays compressed if it can.
     transcoder: Option<Compressor>,
@@ -79,11 +91,12 @@ impl Unpacker {
         if let Some(lzf) = lzf {
             return Ok(ValueRef::Lzf { lzf, length });
         }
-        self.payload = record.payload()?;
         if is_string {
+            self.payload = record.payload()?;
             return Ok(ValueRef::String(&self.payload));
         }
-        rdb::make_portable(&mut self.payload).map_err(|_| ReadError::Undecodable)?;
+        self.payload.clear();
+        ValueRef::Value(&decode(record)?).encode_for_file(&mut self.payload);
         Ok(ValueRef::Encoded(&self.payload))
     }
 }

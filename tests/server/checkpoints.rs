@@ -462,7 +462,7 @@ fn a_replica_with_writes_of_its_own_needs_a_full_sync_after_a_restart() {
 
 #[test]
 fn the_checkpoints_of_earlier_releases_open_whole() {
-    ["v1", "v1-long-elements", "v2"].into_iter().for_each(opens_whole);
+    ["v1", "v1-long-elements", "v2", "v3"].into_iter().for_each(opens_whole);
 }
 
 fn opens_whole(name: &str) {

@@ -1,4 +1,4 @@
-//! Streams, in each layout that Redis has had and in the one that the swap file uses.
+//! Streams, in each layout that Redis has had and in the one that older swap files have.
 //!
 //! ```text
 //! stream    nodes | length | last ID | first ID, highest deleted ID, entries added (7.0)
@@ -18,7 +18,7 @@ pub use activity::{ACTIVE_TIMES, put_active_times, restore_active_times};
 pub use assembly::{HOLDER_OF_RELEASED, StreamAssembly, StreamPiece};
 pub use long_entries::{append_entry, load_long_node, put_long_node};
 pub use read::read_stream;
-pub use write::{put_node, put_pending_entries, put_pending_ids, put_stream, put_swapped_node};
+pub use write::{put_node, put_pending_entries, put_pending_ids, put_stream};
 
 /// In the order in which they came, each with all that those before it have.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,8 +27,8 @@ pub enum Layout {
     /// The newest that the version we write allows.
     Redis70,
     Redis72,
-    /// Like 7.2's, but with our chunks as they are in place of listpacks. It never leaves the swap
-    /// file, and is never accepted from outside.
+    /// Like 7.2's, but with our chunks as they are in place of listpacks. Only records under an index of
+    /// version 1 or 2 have it, and it is never accepted from outside.
     Swap,
     Redis86,
     Redis88,

@@ -1,18 +1,15 @@
-//! Writes a stream's body.
+//! Writes a stream's body, in the layout of Redis 7.0.
 
-use super::{Layout, UNKNOWN, node};
+use super::{UNKNOWN, node};
 use crate::rdb::PartFormat;
 use crate::rdb::listpack::ListpackWriter;
 use crate::rdb::sink::Sink;
 use crate::values::stream::{Delivery, Entries, Group, Id, Stream, ids_in};
 
-/// `layout` is 7.0's or the swap file's.
-pub fn put_stream<S: Sink>(stream: &Stream, layout: Layout, sink: &mut S) -> Result<(), S::Error> {
+pub fn put_stream<S: Sink>(stream: &Stream, sink: &mut S) -> Result<(), S::Error> {
     let log = &stream.log;
     sink.put_number(log.directory().part_count() as u64)?;
-    let format =
-        if layout == Layout::Swap { PartFormat::SwappedStreamNode } else { PartFormat::StreamNode };
-    sink.put_parts(format, log.directory())?;
+    sink.put_parts(PartFormat::StreamNode, log.directory())?;
     sink.put_number(log.len() as u64)?;
     [log.last_id, log.first_id(), log.max_deleted_id]
         .iter()
@@ -21,11 +18,11 @@ pub fn put_stream<S: Sink>(stream: &Stream, layout: Layout, sink: &mut S) -> Res
     sink.put_number(stream.groups().len() as u64)?;
     stream.groups().try_for_each(|(name, group)| {
         sink.put_string(name)?;
-        put_group(group, layout, sink)
+        put_group(group, sink)
     })
 }
 
-fn put_group<S: Sink>(group: &Group, layout: Layout, sink: &mut S) -> Result<(), S::Error> {
+fn put_group<S: Sink>(group: &Group, sink: &mut S) -> Result<(), S::Error> {
     put_id(group.last_id, sink)?;
     sink.put_number(group.entries_read.unwrap_or(UNKNOWN).cast_unsigned())?;
     sink.put_number(group.pending().len() as u64)?;
@@ -34,9 +31,6 @@ fn put_group<S: Sink>(group: &Group, layout: Layout, sink: &mut S) -> Result<(),
     for consumer in group.consumers() {
         sink.put_string(consumer.name())?;
         sink.put(&consumer.seen_time.to_le_bytes())?;
-        if layout >= Layout::Redis72 {
-            sink.put(&consumer.active_time.unwrap_or(UNKNOWN).to_le_bytes())?;
-        }
         sink.put_number(consumer.pending().len() as u64)?;
         sink.put_parts(PartFormat::PendingIds, consumer.pending().directory())?;
     }
@@ -49,11 +43,6 @@ pub fn put_node<S: Sink>(chunk: &[u8], count: usize, sink: &mut S) -> Result<(),
     sink.put_string(
         ListpackWriter::default().build(|listpack| node::write(entries, count, listpack)),
     )
-}
-
-pub fn put_swapped_node<S: Sink>(chunk: &[u8], count: usize, sink: &mut S) -> Result<(), S::Error> {
-    sink.put_number(count as u64)?;
-    sink.put_plain_string(chunk)
 }
 
 /// For a part of a group's pending entries.

@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::values::SavedForm;
 
 fn any_bytes() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![
@@ -37,12 +38,22 @@ fn any_metadata() -> impl Strategy<Value = KeyMetadata> {
 
 fn encoded(value: &Value) -> Vec<u8> {
     let mut encoded = Vec::new();
-    encode_value(value, &mut encoded);
+    ValueRef::Value(value).encode(&mut encoded);
     encoded
 }
 
 fn swapped(value: &Value) -> Value {
-    decode_value_as(&encoded(value), value.is_packed()).unwrap()
+    let from_rdb = decode_value_as(&encoded(value), value.is_packed()).unwrap();
+    if let Value::String(_) = value {
+        return from_rdb;
+    }
+    let mut saved = Vec::new();
+    value.save(&mut saved);
+    let form = || if value.is_packed() { SavedForm::Packed } else { SavedForm::Large };
+    assert!(Value::restore(value.kind(), form(), &saved[..saved.len() - 1]).is_none());
+    let restored = Value::restore(value.kind(), form(), &saved).unwrap();
+    assert_eq!(format!("{restored:?}"), format!("{from_rdb:?}"));
+    restored
 }
 
 #[test]

@@ -28,15 +28,11 @@ fn portable(value: &Value) -> Vec<u8> {
 }
 
 #[test]
-fn the_swap_layout_is_never_taken_from_outside_and_converts_to_the_saved_one() {
-    let mut encoded = Vec::new();
-    encode_value(&sample(), &mut encoded);
+fn the_swap_layout_is_never_taken_from_outside() {
+    let mut encoded = portable(&sample());
+    assert_eq!(encoded, portable(&decode(&encoded).unwrap()));
+    encoded[0] = crate::rdb::format::value_type::SWAPPED_STREAM;
     assert!(matches!(decode(&encoded), Err(RdbError::UnknownType(_))));
-    make_portable(&mut encoded).unwrap();
-    let (mut saved, body) = (Vec::new(), portable(&sample()));
-    ValueRef::Value(&sample()).encode_for_file(&mut saved);
-    assert!(encoded == saved && saved.ends_with(&body));
-    assert_eq!(body, portable(&decode(&body).unwrap()));
 }
 
 #[test]

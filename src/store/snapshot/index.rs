@@ -131,7 +131,7 @@ impl Batch {
         }
         for (head, value) in directories {
             let mut saved = Vec::new();
-            value.save_directories(&mut saved);
+            value.save(&mut saved);
             let record = Record::take(&mut &head[..]).expect("it has just been written");
             Record { contents: Contents::Directories(&saved), ..record }.put(&mut references);
         }

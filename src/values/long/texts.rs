@@ -181,7 +181,7 @@ impl FrozenTexts {
         let input = &mut saved;
         let mut take_text = |input: &mut &[u8]| {
             let digest = input.split_off(..size_of::<Digest>())?.try_into().ok()?;
-            let text = LongString::restore(input, owners)?;
+            let text = LongString::restore(input, Some(owners))?;
             let parts = (0..usize::take(input)?).map(|_| u32::take(input).map(PartId));
             Some((digest, text, parts.collect::<Option<_>>()?))
         };

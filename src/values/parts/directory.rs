@@ -14,6 +14,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::node::{Children, FANOUT, Node};
 use super::{Changed, Owners, Part, PartId, Parts};
 use crate::values::allocation_size;
@@ -299,29 +301,33 @@ impl<F: Clone> Directory<F> {
     }
 }
 
-/// In a checkpoint's index.
+/// In a record of the swap file, or in a checkpoint's index.
 impl<F: Clone + Field> Directory<F> {
-    /// For one whose parts are in the store.
+    /// A part that is in the store is saved as its id, and any other as its bytes.
     pub fn save(&self, out: &mut Vec<u8>) {
         self.part_count.put(out);
         let mut rank = 0;
         while let Some((slot, _)) = self.at(rank) {
             slot.fence.put(out);
             ((slot.count, slot.size), slot.deadline).put(out);
-            slot.part.id().expect("all of a value's parts are in the store").0.put(out);
+            match slot.part {
+                Part::Stored(id) => id.0.put(out),
+                Part::Inline(bytes) => out.extend_from_slice(bytes),
+            }
             rank += slot.count;
         }
     }
 
-    /// It becomes an owner of each of its parts. `None` if `input` is malformed.
-    pub fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
-        let mut directory = Self { part_count: usize::take(input)?, ..Self::new(true) };
+    /// For one whose parts were in the store, give their `owners`, and it becomes an owner of each.
+    /// `None` if `input` is malformed.
+    pub fn restore(input: &mut &[u8], mut owners: Option<&mut Owners>) -> Option<Self> {
+        let mut directory = Self { part_count: usize::take(input)?, ..Self::new(owners.is_some()) };
         let mut level = Vec::new();
         for first in (0..directory.part_count).step_by(FANOUT) {
             let rows = FANOUT.min(directory.part_count - first);
             let (mut fences, mut counts) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
-            let (mut ids, mut sizes) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
-            let mut deadlines = Vec::with_capacity(rows);
+            let mut deadlines = SmallVec::<[_; FANOUT]>::new();
+            let mut children = Children::for_parts(rows, owners.as_deref());
             for _ in 0..rows {
                 fences.push(F::take(input)?);
                 let (count, size): (usize, u32) = Field::take(input)?;
@@ -329,10 +335,17 @@ impl<F: Clone + Field> Directory<F> {
                 directory.part_bytes = directory.part_bytes.checked_add(size as usize)?;
                 deadlines.push(Field::take(input)?);
                 counts.push(count);
-                sizes.push(size);
-                ids.push(owners.adopt(PartId(Field::take(input)?))?);
+                match (&mut children, &mut owners) {
+                    (Children::Stored(claims, sizes), Some(owners)) => {
+                        claims.ids.push(owners.adopt(PartId(Field::take(input)?))?);
+                        sizes.push(size);
+                    }
+                    (Children::Inline(parts), _) => {
+                        parts.push(input.split_off(..size as usize)?.to_vec());
+                    }
+                    _ => unreachable!("a leaf's parts are stored if they have owners"),
+                }
             }
-            let children = Children::Stored(owners.claims(ids), sizes);
             let mut leaf = Node::new(fences, counts, children);
             for (index, deadline) in deadlines.into_iter().enumerate() {
                 leaf.set_deadline(index, deadline);

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::owners::Claims;
-use super::{Changed, PartId, Parts, stubs_in};
+use super::{Changed, Owners, PartId, Parts, stubs_in};
 
 /// A node splits when it has more children than this.
 pub const FANOUT: usize = 64;
@@ -55,13 +55,22 @@ pub enum Children<F> {
     Stored(Claims, Vec<u32>),
 }
 
+impl<F> Children<F> {
+    /// Room for this many parts, which are to be in the store if that has `owners`.
+    pub fn for_parts(count: usize, owners: Option<&Owners>) -> Self {
+        match owners {
+            Some(owners) => {
+                Self::Stored(owners.claims(Vec::with_capacity(count)), Vec::with_capacity(count))
+            }
+            None => Self::Inline(Vec::with_capacity(count)),
+        }
+    }
+}
+
 impl<F: Clone> Node<F> {
     pub fn leaf(is_stored: bool, parts: &mut Parts<'_>) -> Self {
-        let children = match is_stored {
-            true => Children::Stored(parts.store().owners().claims(Vec::new()), Vec::new()),
-            false => Children::Inline(Vec::new()),
-        };
-        Self::new(Vec::new(), Vec::new(), children)
+        let owners = if is_stored { Some(&*parts.store().owners()) } else { None };
+        Self::new(Vec::new(), Vec::new(), Children::for_parts(0, owners))
     }
 
     /// Its children have no deadlines yet.

@@ -11,6 +11,7 @@ use std::cmp::Ordering;
 use std::ops::{Bound, Range};
 
 use super::builders::SortedSetBuilder;
+use super::field::Field;
 use super::item::Item;
 use super::limits::LARGEST_PACKED;
 use super::long::HEAD_BYTES;
@@ -64,6 +65,15 @@ impl SortedSet {
     /// An empty sorted set in the form that `count` members call for.
     pub fn with_capacity(count: usize, limits: &Limits) -> Self {
         if count > limits.sorted_set_max_entries { Self::large() } else { Self::default() }
+    }
+
+    pub(super) fn save_packed(&self, out: &mut Vec<u8>) {
+        let Form::Packed(packed) = &self.0 else { unreachable!("it is packed") };
+        packed.put(out);
+    }
+
+    pub(super) fn restore_packed(input: &mut &[u8]) -> Option<Self> {
+        Field::take(input).map(Form::Packed).map(Self)
     }
 
     pub fn is_packed(&self) -> bool {

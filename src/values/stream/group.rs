@@ -116,9 +116,9 @@ impl Group {
         }
     }
 
-    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+    pub(super) fn restore(input: &mut &[u8], mut owners: Option<&mut Owners>) -> Option<Self> {
         let (last_id, entries_read) = Field::take(input)?;
-        let pending = IdMap::restore(input, owners)?;
+        let pending = IdMap::restore(input, owners.as_deref_mut())?;
         let mut group = Self { pending, ..Self::new(last_id, entries_read) };
         let mut consumers = Vec::new();
         for number in 0..usize::take(input)? {
@@ -129,7 +129,7 @@ impl Group {
             if group.by_name.insert(Arc::clone(&name), ConsumerId(number)).is_some() {
                 return None;
             }
-            let pending = IdMap::restore(input, owners)?;
+            let pending = IdMap::restore(input, owners.as_deref_mut())?;
             let consumer = Consumer { name, pending, seen_time, active_time };
             group.consumer_bytes += consumer.heap_bytes();
             consumers.push((number, consumer));

@@ -16,7 +16,7 @@ impl<const W: usize> IdMap<W> {
         Self { rows: Tree { directory: Directory::new(is_stored) } }
     }
 
-    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+    pub(super) fn restore(input: &mut &[u8], owners: Option<&mut Owners>) -> Option<Self> {
         Some(Self { rows: Tree { directory: Directory::restore(input, owners)? } })
     }
 

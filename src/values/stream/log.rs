@@ -87,7 +87,7 @@ impl Log {
         self.chunks.save(out);
     }
 
-    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
+    pub(super) fn restore(input: &mut &[u8], owners: Option<&mut Owners>) -> Option<Self> {
         let ((last_id, max_deleted_id), entries_added) = Field::take(input)?;
         Some(Self {
             last_id,

@@ -73,8 +73,6 @@ impl Stream {
         self.log.append(parts, id, [&*Element::from(field_count as i64), stub].into_iter())
     }
 
-    /// For a checkpoint's index, if it is in parts.
-    ///
     /// ```text
     /// stream    last ID | highest deleted ID | entries added | directory | groups | group…
     /// group     name | last ID | entries read, if known | directory | numbers | consumer or 0…
@@ -89,11 +87,14 @@ impl Stream {
         }
     }
 
-    pub(super) fn restore(input: &mut &[u8], owners: &mut Owners) -> Option<Self> {
-        let mut stream = Self { log: Log::restore(input, owners)?, ..Self::default() };
+    pub(super) fn restore(input: &mut &[u8], mut owners: Option<&mut Owners>) -> Option<Self> {
+        let mut stream =
+            Self { log: Log::restore(input, owners.as_deref_mut())?, ..Self::default() };
         for _ in 0..usize::take(input)? {
             let name = take_bytes(input)?;
-            stream.insert_group(name, Group::restore(input, owners)?).then_some(())?;
+            stream
+                .insert_group(name, Group::restore(input, owners.as_deref_mut())?)
+                .then_some(())?;
         }
         Some(stream)
     }

@@ -56,6 +56,8 @@ pub struct Outcome {
     pub elapsed: Duration,
     /// Microseconds from sending a batch to reading each reply.
     pub latency: Histogram<u64>,
+    /// The server's, up to the end of the load.
+    pub peak_rss_bytes: u64,
     server_cpu: Duration,
     main_thread_cpu: Duration,
     disk_bytes_read: u64,
@@ -153,6 +155,7 @@ impl Load<'_> {
             misses: 0,
             elapsed: Duration::ZERO,
             latency: microsecond_histogram()?,
+            peak_rss_bytes: 0,
             server_cpu: server.cpu_time()?,
             main_thread_cpu: server.main_thread_time()?,
             disk_bytes_read: server.disk_bytes_read()?,
@@ -192,7 +195,7 @@ impl Load<'_> {
         outcome.main_thread_cpu = server.main_thread_time()? - outcome.main_thread_cpu;
         outcome.disk_bytes_read = server.disk_bytes_read()? - outcome.disk_bytes_read;
         outcome.disk_reads = server.reads_of_its_disk() - outcome.disk_reads;
-        server.ensure_rss_kept_to_bound()?;
+        outcome.peak_rss_bytes = server.peak_rss_within_bound()?;
         Ok(outcome)
     }
 }

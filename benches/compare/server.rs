@@ -10,6 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use pagedis::config::RESIDENT_SLACK_BYTES;
 use rustix::fs::{major, minor};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -20,9 +21,6 @@ use crate::interrupt::{self, wait_until};
 use crate::link::TlsPort;
 use crate::options::{MB, Options};
 use crate::wire::Protocol;
-
-/// What pagedis promises: RSS stays within `vm-max-memory` and this.
-const RSS_SLACK_BYTES: u64 = 48 * MB;
 
 pub struct Server<'a> {
     pub contender: &'a Contender,
@@ -54,7 +52,7 @@ impl<'a> Server<'a> {
         // Under a limit of 0, keys alone exceed it, and there is no bound.
         let limit = setup.swap.map(|swap| swap.memory_bytes).filter(|&bytes| bytes > 0);
         let is_pagedis = matches!(contender.kind, Kind::Pagedis { .. });
-        let rss_bound = limit.filter(|_| is_pagedis).map(|bytes| bytes + RSS_SLACK_BYTES);
+        let rss_bound = limit.filter(|_| is_pagedis).map(|bytes| bytes + RESIDENT_SLACK_BYTES as u64);
         let mut server = Self {
             contender,
             address,
@@ -172,12 +170,11 @@ impl<'a> Server<'a> {
         count().unwrap_or(0)
     }
 
-    /// A rate counts only if this holds.
-    pub fn ensure_rss_kept_to_bound(&self) -> Result<()> {
-        let Some(bound) = self.rss_bound else { return Ok(()) };
-        let peak = self.peak_rss_bytes()?;
+    /// The peak, unless it is above the bound. No rate counts then.
+    pub fn peak_rss_within_bound(&self) -> Result<u64> {
+        let (peak, bound) = (self.peak_rss_bytes()?, self.rss_bound.unwrap_or(u64::MAX));
         ensure!(peak <= bound, "RSS reached {} MB, and its bound is {}", peak / MB, bound / MB);
-        Ok(())
+        Ok(peak)
     }
 
     pub fn rss_bytes(&self) -> Result<u64> {

@@ -116,7 +116,7 @@ impl Writer<'_, '_> {
             (WRITTEN, written / (self.served as f64 * pair_bytes)),
             (DISK_USE, most_bytes as f64 / (f64::from(self.keys) * pair_bytes)),
             (REWRITES, (counter(server, "aof_rewrites")? - rewrites) as f64),
-            (PEAK_RSS, megabytes(server.peak_rss_bytes()?)),
+            (PEAK_RSS, megabytes(server.peak_rss_within_bound()?)),
         ] {
             report.record(metric, row, server.contender, &[figure]);
         }
@@ -176,6 +176,6 @@ fn stop_and_start(server: &mut Server, report: &mut Report, rows: [&str; 3]) -> 
     for (row, time) in times {
         report.record(SECONDS, row, server.contender, &[time.as_secs_f64()]);
     }
-    report.record(PEAK_RSS, restart, server.contender, &[megabytes(server.peak_rss_bytes()?)]);
+    report.record(PEAK_RSS, restart, server.contender, &[megabytes(server.peak_rss_within_bound()?)]);
     Ok(())
 }

@@ -120,6 +120,7 @@ fn record_speed(report: &mut Report, row: &str, server: &Server, outcome: &Outco
     eprintln!("  {row:44} {speed:8.1}k/s {cpu:7.2} us CPU   {latency} ms");
     report.record(THROUGHPUT, row, server.contender, &[speed]);
     report.record(CPU, row, server.contender, &[cpu]);
+    report.record(PEAK_RSS, row, server.contender, &[megabytes(outcome.peak_rss_bytes)]);
 }
 
 /// A warm row that read more than this a request from the device is run again.

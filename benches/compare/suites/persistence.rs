@@ -103,8 +103,6 @@ fn serve_after_restart(
 ) -> Result<()> {
     let outcome = Load::pipelined(16).measure(server, &mut dataset.mix(Uniform, 50), time)?;
     record_speed(report, AFTER_RESTART, server, &outcome);
-    let peak = megabytes(server.peak_rss_bytes()?);
-    report.record(PEAK_RSS, AFTER_RESTART, server.contender, &[peak]);
     let mut client = server.client()?;
     if let Some(limit) = client.info_text("vm_conf_max_memory")? {
         let percent = 100.0 * client.info("used_memory")? as f64 / limit.parse::<f64>()?;
@@ -133,7 +131,7 @@ fn overwrite_during(
     let peak = megabytes(server.peak_rss_bytes()? + copied);
     record_speed(report, job.row, server, &writes);
     report.record(SECONDS, job.row, server.contender, &[time.as_secs_f64()]);
-    report.record(PEAK_RSS, job.row, server.contender, &[peak]);
+    report.record(PEAK_RSS, &format!("{}, with any fork", job.row), server.contender, &[peak]);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Bench, LATENCY, PEAK_RSS, THROUGHPUT, megabytes, record_speed, warm_or_cold};
+use super::{Bench, LATENCY, THROUGHPUT, megabytes, record_speed, warm_or_cold};
 use crate::contender::{Contender, Kind, Setup};
 use crate::dataset::Dataset;
 use crate::files;
@@ -165,7 +165,6 @@ fn record(report: &mut Report, row: &str, server: &Server, outcome: &Outcome) ->
     let contender = server.contender;
     record_speed(report, row, server, outcome);
     report.record(LATENCY, row, contender, &outcome.percentiles_ms());
-    report.record(PEAK_RSS, row, contender, &[megabytes(server.peak_rss_bytes()?)]);
     report.record(DISK_READS, row, contender, &[outcome.disk_bytes_per_request()]);
     report.record(DISK_READ_RATE, row, contender, &[outcome.thousands_of_disk_reads_per_second()]);
     if contender.kind == Kind::Memcached {

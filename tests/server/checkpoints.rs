@@ -279,7 +279,7 @@ fn files_that_do_not_belong_together_stop_start_up_and_stay_as_they_are() {
         (&with(&index, &|it| it[40] ^= 1), "", "index is damaged at offset 17"),
         (&with(&index, &|it| it[600] ^= 1), "", "checksum mismatch"),
         (&with(&index, &|it| it.truncate(it.len() - 13)), "", "it is cut short"),
-        (&with(&index, &|it| it[15] = b'3'), "", "a later version"),
+        (&with(&index, &|it| it[15] = b'4'), "", "a later version"),
         (&current, "--vm-page-size 128", "it has pages of 64 bytes"),
         (&current, "--vm-pages 300", "set that to 4096 again"),
         (&current, "--vm-enabled no --vm-checkpoints no", "Start with `vm-enabled yes`"),

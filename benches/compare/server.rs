@@ -52,7 +52,8 @@ impl<'a> Server<'a> {
         // Under a limit of 0, keys alone exceed it, and there is no bound.
         let limit = setup.swap.map(|swap| swap.memory_bytes).filter(|&bytes| bytes > 0);
         let is_pagedis = matches!(contender.kind, Kind::Pagedis { .. });
-        let rss_bound = limit.filter(|_| is_pagedis).map(|bytes| bytes + RESIDENT_SLACK_BYTES as u64);
+        let rss_bound =
+            limit.filter(|_| is_pagedis).map(|bytes| bytes + RESIDENT_SLACK_BYTES as u64);
         let mut server = Self {
             contender,
             address,

@@ -226,11 +226,7 @@ fn time_elements<'a>(
 }
 
 /// Fails if RSS has passed its bound at any time since the server started.
-fn save_and_restart(
-    server: &mut Server,
-    report: &mut Report,
-    name: &str,
-) -> Result<()> {
+fn save_and_restart(server: &mut Server, report: &mut Report, name: &str) -> Result<()> {
     let start = Instant::now();
     server.client()?.run("SAVE")?;
     let saving = start.elapsed();

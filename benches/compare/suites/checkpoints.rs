@@ -176,6 +176,11 @@ fn stop_and_start(server: &mut Server, report: &mut Report, rows: [&str; 3]) -> 
     for (row, time) in times {
         report.record(SECONDS, row, server.contender, &[time.as_secs_f64()]);
     }
-    report.record(PEAK_RSS, restart, server.contender, &[megabytes(server.peak_rss_within_bound()?)]);
+    report.record(
+        PEAK_RSS,
+        restart,
+        server.contender,
+        &[megabytes(server.peak_rss_within_bound()?)],
+    );
     Ok(())
 }

@@ -38,7 +38,12 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         })?;
         report.record(SECONDS, "Full sync", primary.contender, &[start.elapsed().as_secs_f64()]);
         for (row, server) in [("Primary", &*primary), ("Replica", &replica)] {
-            report.record(PEAK_RSS, row, server.contender, &[megabytes(server.peak_rss_within_bound()?)]);
+            report.record(
+                PEAK_RSS,
+                row,
+                server.contender,
+                &[megabytes(server.peak_rss_within_bound()?)],
+            );
         }
         ensure!(client.run("DBSIZE")? == keys.to_string(), "the sync lost keys");
         dataset.verify_sample(&replica)

@@ -41,6 +41,12 @@ impl<'r, Requests: Iterator<Item = Request<'r>> + Clone> Pipeline<'r> for Reques
 /// For an origin that cannot park, and so never looks ahead.
 pub(super) const NO_PIPELINE: &std::iter::Empty<Request<'static>> = &std::iter::empty();
 
+/// Nearly every command's first argument is a key, and to prefetch a wrong guess is harmless.
+#[inline]
+pub(super) fn likely_key(request: Request<'_>) -> Option<&[u8]> {
+    request.get(1)
+}
+
 impl Engine {
     #[inline(always)]
     pub(super) fn dispatch<'r>(

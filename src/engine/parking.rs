@@ -4,7 +4,7 @@
 //! loaded for it, each lane of waiters goes oldest first, and its values then stay until it has run.
 
 use super::Engine;
-use super::dispatch::Pipeline;
+use super::dispatch::{Pipeline, likely_key};
 use crate::clients::{ClientId, State};
 use crate::commands::{CommandError, Flags, Needs, Row};
 use crate::resp::Request;
@@ -150,7 +150,7 @@ impl Engine {
         id: ClientId,
         row: Row,
         request: Request<'_>,
-        later: impl Iterator<Item = Request<'r>>,
+        later: impl Pipeline<'r>,
     ) -> bool {
         self.effects.replacements.clear();
         let retry = self.store.abandon_attempt();
@@ -205,7 +205,7 @@ impl Engine {
         id: ClientId,
         retry: Retry,
         needs: impl Iterator<Item = Needed<'k>>,
-        later: impl Iterator<Item = Request<'r>>,
+        later: impl Pipeline<'r>,
     ) -> bool {
         self.clients[id].retry = retry;
         self.park(id, needs, later, retry.has_waited())
@@ -217,7 +217,7 @@ impl Engine {
         &mut self,
         id: ClientId,
         needs: impl Iterator<Item = Needed<'k>>,
-        later: impl Iterator<Item = Request<'r>>,
+        later: impl Pipeline<'r>,
         was_admitted: bool,
     ) -> bool {
         self.store.release(id.into());
@@ -245,8 +245,9 @@ impl Engine {
     }
 
     /// Starts the loads for the rest of a parked client's pipeline, to keep the disk's queue deep.
-    fn look_ahead<'r>(&mut self, id: ClientId, later: impl Iterator<Item = Request<'r>>) {
+    fn look_ahead<'r>(&mut self, id: ClientId, later: impl Pipeline<'r>) {
         let database = self.clients[id].database;
+        self.store.prefetch(later.clone().filter_map(likely_key).map(|key| (database as u64, key)));
         for request in later {
             // These may change the database or the user of the commands that follow.
             let ends_look_ahead = Flags::SELECTS | Flags::NO_AUTH | Flags::ADMIN;

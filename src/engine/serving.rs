@@ -4,7 +4,7 @@
 //! up. Otherwise it is scheduled, and the sockets are served between the slices of such clients.
 
 use super::Engine;
-use super::dispatch::{NO_PIPELINE, Outcome, Pipeline};
+use super::dispatch::{NO_PIPELINE, Outcome, Pipeline, likely_key};
 use super::origin::Origin;
 use crate::clients::{ClientId, KEPT_BUFFER_BYTES, Modes, State, Weight};
 use crate::commands::Flags;
@@ -285,10 +285,4 @@ impl Engine {
         self.clients[id].end_reply(Some(start));
         outcome
     }
-}
-
-/// Nearly every command's first argument is a key, and to prefetch a wrong guess is harmless.
-#[inline]
-fn likely_key(request: Request<'_>) -> Option<&[u8]> {
-    request.get(1)
 }

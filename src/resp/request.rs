@@ -8,13 +8,13 @@ use std::io::{self, Read};
 pub(super) struct Offset([u8; 5]);
 
 impl Offset {
-    #[inline(always)]
+    #[inline]
     pub fn new(offset: usize) -> Self {
         let [a, b, c, d, e, ..] = (offset as u64).to_le_bytes();
         Self([a, b, c, d, e])
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(self) -> usize {
         let [low @ .., high] = self.0;
         (u64::from(u32::from_le_bytes(low)) | u64::from(high) << 32) as usize
@@ -33,18 +33,18 @@ pub(super) enum Layout {
 
 impl Layout {
     /// The index of the offset at which the word of this index starts.
-    #[inline(always)]
+    #[inline]
     pub fn start_of(self, word: usize) -> usize {
         word << self as usize
     }
 
     /// How many offsets mark out this many words.
-    #[inline(always)]
+    #[inline]
     pub fn offsets_for(self, words: usize) -> usize {
         self.start_of(words) + 1 - self as usize
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn words_in(self, offsets: usize) -> usize {
         (offsets + self as usize - 1) >> self as usize
     }
@@ -119,7 +119,7 @@ impl<'a> Request<'a> {
         self.iter().collect()
     }
 
-    #[inline(always)]
+    #[inline]
     fn word(self, index: usize) -> &'a [u8] {
         let start = self.layout.start_of(index);
         let end = self.offsets[start + 1].get();

@@ -31,13 +31,13 @@ impl NodeItem {
     /// Shows `visit` its bytes, or its digits, in blocks.
     pub fn for_each_block(
         &self,
-        text: &LongString,
+        text: Text<'_>,
         parts: &mut Parts<'_>,
         mut visit: impl FnMut(&mut Parts<'_>, &[u8]),
     ) -> PartResult<()> {
         match self {
             Self::Integer(integer) => visit(parts, &Element::from(*integer)),
-            Self::Bytes(range) => Text::Long(text).for_each_block(parts, range.clone(), visit)?,
+            Self::Bytes(range) => text.for_each_block(parts, range.clone(), visit)?,
         }
         Ok(())
     }
@@ -46,7 +46,7 @@ impl NodeItem {
 /// Goes through a run of a listpack's items.
 #[derive(Clone)]
 pub struct ItemReader<'a> {
-    pub text: &'a LongString,
+    text: &'a LongString,
     unread: Range<usize>,
     count: usize,
 }
@@ -102,15 +102,15 @@ impl<'a> ItemReader<'a> {
 pub fn visit_strings(
     stub: Stub,
     parts: &mut Parts<'_>,
-    mut visit: impl FnMut(&mut Parts<'_>, &LongString, NodeItem) -> PartResult<()>,
+    mut visit: impl FnMut(&mut Parts<'_>, Text<'_>, NodeItem) -> PartResult<()>,
 ) -> PartResult<()> {
     let text = &parts.text_of(stub)?;
     if stub.contents == Contents::Element {
-        return visit(parts, text, NodeItem::Bytes(0..text.len()));
+        return visit(parts, Text::Long(text), NodeItem::Bytes(0..text.len()));
     }
     let mut items = ItemReader { text, unread: 0..text.len(), count: 0 };
     while let Some(item) = items.next(parts)? {
-        visit(parts, text, item)?;
+        visit(parts, Text::Long(text), item)?;
     }
     Ok(())
 }

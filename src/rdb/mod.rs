@@ -33,7 +33,7 @@ pub use decode::{decode_value, decode_value_as};
 pub use encode::ValueRef;
 pub use error::{LoadError, RdbError, RestoreError, Unsupported};
 pub use format::Version;
-pub use long_nodes::visit_strings;
+pub use long_nodes::{NodeItem, visit_strings};
 pub use lzf_strings::{LzfString, LzfStrings};
 pub use outline::{Outline, PartFormat, Stretch};
 pub use payload::{
@@ -41,7 +41,7 @@ pub use payload::{
 };
 pub use reader::{Item, KeyMetadata, Reader, has_magic};
 pub use skipping::Omissions;
-pub use stream::{HOLDER_OF_RELEASED, append_entry};
+pub use stream::{HOLDER_OF_RELEASED, append_entry, append_entry_from};
 pub use writer::{Writer, WriterOptions, outline_key};
 
 #[cfg(test)]

@@ -465,17 +465,38 @@ fn the_checkpoints_of_earlier_releases_open_whole() {
     ["v1", "v1-long-elements", "v2", "v3"].into_iter().for_each(opens_whole);
 }
 
-fn opens_whole(name: &str) {
+#[test]
+fn the_upgrade_of_giant_elements_keeps_the_bound_on_rss() {
+    const LIMIT: usize = 4 << 20;
+    let (mut server, checks) = with_fixture("v1-giant-elements");
+    let mut client =
+        server.restart(Mode::Threaded, &format!("{ON} --vm-max-memory {LIMIT}")).unwrap();
+    client.script(&checks);
+    let giant = |last: u8| Reply::Bulk([vec![b'.'; 50 << 20], vec![last]].concat());
+    assert!(client.run("LINDEX list 1") == giant(b'a'));
+    assert!(client.run("HGET hash field") == giant(b'b'));
+    let entries = client.run("XRANGE stream - 1-1");
+    let words = entries.items()[0].items()[1].items();
+    assert!(words[1] == giant(b'c') && words[3].text() == "-12");
+    server.assert_kept_within(LIMIT);
+}
+
+/// A server that has yet to start on a copy of the fixture, and what it should then reply.
+fn with_fixture(name: &str) -> (Server, String) {
     let fixture =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints").join(name);
-    let checks = fs::read_to_string(fixture.join("expected.txt")).unwrap();
+    let server = Server::unstarted();
+    fs::create_dir(server.path("appendonlydir")).unwrap();
+    let log = fs::read_dir(fixture.join("appendonlydir")).unwrap().map(|it| it.unwrap().path());
+    for path in log.chain([fixture.join(SWAP_FILE)]) {
+        fs::copy(&path, server.path(path.strip_prefix(&fixture).unwrap())).unwrap();
+    }
+    (server, fs::read_to_string(fixture.join("expected.txt")).unwrap())
+}
+
+fn opens_whole(name: &str) {
     for mode in [Mode::Blocking, Mode::Threaded] {
-        let mut server = Server::unstarted();
-        fs::create_dir(server.path("appendonlydir")).unwrap();
-        let log = fs::read_dir(fixture.join("appendonlydir")).unwrap().map(|it| it.unwrap().path());
-        for path in log.chain([fixture.join(SWAP_FILE)]) {
-            fs::copy(&path, server.path(path.strip_prefix(&fixture).unwrap())).unwrap();
-        }
+        let (mut server, checks) = with_fixture(name);
         // The second start is from a checkpoint of today's, which names the old records.
         for _ in 0..2 {
             let mut client = server.restart(mode, ON).unwrap();

@@ -12,7 +12,7 @@ use crate::rdb::outline::Expansion;
 use crate::rdb::sink::Sink;
 use crate::values::long::{Contents, ElementWriter, LONGEST_INLINE, Stub};
 use crate::values::stream::{Entries, Id, Stream};
-use crate::values::{LongString, PartResult, Parts};
+use crate::values::{LongString, PartResult, Parts, Text};
 
 const MALFORMED: RdbError = RdbError::Malformed("stream node");
 
@@ -139,7 +139,7 @@ pub fn load_long_node(
         let has_own_names = flags & SHARES_NAMES == 0;
         let field_count = if has_own_names { count(rest, parts)? } else { name_count };
         let word_count = field_count.saturating_mul(1 + usize::from(has_own_names));
-        let words = skip(rest, parts, word_count)?;
+        let mut words = skip(rest, parts, word_count)?;
         if count(rest, parts)? != LEADING_ITEMS + usize::from(has_own_names) + word_count {
             return Err(MALFORMED);
         }
@@ -151,64 +151,43 @@ pub fn load_long_node(
             .checked_sub(1)
             .filter(|_| id > stream.log.top_id() && id >= key)
             .ok_or(MALFORMED)?;
-        let names = (!has_own_names).then(|| names.clone());
-        append_fields(stream, parts, id, Fields { names, words, count: field_count })?;
+        let mut names = (!has_own_names).then(|| names.clone());
+        let mut indexes = 0..2 * field_count;
+        append_entry_from(stream, parts, id, Text::Long(node), move |parts| {
+            let Some(index) = indexes.next() else { return Ok(None) };
+            names.as_mut().filter(|_| index % 2 == 0).unwrap_or(&mut words).next(parts)
+        })?;
     }
     if live == 0 && deleted == 0 { Ok(()) } else { Err(MALFORMED) }
 }
 
-/// The fields of an entry in a node that has been checked.
-#[derive(Clone)]
-struct Fields<'a> {
-    /// The node's names, unless the entry has its own among `words`.
-    names: Option<ItemReader<'a>>,
-    words: ItemReader<'a>,
-    count: usize,
-}
-
-impl Fields<'_> {
-    /// Shows `visit` each name and value in turn.
-    fn visit(
-        mut self,
-        parts: &mut Parts<'_>,
-        mut visit: impl FnMut(&mut Parts<'_>, NodeItem) -> PartResult<()>,
-    ) -> PartResult<()> {
-        for index in 0..2 * self.count {
-            let names = self.names.as_mut().filter(|_| index % 2 == 0);
-            if let Some(word) = names.unwrap_or(&mut self.words).next(parts)? {
-                visit(parts, word)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn append_fields(
+/// Appends an entry of any size, whose names and values `next_word` finds in `text` in turn.
+pub fn append_entry_from(
     stream: &mut Stream,
     parts: &mut Parts<'_>,
     id: Id,
-    fields: Fields<'_>,
+    text: Text<'_>,
+    mut next_word: impl FnMut(&mut Parts<'_>) -> PartResult<Option<NodeItem>> + Clone,
 ) -> PartResult<()> {
-    let (node, mut least_size) = (fields.words.text, 0);
-    fields.clone().visit(parts, |_, word| {
+    let (mut next_to_measure, mut least_size) = (next_word.clone(), 0);
+    while let Some(word) = next_to_measure(parts)? {
         least_size += least_item_size(word.length());
-        Ok(())
-    })?;
+    }
     if is_long(least_size, parts) {
         let mut writer = FieldsWriter::default();
-        fields.visit(parts, |parts, word| {
-            writer
-                .push(parts, word.length(), |parts, write| word.for_each_block(node, parts, write))
-        })?;
+        while let Some(word) = next_word(parts)? {
+            writer.push(parts, word.length(), |parts, write| {
+                word.for_each_block(text, parts, write)
+            })?;
+        }
         return writer.append_to(stream, parts, id);
     }
     let mut words = Vec::new();
-    fields.visit(parts, |parts, word| {
+    while let Some(word) = next_word(parts)? {
         let mut bytes = Vec::new();
-        word.for_each_block(node, parts, |_, block| bytes.extend_from_slice(block))?;
+        word.for_each_block(text, parts, |_, block| bytes.extend_from_slice(block))?;
         words.push(bytes);
-        Ok(())
-    })?;
+    }
     stream.log.append(parts, id, words.iter().map(Vec::as_slice))
 }
 

@@ -16,7 +16,7 @@ mod write;
 
 pub use activity::{ACTIVE_TIMES, put_active_times, restore_active_times};
 pub use assembly::{HOLDER_OF_RELEASED, StreamAssembly, StreamPiece};
-pub use long_entries::{append_entry, load_long_node, put_long_node};
+pub use long_entries::{append_entry, append_entry_from, load_long_node, put_long_node};
 pub use read::read_stream;
 pub use write::{put_node, put_pending_entries, put_pending_ids, put_stream};
 

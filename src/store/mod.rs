@@ -41,6 +41,10 @@ use crate::swapfile::{Codec, GrowError};
 use crate::values::Limits;
 use crate::vm::{self, Done, Job, Space, Vm};
 
+/// Commands read and prepare parts by the dozen or the hundred, and so many bigger ones would not
+/// fit in the slack above `vm-max-memory`.
+const LARGEST_PART_SIZE: usize = 64 << 10;
+
 /// Counters since start-up or CONFIG RESETSTAT.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stats {
@@ -129,7 +133,7 @@ impl Store {
             list_max_size: config.list_max_listpack_size,
             stream_max_entries: config.stream_node_max_entries,
             stream_max_bytes: config.stream_node_max_bytes,
-            part_size: config.vm_part_size,
+            part_size: config.vm_part_size.min(LARGEST_PART_SIZE),
         };
         self.usage = Usage::new(config);
         self.evictor = Evictor::new(config);

@@ -140,6 +140,19 @@ fn deleting_frees_every_part_once_its_last_copy_has_gone() {
 }
 
 #[test]
+fn a_huge_part_size_keeps_the_bound_on_rss() {
+    const LIMIT: usize = 1 << 20;
+    let directives = format!("--vm-max-memory {LIMIT} --vm-part-size 1mb --vm-page-size 1024");
+    let server = Server::start(Mode::Threaded, &directives);
+    let mut client = server.client();
+    client.fill(0..64, 1_000_000, 0);
+    client.pipeline(0..64, |it| encode(&["RPUSH", "ids", &it.to_string()]), |_, _| ());
+    let values = client.run("SORT ids GET key:*");
+    assert!(values.items()[63] == Reply::Bulk(noise(63, 1_000_000)));
+    server.assert_kept_within(LIMIT);
+}
+
+#[test]
 fn a_damaged_part_fails_only_what_needs_it_and_changes_nothing() {
     in_both_modes("--vm-part-size 512 --vm-compression none", |server| {
         let client = &mut server.client();

@@ -1,6 +1,6 @@
 //! Geo commands, with every value swapped before each. The figures are Redis's.
 
-use crate::support::in_both_modes;
+use crate::support::{Mode, Reply, Server, encode, in_both_modes};
 
 fn in_sicily(script: &str) {
     in_both_modes("", |server| {
@@ -8,6 +8,23 @@ fn in_sicily(script: &str) {
         client.expect("GEOADD k 13.361389 38.115556 Palermo 15.087269 37.502669 Catania", ":2");
         client.script(script);
     });
+}
+
+#[test]
+fn a_search_may_find_more_than_ram_holds() {
+    const LIMIT: usize = 2 << 20;
+    const COUNT: u64 = 12_000;
+    let server =
+        Server::start(Mode::Threaded, &format!("--vm-max-memory {LIMIT} --vm-pages 4000000"));
+    let mut client = server.client();
+    let member = |number: u64| format!("{number:05}{:3500}", "");
+    let add = |it| encode(&["GEOADD", "key", &format!("0.{it:05}"), "0", &member(it)]);
+    client.pipeline(0..COUNT, add, |_, reply| assert_eq!(reply.integer(), 1));
+    let search = "GEOSEARCH key FROMLONLAT 0 0 BYRADIUS 99 km";
+    let farthest = client.run(&format!("{search} DESC COUNT 11000"));
+    assert!(farthest.items().iter().map(Reply::text).eq((1000..COUNT).rev().map(member)));
+    assert_eq!(client.run(search).items().len() as u64, COUNT);
+    server.assert_kept_within(LIMIT);
 }
 
 #[test]

@@ -139,3 +139,30 @@ fn late_scores_are_read_like_the_first_and_options_are_limited() {
     let refusal = call(client, "CONFIG GET", &numbers).to_string();
     assert_eq!(refusal, "-ERR this command takes at most 65536 arguments");
 }
+
+#[test]
+fn stream_commands_let_go_of_the_entries_that_they_have_passed() {
+    const COUNT: u64 = 1100;
+    let server =
+        Server::start(Mode::Threaded, &format!("--vm-max-memory {LIMIT} --vm-pages 4000000"));
+    let client = &mut server.client();
+    let ids = Vec::from_iter((1..=COUNT).map(|id| id.to_string()));
+    let add = |it| {
+        encode(&[b"XADD", &b"key"[..], ids[it as usize].as_bytes(), b"name", &noise(it, 40_000)])
+    };
+    client.pipeline(0..COUNT, add, |_, _| ());
+    client.run("XGROUP CREATE key group 0");
+    for start in [">", "0"] {
+        let reply = client.run(&format!("XREADGROUP GROUP group one STREAMS key {start}"));
+        let entries = reply.items()[0].items()[1].items();
+        assert_eq!((entries.len(), entries[1099].items()[0].text()), (1100, "1100-0".into()));
+    }
+    assert_eq!(call(client, "XCLAIM key group two 0", &ids).items().len(), 1100);
+    assert_eq!(
+        client.run("XAUTOCLAIM key group one 0 0 COUNT 2000").items()[1].items().len(),
+        1100
+    );
+    assert_eq!(call(client, "XACK key group", &ids).integer(), 1100);
+    assert_eq!(call(client, "XDEL key", &ids).integer(), 1100);
+    server.assert_kept_within(LIMIT);
+}

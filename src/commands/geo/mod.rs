@@ -4,6 +4,7 @@ mod cover;
 mod grid;
 mod members;
 mod query;
+mod results;
 mod search;
 mod sphere;
 mod text;

@@ -4,6 +4,7 @@
 //! propagated as an exact one, to the length that it left. One that regards consumer groups may keep
 //! old entries, so it is propagated with the ID that it reached.
 
+use super::MOST_PREPARED_IDS;
 use super::delete::references_of;
 use super::ids::{self, NewId};
 use crate::commands::collections::count_elements;
@@ -225,9 +226,17 @@ pub fn xdel(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         Event::stream("xdel"),
         |Stream { log, .. }, parts, _| {
             let mut ids = ids::all(args.rest())?;
-            parts.check(ids.clone().filter_map(|id| log.chunk_for(id)).map(|chunk| chunk.part))?;
-            Ok(ids.try_fold(0, |count, id| {
-                log.remove(parts, id).map(|was_there| count + usize::from(was_there))
+            let prepared = ids.clone().take(MOST_PREPARED_IDS);
+            parts.check(prepared.filter_map(|id| log.chunk_for(id)).map(|chunk| chunk.part))?;
+            let is_wide =
+                log.directory().is_stored() && ids.clone().nth(MOST_PREPARED_IDS).is_some();
+            Ok(or_roll_back(log, is_wide, |log| {
+                ids.try_fold(0, |count, id| {
+                    if is_wide {
+                        parts.make_room();
+                    }
+                    log.remove(parts, id).map(|was_there| count + usize::from(was_there))
+                })
             })?)
         },
     )?;

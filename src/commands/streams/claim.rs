@@ -12,6 +12,8 @@ use crate::values::stream::{Delivery, Id};
 const LOOKS_PER_CLAIM: usize = 10;
 const DEFAULT_COUNT: usize = 100;
 const LARGEST_COUNT: usize = i64::MAX as usize / 16;
+/// The IDs that XAUTOCLAIM has found are in RAM together. Its cursor leads to any others.
+const MOST_CLAIMED: usize = 256 << 10;
 
 #[derive(Default)]
 struct Claim {
@@ -35,6 +37,7 @@ enum Outcome {
 impl Claim {
     /// Replies with the entry if it is claimed.
     fn attempt(&self, turn: &mut Turn<'_, '_>, id: Id) -> PartResult<Outcome> {
+        turn.parts.make_room();
         let delivery = turn.group.delivery(turn.parts, id)?;
         let Some(entry) = turn.log.get(turn.parts, id)? else {
             return turn.forget(id).map(|()| Outcome::Gone);
@@ -116,7 +119,7 @@ pub fn xautoclaim(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
             return Err(CommandError::CountOptionNotPositive);
         }
     }
-    let (due, next) = find_due(cx, names, &claim, first, most)?;
+    let (due, next) = find_due(cx, names, &claim, first, most.min(MOST_CLAIMED))?;
     Turn::take(cx, names, |turn| {
         let (start, mut gone) = (turn.reply.mark(), Vec::new());
         for &id in &due {

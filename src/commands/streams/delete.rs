@@ -1,11 +1,12 @@
 //! XDELEX and XACKDEL, which remove entries with regard to consumer groups.
 
+use super::MOST_PREPARED_IDS;
 use super::ids;
 use crate::commands::collections::count_elements;
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::resp::Request;
 use crate::store::{Event, IfMissing};
-use crate::values::parts::{MOST_PREPARED, or_roll_back};
+use crate::values::parts::or_roll_back;
 use crate::values::stream::{Id, References, Stream};
 use crate::values::{PartResult, Parts};
 
@@ -116,7 +117,7 @@ fn delete<'a>(
         }
         let ids = ids::all(deletion.ids.iter())?;
         if stream.is_in_parts() {
-            let prepared = ids.clone().take(MOST_PREPARED);
+            let prepared = ids.clone().take(MOST_PREPARED_IDS);
             parts.gather(prepared, |parts, id| deletion.check(stream, parts, id))?;
         }
         let before = stream.len();
@@ -124,7 +125,7 @@ fn delete<'a>(
         let may_fail_halfway = stream.is_in_parts() && outcomes.len() > 1;
         or_roll_back(stream, may_fail_halfway, |stream| -> PartResult<()> {
             for (index, id) in ids.enumerate() {
-                if index >= MOST_PREPARED {
+                if index >= MOST_PREPARED_IDS {
                     parts.make_room();
                 }
                 outcomes[index] = deletion.remove(stream, parts, id)?;

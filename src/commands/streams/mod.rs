@@ -18,6 +18,10 @@ use super::{Command, Handler, collections};
 use crate::command_table;
 use crate::values::stream::Stream;
 
+/// A deletion keeps the chunks of this many IDs in RAM together, each of up to 64 kB. With more
+/// IDs, it lets chunks go as it works, and is rolled back if it meets a damaged one.
+const MOST_PREPARED_IDS: usize = 64;
+
 pub(super) use ids::exact as exact_id;
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {

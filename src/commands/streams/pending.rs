@@ -4,6 +4,7 @@ use super::{ids, output};
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::resp::Reply;
 use crate::store::{Db, IfMissing};
+use crate::values::parts::{MOST_PREPARED, or_roll_back};
 use crate::values::stream::{Group, Stream};
 use crate::values::{PartResult, Parts};
 
@@ -24,8 +25,16 @@ pub fn xack(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     cx.db.modify(key, IfMissing::Skip, |stream: &mut Stream, parts| {
         let is_in_parts = stream.is_in_parts();
         let outcome = stream.edit_group(name, |group, _| -> CommandResult {
-            let ids = ids::all(args.rest())?;
-            if is_in_parts {
+            let mut ids = ids::all(args.rest())?;
+            if is_in_parts && ids.clone().nth(MOST_PREPARED).is_some() {
+                count = or_roll_back(group, true, |group| {
+                    ids.try_fold(0, |count, id| {
+                        parts.make_room();
+                        group.acknowledge(parts, id).map(|was_there| count + usize::from(was_there))
+                    })
+                })?;
+                return Ok(());
+            } else if is_in_parts {
                 parts.gather(ids.clone(), |parts, id| group.check_change(parts, id, None))?;
             }
             // Once a part has been emptied, IDs that it did not have lead to its neighbour. That one

@@ -12,6 +12,9 @@ use crate::resp::{Mark, OwnedRequest, Reply, Request};
 use crate::values::stream::{Delivery, Group, Id, Stream};
 use crate::values::{End, Kind, PartResult, Parts, Ranked};
 
+/// A read of any length keeps this many IDs in RAM at a time.
+const IDS_AT_ONCE: usize = 1024;
+
 struct Options<'a> {
     count: usize,
     /// How long to wait, if at all. Zero is for ever.
@@ -143,7 +146,8 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
         let (stream, found, mut parts) = existing_group(&mut cx.db, key, group)?;
         match history_after(id)? {
             Some(after) => {
-                drop(find_history(stream, found, &mut parts, consumer, after, options.count)?)
+                _ = History { after, left: options.count }
+                    .check(stream, found, &mut parts, consumer)?
             }
             None => {
                 let ranks = find_new(stream, found, &mut parts, consumer, &options)?;
@@ -219,9 +223,12 @@ fn deliver_new(
     Turn::take(cx, names, |turn| {
         while !ranks.is_empty() {
             let mut ids = smallvec::SmallVec::<[Id; 16]>::new();
-            turn.log.visit(turn.parts, End::Front.take(&mut ranks, 1024), End::Front, |entry| {
-                ids.push(entry.id)
-            })?;
+            turn.log.visit(
+                turn.parts,
+                End::Front.take(&mut ranks, IDS_AT_ONCE),
+                End::Front,
+                |entry| ids.push(entry.id),
+            )?;
             for id in ids {
                 turn.group.advance(id, turn.log);
                 if options.needs_acknowledging {
@@ -238,45 +245,75 @@ fn deliver_new(
     Ok(is_served)
 }
 
-/// The first of a consumer's pending entries that are above `after`, with their parts read.
-fn find_history(
-    stream: &Stream,
-    group: &Group,
-    parts: &mut Parts<'_>,
-    name: &[u8],
+/// Goes through a consumer's pending entries, a batch at a time.
+#[derive(Clone, Copy)]
+struct History {
+    /// The last ID that has been passed.
     after: Id,
-    most: usize,
-) -> PartResult<Vec<(Id, Delivery)>> {
-    let mut history = Vec::new();
-    if let Some((consumer, start)) = group.find_consumer(name).zip(after.next()) {
-        group.visit_pending(parts, Some(group.consumer(consumer)), start, |id, delivery| {
-            history.push((id, delivery));
-            history.len() < most
-        })?;
+    left: usize,
+}
+
+impl History {
+    /// Call only while some are left.
+    fn next_batch(
+        &mut self,
+        group: &Group,
+        parts: &mut Parts<'_>,
+        name: &[u8],
+    ) -> PartResult<Vec<(Id, Delivery)>> {
+        let (mut batch, most) = (Vec::new(), self.left.min(IDS_AT_ONCE));
+        if let Some((consumer, start)) = group.find_consumer(name).zip(self.after.next()) {
+            group.visit_pending(parts, Some(group.consumer(consumer)), start, |id, delivery| {
+                batch.push((id, delivery));
+                batch.len() < most
+            })?;
+        }
+        self.after = batch.last().map_or(self.after, |&(id, _)| id);
+        self.left = if batch.len() < most { 0 } else { self.left - most };
+        Ok(batch)
     }
-    if stream.is_in_parts() {
-        parts.gather(&history, |parts, &(id, _)| {
-            check_entry(stream, group, parts, name, id).map(drop)
-        })?;
+
+    /// Fails unless the parts of all the entries can be read. Returns how many entries there are.
+    fn check(
+        mut self,
+        stream: &Stream,
+        group: &Group,
+        parts: &mut Parts<'_>,
+        name: &[u8],
+    ) -> PartResult<usize> {
+        let mut count = 0;
+        while self.left > 0 {
+            let batch = self.next_batch(group, parts, name)?;
+            count += batch.len();
+            if stream.is_in_parts() {
+                parts.gather(batch, |parts, (id, _)| {
+                    check_entry(stream, group, parts, name, id).map(drop)
+                })?;
+            }
+        }
+        Ok(count)
     }
-    Ok(history)
 }
 
 /// Replies with the consumer's pending entries.
 fn deliver_again(cx: &mut Context<'_>, names: Names<'_>, after: Id, most: usize) -> CommandResult {
     let (stream, group, mut parts) = existing_group(&mut cx.db, names.key, names.group)?;
-    let history = find_history(stream, group, &mut parts, names.consumer, after, most)?;
+    let count = History { after, left: most }.check(stream, group, &mut parts, names.consumer)?;
     begin_stream(cx.reply, names.key);
-    cx.reply.array(history.len());
+    cx.reply.array(count);
     Turn::take(cx, names, |turn| {
-        for (id, delivery) in history {
-            if let Some(entry) = turn.log.get(turn.parts, id)? {
-                output::entry(turn.reply, entry);
-                turn.assign(id, turn.now, delivery.count.saturating_add(1))?;
-            } else {
-                turn.reply.array(2);
-                turn.reply.bulk(id.text());
-                turn.reply.null_array();
+        let mut history = History { after, left: count };
+        while history.left > 0 {
+            for (id, delivery) in history.next_batch(turn.group, turn.parts, names.consumer)? {
+                turn.parts.make_room();
+                if let Some(entry) = turn.log.get(turn.parts, id)? {
+                    output::entry(turn.reply, entry);
+                    turn.assign(id, turn.now, delivery.count.saturating_add(1))?;
+                } else {
+                    turn.reply.array(2);
+                    turn.reply.bulk(id.text());
+                    turn.reply.null_array();
+                }
             }
         }
         Ok(())

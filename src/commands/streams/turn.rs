@@ -130,6 +130,7 @@ impl Turn<'_, '_> {
 }
 
 /// Reads the parts that delivering or claiming an entry would need. Returns whether it exists.
+/// Those of earlier entries may leave RAM again, if they are many.
 pub fn check_entry(
     stream: &Stream,
     group: &Group,
@@ -137,6 +138,7 @@ pub fn check_entry(
     consumer: &[u8],
     id: Id,
 ) -> PartResult<bool> {
+    parts.make_room();
     let stub_of = |entry: Entry<'_>| Stub::of(&entry.as_long()?.1);
     let exists = match stream.log.get(parts, id).map(|entry| entry.map(stub_of)) {
         Ok(Some(Some(stub))) => parts.check_text(stub).map(|()| true),

@@ -81,7 +81,7 @@ settings! {
     "vm-max-memory", Mutable, Size(0, usize::MAX) => vm_max_memory: usize = 1 << 30;
     /// The unit of space in the swap file. No two values share a page.
     "vm-page-size", StartUp, Size(1, 1 << 30) => vm_page_size: usize = 256;
-    /// The size of the parts in which a big value swaps. Above 64kb, that is used. A value of up to eight parts and 64 kB swaps whole.
+    /// The size of the parts in which a big value swaps. More than 64kb counts as 64kb. A value swaps whole up to eight parts or 64 kB, whichever is less.
     "vm-part-size", Mutable, Size(128, 1 << 20) => vm_part_size: usize = 8 << 10;
     /// Pages in the swap file. Each costs one bit of RAM. While the server runs, it can only be raised.
     "vm-pages", Mutable, PageCount(1, 1 << 40) => vm_pages: u64 = 100 << 20;

@@ -67,7 +67,7 @@ impl Limits {
     /// and out count on many fitting, so a bigger `vm-part-size` does not multiply it.
     #[inline]
     pub fn largest_whole(&self) -> usize {
-        (self.part_size.min(USUAL_PART_SIZE) * MOST_PARTS_WHOLE).max(self.part_size)
+        self.part_size.min(USUAL_PART_SIZE) * MOST_PARTS_WHOLE
     }
 
     pub(super) fn packs_hash(&self, len: usize, [field, value]: [&[u8]; 2]) -> bool {

@@ -146,12 +146,14 @@ fn a_crowd_that_arrives_at_once_is_all_served() {
     for threads in [1, 3] {
         let authority = Authority::generate();
         let (port, directives) = authority.directives();
-        let directives = format!("{directives} --vm-max-memory 512mb --io-threads {threads}");
+        let directives =
+            format!("{directives} --vm-max-memory 512mb --io-threads {threads} --tcp-backlog 4096");
         let _server = Server::start(Mode::Threaded, &directives);
         let connector = Connector::load(&authority.client_config(Some("client"))).unwrap();
         let say_hello = |_| {
             let mut session = connector.start("127.0.0.1").unwrap();
             let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            socket.set_nodelay(true).unwrap();
             session.write_tls(&mut socket).unwrap();
             StreamOwned::new(session, socket)
         };

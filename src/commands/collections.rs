@@ -1,14 +1,11 @@
 //! What commands do in the same way for every type of collection.
 
-use std::iter::Take;
-
 use bitvec::slice::BitSlice;
 
 use super::listing::Listing;
 use super::{Args, CommandError, CommandResult, Context};
 use crate::resp::Reply;
 use crate::store::{Collection, Db, Event, IfMissing};
-use crate::values::parts::or_roll_back;
 use crate::values::{Named, PartResult, Parts};
 
 /// The handler of LLEN, HLEN, SCARD, ZCARD and XLEN.
@@ -44,49 +41,6 @@ pub(super) fn change<T: Collection + Default>(
         count_elements(db, count);
     }
     Ok(outcome.map(|(count, _)| count))
-}
-
-/// Lets `add` add all of `items`, or none. If they are many it gets them a slice at a time, so that
-/// the collection can go into parts, and those to the swap file, while it grows.
-#[inline]
-pub(super) fn add_in_slices<T, Items>(
-    all: &mut T,
-    parts: &mut Parts<'_>,
-    mut items: Items,
-    bytes_of: impl Fn(Items::Item) -> usize,
-    mut add: impl FnMut(&mut T, &mut Parts<'_>, Take<Items>) -> PartResult<()>,
-) -> PartResult<()>
-where
-    T: Collection + Default + Clone,
-    Items: ExactSizeIterator + Clone,
-{
-    let mut count = slice_len(items.clone().map(&bytes_of));
-    or_roll_back(all, count < items.len(), |all| {
-        loop {
-            add(all, parts, items.clone().take(count))?;
-            if count == items.len() {
-                return Ok(());
-            }
-            items.nth(count - 1);
-            count = slice_len(items.clone().map(&bytes_of));
-            let mut value = std::mem::take(all).into_value();
-            value.split_if_big(parts);
-            *all = std::mem::take(T::of_mut(&mut value).expect("splitting keeps the type"));
-            parts.make_room();
-        }
-    })
-}
-
-#[inline]
-fn slice_len(mut sizes: impl ExactSizeIterator<Item = usize>) -> usize {
-    const SLICE_BYTES: usize = 1 << 20;
-    const ROW_BYTES: usize = 32;
-    let (len, mut bytes) = (sizes.len(), 0);
-    let last = sizes.position(|size| {
-        bytes += ROW_BYTES + size;
-        bytes > SLICE_BYTES
-    });
-    last.map_or(len, |last| last + 1)
 }
 
 /// Those of `words` whose bit is set.

@@ -2,7 +2,7 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{add_in_slices, change, length, remove_named};
+use super::collections::{change, length, remove_named};
 use super::field_expiry::propagate_expiry;
 use super::listing::Listing;
 use super::long_elements::length_of;
@@ -13,7 +13,7 @@ use crate::command_table;
 use crate::number::{FloatError, add_floats, parse_integer};
 use crate::resp::Reply;
 use crate::store::{Event, IfMissing, Use};
-use crate::values::{Element, Hash, HashField, Named, Parts};
+use crate::values::{Element, Hash, HashField, Named, Parts, fit_one_step};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Sets fields and counts the new ones.
@@ -60,31 +60,24 @@ fn hset(
     args: &mut Args<'_>,
     answer: impl FnOnce(&mut Reply, usize),
 ) -> CommandResult {
-    let (key, pairs) = (args.bytes()?, args.pairs()?);
+    let (key, words, pairs) = (args.bytes()?, args.unread(), args.pairs()?);
     cx.db.expire_fields(key, pairs.clone().map(|(field, _)| field), Use::Write)?;
     change(&mut cx.db, key, IfMissing::Create, SET_EVENT, |hash: &mut Hash, parts| {
         let (written, before) = (pairs.len(), hash.len());
-        add_in_slices(hash, parts, pairs, pair_bytes, |hash, parts, pairs| {
-            if pairs.len() > 1 && hash.is_empty() {
-                return hash.extend(parts, pairs);
-            }
-            hash.change_all(
+        if written > 1 && hash.is_empty() && fit_one_step(pairs.clone()) {
+            hash.extend(parts, pairs)?;
+        } else {
+            hash.change_in_any_order(
                 parts,
-                pairs,
+                (written, |index| words.pair(index)),
                 |hash, parts, pairs| hash.check_names(parts, pairs.map(|(field, _)| field)),
                 |hash, parts, (field, value)| hash.insert(parts, field, value),
-            )
-            .map(drop)
-        })?;
+            )?;
+        }
         answer(cx.reply, hash.len() - before);
         Ok(written)
     })
     .map(drop)
-}
-
-#[inline]
-pub(super) fn pair_bytes((field, value): (&[u8], &[u8])) -> usize {
-    field.len() + value.len()
 }
 
 fn hsetnx(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {

@@ -2,15 +2,16 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{add_in_slices, change, length, shrink};
+use super::collections::{change, length, shrink};
 use super::listing::Listing;
 use super::ranges::{RankRange, index_within};
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::command_table;
+use crate::resp::Request;
 use crate::store::{Event, IfMissing};
 use crate::values::long::LONGEST_INLINE;
-use crate::values::parts::or_roll_back;
-use crate::values::{End, List};
+use crate::values::parts::{count_in_one_step, or_roll_back};
+use crate::values::{End, List, PartResult, Parts, fit_one_step};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds elements at the front of a list.
@@ -52,17 +53,35 @@ fn push(cx: &mut Context<'_>, args: &mut Args<'_>, end: End, creates: bool) -> C
         if pushed == 1 {
             list.push(parts, end, args.bytes()?)?;
         } else {
-            add_in_slices(list, parts, args.rest(), <[u8]>::len, |list, parts, elements| {
-                // Storing a long element may swap out the part that the one before it went in.
-                let has_long = elements.clone().any(|element| element.len() > LONGEST_INLINE);
-                or_roll_back(list, has_long, |list| list.extend(parts, end, elements))
-            })?;
+            push_in_steps(list, parts, end, args.unread())?;
         }
         length = list.len();
         Ok(pushed)
     })?;
     cx.reply.count(length);
     Ok(())
+}
+
+/// Pushes all of `elements`, or none. The list can swap while very many make it grow.
+fn push_in_steps(
+    list: &mut List,
+    parts: &mut Parts<'_>,
+    end: End,
+    mut elements: Request<'_>,
+) -> PartResult<()> {
+    // Storing a long element may swap out the part that the one before it went in.
+    let has_long = elements.iter().any(|element| element.len() > LONGEST_INLINE);
+    or_roll_back(list, has_long || !fit_one_step(elements.iter()), |list| {
+        loop {
+            let count = count_in_one_step(elements.iter().map(<[u8]>::len));
+            list.extend(parts, end, elements.take(count).iter())?;
+            elements = elements.skip(count);
+            if elements.is_empty() {
+                return Ok(());
+            }
+            parts.make_room();
+        }
+    })
 }
 
 fn linsert(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {

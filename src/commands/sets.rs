@@ -2,7 +2,7 @@
 
 use super::Needs::{Read, Write};
 use super::Reach;
-use super::collections::{add_in_slices, answer_each, change, length, list_all, remove_named};
+use super::collections::{answer_each, change, length, list_all, remove_named};
 use super::listing::send_result;
 use super::long_elements::write_texts;
 use super::random::{self, any_index, visit_distinct};
@@ -12,7 +12,7 @@ use crate::command_table;
 use crate::resp::{Replacements, Reply};
 use crate::store::{Event, IfMissing};
 use crate::values::parts::or_roll_back;
-use crate::values::{End, List, ListBuilder, Named, PartResult, Parts, Ranked, Set};
+use crate::values::{End, List, ListBuilder, Named, PartResult, Parts, Ranked, Set, fit_one_step};
 
 pub(super) const COMMANDS: &[Command<Handler>] = command_table! {
     /// Adds members to a set.
@@ -47,18 +47,18 @@ const MEMBERS_PER_REPLAY: usize = 1024;
 const LEFT_PER_POPPED: usize = 4;
 
 fn sadd(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
-    let (key, members) = (args.bytes()?, args.rest());
+    let (key, members) = (args.bytes()?, args.unread());
     let added = change(&mut cx.db, key, IfMissing::Create, ADD_EVENT, |set: &mut Set, parts| {
-        let before = set.len();
-        add_in_slices(set, parts, members, <[u8]>::len, |set, parts, members| {
-            if members.len() > 1 && set.is_empty() {
-                return set.extend(parts, members);
-            }
-            let prepare =
-                |set: &Set, parts: &mut Parts<'_>, members| set.check_names(parts, members);
-            set.change_all(parts, members, prepare, Set::insert).map(drop)
-        })?;
-        Ok(set.len() - before)
+        if members.len() > 1 && set.is_empty() && fit_one_step(members.iter()) {
+            set.extend(parts, members.iter())?;
+            return Ok(set.len());
+        }
+        Ok(set.change_in_any_order(
+            parts,
+            (members.len(), |index| members.word(index)),
+            |set, parts, members| set.check_names(parts, members),
+            Set::insert,
+        )?)
     })?;
     cx.reply.count(added.unwrap_or(0));
     Ok(())

@@ -1,8 +1,6 @@
 //! Commands that the server makes up, to pass on in place of one that it has run.
 
-use smallvec::SmallVec;
-
-use super::{OwnedRequest, Reply};
+use super::Reply;
 use crate::spool::Spool;
 
 const KEPT_BUFFER_BYTES: usize = 64 << 10;
@@ -29,15 +27,6 @@ impl Replacements {
         self.count == 0
     }
 
-    pub fn push(&mut self, request: OwnedRequest) {
-        self.push_words(request.borrow().iter());
-    }
-
-    pub fn push_words<Word: AsRef<[u8]>>(&mut self, words: impl IntoIterator<Item = Word>) {
-        self.encoded.bulks(words.into_iter().collect::<SmallVec<[Word; 8]>>().iter());
-        self.count += 1;
-    }
-
     /// Adds the one command that `write` writes in the protocol, unless that fails.
     pub fn push_with<E>(
         &mut self,
@@ -59,14 +48,6 @@ impl Replacements {
         if std::mem::take(&mut self.count) > 0 {
             self.encoded.clear();
             self.encoded.shrink(KEPT_BUFFER_BYTES);
-        }
-    }
-}
-
-impl Extend<OwnedRequest> for Replacements {
-    fn extend<Requests: IntoIterator<Item = OwnedRequest>>(&mut self, requests: Requests) {
-        for request in requests {
-            self.push(request);
         }
     }
 }

@@ -69,10 +69,10 @@ impl<'a> Request<'a> {
         self.len() == 0
     }
 
-    /// False if its words together are sure to have at most this many bytes.
+    /// False if its words and their offsets are sure to take at most this many bytes.
     #[inline]
     pub fn may_exceed(self, bytes: usize) -> bool {
-        self.bytes.len() > bytes
+        self.bytes.len() + size_of_val(self.offsets) > bytes
     }
 
     #[inline]
@@ -119,11 +119,18 @@ impl<'a> Request<'a> {
         self.iter().collect()
     }
 
+    /// The word at `index`, which must exist.
     #[inline]
-    fn word(self, index: usize) -> &'a [u8] {
+    pub fn word(self, index: usize) -> &'a [u8] {
         let start = self.layout.start_of(index);
         let end = self.offsets[start + 1].get();
         &self.bytes[self.offsets[start].get()..end]
+    }
+
+    /// The two words at `index`, of words that go in twos.
+    #[inline]
+    pub fn pair(self, index: usize) -> (&'a [u8], &'a [u8]) {
+        (self.word(2 * index), self.word(2 * index + 1))
     }
 }
 

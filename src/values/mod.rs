@@ -40,7 +40,7 @@ pub use hash::Hash;
 pub use hash_field::{HashField, LATEST_FIELD_EXPIRY};
 pub use limits::{LARGEST_PACKED, Limits};
 pub use list::{List, ListBuilder};
-pub use named::Named;
+pub use named::{Named, fit_one_step};
 pub use packed::allocation_size;
 use parts::{Directory, Layout, whole};
 pub use parts::{End, PartError, PartResult, Parts, Ranked};

@@ -1,14 +1,22 @@
 //! What hashes, sets and sorted sets have in common: elements that are found by name.
 
+use std::iter::{Map, Take};
 use std::ops::Range;
+
+use either::Either;
 
 use super::long::LONGEST_INLINE;
 use super::parts::{
-    MOST_PREPARED, Part, PartResult, Parts, Ranked, Slot, count_prepared, or_roll_back,
+    MOST_PREPARED, Part, PartResult, Parts, Ranked, STEP_BYTES, Slot, Sorter, count_in_one_step,
+    count_prepared, or_roll_back,
 };
+use super::table::hash_of;
 
 /// The parts of this many names fit in a batch even if their elements are as long as any.
 const FEW_NAMES: usize = 16;
+
+/// All of a command's changes, or the next few of them in the order of a table.
+type Reordered<ChangeAt, C> = Either<Map<Range<usize>, ChangeAt>, std::vec::IntoIter<C>>;
 
 /// One of the changes that a command makes together.
 pub trait Change {
@@ -128,32 +136,59 @@ pub trait Named: Ranked + Clone {
     fn change_all<Changes: ExactSizeIterator<Item: Change> + Clone>(
         &mut self,
         parts: &mut Parts<'_>,
-        mut changes: Changes,
-        prepare: impl Fn(&Self, &mut Parts<'_>, std::iter::Take<Changes>) -> PartResult<()>,
-        mut apply: impl FnMut(&mut Self, &mut Parts<'_>, Changes::Item) -> PartResult<bool>,
+        changes: Changes,
+        prepare: impl Fn(&Self, &mut Parts<'_>, Take<Changes>) -> PartResult<()>,
+        apply: impl FnMut(&mut Self, &mut Parts<'_>, Changes::Item) -> PartResult<bool>,
     ) -> PartResult<usize> {
-        let is_prepared = changes.len() > 1 && self.is_in_parts();
-        let mut batch = self.batch_len(parts, changes.clone());
         let has_long = || changes.clone().any(|it| it.longest() > Self::LONGEST_PREPARED);
-        let may_fail_halfway =
-            is_prepared && changes.len() > batch || changes.len() > 1 && has_long();
+        let has_batches =
+            || self.is_in_parts() && changes.len() > self.batch_len(parts, changes.clone());
+        let may_fail_halfway = changes.len() > 1 && (has_batches() || has_long());
         or_roll_back(self, may_fail_halfway, |this| {
-            let mut count = 0;
-            loop {
-                if is_prepared {
-                    prepare(this, parts, changes.clone().take(batch))?;
-                }
-                for change in changes.by_ref().take(batch) {
+            change_in_batches(this, parts, changes, prepare, apply)
+        })
+    }
+
+    /// The same for `len` changes whose order matters only among those of one name. Very many are
+    /// sorted into the order of the table, so that each of its parts is read and written once, and
+    /// those that they have passed can leave RAM.
+    #[inline]
+    fn change_in_any_order<C: Change + Clone, ChangeAt: Fn(usize) -> C + Clone>(
+        &mut self,
+        parts: &mut Parts<'_>,
+        (len, change_at): (usize, ChangeAt),
+        prepare: impl Fn(&Self, &mut Parts<'_>, Take<Reordered<ChangeAt, C>>) -> PartResult<()>,
+        mut apply: impl FnMut(&mut Self, &mut Parts<'_>, C) -> PartResult<bool>,
+    ) -> PartResult<usize> {
+        let changes = (0..len).map(change_at.clone());
+        if len <= 1 || fit_one_step(changes.clone()) {
+            return self.change_all(parts, Either::Left(changes), prepare, apply);
+        }
+        or_roll_back(self, true, |this| {
+            let (mut count, mut sorter) = (0, Sorter::default());
+            for (index, change) in changes.enumerate() {
+                // A packed collection keeps the order in which its names came.
+                if sorter.is_empty() && !this.is_in_parts() {
                     count += usize::from(apply(this, parts, change)?);
-                }
-                if changes.len() == 0 {
-                    return Ok(count);
-                }
-                if is_prepared {
-                    parts.make_room();
-                    batch = this.batch_len(parts, changes.clone());
+                } else {
+                    sorter.push(parts, hash_of(change.name()).into(), &[], &index.to_ne_bytes());
                 }
             }
+            let (mut left, mut step, mut step_bytes) = (sorter.len(), Vec::new(), 0);
+            sorter.drain(parts, |parts, record| -> PartResult<()> {
+                let index = usize::from_ne_bytes(record.value.try_into().expect("it is an index"));
+                let change = change_at(index);
+                (left, step_bytes) = (left - 1, step_bytes + change.longest());
+                step.push(change);
+                if left == 0 || step.len() == MOST_PREPARED || step_bytes > STEP_BYTES {
+                    let changes = Either::Right(std::mem::take(&mut step).into_iter());
+                    count += change_in_batches(this, parts, changes, &prepare, &mut apply)?;
+                    parts.make_room();
+                    step_bytes = 0;
+                }
+                Ok(())
+            })?;
+            Ok(count)
         })
     }
 
@@ -178,6 +213,39 @@ pub trait Named: Ranked + Clone {
             if is_absent { Ok(false) } else { this.remove(parts, name) }
         };
         self.change_all(parts, names, |this, parts, names| this.check_removal(parts, names), remove)
+    }
+}
+
+/// Whether all of these can be made without a pause for swapping.
+#[inline]
+pub fn fit_one_step(changes: impl ExactSizeIterator<Item: Change>) -> bool {
+    changes.len() == count_in_one_step(changes.map(|change| change.longest()))
+}
+
+/// [`Named::change_all`], without its roll-back.
+#[inline]
+fn change_in_batches<T: Named, Changes: ExactSizeIterator<Item: Change> + Clone>(
+    all: &mut T,
+    parts: &mut Parts<'_>,
+    mut changes: Changes,
+    prepare: impl Fn(&T, &mut Parts<'_>, Take<Changes>) -> PartResult<()>,
+    mut apply: impl FnMut(&mut T, &mut Parts<'_>, Changes::Item) -> PartResult<bool>,
+) -> PartResult<usize> {
+    let (is_prepared, mut count) = (changes.len() > 1 && all.is_in_parts(), 0);
+    loop {
+        let batch = all.batch_len(parts, changes.clone());
+        if is_prepared {
+            prepare(all, parts, changes.clone().take(batch))?;
+        }
+        for change in changes.by_ref().take(batch) {
+            count += usize::from(apply(all, parts, change)?);
+        }
+        if changes.len() == 0 {
+            return Ok(count);
+        }
+        if is_prepared {
+            parts.make_room();
+        }
     }
 }
 

@@ -62,6 +62,43 @@ fn a_collection_swaps_while_one_command_fills_it() {
 }
 
 #[test]
+fn a_reply_of_very_many_numbers_goes_to_disk() {
+    let ones = vec!["1"; 2 * WORDS];
+    costs_little_more(&start(), &ones, |client| {
+        client.script("HSET key 1 a => :1 \n HPEXPIREAT key 9000000000000 FIELDS 1 1 => [:1]");
+        let times = call(client, &format!("HPEXPIRETIME key FIELDS {}", ones.len()), &ones);
+        assert!(times.items().iter().all(|time| time.integer() == 9_000_000_000_000));
+    });
+}
+
+#[test]
+fn a_blocking_command_with_very_many_empty_keys_is_refused_before_they_are_copied() {
+    let mut words = vec![""; 3 * WORDS];
+    words.push("1");
+    costs_little_more(&start(), &words, |client| {
+        assert!(call(client, "BLPOP", &words).to_string().starts_with("-OOM"));
+    });
+}
+
+#[test]
+fn a_wide_add_writes_each_part_about_once_and_keeps_the_order_of_each_name() {
+    const FIELDS: usize = 60_000;
+    let pair = |number: usize| [format!("{:040}", number % FIELDS), format!("{number:040}")];
+    let words = Vec::from_iter((0..2 * FIELDS).flat_map(pair));
+    let server = start();
+    let client = &mut server.client();
+    assert_eq!(call(client, "HSET key", &words).integer(), FIELDS as i64);
+    // The hash takes 5 MB before compression.
+    assert!(client.stat("vm_stats_swappout_count") < 4000, "{}", client.run("INFO vm").text());
+    for [name, last] in (FIELDS..2 * FIELDS).step_by(97).map(pair) {
+        client.expect(&format!("HGET key {name}"), &last);
+    }
+    // Repeats leave a hash packed, in the order in which its names came.
+    call(client, "HSET small", &["c", "1", "a", "2", "b", "3"].repeat(FIELDS));
+    client.expect("HKEYS small", "[c a b]");
+}
+
+#[test]
 fn followers_hear_of_every_change_in_order() {
     let server = start();
     let (mut subscriber, mut watcher) = (server.client(), server.client());

@@ -11,9 +11,9 @@ use options::{AccessOptions, ExpireOptions, deadline, only_fields};
 use smallvec::SmallVec;
 
 use super::Needs::{Read, Write};
-use super::collections::{add_in_slices, change, marked};
+use super::collections::{change, marked};
 use super::expiry::Unit;
-use super::hashes::{SET_EVENT, pair_bytes, read_fields, write_value};
+use super::hashes::{SET_EVENT, read_fields, write_value};
 use super::{Args, Command, CommandError, CommandResult, Context, Effects, Handler, Reach};
 use crate::command_table;
 use crate::resp::{Reply, Request};
@@ -277,32 +277,26 @@ fn set_fields(
     expiry: Expiry,
 ) -> CommandResult {
     let names = words.iter().step_by(2);
-    let pairs = names.clone().zip(words.iter().skip(1).step_by(2));
     cx.effects.propagate_as([b"HSET", key].into_iter().chain(words.iter().map(|it| it as &[u8])));
     change(&mut cx.db, key, IfMissing::Create, SET_EVENT, |hash: &mut Hash, parts| {
-        let count = pairs.len();
-        add_in_slices(hash, parts, pairs, pair_bytes, |hash, parts, pairs| {
-            hash.change_all(
-                parts,
-                pairs,
-                |hash, parts, pairs| hash.check_names(parts, pairs.map(|(name, _)| name)),
-                |hash, parts, (name, value)| {
-                    let expires_at = match expiry {
-                        Expiry::Never => None,
-                        Expiry::At(deadline) => Some(deadline),
-                        Expiry::Keep => {
-                            let kept = hash.get(parts, name)?.and_then(|it| it.expires_at);
-                            kept.inspect(|&it| {
-                                propagate_expiry(cx.effects, key, it, None, [name].into_iter())
-                            })
-                        }
-                    };
-                    hash.put(parts, name, value, expires_at).map(|_| true)
-                },
-            )
-            .map(drop)
-        })?;
-        Ok(count)
+        Ok(hash.change_in_any_order(
+            parts,
+            (words.len() / 2, |index| words.pair(index)),
+            |hash, parts, pairs| hash.check_names(parts, pairs.map(|(name, _)| name)),
+            |hash, parts, (name, value)| {
+                let expires_at = match expiry {
+                    Expiry::Never => None,
+                    Expiry::At(deadline) => Some(deadline),
+                    Expiry::Keep => {
+                        let kept = hash.get(parts, name)?.and_then(|it| it.expires_at);
+                        kept.inspect(|&it| {
+                            propagate_expiry(cx.effects, key, it, None, [name].into_iter())
+                        })
+                    }
+                };
+                hash.put(parts, name, value, expires_at).map(|_| true)
+            },
+        )?)
     })?;
     if let Expiry::At(deadline) = expiry {
         cx.db.announce(key, EXPIRE_EVENT);

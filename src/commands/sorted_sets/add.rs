@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::output::reply_with_score;
-use crate::commands::collections::{add_in_slices, change};
+use crate::commands::collections::change;
 use crate::commands::{Args, CommandError, CommandResult, Context};
 use crate::resp::Request;
 use crate::store::{Event, IfMissing};
@@ -81,6 +81,7 @@ pub struct Additions<'a> {
     words: Request<'a>,
     /// The words of one member, with its score.
     width: usize,
+    count: usize,
     parse_score: ScoreParser,
     first_scores: SmallVec<[f64; 4]>,
 }
@@ -102,16 +103,19 @@ impl<'a> Additions<'a> {
                 first_scores.push(score);
             }
         }
-        Ok(Self { words, width, parse_score, first_scores })
+        Ok(Self { words, width, count: words.len() / width, parse_score, first_scores })
     }
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Addition<'a>> + Clone {
-        let members = self.words.iter().skip(self.width - 1).step_by(self.width);
-        members.enumerate().map(|(index, member)| {
-            let score = self.first_scores.get(index).copied();
-            (member, score.unwrap_or_else(|| self.parse_again(index)))
-        })
+        (0..self.count).map(|index| self.get(index))
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> Addition<'a> {
+        let score = self.first_scores.get(index).copied();
+        let member = self.words.word((index + 1) * self.width - 1);
+        (member, score.unwrap_or_else(|| self.parse_again(index)))
     }
 
     #[cold]
@@ -188,14 +192,13 @@ fn apply(
     options: AddOptions,
     members: &Additions<'_>,
 ) -> PartResult<Outcome> {
-    let (mut outcome, members) = (Outcome::default(), members.iter());
-    if members.len() > 1 && set.is_empty() && options == AddOptions::default() {
-        *set = SortedSet::with_capacity(members.len(), parts.limits());
-        set.extend(parts, members)?;
+    let mut outcome = Outcome::default();
+    if members.count > 1 && set.is_empty() && options == AddOptions::default() {
+        *set = SortedSet::with_capacity(members.count, parts.limits());
+        set.extend(parts, members.iter())?;
         return Ok(Outcome { added: set.len(), ..outcome });
     }
-    let mut updated = 0;
-    let mut update = |set: &mut SortedSet, parts: &mut Parts<'_>, (member, given)| {
+    let update = |set: &mut SortedSet, parts: &mut Parts<'_>, (member, given)| {
         let old = set.update(parts, member, |old| {
             outcome.score = options.new_score(old, given);
             outcome.score.filter(|new| !new.is_nan())
@@ -204,12 +207,11 @@ fn apply(
         outcome.added += usize::from(old.is_none() && new.is_some());
         Ok(old.zip(new).is_some_and(|(old, new)| old != new))
     };
-    let bytes_of = |(member, _): Addition<'_>| member.len();
-    add_in_slices(set, parts, members, bytes_of, |set, parts, members| {
-        let prepare =
-            |set: &SortedSet, parts: &mut Parts<'_>, members| set.check_updates(parts, members);
-        updated += set.change_all(parts, members, prepare, &mut update)?;
-        Ok(())
-    })?;
+    let updated = set.change_in_any_order(
+        parts,
+        (members.count, |index| members.get(index)),
+        |set, parts, members| set.check_updates(parts, members),
+        update,
+    )?;
     Ok(Outcome { updated, ..outcome })
 }

@@ -1,4 +1,4 @@
-//! Receives a primary's dump into a temporary file, and checks all of it.
+//! Receives a primary's dump into a temporary file, and checks it as it passes.
 //!
 //! The replica gives up its old data only for a dump that has come through here.
 

@@ -10,6 +10,7 @@ use crate::keyspace::{Entry, Group};
 use crate::resp::OwnedRequest;
 use crate::store::{Event, Store};
 use crate::values::long::Stub;
+use crate::values::parts::count_in_one_step;
 use crate::values::{Hash, Named};
 use crate::vm::Use;
 
@@ -26,12 +27,22 @@ impl Db<'_> {
     pub fn expire_fields<'n>(
         &mut self,
         key: &[u8],
-        names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+        mut names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
         usage: Use,
     ) -> Result<(), StoreError> {
-        if !self.has_fields_to_remove(key, usage) {
-            return Ok(());
+        while names.len() > 0 && self.has_fields_to_remove(key, usage) {
+            let count = count_in_one_step(names.clone().map(<[u8]>::len));
+            self.expire_named(key, names.clone().take(count))?;
+            names.nth(count - 1);
         }
+        Ok(())
+    }
+
+    fn expire_named<'n>(
+        &mut self,
+        key: &[u8],
+        names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+    ) -> Result<(), StoreError> {
         let (now, mut expired) = (self.unix_ms(), Vec::new());
         if let Some((hash, mut parts)) = self.unseen().read::<Hash>(key)? {
             hash.for_each_name(&mut parts, names, |parts, name| {

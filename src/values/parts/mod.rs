@@ -213,6 +213,21 @@ pub fn count_prepared(sizes: impl Iterator<Item = usize>) -> usize {
     totals.take_while(|&total| total <= MOST_PREPARED_BYTES).count().max(1)
 }
 
+/// A command that adds more than this to a value stops in between, so that the value can swap.
+pub const STEP_BYTES: usize = 1 << 20;
+
+/// How many of the first elements of these sizes make one such step: at least one, if there is any.
+#[inline]
+pub fn count_in_one_step(mut sizes: impl ExactSizeIterator<Item = usize>) -> usize {
+    const ROW_BYTES: usize = 32;
+    let (len, mut bytes) = (sizes.len(), 0);
+    let last = sizes.position(|size| {
+        bytes += ROW_BYTES + size;
+        bytes > STEP_BYTES
+    });
+    last.map_or(len, |last| last + 1)
+}
+
 /// Runs `change`. If it fails, and `may_fail_halfway`, the value is put back as it was. That costs
 /// a copy of each part that is changed.
 #[inline]

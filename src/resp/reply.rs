@@ -164,22 +164,26 @@ impl Reply {
         }
     }
 
-    /// [`Self::raw`], for bytes that may be many, or one of very many pieces.
+    /// [`Self::raw`], for bytes that are left out once the reply is past its limit.
     pub fn long_raw(&mut self, bytes: &[u8]) {
-        if self.is_past_limit() {
-            return;
+        if !self.is_past_limit() {
+            self.raw(bytes);
         }
+    }
+
+    /// For bytes that the buffer has no room for. It grows, or else goes to disk.
+    #[inline(never)]
+    fn overflow(&mut self, bytes: &[u8]) {
         // The rest is for a line break, and the next length.
         let needed = self.bytes.len() + bytes.len() + 64;
-        let must_grow = needed > self.bytes.capacity().max(LONG_BYTES);
-        if must_grow && self.spool().is_some_and(|spool| !spool.prefers_ram_for(2 * needed)) {
+        if needed > LONG_BYTES && self.spool().is_some_and(|it| !it.prefers_ram_for(2 * needed)) {
             self.queue_buffer(ByteQueue::push_on_disk);
             if bytes.len() > READ_BYTES {
                 return self.queued.push_on_disk(bytes);
             }
         }
         self.bytes.reserve(bytes.len() + 64);
-        self.raw(bytes);
+        self.bytes.extend_from_slice(bytes);
     }
 
     #[inline]
@@ -300,18 +304,21 @@ impl Reply {
     /// Bytes that are already in the protocol.
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {
+        if bytes.len() > self.bytes.capacity() - self.bytes.len() {
+            return self.overflow(bytes);
+        }
         self.bytes.extend_from_slice(bytes);
     }
 
     fn line(&mut self, kind: u8, text: impl Display) {
-        self.bytes.push(kind);
+        self.raw(&[kind]);
         // Writing to a reply cannot fail.
         let _ = write!(Line(self), "{text}");
         self.raw(b"\r\n");
     }
 
     fn bytes_line(&mut self, kind: u8, text: &[u8]) {
-        self.bytes.push(kind);
+        self.raw(&[kind]);
         self.bytes.extend(without_line_breaks(text));
         self.raw(b"\r\n");
     }
@@ -329,7 +336,7 @@ impl Reply {
 
     #[inline]
     fn number_line(&mut self, kind: u8, number: impl itoa::Integer) {
-        self.bytes.push(kind);
+        self.raw(&[kind]);
         self.raw(itoa::Buffer::new().format(number).as_bytes());
         self.raw(b"\r\n");
     }

@@ -1,6 +1,7 @@
 //! Takes a client's input: into RAM, or to disk and back when the budget for buffers is spent.
 
 use super::Engine;
+use super::serving::PARSED_AT_ONCE;
 use crate::alloc;
 use crate::clients::{ClientId, State};
 use crate::commands::CommandError;
@@ -94,7 +95,8 @@ impl Engine {
         let Some(spilled) = inbox.spilled() else { return Ok(false) };
         let limits = self.clients[id].request_limits(&self.config);
         // A stranger's limits are lifted by its first request, if that is AUTH.
-        let bytes = spilled.measure(if limits.authenticated { BATCH_BYTES } else { 1 }, limits)?;
+        let most_requests = if limits.authenticated { PARSED_AT_ONCE } else { 1 };
+        let bytes = spilled.measure(most_requests, BATCH_BYTES, limits)?;
         if bytes == 0 || !self.clients.may_bring_back(id, bytes, self.now) {
             return Ok(bytes > 0);
         }

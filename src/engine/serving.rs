@@ -12,7 +12,7 @@ use crate::keyspace::Prefetcher;
 use crate::resp::{Inbox, Request};
 
 /// Requests parsed at a time. It is also as far as a parked client looks ahead.
-const PARSED_AT_ONCE: usize = 128;
+pub(super) const PARSED_AT_ONCE: usize = 128;
 /// A pipeline's keys are prefetched this far ahead, so that commands run while the cache fills.
 const PREFETCHED_AHEAD: usize = 2 * Prefetcher::LAG;
 /// A reply this big is counted in the clients' memory at once, not at the end of the turn.

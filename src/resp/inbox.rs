@@ -394,7 +394,7 @@ mod tests {
                 Ok(_) if random.u8(..4) == 0 => inbox.spill(&spool),
                 Ok(0) => {
                     let Some(spilled) = inbox.spilled() else { continue };
-                    match spilled.measure(random.usize(1..200_000), LIMITS) {
+                    match spilled.measure(random.usize(1..9), random.usize(1..200_000), LIMITS) {
                         Ok(0) => {}
                         Ok(_) => {
                             let batch = spilled.take_batch().unwrap();

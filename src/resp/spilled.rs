@@ -1,7 +1,7 @@
 //! Input that waits on disk, and comes back in batches of whole requests.
 //!
 //! Only its framing is read to measure a batch, so a big request comes back into RAM once, when it
-//! can run. It comes without that framing, and so never takes more RAM than its own size.
+//! can run. It comes without that framing, and so takes no more RAM than its own size.
 
 use std::io;
 use std::ops::Range;
@@ -63,12 +63,18 @@ impl Spilled {
         self.reserved.words.heap_bytes() + self.reserved.counts.capacity() * size_of::<u32>()
     }
 
-    /// The RAM for the next batch, which ends with the request that takes it to `wanted` bytes of
-    /// input. It is 0 if no request is whole. A fault is reported only when no request is before it.
-    pub fn measure(&mut self, wanted: usize, limits: RequestLimits) -> Result<usize, InputError> {
+    /// The RAM for the next batch, which is 0 if no request is whole. The batch ends once it has
+    /// `most_requests`, or has reached `bytes` of input. A fault is reported only when no request is
+    /// before it.
+    pub fn measure(
+        &mut self,
+        most_requests: usize,
+        bytes: usize,
+        limits: RequestLimits,
+    ) -> Result<usize, InputError> {
         self.store_arrived();
         let mut window = Window::onto(&self.queue);
-        while self.whole.at < wanted {
+        while self.whole.at < bytes && self.whole.requests < most_requests {
             match self.measured.advance(&mut window, limits) {
                 Ok(None) => break,
                 Ok(Some(_)) if self.measured.is_between_requests() => self.whole = self.measured,
@@ -184,12 +190,15 @@ impl Cursor {
                 Passed::Framing
             }));
         }
-        Ok(framing::inline_line(input)?.map(|(words, line_length)| {
-            self.at += line_length;
-            self.requests += 1;
-            words.iter().for_each(|word| self.count_word(word.len()));
-            Passed::Inline(words)
-        }))
+        // Whether a line is too long must not depend on how much of it the window has.
+        Ok(framing::inline_line(&input[..input.len().min(LONGEST_LINE + 1)])?.map(
+            |(words, line_length)| {
+                self.at += line_length;
+                self.requests += 1;
+                words.iter().for_each(|word| self.count_word(word.len()));
+                Passed::Inline(words)
+            },
+        ))
     }
 
     fn count_word(&mut self, length: usize) {

@@ -81,7 +81,7 @@ fn run_queued(engine: &mut Engine, id: ClientId, row: Row, request: Request<'_>)
 
 #[cold]
 fn bring_back(engine: &mut Engine, mut spilled: Spilled) -> Result<Batch, InputError> {
-    let bytes = spilled.measure(usize::MAX, RequestLimits::NONE)?;
+    let bytes = spilled.measure(usize::MAX, usize::MAX, RequestLimits::NONE)?;
     engine.make_way_for(&mut spilled, bytes);
     spilled.take_batch()
 }

@@ -11,6 +11,8 @@ use crate::keyspace::{Tick, Tour};
 use crate::vm::tuning::{ENTRIES_PER_SLICE, SPARE_SHARE};
 
 const CLASSES_PER_DOUBLING: u32 = 16;
+/// A walk fills at least half of the room left, unless its values have changed since the checkpoint.
+const MOST_WALKS: usize = 8;
 const ENTRIES_PER_STEP: usize = 32;
 
 /// The size of the swapped values in each class of age.
@@ -53,6 +55,7 @@ pub(super) struct Warming {
     ages: Ages,
     /// Those that this walk reads.
     classes: Range<usize>,
+    walks: usize,
 }
 
 impl Store {
@@ -62,8 +65,13 @@ impl Store {
 
     pub(super) fn plan_warming(&mut self, ages: Ages, loaded_at: Tick) {
         let classes = ages.next_within(0, self.room_to_warm());
-        self.warming =
-            classes.map(|classes| Warming { tour: Tour::default(), loaded_at, ages, classes });
+        self.warming = classes.map(|classes| Warming {
+            tour: Tour::default(),
+            loaded_at,
+            ages,
+            classes,
+            walks: 1,
+        });
     }
 
     /// Returns whether more could be done right away.
@@ -89,7 +97,9 @@ impl Store {
                 }
             }
             if !has_more {
-                match warming.ages.next_within(warming.classes.end, room) {
+                warming.walks += 1;
+                let next = warming.ages.next_within(warming.classes.end, room);
+                match next.filter(|_| warming.walks <= MOST_WALKS) {
                     Some(classes) => (warming.tour, warming.classes) = (Tour::default(), classes),
                     None => self.warming = None,
                 }

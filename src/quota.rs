@@ -31,12 +31,18 @@ pub struct Quota(Rc<State>);
 #[derive(Default)]
 struct State {
     used_bytes: Cell<usize>,
+    promised_bytes: Cell<usize>,
     limit: Cell<Option<usize>>,
 }
 
 impl Quota {
     pub fn set_limit(&self, bytes: Option<usize>) {
         self.0.limit.set(bytes);
+    }
+
+    /// Keeps this much from commands, for connections that are on their way to holding it.
+    pub fn set_promised(&self, bytes: usize) {
+        self.0.promised_bytes.set(bytes);
     }
 
     pub fn limit(&self) -> Option<usize> {
@@ -62,7 +68,8 @@ impl Quota {
 
     /// Call before a command takes anything, with all that it will take.
     pub fn check(&self, bytes: usize) -> Result<(), QuotaExceeded> {
-        if bytes <= self.spare_bytes() { Ok(()) } else { Err(QuotaExceeded) }
+        let spare = self.spare_bytes().saturating_sub(self.0.promised_bytes.get());
+        if bytes <= spare { Ok(()) } else { Err(QuotaExceeded) }
     }
 
     /// Takes `bytes` whether or not they fit.

@@ -26,7 +26,7 @@ const REQUEST_WEIGHT_BYTES: usize = 1 << 10;
 /// Its state, and what the server and the runtime keep for its socket.
 pub(crate) const CONNECTION_BYTES: usize = size_of::<Client>() + 512;
 /// What rustls keeps for a session, with certificates of up to the usual size.
-const TLS_SESSION_BYTES: usize = 8 << 10;
+pub(crate) const TLS_SESSION_BYTES: usize = 8 << 10;
 const USUAL_CERTIFICATE_BYTES: usize = 2 << 10;
 
 #[derive(Clone, Debug, Default)]

@@ -17,7 +17,7 @@ mod turns;
 mod watches;
 
 pub(crate) use blocked::Waiting;
-pub(crate) use client::{CONNECTION_BYTES, KEPT_BUFFER_BYTES, Modes, State};
+pub(crate) use client::{CONNECTION_BYTES, KEPT_BUFFER_BYTES, Modes, State, TLS_SESSION_BYTES};
 pub use client::{Client, Peer};
 pub(crate) use followers::Followers;
 pub use id::ClientId;

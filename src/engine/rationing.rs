@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Engine;
-use crate::clients::{CONNECTION_BYTES, ClientId, Peer};
+use crate::clients::{CONNECTION_BYTES, ClientId, Peer, TLS_SESSION_BYTES};
 use crate::commands::{CommandError, CommandResult, Flags, Row};
 use crate::quota::bytes_for_name;
 use crate::resp::Request;
@@ -21,6 +21,11 @@ impl Engine {
     pub fn has_room_for_connection(&self, peer: &Peer, ahead: usize) -> bool {
         (self.clients.len() + ahead) * peer.connection_bytes() < ASSURED_BYTES
             || self.clients.quota().spare_bytes() > ahead * peer.connection_bytes()
+    }
+
+    /// Unfinished TLS handshakes already take a connection's RAM.
+    pub fn note_handshakes(&self, count: usize) {
+        self.clients.quota().set_promised(count * (CONNECTION_BYTES + TLS_SESSION_BYTES));
     }
 
     /// Call when the limit on memory or the size of the keys may have changed.

@@ -126,6 +126,7 @@ impl EventLoop {
         self.flush_early();
         let has_more_to_accept = self.accept(cx);
         let has_more_handshakes = self.advance_handshakes();
+        self.engine.note_handshakes(self.sockets.handshake_count());
         let mut ready = std::mem::take(&mut self.ready);
         ready.extend(self.sockets.wakeups.take());
         for group in ready.chunks(CONNECTIONS_PER_FLUSH) {

@@ -53,14 +53,18 @@ impl Sockets {
         }
     }
 
+    /// The unfinished ones, on all threads.
+    pub fn handshake_count(&self) -> usize {
+        self.handshakes.borrow().len() + self.threads.as_ref().map_or(0, Threads::handshake_count)
+    }
+
     /// Makes a client of a new connection, or starts its TLS handshake.
     pub fn add(&self, engine: &mut Engine, accepted: Accepted) -> Option<ClientId> {
         let Accepted { socket, peer } = accepted;
         if !peer.is_tls {
             return self.admit(engine, Stream { socket, tls: None }, peer);
         }
-        let mut handshakes = self.handshakes.borrow_mut();
-        let pending = handshakes.len() + self.threads.as_ref().map_or(0, Threads::handshake_count);
+        let pending = self.handshake_count();
         let is_full = self.connection_count.get() + pending
             >= engine.surroundings.most_clients + SPARE_HANDSHAKES;
         let ahead = pending.checked_sub(SPARE_HANDSHAKES);
@@ -74,7 +78,7 @@ impl Sockets {
             let stream = Stream { socket, tls: Some(Encryption::new(session)) };
             match &self.threads {
                 Some(threads) => threads.shake_hands(stream, peer)?,
-                None => handshakes.add(stream, peer),
+                None => self.handshakes.borrow_mut().add(stream, peer),
             }
             Ok(())
         });

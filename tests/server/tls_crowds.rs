@@ -176,3 +176,23 @@ fn a_session_counts_in_the_quota() {
     let _connection = connect(port, &connector);
     eventually("the charge", || observer.stat("client_quota_used_bytes") > before + (8 << 10));
 }
+
+#[test]
+fn watches_cannot_take_the_room_of_unfinished_handshakes() {
+    let authority = Authority::generate();
+    let (port, directives) = authority.directives();
+    let server = Server::start(Mode::Threaded, &format!("{directives} --vm-max-memory {LIMIT}"));
+    let mut client = server.client();
+    // These take all of the quota but 2 MB, and the handshakes take 3 MB.
+    let count = (client.stat("client_quota_bytes") - (2 << 20)) / 400;
+    let watch =
+        format!("WATCH {}", Vec::from_iter((0..count).map(|it| format!("{it:026}"))).join(" "));
+    client.expect(&watch, "+OK");
+    client.expect("UNWATCH", "+OK");
+    let _crowd = Vec::from_iter((0..330).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()));
+    eventually("a refusal", || {
+        let reply = client.run(&watch).to_string();
+        client.expect("UNWATCH", "+OK");
+        reply.starts_with("-OOM")
+    });
+}

@@ -2,9 +2,9 @@
 #![no_main]
 
 use pagedis::index::{Contents, Frame, FrameKind, Reader, Record};
-use pagedis::values::Value;
 use pagedis::values::long::FrozenTexts;
 use pagedis::values::parts::Owners;
+use pagedis::values::{SavedForm, Value};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(mut reader) = Reader::new(bytes, bytes.len() as u64) {
@@ -30,11 +30,11 @@ fn read_records(frame: &Frame) {
         let written = bytes_of(&record);
         assert_eq!(bytes_of(&Record::take(&mut &written[..]).expect("a record")), written);
         if let Contents::Directories(saved) = record.contents
-            && let Some(value) = Value::restore_directories(record.kind, saved, &mut owners)
+            && let Some(value) = Value::restore(record.kind, SavedForm::InParts(&mut owners), saved)
         {
             let mut again = Vec::new();
-            value.save_directories(&mut again);
-            assert!(Value::restore_directories(record.kind, &again, &mut owners).is_some());
+            value.save(&mut again);
+            assert!(Value::restore(record.kind, SavedForm::InParts(&mut owners), &again).is_some());
         }
     }
 }

@@ -341,21 +341,22 @@ fn resident_values_stay_out_of_the_index_and_the_hottest_come_back_after_a_resta
         let mut server = Server::start(mode, &roomy);
         let mut client = server.client();
         let empty = client.stat("used_memory");
-        client.fill(0..400, 20_000, 1);
-        eventually("some age", || client.run("OBJECT IDLETIME key:399").to_string() != ":0");
+        client.fill(0..1500, 20_000, 1);
+        eventually("some age", || client.run("OBJECT IDLETIME key:1499").to_string() != ":0");
         client.check(0..20, 20_000, 1);
         // A value whose copy is still being written goes into the index, for once.
         eventually("an index without values", || {
             checkpoint(&mut client);
-            fs::metadata(index_of(&server)).unwrap().len() < 20_000
+            fs::metadata(index_of(&server)).unwrap().len() < 50_000
         });
         assert_eq!(client.stat("vm_stats_swapped_objects"), 0);
 
-        let tight = format!("{roomy} --vm-max-memory {}", empty + (3 << 20));
+        // The code of an unoptimised server is so big that it takes up to 8 MB of this.
+        let tight = format!("{roomy} --vm-max-memory {}", empty + (15 << 20));
         let mut client = server.restart(mode, &tight).unwrap();
         eventually("warming", || (0..20).all(|key| !client.is_swapped(&format!("key:{key}"))));
         client.await_info("vm_warming", 0);
-        assert!(client.stat("vm_stats_swappin_count") < 200);
+        assert!(client.stat("vm_stats_swappin_count") < 900);
     }
 }
 

@@ -145,10 +145,10 @@ fn changes_that_wait_in_ram_for_swapped_parts_survive_a_restart() {
     };
     client.pipeline(0..3000, |field| set(field, 0), |_, _| ());
     client.swap_all_out();
-    client.expect("CONFIG SET vm-max-memory 3mb", "+OK");
     client.fill(0..400, 10_000, 1);
     let mut changed = 0;
     eventually("patches", || {
+        client.swap_above(3 << 20);
         client.check(0..400, 10_000, 1);
         client.pipeline(changed..changed + 20, |field| set(field, 1), |_, _| ());
         changed += 20;

@@ -55,7 +55,7 @@ fn ram_comes_back_after_most_keys_are_deleted_and_is_used() {
         let most = |number: u64| vec!["DEL".into(), name(number + number / 9 + 1)];
         each_key(&mut client, 0..KEYS / 10 * 9, most);
         eventually("RAM given back", || {
-            client.stat("used_memory_rss") < 60 * MB && client.stat("vm_swap_threshold") > 28 * MB
+            client.stat("used_memory_rss") < 60 * MB && client.stat("vm_swap_threshold") > 22 * MB
         });
         client.await_info("vm_state", "ok");
         client.fill(0..2000, 4000, 0);

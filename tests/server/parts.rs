@@ -105,6 +105,7 @@ fn scattered_changes_to_a_big_value_share_their_writes_and_are_saved() {
         let pairs = (0..fields).flat_map(|it| [element(it, 8), element(it, 500)]);
         let words: Vec<_> = [b"HSET".to_vec(), b"hash".to_vec()].into_iter().chain(pairs).collect();
         client.call(&Vec::from_iter(words.iter().map(Vec::as_slice)));
+        client.swap_above(5 << 20);
         let written = client.stat("vm_stats_written_bytes");
         let increment = |step| encode(&[&b"HINCRBY"[..], b"hash", counter(step).as_bytes(), b"1"]);
         client.pipeline(0..15_000, increment, |step, it| {

@@ -156,6 +156,17 @@ impl Client {
         }
     }
 
+    /// Sets the least `vm-max-memory` under which swapping starts at `bytes`. The code of an
+    /// unoptimised server is so big that it takes some MB of the limit.
+    pub fn swap_above(&mut self, bytes: u64) {
+        for limit in (bytes..).step_by(64 << 10) {
+            self.expect(&format!("CONFIG SET vm-max-memory {limit}"), "+OK");
+            if self.stat("vm_swap_threshold") >= bytes {
+                return;
+            }
+        }
+    }
+
     /// Swaps out every value in the selected database, if the server swaps.
     #[track_caller]
     pub fn swap_all_out(&mut self) {

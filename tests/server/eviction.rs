@@ -246,13 +246,17 @@ fn a_failing_disk_costs_about_one_key_for_each_one_written() {
         in_both_modes(&directives, |server| {
             let mut client = server.client();
             client.fill(0..5000, 4000, 0);
+            // Victims are chosen by sampling, so a few old values may still be in RAM.
+            let mut swapped = Vec::from_iter((0..3500).map(|number| format!("key:{number}")));
+            swapped.retain(|key| client.is_swapped(key));
+            assert!(swapped.len() > 3000);
             server.limit_file_size(Some(100_000));
             client.fill(5000..7000, 4000, 0);
             assert_eq!(client.info("vm_state"), "failing");
             let evicted = client.stat("evicted_keys");
             assert!(evicted < 2200, "{evicted} keys are gone");
             assert!(client.stat("used_memory") < 7 << 20);
-            assert_eq!(survivors(&mut client, 0..3500), 3500);
+            client.expect(&format!("EXISTS {}", swapped.join(" ")), &format!(":{}", swapped.len()));
         });
     }
 }

@@ -78,6 +78,10 @@ fn a_write_that_changes_nothing_writes_nothing() {
         let client = &mut server.client();
         fill_all(client);
         client.swap_all_out();
+        // A write that DEBUG SWAPOUT has overtaken still counts when its worker is done.
+        for queue in ["newjobs", "processing", "processed"] {
+            client.await_info(&format!("vm_stats_io_{queue}_len"), 0);
+        }
         let written = client.stat("vm_stats_written_bytes");
         client.script(
             "SADD set 000007 => :0

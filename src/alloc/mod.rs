@@ -60,6 +60,20 @@ pub fn publish() {
     Receipt::take().publish();
 }
 
+/// RAM that counts in [`used_bytes`] and is never touched, so that other users of RAM make way for it.
+#[derive(Default)]
+pub struct Reservation(Vec<u8>);
+
+impl Reservation {
+    pub fn hold(&mut self, bytes: usize) {
+        self.0.reserve_exact(bytes);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.capacity()
+    }
+}
+
 /// The process's resident set size.
 pub fn resident_bytes() -> Option<usize> {
     // Kept open, so that it can be read when descriptors have run out.

@@ -136,7 +136,6 @@ fn split<'a>(
     words: &'a OwnedRequest,
     commands: &'a [(Row, usize)],
 ) -> impl Iterator<Item = (Row, Request<'a>)> {
-    commands.iter().scan(words.borrow(), |rest, &(row, length)| {
-        Some((row, std::mem::replace(rest, rest.skip(length)).take(length)))
-    })
+    let requests = words.borrow().split(commands.iter().map(|&(_, length)| length));
+    commands.iter().map(|&(row, _)| row).zip(requests)
 }

@@ -59,6 +59,13 @@ impl Turns {
         Some(claim)
     }
 
+    pub fn shrink(&mut self, id: ClientId, most_bytes: usize) {
+        if let Some(claim) = self.holders.iter_mut().find(|claim| claim.id == id) {
+            self.held_bytes -= claim.bytes.saturating_sub(most_bytes);
+            claim.bytes = claim.bytes.min(most_bytes);
+        }
+    }
+
     pub fn end(&mut self, id: ClientId) {
         if let Some(index) = self.holders.iter().position(|claim| claim.id == id) {
             self.held_bytes -= self.holders.swap_remove(index).bytes;

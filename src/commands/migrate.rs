@@ -14,6 +14,7 @@ use super::Needs::Read;
 use super::collections::marked;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
 use crate::resp::{Reply, Request};
+use crate::spool::uninterrupted;
 use crate::store::Db;
 use crate::values::{Kind, Parts, Text};
 use crate::{command_table, rdb};
@@ -223,14 +224,16 @@ impl Target {
 
     fn flush(&mut self) -> CommandResult {
         let unsent = self.outbox.unsent();
-        self.stream.get_mut().write_all(unsent).map_err(|_| CommandError::MigrateIo("writing"))?;
+        uninterrupted(|| self.stream.get_mut().write_all(unsent))
+            .map_err(|_| CommandError::MigrateIo("writing"))?;
         self.outbox.mark_sent(unsent.len());
         Ok(())
     }
 
     fn await_ok(&mut self) -> CommandResult {
         let mut line = Vec::new();
-        let read = (&mut self.stream).take(LONGEST_REPLY_BYTES).read_until(b'\n', &mut line);
+        let mut reply = (&mut self.stream).take(LONGEST_REPLY_BYTES);
+        let read = uninterrupted(|| reply.read_until(b'\n', &mut line));
         match (read, &line[..]) {
             (Ok(_), b"+OK\r\n") => Ok(()),
             (Ok(_), [b'-', text @ .., b'\r', b'\n']) => {

@@ -101,7 +101,11 @@ impl Engine {
 
     fn load_slice(&mut self, loading: &mut Loading) -> Result<Slice, LoadFailure> {
         for _ in 0..RECORDS_PER_SLICE {
-            match loading.step(&mut self.store, &mut self.scripts.libraries)? {
+            match loading.step(
+                &mut self.store,
+                &mut self.scripts.libraries,
+                self.clients.spool(),
+            )? {
                 Step::Loaded => {}
                 Step::Commands if self.replay_from_aof(loading)? => return Ok(Slice::Full),
                 Step::Commands => return Ok(Slice::Stalled),

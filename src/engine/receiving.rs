@@ -5,13 +5,11 @@ use super::serving::PARSED_AT_ONCE;
 use crate::alloc;
 use crate::clients::{ClientId, State};
 use crate::commands::CommandError;
-use crate::resp::{Inbox, InputError, Spilled};
-use crate::vm::tuning::BUFFER_BYTES;
+use crate::resp::{Batch, Inbox, InputError, Spilled};
+use crate::vm::tuning::BIG_REQUEST_BYTES;
 
 /// Requests come back from disk about this much at a time.
 const BATCH_BYTES: usize = 64 << 10;
-/// No turn is this big when RAM is full.
-const BIG_REQUEST_BYTES: usize = BUFFER_BYTES / 2;
 
 impl Engine {
     /// The buffer to append a client's input to, or `None` if it is not to be read from now. Call
@@ -96,19 +94,25 @@ impl Engine {
         let limits = self.clients[id].request_limits(&self.config);
         // A stranger's limits are lifted by its first request, if that is AUTH.
         let most_requests = if limits.authenticated { PARSED_AT_ONCE } else { 1 };
-        let bytes = spilled.measure(most_requests, BATCH_BYTES, limits)?;
-        if bytes == 0 || !self.clients.may_bring_back(id, bytes, self.now) {
-            return Ok(bytes > 0);
+        let Some(size) = spilled.measure(most_requests, BATCH_BYTES, limits)? else {
+            return Ok(false);
+        };
+        let bytes = size.bytes();
+        if !self.clients.may_bring_back(id, bytes, self.now) {
+            return Ok(true);
         }
         if self.make_way_for(spilled, bytes)
             && self.store.is_still_draining()
             && self.clients.is_turn_young(id, self.now)
         {
             self.clients.schedule(id);
-        } else {
-            let batch = spilled.take_batch()?;
-            inbox.accept(batch);
+            return Ok(true);
         }
+        let batch = self.take_batch(spilled, bytes)?;
+        if batch.is_mapped() {
+            self.clients.note_request_mapped(id);
+        }
+        inbox.accept(batch);
         Ok(true)
     }
 
@@ -118,9 +122,8 @@ impl Engine {
         if bytes <= BIG_REQUEST_BYTES {
             return false;
         }
-        // The batch's RAM is allocated first. It then counts as used, but is not resident yet.
-        spilled.reserve();
-        self.store.make_way_for_request(bytes);
+        spilled.reservation.hold(bytes);
+        self.store.make_way_for_request();
         // The batch is not among these buffers, since its client's inbox has been taken.
         let buffer_bytes = self.clients.buffer_bytes();
         let budget = self.store.buffer_budget(buffer_bytes);
@@ -129,6 +132,16 @@ impl Engine {
         }
         alloc::return_free_memory();
         true
+    }
+
+    /// Call after [`Self::make_way_for`]. If too little has made way, the batch is mapped.
+    pub(super) fn take_batch(
+        &mut self,
+        spilled: &mut Spilled,
+        bytes: usize,
+    ) -> Result<Batch, InputError> {
+        let is_mapped = bytes > BIG_REQUEST_BYTES && self.store.should_map_request(bytes);
+        spilled.take_batch(is_mapped.then(|| self.clients.spool()))
     }
 
     /// Closes a client whose further input cannot be run.

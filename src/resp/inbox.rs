@@ -3,17 +3,17 @@
 //! Parsing resumes where it stopped, so a request that arrives in many pieces is scanned once.
 //! A declared length allocates nothing: the buffer grows as bytes arrive, or when it is told to.
 //!
-//! Input can be spilled to disk. Then new input follows it there, and the buffer has only the whole
-//! requests that have been brought back.
+//! Input can be spilled to disk. Then new input follows it there, and whole requests come back in
+//! batches, which run ahead of anything in the buffer.
 
 use std::ops::Range;
 
-use super::Reply;
 use super::framing::{self, ProtocolError, RequestLimits};
-use super::request::{Layout, Offset, Request};
-use super::spilled::{Batch, Spilled};
+use super::request::{Layout, Offset, Request, offset, place_of};
+use super::{Batch, Reply, Spilled};
 use crate::spool::Spool;
 
+const LAYOUT: Layout = Layout::Framed;
 const SMALLEST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
 
@@ -28,8 +28,8 @@ struct End {
 pub struct Inbox {
     bytes: Vec<u8>,
     offsets: Vec<Offset>,
-    /// End to end only while it holds a [`Batch`]. Nothing more is parsed until that has run.
-    layout: Layout,
+    /// While there is one, `ends` marks its requests out, and nothing is parsed.
+    batch: Option<Box<Batch>>,
     /// The complete requests, of which the first `executed` are done with.
     ends: Vec<End>,
     executed: usize,
@@ -72,10 +72,10 @@ impl Inbox {
     pub fn parse(&mut self, wanted: usize, limits: RequestLimits) -> Result<usize, ProtocolError> {
         self.was_filled = self.bytes.len() == self.bytes.capacity();
         if self.ready() == 0 {
-            self.offsets.drain(..self.layout.offsets_for(self.start.word));
+            self.offsets.drain(..LAYOUT.offsets_for(self.start.word));
             self.ends.clear();
-            (self.start.word, self.executed, self.layout) = (0, 0, Layout::Framed);
-        } else if self.layout == Layout::EndToEnd {
+            (self.start.word, self.executed) = (0, 0);
+        } else if self.batch.is_some() {
             return Ok(self.ready());
         }
         let wanted = if limits.authenticated { wanted } else { 1 };
@@ -104,11 +104,13 @@ impl Inbox {
     /// The parsed requests that await execution, oldest first.
     #[inline]
     pub fn requests(&self) -> impl Iterator<Item = Request<'_>> + Clone {
-        let layout = self.layout;
+        let Request { bytes, offsets, layout } = match &self.batch {
+            Some(batch) => batch.words(),
+            None => Request { bytes: &self.bytes, offsets: &self.offsets, layout: LAYOUT },
+        };
         self.ends[self.executed..].iter().scan(self.start.word, move |first, end| {
             let first = layout.start_of(std::mem::replace(first, end.word));
-            let offsets = &self.offsets[first..layout.offsets_for(end.word)];
-            Some(Request { bytes: &self.bytes, offsets, layout })
+            Some(Request { bytes, offsets: &offsets[first..layout.offsets_for(end.word)], layout })
         })
     }
 
@@ -118,12 +120,16 @@ impl Inbox {
             self.executed += count;
             self.start = self.ends[self.executed - 1];
         }
+        if self.ready() == 0 && self.batch.take().is_some() {
+            self.ends.clear();
+            (self.start, self.executed) = Default::default();
+        }
     }
 
     /// Bytes received and not yet executed, wherever they are.
     #[inline]
     pub fn pending_bytes(&self) -> usize {
-        self.buffered_bytes() + self.spilled_bytes()
+        self.batch.as_deref().map_or(0, Batch::bytes) + self.buffered_bytes() + self.spilled_bytes()
     }
 
     #[inline]
@@ -136,7 +142,8 @@ impl Inbox {
         self.bytes.capacity()
             + self.offsets.capacity() * size_of::<Offset>()
             + self.ends.capacity() * size_of::<End>()
-            + self.spilled.as_ref().map_or(0, |spilled| spilled.heap_bytes())
+            + self.batch.as_deref().map_or(0, Batch::heap_bytes)
+            + self.spilled.as_ref().map_or(0, |spilled| spilled.reservation.bytes())
     }
 
     /// Gives back memory beyond `keep` bytes, if little of it is in use.
@@ -166,7 +173,7 @@ impl Inbox {
     /// Those of a request that has been parsed in part count too.
     #[inline]
     fn parsed_words(&self) -> usize {
-        self.layout.words_in(self.offsets.len())
+        LAYOUT.words_in(self.offsets.len())
     }
 
     fn discard_executed(&mut self) {
@@ -176,9 +183,9 @@ impl Inbox {
         let discarded = std::mem::take(&mut self.start);
         self.bytes.drain(..discarded.byte);
         self.cursor -= discarded.byte;
-        self.offsets.drain(..self.layout.start_of(discarded.word));
-        for offset in &mut self.offsets {
-            *offset = Offset::new(offset.get() - discarded.byte);
+        self.offsets.drain(..LAYOUT.start_of(discarded.word));
+        for moved in &mut self.offsets {
+            *moved = offset(place_of(*moved) - discarded.byte);
         }
         self.ends.drain(..std::mem::take(&mut self.executed));
         for end in &mut self.ends {
@@ -221,7 +228,7 @@ impl Inbox {
 
     #[inline(always)]
     fn push_word(&mut self, word: Range<usize>) {
-        self.offsets.extend([Offset::new(word.start), Offset::new(word.end)]);
+        self.offsets.extend([offset(word.start), offset(word.end)]);
     }
 
     fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
@@ -268,7 +275,7 @@ impl Inbox {
                 (self.cursor - self.start.byte) / (self.parsed_words() - self.start.word + 1);
             let rest = length.saturating_add(mean.saturating_mul(self.missing - 1));
             let table =
-                self.layout.offsets_for(self.parsed_words() + self.missing) * size_of::<Offset>();
+                LAYOUT.offsets_for(self.parsed_words() + self.missing) * size_of::<Offset>();
             end = end.max(rest.saturating_add(self.cursor + line_length + 2 + table));
         }
         let needed = end.saturating_add(LARGEST_READ);
@@ -317,21 +324,22 @@ impl Inbox {
     }
 
     /// Makes that batch's requests ready.
-    pub fn accept(&mut self, Batch { words, counts }: Batch) {
-        let ends = counts.into_iter().scan(0, |word, count| {
-            *word += count as usize;
-            Some(End { word: *word, byte: words.offsets[*word].get() })
+    pub fn accept(&mut self, batch: Batch) {
+        let ends = batch.requests().scan(0, |word, request| {
+            *word += request.len();
+            Some(End { word: *word, byte: 0 })
         });
         let ends: Vec<_> = ends.collect();
         *self = Self {
-            layout: if ends.is_empty() { Layout::Framed } else { Layout::EndToEnd },
+            batch: (!ends.is_empty()).then(|| batch.into()),
             ends,
-            cursor: words.bytes.len(),
-            bytes: words.bytes,
-            offsets: words.offsets,
             spilled: self.spilled.take().filter(|spilled| !spilled.queue.is_empty()),
             ..Self::default()
         };
+    }
+
+    pub fn has_mapped_batch(&self) -> bool {
+        self.batch.as_deref().is_some_and(Batch::is_mapped)
     }
 }
 
@@ -371,7 +379,7 @@ mod tests {
     }
 
     #[test]
-    fn requests_parse_alike_however_they_are_spilled() {
+    fn requests_parse_alike_however_they_are_spilled_and_mapped() {
         let folder = tempfile::tempdir().expect("a folder");
         let spool = Spool::new("A test");
         spool.set_place(folder.path(), u64::MAX);
@@ -395,9 +403,10 @@ mod tests {
                 Ok(0) => {
                     let Some(spilled) = inbox.spilled() else { continue };
                     match spilled.measure(random.usize(1..9), random.usize(1..200_000), LIMITS) {
-                        Ok(0) => {}
-                        Ok(_) => {
-                            let batch = spilled.take_batch().unwrap();
+                        Ok(None) => {}
+                        Ok(Some(_)) => {
+                            let batch =
+                                spilled.take_batch(random.bool().then_some(&spool)).unwrap();
                             inbox.accept(batch);
                         }
                         Err(InputError::Protocol(fault)) => break fault,

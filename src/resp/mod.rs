@@ -1,5 +1,6 @@
 //! The Redis protocol: requests in, replies out.
 
+mod batch;
 mod framing;
 mod inbox;
 mod replacements;
@@ -7,9 +8,10 @@ mod reply;
 mod request;
 mod spilled;
 
+pub use batch::{Batch, BatchSize, BatchWriter};
 pub use framing::{ProtocolError, RequestLimits};
 pub use inbox::Inbox;
 pub use replacements::Replacements;
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{OwnedRequest, Request};
-pub use spilled::{Batch, InputError, Spilled};
+pub use spilled::{InputError, Spilled};

@@ -4,30 +4,26 @@ use std::io::{self, Read};
 
 /// A place in a buffer of up to a terabyte. The protocol frames each word with at least six bytes,
 /// so words that lie end to end, with one of these each, take less RAM than their request's size.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Offset([u8; 5]);
+pub(super) type Offset = [u8; OFFSET_BYTES];
+pub(super) const OFFSET_BYTES: usize = 5;
 
-impl Offset {
-    #[inline]
-    pub fn new(offset: usize) -> Self {
-        let [a, b, c, d, e, ..] = (offset as u64).to_le_bytes();
-        Self([a, b, c, d, e])
-    }
+#[inline]
+pub(super) fn offset(place: usize) -> Offset {
+    let [a, b, c, d, e, ..] = (place as u64).to_le_bytes();
+    [a, b, c, d, e]
+}
 
-    #[inline]
-    pub fn get(self) -> usize {
-        let [low @ .., high] = self.0;
-        (u64::from(u32::from_le_bytes(low)) | u64::from(high) << 32) as usize
-    }
+#[inline]
+pub(super) fn place_of([low @ .., high]: Offset) -> usize {
+    (u64::from(u32::from_le_bytes(low)) | u64::from(high) << 32) as usize
 }
 
 /// How a list of offsets marks words out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layout {
     /// Each word ends where the next begins, so there is one more offset than there are words.
     EndToEnd = 0,
     /// Each word has a start and an end, since the protocol's framing still lies between them.
-    #[default]
     Framed = 1,
 }
 
@@ -104,6 +100,14 @@ impl<'a> Request<'a> {
             .then(|| Self { offsets: &self.offsets[..self.layout.offsets_for(count)], ..self })
     }
 
+    /// Cuts it into requests that have these numbers of words.
+    pub fn split(
+        self,
+        counts: impl Iterator<Item = usize> + Clone,
+    ) -> impl Iterator<Item = Self> + Clone {
+        counts.scan(self, |rest, count| Some(std::mem::replace(rest, rest.skip(count)).take(count)))
+    }
+
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone {
         (0..self.len()).map(move |index| self.word(index))
@@ -123,8 +127,8 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn word(self, index: usize) -> &'a [u8] {
         let start = self.layout.start_of(index);
-        let end = self.offsets[start + 1].get();
-        &self.bytes[self.offsets[start].get()..end]
+        let end = place_of(self.offsets[start + 1]);
+        &self.bytes[place_of(self.offsets[start])..end]
     }
 
     /// The two words at `index`, of words that go in twos.
@@ -137,15 +141,15 @@ impl<'a> Request<'a> {
 /// A request that outlives the buffer it came in, or one that the server made up.
 #[derive(Clone, Debug, Default)]
 pub struct OwnedRequest {
-    pub(super) bytes: Vec<u8>,
+    bytes: Vec<u8>,
     /// [`Layout::EndToEnd`], or none at all.
-    pub(super) offsets: Vec<Offset>,
+    offsets: Vec<Offset>,
 }
 
 impl OwnedRequest {
     /// The RAM that it takes to hold this many words, of this many bytes together.
     pub fn bytes_for(words: usize, bytes: usize) -> usize {
-        bytes + words * size_of::<Offset>()
+        bytes + words * OFFSET_BYTES
     }
 
     #[inline]
@@ -154,13 +158,7 @@ impl OwnedRequest {
         self.end_word();
     }
 
-    /// Allocates room for this many more words, of this many bytes together, without touching it.
-    pub fn reserve(&mut self, words: usize, bytes: usize) {
-        self.bytes.reserve_exact(bytes);
-        self.offsets.reserve_exact(Layout::EndToEnd.offsets_for(words));
-    }
-
-    /// Reads a word of this `length` straight into place, so that a huge one is never copied.
+    /// Reads a word of this `length` straight into place.
     pub fn push_from(&mut self, input: &mut impl Read, length: usize) -> io::Result<()> {
         let start = self.bytes.len();
         self.bytes.resize(start + length, 0);
@@ -179,7 +177,8 @@ impl OwnedRequest {
 
     #[inline]
     pub fn borrow(&self) -> Request<'_> {
-        let offsets = if self.offsets.is_empty() { &[Offset([0; 5])] } else { &self.offsets[..] };
+        let offsets =
+            if self.offsets.is_empty() { &[[0; OFFSET_BYTES]] } else { &self.offsets[..] };
         Request { bytes: &self.bytes, offsets, layout: Layout::EndToEnd }
     }
 
@@ -193,11 +192,11 @@ impl OwnedRequest {
 
     /// Makes a word of the bytes that have been added since the last.
     #[inline]
-    pub(super) fn end_word(&mut self) {
+    fn end_word(&mut self) {
         if self.offsets.is_empty() {
             self.offsets.push(Offset::default());
         }
-        self.offsets.push(Offset::new(self.bytes.len()));
+        self.offsets.push(offset(self.bytes.len()));
     }
 }
 

@@ -1,17 +1,19 @@
 //! Input that waits on disk, and comes back in batches of whole requests.
 //!
-//! Only its framing is read to measure a batch, so a big request comes back into RAM once, when it
-//! can run. It comes without that framing, and so takes no more RAM than its own size.
+//! Only its framing is read to measure a batch, so a big request comes back once, when it can run.
 
-use std::io;
+use std::io::{self, Write};
 use std::ops::Range;
 
 use super::framing::{self, LONGEST_LINE, ProtocolError, RequestLimits};
-use super::{OwnedRequest, Request};
-use crate::spool::ByteQueue;
+use super::{Batch, BatchSize, BatchWriter};
+use crate::alloc::Reservation;
+use crate::spool::{ByteQueue, Spool};
 
 /// Framing is looked for in this much at a time.
 const WINDOW_BYTES: usize = 16 << 10;
+/// A long word is copied this much at a time, which the CPU's cache holds.
+const LONGEST_COPY: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
@@ -21,22 +23,6 @@ pub enum InputError {
     Io(#[from] io::Error),
 }
 
-/// Whole requests that have come back.
-#[derive(Default)]
-pub struct Batch {
-    pub(super) words: OwnedRequest,
-    /// How many words each request has.
-    pub(super) counts: Vec<u32>,
-}
-
-impl Batch {
-    pub fn requests(&self) -> impl Iterator<Item = Request<'_>> {
-        self.counts.iter().scan(self.words.borrow(), |rest, &count| {
-            Some(std::mem::replace(rest, rest.skip(count as usize)).take(count as usize))
-        })
-    }
-}
-
 pub struct Spilled {
     pub(super) queue: ByteQueue,
     /// What has been received since it was last added to the queue.
@@ -44,37 +30,36 @@ pub struct Spilled {
     /// How far it has been measured, and the end of the last whole request before there.
     measured: Cursor,
     whole: Cursor,
-    /// Room for the batch that has been measured.
-    reserved: Batch,
+    /// Stands for the batch that has been measured, while values make way for it.
+    pub reservation: Reservation,
 }
 
 impl Spilled {
     /// `queue` starts with a request.
     pub fn new(queue: ByteQueue) -> Self {
         let (measured, whole) = Default::default();
-        Self { queue, arriving: Vec::new(), measured, whole, reserved: Batch::default() }
+        Self { queue, arriving: Vec::new(), measured, whole, reservation: Reservation::default() }
     }
 
     pub(super) fn store_arrived(&mut self) {
         self.queue.push_on_disk(&std::mem::take(&mut self.arriving));
     }
 
-    pub(super) fn heap_bytes(&self) -> usize {
-        self.reserved.words.heap_bytes() + self.reserved.counts.capacity() * size_of::<u32>()
-    }
-
-    /// The RAM for the next batch, which is 0 if no request is whole. The batch ends once it has
-    /// `most_requests`, or has reached `bytes` of input. A fault is reported only when no request is
-    /// before it.
+    /// The size of the next batch, or `None` if no request is whole. The batch ends once it has
+    /// `most_requests`, or has reached `bytes` of input, and a request of more than that has a batch
+    /// to itself. A fault is reported only when no request is before it.
     pub fn measure(
         &mut self,
         most_requests: usize,
         bytes: usize,
         limits: RequestLimits,
-    ) -> Result<usize, InputError> {
+    ) -> Result<Option<BatchSize>, InputError> {
         self.store_arrived();
         let mut window = Window::onto(&self.queue);
-        while self.whole.at < bytes && self.whole.requests < most_requests {
+        while self.whole.at < bytes
+            && self.whole.size.requests < most_requests
+            && (self.whole.at == 0 || self.measured.at - self.whole.at <= bytes)
+        {
             match self.measured.advance(&mut window, limits) {
                 Ok(None) => break,
                 Ok(Some(_)) if self.measured.is_between_requests() => self.whole = self.measured,
@@ -84,40 +69,38 @@ impl Spilled {
                 Err(error) => return Err(error),
             }
         }
-        let Cursor { words, word_bytes, requests, .. } = self.whole;
-        Ok(OwnedRequest::bytes_for(words, word_bytes) + requests * size_of::<u32>())
+        Ok((self.whole.at > 0).then_some(self.whole.size))
     }
 
-    /// Allocates the RAM that has been measured, without touching it.
-    pub fn reserve(&mut self) {
-        self.reserved.words.reserve(self.whole.words, self.whole.word_bytes);
-        self.reserved.counts.reserve_exact(self.whole.requests);
+    /// Takes the batch that has been measured, into RAM or else into files beside `spool`'s.
+    pub fn take_batch(&mut self, spool: Option<&Spool>) -> Result<Batch, InputError> {
+        let Cursor { at, size, .. } = std::mem::take(&mut self.whole);
+        (self.measured, self.reservation) = Default::default();
+        let input = self.queue.take_front(at);
+        Batch::read(size, spool, |batch| copy_requests(&input, batch))
     }
+}
 
-    /// Takes the batch that has been measured.
-    pub fn take_batch(&mut self) -> Result<Batch, InputError> {
-        self.reserve();
-        let mut batch = std::mem::take(&mut self.reserved);
-        let input = self.queue.take_front(std::mem::take(&mut self.whole).at);
-        self.measured = Cursor::default();
-        let (mut window, mut cursor, mut words_before) = (Window::onto(&input), self.measured, 0);
-        while let Some(passed) = cursor.advance(&mut window, RequestLimits::NONE)? {
-            match passed {
-                Passed::Framing => {}
-                Passed::Word(range) => {
-                    window.append(range, &mut batch.words.bytes)?;
-                    batch.words.end_word();
-                }
-                Passed::Inline(words) => words.iter().for_each(|word| batch.words.push(word)),
+fn copy_requests(input: &ByteQueue, batch: &mut BatchWriter) -> Result<(), InputError> {
+    let (mut window, mut cursor) = (Window::onto(input), Cursor::default());
+    while let Some(passed) = cursor.advance(&mut window, RequestLimits::NONE)? {
+        match passed {
+            Passed::Framing => {}
+            Passed::Word(range) => {
+                window.copy(range, batch)?;
+                batch.end_word()?;
             }
-            // An empty request gets no reply.
-            if cursor.is_between_requests() && cursor.words > words_before {
-                batch.counts.push((cursor.words - words_before) as u32);
-                words_before = cursor.words;
+            Passed::Inline(words) => {
+                words
+                    .iter()
+                    .try_for_each(|it| batch.write_all(it).and_then(|()| batch.end_word()))?;
             }
         }
-        Ok(batch)
+        if cursor.is_between_requests() {
+            batch.end_request()?;
+        }
     }
+    Ok(())
 }
 
 /// A place in the input, and what lies before it.
@@ -128,9 +111,7 @@ struct Cursor {
     missing: usize,
     /// Whether the line end after a word comes next.
     is_after_word: bool,
-    requests: usize,
-    words: usize,
-    word_bytes: usize,
+    size: BatchSize,
 }
 
 enum Passed {
@@ -178,7 +159,7 @@ impl Cursor {
                 self.at = start.saturating_add(length);
                 self.missing -= 1;
                 self.is_after_word = true;
-                self.count_word(length);
+                self.size.add_word(length);
                 Passed::Word(start..self.at)
             }));
         }
@@ -186,7 +167,7 @@ impl Cursor {
             return Ok(framing::count_line(input, limits)?.map(|(count, line_length)| {
                 self.at += line_length;
                 self.missing = count;
-                self.requests += 1;
+                self.size.requests += 1;
                 Passed::Framing
             }));
         }
@@ -194,16 +175,11 @@ impl Cursor {
         Ok(framing::inline_line(&input[..input.len().min(LONGEST_LINE + 1)])?.map(
             |(words, line_length)| {
                 self.at += line_length;
-                self.requests += 1;
-                words.iter().for_each(|word| self.count_word(word.len()));
+                self.size.requests += 1;
+                words.iter().for_each(|word| self.size.add_word(word.len()));
                 Passed::Inline(words)
             },
         ))
-    }
-
-    fn count_word(&mut self, length: usize) {
-        self.words += 1;
-        self.word_bytes = self.word_bytes.saturating_add(length);
     }
 }
 
@@ -230,16 +206,25 @@ impl<'q> Window<'q> {
             return Ok(false);
         }
         let length = if seen_end == at { WINDOW_BYTES } else { LONGEST_LINE + 2 };
-        self.start = at;
-        self.bytes.clear();
-        self.queue.read(at..seen_end + length, &mut self.bytes).map(|()| true)
+        self.read(at, seen_end - at + length).map(|()| true)
     }
 
-    fn append(&self, range: Range<usize>, out: &mut Vec<u8>) -> io::Result<()> {
-        match self.from(range.start).get(..range.len()) {
-            Some(bytes) => out.extend_from_slice(bytes),
-            None => self.queue.read(range, out)?,
+    fn copy(&mut self, mut range: Range<usize>, out: &mut impl Write) -> io::Result<()> {
+        loop {
+            let seen = self.from(range.start);
+            let count = seen.len().min(range.len());
+            out.write_all(&seen[..count])?;
+            range.start += count;
+            if range.is_empty() {
+                return Ok(());
+            }
+            self.read(range.start, range.len().clamp(WINDOW_BYTES, LONGEST_COPY))?;
         }
-        Ok(())
+    }
+
+    fn read(&mut self, at: usize, length: usize) -> io::Result<()> {
+        self.start = at;
+        self.bytes.clear();
+        self.queue.read(at..at + length, &mut self.bytes)
     }
 }

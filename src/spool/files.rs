@@ -46,6 +46,10 @@ pub(super) struct BlockFiles {
 }
 
 impl BlockFiles {
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn set_folder(&mut self, folder: &Path) {
         if self.folder != folder {
             self.folder = folder.into();

@@ -9,15 +9,18 @@
 
 mod chunk;
 mod files;
+mod mapping;
 mod queue;
 
 use std::cell::{Cell, RefCell};
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 pub use files::DiskReader;
+pub use mapping::{Mapping, uninterrupted};
 pub use queue::ByteQueue;
 
 use crate::alloc;
@@ -109,6 +112,15 @@ impl Spool {
         state.files.borrow_mut().close_unused();
     }
 
+    /// Has `write` make short-lived files of its own in the spool's folder. `None` if the disk refuses.
+    pub fn try_in_folder<T, Fault: Display>(
+        &self,
+        write: impl FnOnce(&Path) -> Result<T, Fault>,
+    ) -> Option<T> {
+        let folder = self.0.files.borrow().folder().to_owned();
+        self.may_write().then(|| self.note_write(write(&folder)))?
+    }
+
     fn may_write(&self) -> bool {
         self.0.most_disk_bytes.get() > 0 && !self.0.is_paused.get()
     }
@@ -135,14 +147,16 @@ impl Spool {
         let total = self.disk_bytes() + length as u64;
         let fits = total <= state.most_disk_bytes.get();
         let outcome = if fits { write() } else { Err(SpoolError::Limit) };
+        self.note_write(outcome).inspect(|_| state.disk_bytes.set(total))
+    }
+
+    fn note_write<T>(&self, outcome: Result<T, impl Display>) -> Option<T> {
+        let state = &self.0;
         state.is_failing.set(outcome.is_err());
-        match &outcome {
-            Ok(_) => state.disk_bytes.set(total),
-            Err(error) => {
-                state.is_paused.set(true);
-                if state.warnings.allows() {
-                    tracing::warn!("{} cannot grow on disk, and stays in RAM: {error}", state.name);
-                }
+        if let Err(error) = &outcome {
+            state.is_paused.set(true);
+            if state.warnings.allows() {
+                tracing::warn!("{} cannot grow on disk, and stays in RAM: {error}", state.name);
             }
         }
         outcome.ok()

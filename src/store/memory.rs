@@ -1,6 +1,6 @@
 //! Takes the readings for the memory [`Policy`](super::policy), and carries out what it says.
 
-use super::policy::{Admission, Eviction, Heap, Readings};
+use super::policy::{Admission, Eviction, Heap, Readings, RequestPlace};
 use super::{Event, Store};
 use crate::alloc;
 use crate::keyspace::{Place, Tick};
@@ -159,12 +159,16 @@ impl Store {
         self.policy.is_overrun_by_command(used)
     }
 
-    /// Call when the RAM for a big request or transaction has been allocated, and not yet touched.
-    pub fn make_way_for_request(&mut self, bytes: usize) {
-        self.policy.note_request(bytes, &self.readings(), self.now);
+    /// Call when the RAM for a big request or transaction has been reserved.
+    pub fn make_way_for_request(&mut self) {
         if self.used_bytes() > self.policy.threshold() {
             self.swap_out_for_command();
         }
+    }
+
+    /// Call once values have made way for a request of these `bytes`, while they are still reserved.
+    pub fn should_map_request(&mut self, bytes: usize) -> bool {
+        self.policy.place_request(bytes, &self.readings(), self.now) == RequestPlace::MappedFile
     }
 
     /// Whether memory is overdrawn, and the values on their way in or out have yet to fall to the

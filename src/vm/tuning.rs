@@ -26,6 +26,8 @@ pub const HELD_BYTES: usize = 8 << 20;
 pub const HELD_PER_COMMAND_BYTES: usize = HELD_BYTES / 2;
 /// The budget for clients' buffers when RAM is full. Half of it holds a request of 5 MB.
 pub const BUFFER_BYTES: usize = 12 << 20;
+/// No turn is this big when RAM is full, so values and other buffers make way for a bigger request.
+pub const BIG_REQUEST_BYTES: usize = BUFFER_BYTES / 2;
 /// Clients' [quota](crate::quota) when keys leave next to no RAM. It holds 10,000 connections and as many
 /// subscriptions, and comes out of [`OVERDRAFT_BYTES`].
 pub const LEAST_QUOTA_BYTES: usize = OVERDRAFT_BYTES;

@@ -123,7 +123,10 @@ impl Clients {
         let is_wanted =
             !turns.waiting().is_empty() || turns.held_bytes() > self.budget.turn_limit();
         let slow = turns.holders().iter().filter(|claim| {
-            is_wanted && age(claim) >= LONGEST_TURN_MILLIS && !self[claim.id].is_about_to_run()
+            // A mapping's timer costs CPU for as long as it lasts.
+            (is_wanted || self[claim.id].inbox.has_mapped_batch())
+                && age(claim) >= LONGEST_TURN_MILLIS
+                && !self[claim.id].is_about_to_run()
         });
         let late = turns.waiting().iter().filter(|claim| age(claim) >= LONGEST_WAIT_MILLIS);
         for id in slow.chain(late).map(|claim| claim.id).collect::<Vec<_>>() {
@@ -186,6 +189,11 @@ impl Clients {
             self.wait_for_turn(claim);
         }
         may
+    }
+
+    /// A mapped request keeps its turn to itself, but takes no RAM for the budget to allow for.
+    pub fn note_request_mapped(&mut self, id: ClientId) {
+        self.budget.turns.shrink(id, self.budget.turn_limit());
     }
 
     /// Whether a client that has a turn may still keep others waiting.

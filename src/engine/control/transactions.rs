@@ -81,9 +81,10 @@ fn run_queued(engine: &mut Engine, id: ClientId, row: Row, request: Request<'_>)
 
 #[cold]
 fn bring_back(engine: &mut Engine, mut spilled: Spilled) -> Result<Batch, InputError> {
-    let bytes = spilled.measure(usize::MAX, usize::MAX, RequestLimits::NONE)?;
+    let size = spilled.measure(usize::MAX, usize::MAX, RequestLimits::NONE)?;
+    let bytes = size.unwrap_or_default().bytes();
     engine.make_way_for(&mut spilled, bytes);
-    spilled.take_batch()
+    engine.take_batch(&mut spilled, bytes)
 }
 
 #[cold]

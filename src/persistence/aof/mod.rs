@@ -16,7 +16,7 @@ use std::task::Waker;
 
 pub use folder::{AofFolderError, Rewrite};
 pub use found::{FoundAof, find_index, single_file_path};
-pub use reader::{CommandFault, CommandReader};
+pub use reader::{CommandFault, CommandReader, ReadCommand};
 pub use writer::{AofError, Offsets};
 
 use super::SavedPosition;

@@ -3,17 +3,16 @@
 //! It is stricter than the parser for clients: anything but arrays of bulk strings and `#`
 //! annotations is damage, and must not pass for a file that merely ends too soon.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Write};
 
 use crate::number::parse_integer;
 use crate::persistence::SavedPosition;
-use crate::resp::OwnedRequest;
+use crate::resp::{BatchSize, BatchWriter, OwnedRequest};
 
 /// Of an annotation, or a line that declares a length.
 const LONGEST_LINE: u64 = 1024;
-/// The rest of a bigger command is measured before it is read. A buffer that grew as it went would
-/// be in RAM twice while it moved.
-const UNMEASURED_BYTES: usize = 1 << 20;
+/// A bigger command is only measured, since values must make way for it before it is read.
+const LARGEST_KEPT_BYTES: usize = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandFault {
@@ -28,6 +27,18 @@ pub enum CommandFault {
     Zeros,
     #[error("this is not a command: {0}")]
     Malformed(&'static str),
+}
+
+pub enum ReadCommand {
+    Kept(OwnedRequest),
+    /// It is whole, and [`CommandReader::copy_command`] can read it from the same offset.
+    Measured(BatchSize),
+}
+
+impl ReadCommand {
+    pub fn is(&self, name: &[u8]) -> bool {
+        matches!(self, Self::Kept(request) if request.borrow().name().eq_ignore_ascii_case(name))
+    }
 }
 
 pub struct CommandReader<R> {
@@ -52,13 +63,18 @@ impl<R: BufRead> CommandReader<R> {
         self.start
     }
 
-    /// `None` at the end of the file. `before_word` is told the RAM that the command has been given
-    /// so far. `open_at` gives another reader of the same file, from an offset on.
-    pub fn next_command<Ahead: BufRead>(
-        &mut self,
-        open_at: impl Fn(u64) -> Ahead,
-        mut before_word: impl FnMut(usize) -> io::Result<()>,
-    ) -> Result<Option<OwnedRequest>, CommandFault> {
+    /// Where the next command or annotation begins.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Another reader that goes on from here. `input` stands at [`Self::offset`].
+    pub fn fork<Other: BufRead>(&self, input: Other) -> CommandReader<io::Take<Other>> {
+        CommandReader::new(input.take(self.length - self.offset), self.offset, self.length)
+    }
+
+    /// `None` at the end of the file.
+    pub fn next_command(&mut self) -> Result<Option<ReadCommand>, CommandFault> {
         loop {
             self.start = self.offset;
             match self.input.fill_buf()?.first() {
@@ -67,34 +83,45 @@ impl<R: BufRead> CommandReader<R> {
                 Some(_) => break,
             }
         }
-        let (mut request, mut is_measured) = (OwnedRequest::default(), false);
-        let count = self.read_number(b'*', 1, "expected '*' and a number of arguments")?;
-        for later in (0..count).rev() {
+        let mut request = OwnedRequest::default();
+        let mut size = BatchSize { requests: 1, ..BatchSize::default() };
+        for _ in 0..self.read_count()? {
             let length = self.read_length()?;
-            if !is_measured && request.used_bytes() + length > UNMEASURED_BYTES {
-                let next = self.offset + length as u64 + 2;
-                let (words, bytes) =
-                    CommandReader::new(open_at(next), next, self.length).measure(later);
-                request.reserve(words + 1, bytes + length);
-                is_measured = true;
+            size.add_word(length);
+            if size.bytes() <= LARGEST_KEPT_BYTES {
+                request.push_from(&mut self.input, length)?;
+            } else {
+                self.copy_word(length, &mut io::sink())?;
             }
-            before_word(request.heap_bytes().max(request.used_bytes() + length))?;
-            request.push_from(&mut self.input, length)?;
             self.end_word(length)?;
         }
         self.position = None;
-        Ok(Some(request))
+        let is_kept = size.bytes() <= LARGEST_KEPT_BYTES;
+        Ok(Some(if is_kept { ReadCommand::Kept(request) } else { ReadCommand::Measured(size) }))
     }
 
-    /// The number and size of the next `count` words, or of those before a fault. The fault is left
-    /// for the read that follows to report.
-    fn measure(mut self, count: u64) -> (usize, usize) {
-        let skip_word = |_| {
-            let length = self.read_length().ok()?;
-            io::copy(&mut (&mut self.input).take(length as u64), &mut io::sink()).ok()?;
-            self.end_word(length).ok().map(|()| length)
-        };
-        (0..count).map_while(skip_word).fold((0, 0), |(words, bytes), it| (words + 1, bytes + it))
+    pub fn copy_command(&mut self, batch: &mut BatchWriter) -> Result<(), CommandFault> {
+        for _ in 0..self.read_count()? {
+            let length = self.read_length()?;
+            self.copy_word(length, batch)?;
+            batch.end_word()?;
+            self.end_word(length)?;
+        }
+        Ok(batch.end_request()?)
+    }
+
+    /// Reads on to the end of the open transaction, keeping nothing.
+    pub fn skip_to_exec(&mut self) -> Result<(), CommandFault> {
+        while !self.next_command()?.ok_or(CommandFault::Torn)?.is(b"exec") {}
+        Ok(())
+    }
+
+    fn copy_word(&mut self, length: usize, out: &mut impl Write) -> io::Result<()> {
+        io::copy(&mut (&mut self.input).take(length as u64), out).map(drop)
+    }
+
+    fn read_count(&mut self) -> Result<u64, CommandFault> {
+        self.read_number(b'*', 1, "expected '*' and a number of arguments")
     }
 
     fn read_length(&mut self) -> Result<usize, CommandFault> {
@@ -156,25 +183,28 @@ fn fault_in(bytes: &[u8], why: &'static str) -> CommandFault {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::resp::Batch;
 
     #[test]
     fn a_tear_begins_after_the_last_whole_annotation() {
         for torn in ["*1\r\n$4\r\nPI", "#TS:2"] {
             let file = format!("#TS:1\r\n{torn}");
             let mut reader = CommandReader::new(file.as_bytes(), 0, file.len() as u64);
-            let outcome = reader.next_command(|_| io::empty(), |_| Ok(()));
+            let outcome = reader.next_command();
             assert!(matches!(outcome, Err(CommandFault::Torn)));
             assert_eq!(reader.start(), 7);
         }
     }
 
     #[test]
-    fn a_big_command_takes_less_ram_than_its_size() {
-        let words = 300_000;
+    fn a_big_command_is_measured_and_then_read_into_less_than_its_size() {
+        let words = 400_000;
         let file = format!("*{words}\r\n{}", "$1\r\nk\r\n".repeat(words)).into_bytes();
-        let mut reader = CommandReader::new(&file[..], 0, file.len() as u64);
-        let command = reader.next_command(|offset| &file[offset as usize..], |_| Ok(()));
-        let command = command.unwrap().unwrap();
-        assert!(command.borrow().len() == words && command.heap_bytes() < file.len());
+        let reader = || CommandReader::new(&file[..], 0, file.len() as u64);
+        let Ok(Some(ReadCommand::Measured(size))) = reader().next_command() else { panic!() };
+        assert!(size.bytes() < file.len());
+        let batch = Batch::read(size, None, |batch| reader().copy_command(batch)).unwrap();
+        let requests = Vec::from_iter(batch.requests().map(|it| Vec::from_iter(it.iter())));
+        assert!(requests == [vec![b"k"; words]]);
     }
 }

@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
 
+use super::big_command::BigCommand;
 use super::checkpoint::{IndexStep, read_index};
 use super::input::{Input, InputFile, Role};
 use crate::alloc;
@@ -15,7 +16,7 @@ use crate::filesystem::{Cursor, Files, Handle, folder_of};
 use crate::index::IndexError;
 use crate::logging::UserData;
 use crate::persistence::SavedPosition;
-use crate::persistence::aof::{CommandFault, CommandReader};
+use crate::persistence::aof::{CommandFault, CommandReader, ReadCommand};
 use crate::rdb::{self, Item, KeyMetadata, LzfStrings, Omissions};
 use crate::resp::OwnedRequest;
 use crate::store::RecoveryFault;
@@ -24,7 +25,7 @@ use crate::values::{Limits, Value};
 const CHUNK_BYTES: usize = 256 << 10;
 /// The thread waits while this much is parsed and not yet loaded.
 const AHEAD_BYTES: usize = 3 << 20;
-const READ_BYTES: usize = 128 << 10;
+pub(super) const READ_BYTES: usize = 128 << 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load {path:?}: {fault}")]
@@ -83,8 +84,7 @@ pub enum Record {
     Library(Vec<u8>),
     /// Never MULTI or EXEC: a transaction's commands come only if it is whole.
     Command(OwnedRequest),
-    /// A command or transaction is being read, and has been given this much RAM so far.
-    BigRequest(usize),
+    BigCommand(Box<BigCommand>),
     Index(IndexStep),
     /// Where the commands so far have brought the data.
     Position(SavedPosition),
@@ -294,47 +294,57 @@ impl Reader {
         file: &Handle,
         chunk: &mut Chunk,
     ) -> Result<(), LoadFault> {
-        let (mut held, mut transaction_start) = (Vec::new(), None);
-        let (mut held_bytes, mut announced_bytes) = (0, 0);
+        let mut transaction_start = None;
+        // A transaction's commands are held back until it is known to be whole.
+        let (mut held, mut held_bytes, mut is_whole) = (Vec::new(), 0, true);
         loop {
-            let previous = commands.start();
-            let open_at = |offset| BufReader::with_capacity(READ_BYTES, Cursor::new(file, offset));
-            let next = commands.next_command(open_at, |bytes| {
-                if held_bytes + bytes < announced_bytes + AHEAD_BYTES {
-                    return Ok(());
-                }
-                announced_bytes = held_bytes + bytes;
-                self.make_way(chunk, previous, announced_bytes)
-            });
-            let offset = commands.start();
-            let fault = |cause| match cause {
+            let fault_at = |offset, cause| match cause {
                 // Cutting the file at this offset must leave no half of a transaction.
                 CommandFault::Torn | CommandFault::Zeros => {
                     LoadFault::Syntax { offset: transaction_start.unwrap_or(offset), cause }
                 }
                 cause => LoadFault::Syntax { offset, cause },
             };
-            let Some(request) = next.map_err(fault)? else {
+            if held_bytes > AHEAD_BYTES {
+                let input =
+                    BufReader::with_capacity(READ_BYTES, Cursor::new(file, commands.offset()));
+                let mut ahead = commands.fork(input);
+                ahead.skip_to_exec().map_err(|cause| fault_at(ahead.start(), cause))?;
+                is_whole = true;
+            }
+            if is_whole {
+                held_bytes = 0;
+                for (offset, record, bytes) in held.drain(..) {
+                    self.add(chunk, offset, record, bytes)?;
+                }
+            }
+            let next = commands.next_command();
+            let offset = commands.start();
+            let Some(command) = next.map_err(|cause| fault_at(offset, cause))? else {
                 if transaction_start.is_some() {
-                    return Err(fault(CommandFault::Torn));
+                    return Err(fault_at(offset, CommandFault::Torn));
                 }
                 let position = commands.position.map(Record::Position);
                 return Ok(position.map_or(Ok(()), |it| self.add(chunk, offset, it, 0))?);
             };
-            let is = |name: &[u8]| request.borrow().name().eq_ignore_ascii_case(name);
             match transaction_start {
-                None if is(b"multi") => transaction_start = Some(offset),
-                Some(_) if is(b"exec") => transaction_start = None,
-                _ => {
-                    held_bytes += request.used_bytes();
-                    held.push((offset, request));
+                None if command.is(b"multi") => {
+                    (transaction_start, is_whole) = (Some(offset), false)
                 }
-            }
-            if transaction_start.is_none() {
-                (held_bytes, announced_bytes) = (0, 0);
-                for (offset, request) in held.drain(..) {
-                    let bytes = request.used_bytes();
-                    self.add(chunk, offset, Record::Command(request), bytes)?;
+                Some(_) if command.is(b"exec") => (transaction_start, is_whole) = (None, true),
+                _ => {
+                    let (bytes, record) = match command {
+                        ReadCommand::Kept(request) => {
+                            (request.heap_bytes(), Record::Command(request))
+                        }
+                        ReadCommand::Measured(size) => {
+                            let command = BigCommand::new(file, offset..commands.offset(), size);
+                            // It counts as a whole chunk, so that it is read while the page cache has it.
+                            (CHUNK_BYTES, Record::BigCommand(command.into()))
+                        }
+                    };
+                    held_bytes += bytes + size_of::<(u64, Record)>();
+                    held.push((offset, record, bytes));
                 }
             }
         }
@@ -350,14 +360,6 @@ impl Reader {
         chunk.records.push((offset, record));
         chunk.bytes += bytes + size_of::<(u64, Record)>();
         if chunk.bytes < CHUNK_BYTES { Ok(()) } else { self.hand_over(chunk, offset) }
-    }
-
-    /// Waits until values have been swapped out for a big request, so that RAM never holds both.
-    fn make_way(&mut self, chunk: &mut Chunk, offset: u64, bytes: usize) -> io::Result<()> {
-        chunk.records.push((offset, Record::BigRequest(bytes)));
-        // A chunk that takes all the credit is waited for.
-        chunk.bytes += AHEAD_BYTES;
-        self.hand_over(chunk, offset)
     }
 
     /// Fails if the loader has been dropped.

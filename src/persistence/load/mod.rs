@@ -1,5 +1,6 @@
 //! Puts what the loader has parsed into the store, a record at a time and no faster than it swaps.
 
+mod big_command;
 mod checkpoint;
 mod choice;
 mod input;
@@ -17,7 +18,6 @@ pub use loader::{LoadFailure, LoadFault, Loader};
 
 use super::SavedPosition;
 use super::snapshot::seconds_since;
-use crate::alloc;
 use crate::clients::ClientId;
 use crate::clock::Now;
 use crate::commands::CommandError;
@@ -25,8 +25,9 @@ use crate::filesystem::{Files, Temporary};
 use crate::logging::UserData;
 use crate::metrics::Fields;
 use crate::rdb::{Assembly, KeyMetadata, LzfString, LzfStrings, RdbError};
-use crate::resp::Request;
+use crate::resp::{Batch, Request};
 use crate::scripting::{Libraries, LoadLimits, OnConflict};
+use crate::spool::Spool;
 use crate::store::{Admission, Store};
 use crate::values::{Parts, Value};
 use crate::vm::Vm;
@@ -118,6 +119,8 @@ pub struct Loading {
     loaded_bytes: u64,
     expected_keys: u64,
     path: Arc<Path>,
+    /// A big command that has been read, and its offset. It comes before the records.
+    big_command: Option<(u64, Batch)>,
     records: std::vec::IntoIter<(u64, Record)>,
     last_report_ms: u64,
 }
@@ -140,6 +143,7 @@ impl Loading {
             loaded_bytes: 0,
             expected_keys: 0,
             path: Path::new("").into(),
+            big_command: None,
             records: Vec::new().into_iter(),
             last_report_ms: now.steady_ms(),
         }
@@ -149,6 +153,7 @@ impl Loading {
         &mut self,
         store: &mut Store,
         libraries: &mut Libraries,
+        spool: &Spool,
     ) -> Result<Step, LoadFailure> {
         if self.commands().next().is_some() {
             return Ok(Step::Commands);
@@ -158,9 +163,8 @@ impl Loading {
             let is_storing = store.vm().is_some_and(Vm::is_storing);
             return Ok(Step::End(if is_storing { Slice::Stalled } else { Slice::Full }));
         }
-        if let [(_, Record::BigRequest(_)), ..] = self.records.as_slice()
-            && store.vm().is_some_and(Vm::is_storing)
-            && store.is_still_draining()
+        if let [(_, Record::BigCommand(command)), ..] = self.records.as_mut_slice()
+            && !command.make_way(store)
         {
             return Ok(Step::End(Slice::Full));
         }
@@ -173,7 +177,8 @@ impl Loading {
             ));
         }
         if let Some((offset, record)) = self.records.next() {
-            return self.load(store, libraries, offset, record).map_err(|it| self.failure(it));
+            let step = self.load(store, libraries, spool, offset, record);
+            return step.map_err(|it| self.failure(it));
         }
         let Poll::Ready(chunk) = self.loader.poll()? else { return Ok(Step::End(Slice::Stalled)) };
         let Some(chunk) = chunk else { return Ok(Step::End(Slice::Last)) };
@@ -190,17 +195,22 @@ impl Loading {
 
     /// The commands that come next, each with its offset.
     pub fn commands(&self) -> impl Iterator<Item = (u64, Request<'_>)> + Clone {
-        self.records.as_slice().iter().map_while(|(offset, record)| match record {
+        let big = self
+            .big_command
+            .iter()
+            .flat_map(|(offset, batch)| batch.requests().map(|it| (*offset, it)));
+        big.chain(self.records.as_slice().iter().map_while(|(offset, record)| match record {
             Record::Command(request) => Some((*offset, request.borrow())),
             _ => None,
-        })
+        }))
     }
 
     /// Moves past the first `count` of [`Self::commands`], which have been replayed.
     pub fn finish_commands(&mut self, count: usize) {
         self.position.take_if(|_| count > 0);
         self.tally.commands += count as u64;
-        self.records.by_ref().take(count).for_each(drop);
+        let big_count = usize::from(self.big_command.take_if(|_| count > 0).is_some());
+        self.records.by_ref().take(count - big_count).for_each(drop);
     }
 
     /// For a command that could not be replayed.
@@ -260,6 +270,7 @@ impl Loading {
         &mut self,
         store: &mut Store,
         libraries: &mut Libraries,
+        spool: &Spool,
         offset: u64,
         record: Record,
     ) -> Result<Step, LoadFault> {
@@ -291,9 +302,10 @@ impl Loading {
                 self.tally.keys = index.keys();
                 return Ok(Step::End(Slice::Full));
             }
-            Record::BigRequest(bytes) => {
-                store.make_way_for_request(bytes);
-                alloc::return_free_memory();
+            Record::BigCommand(command) => {
+                let batch = command.read(store, spool);
+                self.big_command =
+                    Some((offset, batch.map_err(|cause| LoadFault::Syntax { offset, cause })?));
             }
             Record::Position(position) => self.position = Some(position),
             Record::KeyCount(keys) => self.expected_keys = self.expected_keys.saturating_add(keys),

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | Values | Swap values out |
 //! | Buffers | Swap values out, up to a budget; clients' buffers keep to that |
+//! | A big request | Swap values out; run it from a mapped file |
 //! | Connections, subscriptions and watches | Swap values out, up to a quota; refuse more |
 //! | Values on their way out | Make writers wait |
 //! | Holes in the heap | Compact it; see [`waste`] |
@@ -37,8 +38,6 @@ const HEADROOM_BYTES: usize = IN_FLIGHT_BYTES + IN_FLIGHT_BYTES / 2;
 /// A slice of eviction takes this many keys, and more only to make up for growth since the last.
 const EVICTIONS_PER_SLICE: usize = ENTRIES_PER_SLICE / 32;
 const MOST_EVICTIONS_PER_SLICE: usize = 2 * ENTRIES_PER_SLICE;
-/// What is left of the slack beside the process itself and the least of its buffers.
-const SPARE_SLACK_BYTES: usize = RESIDENT_SLACK_BYTES / 2;
 /// INFO names an oversized request for this long, so that monitoring sees it.
 const REPORTED_MILLIS: u64 = 60_000;
 
@@ -50,6 +49,13 @@ pub enum Admission {
     Later,
     /// Memory is above `maxmemory`, and nothing can be swapped or evicted.
     Refused,
+}
+
+/// Where a big request or transaction is while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestPlace {
+    Ram,
+    MappedFile,
 }
 
 /// The RAM in use, in bytes, and the state of what can free it.
@@ -194,6 +200,21 @@ impl Policy {
     #[inline]
     pub fn overdrawn_above(&self) -> usize {
         self.threshold().max(self.key_bytes).saturating_add(OVERDRAFT_BYTES)
+    }
+
+    /// For a request of this size, which counts in `readings`, and which values have made way for
+    /// as far as they can. A disk that fails to read a mapped file stops the server, so a request
+    /// is mapped only where the bound on RSS needs that, and never on a disk that is in trouble.
+    pub fn place_request(&mut self, bytes: usize, readings: &Readings, now: Now) -> RequestPlace {
+        if readings.used <= self.overdrawn_above() {
+            return RequestPlace::Ram;
+        }
+        if bytes > RESIDENT_SLACK_BYTES {
+            self.note_oversized_request(bytes, now);
+        } else if readings.file == Some(FileState::Sound) {
+            return RequestPlace::MappedFile;
+        }
+        RequestPlace::Ram
     }
 
     pub fn note_heap(&mut self, heap: Heap, now: Now) {
@@ -382,21 +403,6 @@ impl Policy {
         self.oversized_request_ms.is_some_and(|then| now.steady_ms() < then + REPORTED_MILLIS)
     }
 
-    /// For a request of this size, which values are about to make way for.
-    pub fn note_request(&mut self, bytes: usize, readings: &Readings, now: Now) {
-        let room = self.swap_limit.saturating_sub(readings.keys).saturating_add(SPARE_SLACK_BYTES);
-        if bytes > room {
-            self.oversized_request_ms = Some(now.steady_ms());
-            if self.request_notice.is_news(now) {
-                tracing::warn!(
-                    "A request or transaction of {bytes} bytes is bigger than the {} MB that the \
-                     bound on RSS has room for. It may add its own size while it runs.",
-                    room >> 20
-                );
-            }
-        }
-    }
-
     /// How long memory has now been above `maxmemory`.
     pub fn current_excess_ms(&self, now: Now) -> u64 {
         self.excess.map_or(0, |excess| now.steady_ms().saturating_sub(excess.since_ms))
@@ -413,6 +419,17 @@ impl Policy {
     pub fn end_excess(&mut self, now: Now) {
         self.exceeded_ms = self.total_excess_ms(now);
         self.excess = None;
+    }
+
+    fn note_oversized_request(&mut self, bytes: usize, now: Now) {
+        self.oversized_request_ms = Some(now.steady_ms());
+        if self.request_notice.is_news(now) {
+            tracing::warn!(
+                "A request or transaction of {bytes} bytes is bigger than the {} MB that RSS may \
+                 take above vm-max-memory. It may add its own size while it runs.",
+                RESIDENT_SLACK_BYTES >> 20
+            );
+        }
     }
 
     fn note_keys(&mut self, readings: &Readings, progress: Progress, now: Now) {

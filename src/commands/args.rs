@@ -8,6 +8,8 @@ use crate::resp::Request;
 
 /// For the commands that keep something for each argument, and take no data.
 pub const MOST_OPTIONS: usize = 64 << 10;
+/// The arguments of such a command together. It may copy them a few times, within the slack.
+pub const OPTIONS_BYTES: usize = 4 << 20;
 
 /// An option in lower case, to `match` on. One too long to be any option is empty.
 pub struct Keyword {
@@ -184,9 +186,13 @@ impl<'a> Args<'a> {
         if self.left.is_empty() { Ok(()) } else { Err(CommandError::Syntax) }
     }
 
-    /// Fails if more than [`MOST_OPTIONS`] arguments are left.
+    /// Fails if the arguments that are left exceed [`MOST_OPTIONS`] or [`OPTIONS_BYTES`].
     pub fn check_few(&self) -> CommandResult {
-        if self.remaining() <= MOST_OPTIONS { Ok(()) } else { Err(CommandError::TooManyOptions) }
+        if self.remaining() > MOST_OPTIONS {
+            return Err(CommandError::TooManyOptions);
+        }
+        let bytes: usize = self.left.iter().map(<[u8]>::len).sum();
+        if bytes <= OPTIONS_BYTES { Ok(()) } else { Err(CommandError::OptionsTooLong) }
     }
 
     pub fn wrong_arity(&self) -> CommandError {

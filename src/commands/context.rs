@@ -3,13 +3,17 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use super::DeferredReply;
+use super::{CommandError, CommandResult, DeferredReply};
 use crate::config::Config;
 use crate::quota::Quota;
 use crate::resp::{Mark, OwnedRequest, Replacements, Reply};
 use crate::spool::Spool;
 use crate::store::Db;
 use crate::values::Kind;
+
+/// The name of a key, group or consumer is copied for notifications, tracking and its record, and
+/// all of that must fit in the slack.
+pub const LONGEST_NAME_WITH_VM: usize = 1 << 20;
 
 /// The fields are separate so that a value can be borrowed from `db` while `reply` is written.
 /// If the handler fails, whatever it has replied is taken back.
@@ -43,6 +47,15 @@ impl Context<'_> {
         } else {
             self.config.proto_max_bulk_len.min(LONGEST_STRING)
         }
+    }
+
+    /// For the name of a stream's group or consumer, which never leaves RAM.
+    #[inline]
+    pub fn check_name(&self, name: &[u8]) -> CommandResult {
+        if name.len() > LONGEST_NAME_WITH_VM && self.config.vm_enabled && !self.db.is_replaying() {
+            return Err(CommandError::NameTooLong("a group's or consumer's name"));
+        }
+        Ok(())
     }
 }
 

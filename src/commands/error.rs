@@ -428,10 +428,12 @@ pub enum CommandError {
     OutOfMemory,
     #[error(transparent)]
     Quota(#[from] QuotaExceeded),
-    #[error("ERR a key cannot be longer than 1 MB while vm-enabled is yes")]
-    KeyTooLong,
+    #[error("ERR {0} cannot be longer than 1 MB while vm-enabled is yes")]
+    NameTooLong(&'static str),
     #[error("ERR this command takes at most {} arguments", super::args::MOST_OPTIONS)]
     TooManyOptions,
+    #[error("ERR this command takes at most {} MB of arguments", super::args::OPTIONS_BYTES >> 20)]
+    OptionsTooLong,
 
     // Connections.
     #[error("WRONGPASS invalid username-password pair or user is disabled.")]

@@ -13,6 +13,7 @@ use bitvec::vec::BitVec;
 use super::Needs::Read;
 use super::collections::marked;
 use super::{Args, Command, CommandError, CommandResult, Context, Handler};
+use crate::config::parse_host;
 use crate::resp::{Reply, Request};
 use crate::spool::uninterrupted;
 use crate::store::Db;
@@ -166,7 +167,7 @@ struct Target {
 impl Target {
     /// `timeout` bounds each wait, not the whole transfer.
     fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Option<Self> {
-        let place = (str::from_utf8(host).ok()?, str::from_utf8(port).ok()?.parse().ok()?);
+        let place = (parse_host(host).ok()?, str::from_utf8(port).ok()?.parse().ok()?);
         let open = |address| -> io::Result<_> {
             let stream = TcpStream::connect_timeout(&address, timeout)?;
             stream.set_nodelay(true)?;

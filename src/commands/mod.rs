@@ -52,7 +52,7 @@ pub mod usage;
 pub use access::{Access, Channels};
 pub use args::{Args, Keyword};
 pub use categories::Categories;
-pub use context::{Block, Context, Effects};
+pub use context::{Block, Context, Effects, LONGEST_NAME_WITH_VM};
 pub use error::{CommandError, CommandResult};
 pub use listing::DeferredReply;
 pub use reach::Reach;

@@ -12,7 +12,9 @@ use super::Needs::{Key, Read};
 use super::collections::count_elements;
 use super::listing::send_result;
 use super::sort_order::{LongTexts, SortOrder};
-use super::{Args, Command, CommandError, CommandResult, Context, Handler, Keyword};
+use super::{
+    Args, Command, CommandError, CommandResult, Context, Handler, Keyword, LONGEST_NAME_WITH_VM,
+};
 use crate::command_table;
 use crate::number::parse_float;
 use crate::resp::{OwnedRequest, Reply, Request};
@@ -112,10 +114,13 @@ impl<'a> Pattern<'a> {
         })
     }
 
-    /// Swaps in the values that these elements lead to, in one batch of reads.
+    /// Swaps in the values that these elements lead to, in one batch of reads. A long pattern gets
+    /// a smaller batch, since each key holds a copy of it.
     fn swap_in(&self, db: &mut Db<'_>, elements: Request<'_>) {
         let &Self::Lookup { prefix, suffix, .. } = self else { return };
-        let keys: Vec<_> = elements.iter().map(|it| [prefix, it, suffix].concat()).collect();
+        let most_keys = LONGEST_NAME_WITH_VM / (prefix.len() + suffix.len() + 1);
+        let keys = elements.iter().take(most_keys).map(|it| [prefix, it, suffix].concat());
+        let keys = Vec::from_iter(keys);
         db.swap_in_together(keys.iter().map(Vec::as_slice));
     }
 

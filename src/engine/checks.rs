@@ -2,13 +2,12 @@
 
 use super::Engine;
 use super::origin::Origin;
-use super::rationing::LONGEST_KEY_WITH_VM;
 use crate::acl::Setting;
 use crate::admin::acl::log_denial;
 use crate::admin::debug::require_enabled;
 use crate::alloc;
 use crate::clients::{ClientId, Modes};
-use crate::commands::{CommandError, CommandResult, Family, Flags, Row};
+use crate::commands::{CommandError, CommandResult, Family, Flags, LONGEST_NAME_WITH_VM, Row};
 use crate::resp::Request;
 
 impl Engine {
@@ -40,7 +39,7 @@ impl Engine {
         row.check_arity(request)?;
         let is_plain = client.is_plain();
         self.check_permissions(id, Origin::Client, row, request)?;
-        if request.may_exceed(LONGEST_KEY_WITH_VM) {
+        if request.may_exceed(LONGEST_NAME_WITH_VM) {
             self.check_keys_of_big_request(id, row, request)?;
         }
         if self.store.is_replica() || self.config.min_replicas_to_write > 0 {
@@ -119,7 +118,7 @@ impl Engine {
             return Err(CommandError::StaleInScript);
         }
         self.check_permissions(id, Origin::Script, row, request)?;
-        if request.may_exceed(LONGEST_KEY_WITH_VM) {
+        if request.may_exceed(LONGEST_NAME_WITH_VM) {
             self.check_keys_of_big_request(id, row, request)?;
         }
         let writes_allowed =

@@ -4,12 +4,10 @@ use std::cmp::Reverse;
 
 use super::Engine;
 use crate::clients::{CONNECTION_BYTES, ClientId, Peer, TLS_SESSION_BYTES};
-use crate::commands::{CommandError, CommandResult, Flags, Row};
+use crate::commands::{CommandError, CommandResult, Flags, LONGEST_NAME_WITH_VM, Row};
 use crate::quota::bytes_for_name;
 use crate::resp::Request;
 
-/// A key is copied for notifications, tracking and its record, and all of that must fit in the slack.
-pub(super) const LONGEST_KEY_WITH_VM: usize = 1 << 20;
 /// The RAM of the default `maxclients` without TLS. Connections are never refused while they take
 /// less, so that subscribers cannot lock an operator out.
 const ASSURED_BYTES: usize = 10_000 * CONNECTION_BYTES;
@@ -81,8 +79,8 @@ impl Engine {
         }
         let keys = || row.spec.keys.iter().flat_map(|spec| spec.keys(request));
         let is_new = |key| self.store.size_of_key(self.clients[id].database, key).is_none();
-        if keys().any(|key| key.len() > LONGEST_KEY_WITH_VM && is_new(key)) {
-            return Err(CommandError::KeyTooLong);
+        if keys().any(|key| key.len() > LONGEST_NAME_WITH_VM && is_new(key)) {
+            return Err(CommandError::NameTooLong("a key"));
         }
         if row.has(Flags::BLOCKING) {
             // Options can be repeated at will, and a blocked command is copied whole.

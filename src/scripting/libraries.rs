@@ -54,8 +54,12 @@ impl Libraries {
 
     /// `name` may be in any case.
     pub fn function(&self, name: &[u8]) -> Result<Rc<Script>, ScriptError> {
-        let found = self.functions.get(name);
-        let found = found.or_else(|| self.functions.get(&name.to_ascii_lowercase()));
+        /// A longer name is not copied to put it in lower case.
+        const LONGEST_COPIED: usize = 64 << 10;
+        let found = self.functions.get(name).or_else(|| match name.len() {
+            ..=LONGEST_COPIED => self.functions.get(&name.to_ascii_lowercase()),
+            _ => self.functions.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1),
+        });
         found.cloned().ok_or_else(|| self.explain_missing(name))
     }
 

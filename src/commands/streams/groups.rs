@@ -56,6 +56,7 @@ fn edit_group(
 pub fn create(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, name, id) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let options = Options::parse(args, true)?;
+    cx.check_name(name)?;
     if cx.db.read::<Stream>(key)?.is_none() && !options.makes_stream {
         return Err(CommandError::GroupNeedsKey);
     }
@@ -97,6 +98,7 @@ pub fn destroy(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
 
 pub fn createconsumer(cx: &mut Context<'_>, args: &mut Args<'_>) -> CommandResult {
     let (key, name, consumer, now) = (args.bytes()?, args.bytes()?, args.bytes()?, cx.db.unix_ms());
+    cx.check_name(consumer)?;
     let is_new =
         edit_group(&mut cx.db, [key, name], |group, _, _| Ok(group.enrol(consumer, now).1))?;
     if is_new {

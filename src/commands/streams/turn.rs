@@ -39,6 +39,7 @@ impl Turn<'_, '_> {
         names: Names<'_>,
         act: impl FnOnce(&mut Turn<'_, '_>) -> PartResult<()>,
     ) -> Result<(), CommandError> {
+        cx.check_name(names.consumer)?;
         let (now, reply, effects) = (cx.db.unix_ms(), &mut *cx.reply, &mut *cx.effects);
         let (mut is_new, mut has_changed) = (false, false);
         let edit = |group: &mut Group, log: &Log, parts: &mut Parts<'_>| {

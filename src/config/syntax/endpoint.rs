@@ -34,7 +34,7 @@ impl fmt::Display for Endpoint {
 /// An IP address or a host name, and so safe to put in a line of INFO.
 pub fn parse_host(word: &[u8]) -> Result<String, &'static str> {
     let is_plain = word.iter().all(|byte| byte.is_ascii_alphanumeric() || b".:%_-".contains(byte));
-    let host = Address.parse(word).ok().filter(|_| is_plain && word.len() <= LONGEST_HOST);
+    let host = (is_plain && word.len() <= LONGEST_HOST).then(|| Address.parse(word).ok()).flatten();
     host.ok_or("the host must be an IP address or a host name")
 }
 

@@ -11,7 +11,7 @@ use crate::work::{Exchange, Work};
 
 const MOST_CLIENTS: usize = 400;
 /// The most for one client's batch, which may be one request or one value. That is never an oversized one.
-const LARGEST_BATCH: usize = 24 << 20;
+const LARGEST_BATCH: usize = 47 << 20;
 const MOST_VALUES_PER_BATCH: usize = 2000;
 const STALL: Duration = Duration::from_millis(400);
 

@@ -31,7 +31,7 @@ const MB: usize = 1 << 20;
 /// Its clients have about `bytes` of requests and replies outstanding in all.
 fn run_mix(seed: u64, bytes: usize, length: Duration) {
     let random = &mut Rng::with_seed(seed);
-    let limit = random.choice([8, 16, 32, 64]).unwrap() * MB;
+    let limit = random.choice([2, 8, 16, 32, 64]).unwrap() * MB;
     let mode = random.choice([Mode::Blocking, Mode::Threaded, Mode::Threaded]).unwrap();
     let appends = random.choice(["no", "no", "yes"]).unwrap();
     let has_replica = random.u8(..4) == 0;

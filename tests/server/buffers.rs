@@ -98,7 +98,7 @@ fn a_huge_request_adds_its_size_once_and_is_named() {
         assert_eq!(client.info("vm_state"), "ok");
         client.fill(0..1, size, 0);
         assert_eq!(client.info("vm_state"), "request_exceeds_slack");
-        assert!(server.log().contains("that the bound on RSS has room for"));
+        assert!(server.log().contains("that RSS may take above vm-max-memory"));
         client.check(0..1, size, 0);
         size
     });

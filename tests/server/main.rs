@@ -9,6 +9,7 @@ mod acl;
 mod advice;
 mod append_only;
 mod bad_day;
+mod big_requests;
 mod bits;
 mod blocking;
 mod buffers;

@@ -35,6 +35,17 @@ fn writers_get_half_of_what_swapping_frees_while_it_is_behind() {
 }
 
 #[test]
+fn a_request_is_mapped_only_if_the_bound_needs_that_and_the_disk_is_sound() {
+    let mut policy = policy(20 * MB, 0);
+    let mut place =
+        |bytes, file| policy.place_request(bytes, &readings(5 * MB + bytes, file), Now::default());
+    assert_eq!(place(30 * MB, FileState::Sound), RequestPlace::Ram);
+    assert_eq!(place(48 * MB, FileState::Sound), RequestPlace::MappedFile);
+    assert_eq!(place(48 * MB, FileState::Retrying), RequestPlace::Ram);
+    assert_eq!(place(49 * MB, FileState::Sound), RequestPlace::Ram);
+}
+
+#[test]
 fn a_failing_disk_first_slows_writers_and_then_costs_only_resident_keys() {
     let mut policy = policy(50 * MB, 100 * MB);
     let retrying = readings(101 * MB, FileState::Retrying);

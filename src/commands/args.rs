@@ -186,11 +186,14 @@ impl<'a> Args<'a> {
         if self.left.is_empty() { Ok(()) } else { Err(CommandError::Syntax) }
     }
 
-    /// Fails if the arguments that are left exceed [`MOST_OPTIONS`] or [`OPTIONS_BYTES`].
+    /// Fails if more than [`MOST_OPTIONS`] arguments are left.
+    pub fn check_count(&self) -> CommandResult {
+        if self.remaining() <= MOST_OPTIONS { Ok(()) } else { Err(CommandError::TooManyOptions) }
+    }
+
+    /// The same, or if they have more than [`OPTIONS_BYTES`].
     pub fn check_few(&self) -> CommandResult {
-        if self.remaining() > MOST_OPTIONS {
-            return Err(CommandError::TooManyOptions);
-        }
+        self.check_count()?;
         let bytes: usize = self.left.iter().map(<[u8]>::len).sum();
         if bytes <= OPTIONS_BYTES { Ok(()) } else { Err(CommandError::OptionsTooLong) }
     }

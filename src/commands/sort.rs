@@ -223,7 +223,10 @@ impl<'a> Options<'a> {
 }
 
 fn sort(cx: &mut Context<'_>, args: &mut Args<'_>, may_store: bool) -> CommandResult {
-    args.check_few()?;
+    // What a primary or the AOF has run must run here too.
+    if !cx.db.is_replaying() {
+        args.check_few()?;
+    }
     let (key, mut options) = (args.bytes()?, Options::parse(args, may_store)?);
     cx.db.counts_hits = true;
     let kinds = [Kind::List, Kind::Set, Kind::SortedSet];

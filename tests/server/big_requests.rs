@@ -1,7 +1,9 @@
 //! A request that is no bigger than the slack keeps the bound on RSS, even if RAM has no room for it.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::TcpListener;
+use std::path::PathBuf;
 
 use crate::support::{Client, Mode, Reply, Server, encode, eventually, noise};
 
@@ -16,6 +18,11 @@ fn directives(more: &str) -> String {
 
 fn start(more: &str) -> Server {
     Server::start(Mode::Threaded, &directives(more))
+}
+
+fn incremental_aof(server: &Server) -> PathBuf {
+    let name = server.names_in("appendonlydir").into_iter().find(|it| it.ends_with("incr.aof"));
+    server.path("appendonlydir").join(name.unwrap())
 }
 
 #[track_caller]
@@ -98,9 +105,7 @@ fn a_big_transaction_that_is_torn_in_the_aof_leaves_nothing() {
     client.expect("SET before 1", "+OK");
     set_in_transaction(&mut client, 0, 5 * MB);
     server.kill();
-    let name = server.names_in("appendonlydir").into_iter().find(|it| it.ends_with("incr.aof"));
-    let path = server.path("appendonlydir").join(name.unwrap());
-    let file = File::options().write(true).open(path).unwrap();
+    let file = File::options().write(true).open(incremental_aof(&server)).unwrap();
     file.set_len(file.metadata().unwrap().len() - MB as u64).unwrap();
     server.restart(Mode::Threaded, &directives(AOF)).unwrap().expect("KEYS *", "[before]");
     assert_no_exception(&server);
@@ -151,4 +156,36 @@ fn sort_makes_few_keys_at_a_time_from_a_long_pattern() {
     client.expect(&format!("RPUSH list {}", "a ".repeat(100)), ":100");
     assert_eq!(client.call(&[b"SORT", b"list", b"BY", &pattern]).items().len(), 100);
     assert_no_exception(&server);
+}
+
+#[test]
+fn the_aof_loads_whole_whatever_the_size_of_a_command_or_transaction() {
+    let mut server = start(AOF);
+    let mut client = server.client();
+    let sizes = || (0..).zip((MB / 2..4 * MB).step_by(MB / 3));
+    for (seed, size) in sizes() {
+        // An option after the value makes a growing buffer twice as big as the command.
+        let set = |client: &mut Client, seed| {
+            let key = format!("key:{seed}");
+            client.call(&[b"SET", key.as_bytes(), &noise(seed, size), b"EX", b"100000"]);
+        };
+        set(&mut client, 3 * seed);
+        client.run("INCR after");
+        client.run("MULTI");
+        (1..3).for_each(|index| set(&mut client, 3 * seed + index));
+        client.run("EXEC");
+    }
+    let mut client = server.restart(Mode::Threaded, &directives(AOF)).unwrap();
+    sizes().for_each(|(seed, size)| client.check(3 * seed..3 * seed + 3, size, 0));
+    assert_eq!(client.run("GET after").text(), sizes().count().to_string());
+}
+
+#[test]
+fn a_sort_that_is_too_long_for_a_client_is_replayed() {
+    let mut server = start(AOF);
+    server.client().expect("RPUSH list b a", ":2");
+    server.kill();
+    let sort = encode(&[&b"SORT"[..], b"list", b"BY", &vec![b'x'; 5 * MB], b"STORE", b"copy"]);
+    File::options().append(true).open(incremental_aof(&server)).unwrap().write_all(&sort).unwrap();
+    server.restart(Mode::Threaded, &directives(AOF)).unwrap().expect("LRANGE copy 0 -1", "[b a]");
 }

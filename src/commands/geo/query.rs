@@ -198,7 +198,7 @@ fn parse_member(args: &mut Args<'_>, set: &mut Searched<'_>) -> Result<Centre, C
 
 fn parse_vertices(args: &mut Args<'_>) -> Result<Vec<Point>, CommandError> {
     let count = args.at_least(3, CommandError::TooFewVertices)?;
-    args.check_few()?;
+    args.check_count()?;
     (0..count).map(|_| parse_point(args)).collect()
 }
 

@@ -295,8 +295,8 @@ impl Reader {
         chunk: &mut Chunk,
     ) -> Result<(), LoadFault> {
         let mut transaction_start = None;
-        // A transaction's commands are held back until it is known to be whole.
-        let (mut held, mut held_bytes, mut is_whole) = (Vec::new(), 0, true);
+        // A transaction's commands are held back while it may yet turn out to be torn.
+        let (mut held, mut held_bytes, mut may_be_torn) = (Vec::new(), 0, false);
         loop {
             let fault_at = |offset, cause| match cause {
                 // Cutting the file at this offset must leave no half of a transaction.
@@ -305,14 +305,14 @@ impl Reader {
                 }
                 cause => LoadFault::Syntax { offset, cause },
             };
-            if held_bytes > AHEAD_BYTES {
+            if may_be_torn && held_bytes > AHEAD_BYTES {
                 let input =
                     BufReader::with_capacity(READ_BYTES, Cursor::new(file, commands.offset()));
                 let mut ahead = commands.fork(input);
                 ahead.skip_to_exec().map_err(|cause| fault_at(ahead.start(), cause))?;
-                is_whole = true;
+                may_be_torn = false;
             }
-            if is_whole {
+            if !may_be_torn {
                 held_bytes = 0;
                 for (offset, record, bytes) in held.drain(..) {
                     self.add(chunk, offset, record, bytes)?;
@@ -329,9 +329,9 @@ impl Reader {
             };
             match transaction_start {
                 None if command.is(b"multi") => {
-                    (transaction_start, is_whole) = (Some(offset), false)
+                    (transaction_start, may_be_torn) = (Some(offset), true);
                 }
-                Some(_) if command.is(b"exec") => (transaction_start, is_whole) = (None, true),
+                Some(_) if command.is(b"exec") => (transaction_start, may_be_torn) = (None, false),
                 _ => {
                     let (bytes, record) = match command {
                         ReadCommand::Kept(request) => {

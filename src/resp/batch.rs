@@ -1,18 +1,12 @@
-//! Whole requests that have been read back from disk, into RAM or into files that are mapped.
+//! Whole requests that have been read back from disk, into RAM or into a file that is mapped.
 //!
 //! They come without their framing, and so take no more room than their own size.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::ops::Deref;
-use std::path::Path;
+use std::io::{self, Write};
 
 use super::request::{Layout, OFFSET_BYTES, Request, offset};
 use crate::spool::{Mapping, Spool};
 
-/// Files are written this much at a time, so that no fault maps more of the page cache. A section
-/// of up to this size stays in RAM.
-const WRITE_BYTES: usize = 64 << 10;
 const COUNT_BYTES: usize = size_of::<u32>();
 
 #[derive(Clone, Copy, Default)]
@@ -38,151 +32,121 @@ impl BatchSize {
     }
 }
 
-pub struct Batch {
-    /// The words end to end, their offsets, and how many words each request has.
-    sections: [Section; 3],
+/// It has three sections: the words end to end, their offsets, and how many words each request has.
+pub struct Batch(Sections);
+
+enum Sections {
+    Ram([Vec<u8>; 3]),
+    /// One after another.
+    Mapped {
+        file: Mapping,
+        word_bytes: usize,
+        offset_bytes: usize,
+    },
 }
 
 impl Batch {
-    /// Has `fill` write requests of this `size`. If `spool` is given they go to files in its folder,
+    /// Has `fill` write requests of this `size`. If `spool` is given they go to a file in its folder,
     /// unless the disk refuses: then `fill` is called again, for RAM.
     pub fn read<Fault: From<io::Error> + std::fmt::Display>(
         size: BatchSize,
         spool: Option<&Spool>,
-        fill: impl Fn(&mut BatchWriter) -> Result<(), Fault>,
+        fill: impl Fn(&mut BatchWriter<'_>) -> Result<(), Fault>,
     ) -> Result<Self, Fault> {
-        let read_into = |folder: Option<&Path>| {
-            let mut writer = BatchWriter::new(size, folder)?;
-            fill(&mut writer)?;
-            Ok(writer.finish()?)
+        let lengths @ [word_bytes, offset_bytes, _] = size.section_bytes();
+        let write = |sections: [&mut dyn Write; 3]| fill(&mut BatchWriter::new(sections)?);
+        let map = |file| -> Result<_, Fault> {
+            let starts = [0, word_bytes, word_bytes + offset_bytes];
+            let mut sections = starts.map(|start| Mapping::writer(&file, start as u64));
+            write(sections.each_mut().map(|it| it as _))?;
+            sections.into_iter().try_for_each(|mut it| it.flush())?;
+            Ok(Mapping::new(file)?)
         };
-        let mapped = spool.and_then(|it| it.try_in_folder(|folder| read_into(Some(folder))));
-        mapped.map_or_else(|| read_into(None), Ok)
+        if let Some(file) = spool.and_then(|spool| spool.try_with_file(map)) {
+            return Ok(Self(Sections::Mapped { file, word_bytes, offset_bytes }));
+        }
+        let mut sections = lengths.map(Vec::with_capacity);
+        write(sections.each_mut().map(|it| it as _))?;
+        Ok(Self(Sections::Ram(sections)))
     }
 
     /// Those of all its requests.
     #[inline]
     pub(super) fn words(&self) -> Request<'_> {
-        let [bytes, offsets, _] = &self.sections;
+        let [bytes, offsets, _] = self.sections();
         Request { bytes, offsets: offsets.as_chunks().0, layout: Layout::EndToEnd }
     }
 
     pub fn requests(&self) -> impl Iterator<Item = Request<'_>> + Clone {
-        let [.., counts] = &self.sections;
+        let [.., counts] = self.sections();
         let counts = counts.as_chunks().0.iter().map(|&count| u32::from_le_bytes(count) as usize);
         self.words().split(counts)
     }
 
     pub fn is_mapped(&self) -> bool {
-        self.sections.iter().any(|section| matches!(section, Section::Mapped(_)))
+        matches!(self.0, Sections::Mapped { .. })
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.sections.iter().map(|section| section.len()).sum()
+        self.sections().iter().map(|section| section.len()).sum()
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let in_ram = self.sections.iter().filter(|section| matches!(section, Section::Ram(_)));
-        in_ram.map(|section| section.len()).sum()
+        if self.is_mapped() { 0 } else { self.bytes() }
     }
-}
-
-enum Section {
-    Ram(Vec<u8>),
-    Mapped(Mapping),
-}
-
-impl Deref for Section {
-    type Target = [u8];
 
     #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Ram(bytes) => bytes,
-            Self::Mapped(mapping) => mapping,
+    fn sections(&self) -> [&[u8]; 3] {
+        match &self.0 {
+            Sections::Ram(sections) => sections.each_ref().map(Vec::as_slice),
+            Sections::Mapped { file, word_bytes, offset_bytes } => {
+                let (words, rest) = file.split_at(*word_bytes);
+                let (offsets, counts) = rest.split_at(*offset_bytes);
+                [words, offsets, counts]
+            }
         }
     }
 }
 
 /// Takes the bytes of each word through [`Write`].
-pub struct BatchWriter {
-    sections: [SectionWriter; 3],
+pub struct BatchWriter<'a> {
+    words: &'a mut dyn Write,
+    offsets: &'a mut dyn Write,
+    counts: &'a mut dyn Write,
     word_bytes: usize,
-    /// Those of the request that is being written.
-    words: u32,
+    /// The words of the request that is being written.
+    count: u32,
 }
 
-impl BatchWriter {
-    fn new(size: BatchSize, folder: Option<&Path>) -> io::Result<Self> {
-        let [words, offsets, counts] =
-            size.section_bytes().map(|bytes| SectionWriter::new(bytes, folder));
-        let mut offsets = offsets?;
+impl<'a> BatchWriter<'a> {
+    fn new([words, offsets, counts]: [&'a mut dyn Write; 3]) -> io::Result<Self> {
         offsets.write_all(&offset(0))?;
-        Ok(Self { sections: [words?, offsets, counts?], word_bytes: 0, words: 0 })
+        Ok(Self { words, offsets, counts, word_bytes: 0, count: 0 })
     }
 
     /// Makes a word of the bytes that have been written since the last.
     pub fn end_word(&mut self) -> io::Result<()> {
-        let [_, offsets, _] = &mut self.sections;
-        self.words += 1;
-        offsets.write_all(&offset(self.word_bytes))
+        self.count += 1;
+        self.offsets.write_all(&offset(self.word_bytes))
     }
 
     /// A request with no words is left out, since it gets no reply.
     pub fn end_request(&mut self) -> io::Result<()> {
-        let [.., counts] = &mut self.sections;
-        match std::mem::take(&mut self.words) {
+        match std::mem::take(&mut self.count) {
             0 => Ok(()),
-            words => counts.write_all(&words.to_le_bytes()),
+            count => self.counts.write_all(&count.to_le_bytes()),
         }
-    }
-
-    fn finish(self) -> io::Result<Batch> {
-        let [words, offsets, counts] = self.sections.map(SectionWriter::finish);
-        Ok(Batch { sections: [words?, offsets?, counts?] })
     }
 }
 
-impl Write for BatchWriter {
+impl Write for BatchWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let [words, ..] = &mut self.sections;
-        words.write_all(bytes)?;
+        self.words.write_all(bytes)?;
         self.word_bytes += bytes.len();
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-enum SectionWriter {
-    Ram(Vec<u8>),
-    File(BufWriter<File>),
-}
-
-impl SectionWriter {
-    fn new(bytes: usize, folder: Option<&Path>) -> io::Result<Self> {
-        Ok(match folder.filter(|_| bytes > WRITE_BYTES) {
-            Some(folder) => {
-                Self::File(BufWriter::with_capacity(WRITE_BYTES, tempfile::tempfile_in(folder)?))
-            }
-            None => Self::Ram(Vec::with_capacity(bytes)),
-        })
-    }
-
-    #[inline]
-    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        match self {
-            Self::Ram(section) => section.write_all(bytes),
-            Self::File(file) => bytes.chunks(WRITE_BYTES).try_for_each(|it| file.write_all(it)),
-        }
-    }
-
-    fn finish(self) -> io::Result<Section> {
-        Ok(match self {
-            Self::Ram(bytes) => Section::Ram(bytes),
-            Self::File(file) => Section::Mapped(Mapping::new(file.into_inner()?)?),
-        })
     }
 }

@@ -72,7 +72,7 @@ impl Spilled {
         Ok((self.whole.at > 0).then_some(self.whole.size))
     }
 
-    /// Takes the batch that has been measured, into RAM or else into files beside `spool`'s.
+    /// Takes the batch that has been measured, into RAM or else into a file beside `spool`'s.
     pub fn take_batch(&mut self, spool: Option<&Spool>) -> Result<Batch, InputError> {
         let Cursor { at, size, .. } = std::mem::take(&mut self.whole);
         (self.measured, self.reservation) = Default::default();
@@ -81,7 +81,7 @@ impl Spilled {
     }
 }
 
-fn copy_requests(input: &ByteQueue, batch: &mut BatchWriter) -> Result<(), InputError> {
+fn copy_requests(input: &ByteQueue, batch: &mut BatchWriter<'_>) -> Result<(), InputError> {
     let (mut window, mut cursor) = (Window::onto(input), Cursor::default());
     while let Some(passed) = cursor.advance(&mut window, RequestLimits::NONE)? {
         match passed {

@@ -8,7 +8,10 @@
 
 use std::cell::Cell;
 use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::ops::Deref;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
@@ -16,10 +19,12 @@ use memmap2::{Advice, Mmap, UncheckedAdvice};
 
 /// A fault maps 64 kB and takes a few microseconds, so a few MB can be mapped in this time.
 const UNMAP_EVERY: Duration = Duration::from_micros(250);
+/// The file is written this much at a time, so that no fault maps more of the page cache.
+const WRITE_BYTES: usize = 64 << 10;
 
 pub struct Mapping {
     /// The timer has its address. It stays on the thread that the timer interrupts.
-    state: Box<State>,
+    state: Rc<State>,
 }
 
 struct State {
@@ -28,13 +33,18 @@ struct State {
 }
 
 impl Mapping {
+    /// Fills a file that is to be mapped, from `offset` on. It must be flushed.
+    pub fn writer(file: &File, offset: u64) -> impl Write {
+        BufWriter::with_capacity(WRITE_BYTES, Writer { file, offset })
+    }
+
     /// `file` must have no name, and no other handle.
     pub fn new(file: File) -> io::Result<Self> {
         // SAFETY: no other program can open the file, and this was the only handle.
         let pages = unsafe { Mmap::map(&file) }?;
         // Reading ahead would make big folios, each of which one fault can map.
         pages.advise(Advice::Random)?;
-        let state = Box::new(State { pages, timer: Cell::new(ptr::null_mut()) });
+        let state = Rc::new(State { pages, timer: Cell::new(ptr::null_mut()) });
         catch(libc::SIGBUS, stop_at_unreadable_page);
         catch(libc::SIGRTMIN(), unmap_pages);
         // SAFETY: zeros are a valid `sigevent`, and both pointers are to live values.
@@ -43,7 +53,7 @@ impl Mapping {
             event.sigev_notify = libc::SIGEV_THREAD_ID;
             event.sigev_notify_thread_id = libc::gettid();
             event.sigev_signo = libc::SIGRTMIN();
-            event.sigev_value.sival_ptr = ptr::from_ref(&*state).cast_mut().cast();
+            event.sigev_value.sival_ptr = Rc::as_ptr(&state).cast_mut().cast();
             libc::timer_create(libc::CLOCK_MONOTONIC, &raw mut event, state.timer.as_ptr())
         };
         if outcome != 0 {
@@ -81,6 +91,23 @@ impl State {
             times.it_value.tv_nsec = UNMAP_EVERY.subsec_nanos().into();
             libc::timer_settime(self.timer.get(), 0, &raw const times, ptr::null_mut());
         }
+    }
+}
+
+struct Writer<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl Write for Writer<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write_at(&bytes[..bytes.len().min(WRITE_BYTES)], self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -128,7 +155,9 @@ extern "C" fn unmap_pages(_: libc::c_int, signal: &libc::siginfo_t, _: *mut libc
 /// A page that has left the page cache, and that the disk cannot give back, has no other way to be
 /// reported. The command that reads it can be neither finished nor undone.
 extern "C" fn stop_at_unreadable_page(_: libc::c_int, _: &libc::siginfo_t, _: *mut libc::c_void) {
-    tracing::warn!("Stopping: the disk cannot read back a big request, or the program itself.");
+    // The log cannot be used, since the thread may have been stopped with one of its locks.
+    let message = b"Stopping: the disk cannot read back a big request, or the program itself.\n";
+    let _ = rustix::io::write(rustix::stdio::stderr(), message);
     // SAFETY: unlike `exit`, this runs none of the program's code.
     unsafe { libc::_exit(1) }
 }

@@ -14,6 +14,7 @@ mod queue;
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
@@ -112,13 +113,15 @@ impl Spool {
         state.files.borrow_mut().close_unused();
     }
 
-    /// Has `write` make short-lived files of its own in the spool's folder. `None` if the disk refuses.
-    pub fn try_in_folder<T, Fault: Display>(
+    /// Gives `write` a short-lived file of its own in the spool's folder. `None` if that fails, which
+    /// is taken for a refusal by the disk.
+    pub fn try_with_file<T, Fault: From<io::Error> + Display>(
         &self,
-        write: impl FnOnce(&Path) -> Result<T, Fault>,
+        write: impl FnOnce(File) -> Result<T, Fault>,
     ) -> Option<T> {
-        let folder = self.0.files.borrow().folder().to_owned();
-        self.may_write().then(|| self.note_write(write(&folder)))?
+        let file =
+            self.may_write().then(|| tempfile::tempfile_in(self.0.files.borrow().folder()))?;
+        self.note_write(file.map_err(Fault::from).and_then(write))
     }
 
     fn may_write(&self) -> bool {

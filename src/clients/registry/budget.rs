@@ -191,7 +191,8 @@ impl Clients {
         may
     }
 
-    /// A mapped request keeps its turn to itself, but takes no RAM for the budget to allow for.
+    /// A mapped request takes no RAM, so its claim shrinks. The claim still fills all the room for
+    /// turns, so that only one request is mapped at a time.
     pub fn note_request_mapped(&mut self, id: ClientId) {
         self.budget.turns.shrink(id, self.budget.turn_limit());
     }

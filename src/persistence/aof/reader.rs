@@ -100,7 +100,7 @@ impl<R: BufRead> CommandReader<R> {
         Ok(Some(if is_kept { ReadCommand::Kept(request) } else { ReadCommand::Measured(size) }))
     }
 
-    pub fn copy_command(&mut self, batch: &mut BatchWriter) -> Result<(), CommandFault> {
+    pub fn copy_command(&mut self, batch: &mut BatchWriter<'_>) -> Result<(), CommandFault> {
         for _ in 0..self.read_count()? {
             let length = self.read_length()?;
             self.copy_word(length, batch)?;

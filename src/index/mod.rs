@@ -12,7 +12,9 @@
 mod record;
 
 use std::io::{self, Read, Write};
+use std::ops::Range;
 
+use crc_fast::{CrcAlgorithm, Digest};
 use serde::{Deserialize, Serialize};
 
 pub use record::{Contents, Record};
@@ -25,6 +27,7 @@ const EARLIER_MAGICS: [&[u8]; 2] = [b"pagedis index v1\n", b"pagedis index v2\n"
 const FAMILY: &[u8] = b"pagedis index ";
 const HEAD_BYTES: usize = 9;
 const CHECKSUM_BYTES: usize = 4;
+const BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum IndexError {
@@ -95,9 +98,36 @@ impl Frame {
     pub fn damage(&self, cause: &'static str) -> IndexError {
         IndexError::Damaged { offset: self.offset, cause }
     }
+}
 
-    /// Reads the frame at `offset` of a file of this `length`, which is where `input` stands.
-    pub fn read(mut input: impl Read, offset: u64, length: u64) -> Result<Self, IndexError> {
+/// What comes before a frame's contents.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub kind: FrameKind,
+    pub offset: u64,
+    size: usize,
+}
+
+impl Head {
+    /// Where the contents are in the file.
+    pub fn contents(self) -> Range<u64> {
+        let start = self.offset + HEAD_BYTES as u64;
+        start..start + self.size as u64
+    }
+
+    /// `input` stands at the contents.
+    pub fn read_frame(self, input: impl Read) -> Result<Frame, IndexError> {
+        let mut contents = Vec::with_capacity(self.size);
+        self.read_contents(input, |block| contents.extend_from_slice(block))?;
+        Ok(Frame { kind: self.kind, offset: self.offset, contents })
+    }
+
+    pub fn damage(self, cause: &'static str) -> IndexError {
+        IndexError::Damaged { offset: self.offset, cause }
+    }
+
+    /// Reads the head at `offset` of a file of this `length`, which is where `input` stands.
+    fn read(mut input: impl Read, offset: u64, length: u64) -> Result<Self, IndexError> {
         use FrameKind::{End, Header, Library, LongTexts, References, Values};
         let damage = |cause| IndexError::Damaged { offset, cause };
         let room = length.checked_sub(offset + (HEAD_BYTES + CHECKSUM_BYTES) as u64);
@@ -111,18 +141,43 @@ impl Frame {
         let kind = [Header, Library, References, Values, LongTexts, End]
             .into_iter()
             .find(|&it| it as u8 == tag);
-        let kind = kind.ok_or_else(|| damage("no frame starts here"))?;
-        let mut contents = vec![0; size + CHECKSUM_BYTES];
-        input.read_exact(&mut contents)?;
-        if contents[size..] != checksum(offset, &head, &contents[..size]) {
-            return Err(damage("checksum mismatch"));
-        }
-        contents.truncate(size);
-        Ok(Self { kind, offset, contents })
+        Ok(Self { kind: kind.ok_or_else(|| damage("no frame starts here"))?, offset, size })
     }
 
-    fn end(&self) -> u64 {
-        self.offset + (HEAD_BYTES + self.contents.len() + CHECKSUM_BYTES) as u64
+    /// Shows `take` the contents a block at a time, and then checks them.
+    fn read_contents(
+        self,
+        mut input: impl Read,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<(), IndexError> {
+        let (mut digest, mut buffer) = (self.digest(), vec![0; self.size.min(BLOCK_BYTES)]);
+        for start in (0..self.size).step_by(BLOCK_BYTES) {
+            let block = &mut buffer[..BLOCK_BYTES.min(self.size - start)];
+            input.read_exact(block)?;
+            digest.update(block);
+            take(block);
+        }
+        let mut expected = [0; CHECKSUM_BYTES];
+        input.read_exact(&mut expected)?;
+        if checksum(&digest) == expected { Ok(()) } else { Err(self.damage("checksum mismatch")) }
+    }
+
+    fn to_bytes(self) -> [u8; HEAD_BYTES] {
+        let mut head = [self.kind as u8; HEAD_BYTES];
+        head[1..].copy_from_slice(&(self.size as u64).to_le_bytes());
+        head
+    }
+
+    /// Of all that the checksum covers before the contents.
+    fn digest(self) -> Digest {
+        let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+        digest.update(&self.offset.to_le_bytes());
+        digest.update(&self.to_bytes());
+        digest
+    }
+
+    fn frame_end(self) -> u64 {
+        self.contents().end + CHECKSUM_BYTES as u64
     }
 }
 
@@ -144,22 +199,39 @@ impl<R: Read> Reader<R> {
                 false => IndexError::Damaged { offset: 0, cause: "it does not start as an index" },
             });
         }
-        let first = Frame::read(&mut input, MAGIC.len() as u64, length)?;
+        let head = Head::read(&mut input, MAGIC.len() as u64, length)?;
+        let first = head.read_frame(&mut input)?;
         let header = serde_json::from_slice(&first.contents).ok();
         let header = header.filter(|_| first.kind == FrameKind::Header);
         let header = header.ok_or_else(|| first.damage("its header is malformed"))?;
-        Ok(Self { header, input, offset: first.end(), length })
+        Ok(Self { header, input, offset: head.frame_end(), length })
     }
 
     /// `None` at the end frame.
     pub fn next_frame(&mut self) -> Result<Option<Frame>, IndexError> {
-        let frame = Frame::read(&mut self.input, self.offset, self.length)?;
-        self.offset = frame.end();
-        match frame.kind {
-            FrameKind::End if self.offset == self.length => Ok(None),
-            FrameKind::End | FrameKind::Header => Err(frame.damage("a frame is out of place")),
-            _ => Ok(Some(frame)),
+        self.next_head()?.map(|head| self.read(head)).transpose()
+    }
+
+    /// `None` at the end frame. Any other must be read or skipped next.
+    pub fn next_head(&mut self) -> Result<Option<Head>, IndexError> {
+        let head = Head::read(&mut self.input, self.offset, self.length)?;
+        self.offset = head.frame_end();
+        match head.kind {
+            FrameKind::End if self.offset == self.length => self.skip(head).map(|()| None),
+            FrameKind::End | FrameKind::Header => {
+                self.skip(head).and(Err(head.damage("a frame is out of place")))
+            }
+            _ => Ok(Some(head)),
         }
+    }
+
+    pub fn read(&mut self, head: Head) -> Result<Frame, IndexError> {
+        head.read_frame(&mut self.input)
+    }
+
+    /// Checks the contents, and keeps none.
+    pub fn skip(&mut self, head: Head) -> Result<(), IndexError> {
+        head.read_contents(&mut self.input, |_| ())
     }
 }
 
@@ -177,9 +249,10 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn frame(&mut self, kind: FrameKind, contents: &[u8]) -> io::Result<()> {
-        let mut head = [kind as u8; HEAD_BYTES];
-        head[1..].copy_from_slice(&(contents.len() as u64).to_le_bytes());
-        for bytes in [&head, contents, &checksum(self.offset, &head, contents)] {
+        let head = Head { kind, offset: self.offset, size: contents.len() };
+        let mut digest = head.digest();
+        digest.update(contents);
+        for bytes in [&head.to_bytes(), contents, &checksum(&digest)] {
             self.output.write_all(bytes)?;
             self.offset += bytes.len() as u64;
         }
@@ -194,10 +267,6 @@ impl<W: Write> Writer<W> {
     }
 }
 
-fn checksum(offset: u64, head: &[u8], contents: &[u8]) -> [u8; CHECKSUM_BYTES] {
-    let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
-    for bytes in [&offset.to_le_bytes(), head, contents] {
-        digest.update(bytes);
-    }
+fn checksum(digest: &Digest) -> [u8; CHECKSUM_BYTES] {
     (digest.finalize() as u32).to_le_bytes()
 }

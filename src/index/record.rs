@@ -101,6 +101,25 @@ impl<'a> Record<'a> {
     /// Takes it off the front of `input`. `None` if it is malformed.
     #[inline]
     pub fn take(input: &mut &'a [u8]) -> Option<Self> {
+        Self::take_with(input, take_bytes)
+    }
+
+    /// The same for a record with a payload that goes on past `input`. Stops before the payload,
+    /// which is left empty, and also returns its length.
+    pub fn take_head(input: &mut &'a [u8]) -> Option<(Self, usize)> {
+        let mut length = None;
+        let record = Self::take_with(input, |input| {
+            length = usize::take(input);
+            Some(&[])
+        });
+        record.zip(length)
+    }
+
+    #[inline]
+    fn take_with(
+        input: &mut &'a [u8],
+        take_payload: impl FnOnce(&mut &'a [u8]) -> Option<&'a [u8]>,
+    ) -> Option<Self> {
         let tag = u8::take(input)?;
         Some(Self {
             kind: Kind::from_byte(tag & KIND)
@@ -113,7 +132,7 @@ impl<'a> Record<'a> {
             fields_expire_at_ms: take_if(tag & FIELDS_EXPIRE, input)?,
             contents: match tag & FORM {
                 SWAPPED => Contents::Swapped(take_location(input)?),
-                PAYLOAD => Contents::Payload(Field::take(input)?, take_bytes(input)?),
+                PAYLOAD => Contents::Payload(Field::take(input)?, take_payload(input)?),
                 DIRECTORIES => Contents::Directories(take_bytes(input)?),
                 _ => Contents::Patch(take_bytes(input)?),
             },

@@ -3,6 +3,8 @@
 //! All references come first. Until they have, nothing is known to be free, so nothing is written.
 //! The values that the index holds itself come after, and swap as those of a dump do.
 
+use std::io::BufRead;
+
 use super::Store;
 use super::upgrade::may_have_long_elements;
 use super::warming::Ages;
@@ -88,18 +90,38 @@ impl Store {
                     (None, _) => {}
                 }
                 it.keys += u64::from(record.database != PARTS_DATABASE);
-                let mut entry = self.entry_for(it, record, frame)?;
+                let entry = self.entry_for(it, record, frame)?;
                 if it.long_texts.is_none() && may_have_long_elements(&entry, self.vm.as_ref()) {
                     it.with_big_parts.push((table, entry.key().into()));
                 }
-                entry.set_epoch(self.snapshot.epoch);
-                let is_resident = !entry.is_swapped();
-                let place = Place { table, position: self.keyspace[table].insert(hash, entry) };
-                if is_resident && self.is_nearly_full() {
-                    self.swap_out_new(place);
-                }
+                self.insert_recovered(table, hash, entry);
             }
         }
+    }
+
+    /// Takes in a part that may be too long for RAM. It goes straight to the swap file, unless that is
+    /// full or failing. Each call of `open` reads its `length` bytes from the start.
+    pub fn recover_long_part<Payload: BufRead>(
+        &mut self,
+        key: &[u8],
+        length: usize,
+        open: impl Fn() -> Payload,
+    ) -> Result<(), IndexError> {
+        let (now, access) = (self.now, Usage::first(self.tick_now()));
+        let written = self.checkpointed_vm().write_long_part(key, length, &open, now);
+        let entry = if let Some(extent) = written {
+            Entry::swapped(key, Kind::String, extent, None, access)
+        } else {
+            let mut part = Vec::with_capacity(length);
+            open().read_to_end(&mut part)?;
+            Entry::new(key, Value::String(part).into(), None, access)
+        };
+        let table = self.keyspace.parts_table();
+        if self.find(table, key).is_some() {
+            return Err(IndexError::Damaged { offset: 0, cause: "a part is there twice" });
+        }
+        self.insert_recovered(table, self.keyspace.hash(key), entry);
+        Ok(())
     }
 
     /// Call between the last frame of references and the first of values.
@@ -129,6 +151,16 @@ impl Store {
         }
         self.plan_warming(std::mem::take(&mut recovery.ages), recovery.began);
         Ok(())
+    }
+
+    #[inline]
+    fn insert_recovered(&mut self, table: TableId, hash: u64, mut entry: Entry) {
+        entry.set_epoch(self.snapshot.epoch);
+        let is_resident = !entry.is_swapped();
+        let place = Place { table, position: self.keyspace[table].insert(hash, entry) };
+        if is_resident && self.is_nearly_full() {
+            self.swap_out_new(place);
+        }
     }
 
     fn restore_patch(&mut self, place: Place, patch: &[u8]) {

@@ -14,7 +14,7 @@
 //! The header check serves the same reader, who must find records among the remains of old ones.
 //! The server knows where its records are, and needs only the checksum.
 
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use super::Codec;
@@ -202,6 +202,18 @@ impl<'a> Record<'a> {
         let draft = Draft::begin(out, label, payload_length);
         out.extend_from_slice(stored);
         draft.finish(out, codec);
+    }
+
+    /// What comes before a `payload` of this `length` that is stored as it is, and is too long to hold.
+    pub fn head(label: Label<'_>, length: usize, payload: impl Read) -> io::Result<Vec<u8>> {
+        let mut head = Vec::new();
+        let draft = Draft::begin(&mut head, label, length);
+        head.drain(draft.stored_length_at.clone());
+        draft.finish(&mut head, Codec::None);
+        let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+        io::copy(&mut head[CHECKSUM_BYTES..].chain(payload), &mut digest)?;
+        head[..CHECKSUM_BYTES].copy_from_slice(&(digest.finalize() as u32).to_le_bytes());
+        Ok(head)
     }
 
     /// Reads and checks the record that `bytes` start with.

@@ -7,7 +7,7 @@
 //! 12 tag: the record's first two bytes   14  check of the link, u16 LE
 //! ```
 
-use std::io;
+use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use super::extent::stamp_of;
@@ -206,9 +206,9 @@ impl<'a> PageWriter<'a> {
         Self { device, page_size: geometry.page_size, gathered, end: 0 }
     }
 
-    pub fn write(&mut self, mut record: &[u8], runs: &Runs) -> io::Result<()> {
+    pub fn write(&mut self, mut record: impl BufRead, runs: &Runs) -> io::Result<()> {
         let all = runs.as_slice();
-        let tag = record.first_chunk().copied().unwrap_or_default();
+        let tag = record.fill_buf()?.first_chunk().copied().unwrap_or_default();
         for (index, run) in all.iter().enumerate() {
             self.seek(*run)?;
             let run_end = run.end() * self.page_size;
@@ -217,9 +217,12 @@ impl<'a> PageWriter<'a> {
                 let link = Link { is_first: index == 0, pages: run.count as u32, next_page, tag };
                 self.put(&link.to_bytes())?;
             }
-            let (part, rest) = record.split_at(record.len().min((run_end - self.end) as usize));
-            self.put(part)?;
-            record = rest;
+            let mut part = record.by_ref().take(run_end - self.end);
+            while let block @ [_, ..] = part.fill_buf()? {
+                let length = block.len();
+                self.put(block)?;
+                part.consume(length);
+            }
             self.zero_up_to(run_end);
             if self.end < run_end {
                 // A read takes whole pages, which must exist even if the file has been cut short.

@@ -44,6 +44,15 @@ impl Disk {
         self.wait_for_disk(|| self.device.write_back())
     }
 
+    /// Waits for the disk, and fails unless it has each write that began at the count `before`.
+    pub(super) fn confirm(&self, before: Refusals) -> io::Result<()> {
+        if self.write_back()? == before {
+            Ok(())
+        } else {
+            Err(io::Error::other("the disk refused some of its writes"))
+        }
+    }
+
     /// Makes all that has been written outlive a power cut.
     pub fn sync(&self) -> io::Result<()> {
         let device = self.device.as_durable().ok_or(io::ErrorKind::Unsupported)?;

@@ -34,7 +34,7 @@ mod victims;
 mod waits;
 mod workers;
 
-use std::io;
+use std::io::{self, BufRead};
 use std::sync::Arc;
 
 pub use copying::Copying;
@@ -478,6 +478,20 @@ impl Vm {
     /// of the first so many, for swapped entries. Call [`Self::confirm_restored`] at the end.
     pub fn write_lzf_strings(&mut self, strings: &[LzfString<&[u8]>], now: Now) -> Vec<Extent> {
         self.swap_outs.write_restored(strings, &mut self.space, &mut self.stats, now)
+    }
+
+    /// Writes a part on this thread, a block at a time, and waits until the disk has it. Each call of
+    /// `open` reads its `length` bytes from the start. `None` if the file is full or failing.
+    pub fn write_long_part<Payload: BufRead>(
+        &mut self,
+        key: &[u8],
+        length: usize,
+        open: impl Fn() -> Payload,
+        now: Now,
+    ) -> Option<Extent> {
+        let (space, stats) = (&mut self.space, &mut self.stats);
+        let outcome = self.swap_outs.write_long_part(key, length, open, space, stats);
+        outcome.inspect_err(|error| space.note_failed_write(error, stats, now)).ok()?
     }
 
     /// Waits until the disk has all that [`Self::write_lzf_strings`] wrote. After an error, the

@@ -5,7 +5,7 @@
 //! reached only the page cache, and the disk can still refuse it.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, BufRead, Read};
 
 use super::disk::Refusals;
 use super::job::{
@@ -15,9 +15,9 @@ use super::tuning::{BATCH_BYTES, IN_FLIGHT_BYTES, WRITE_BACK_BYTES};
 use super::{Disk, Job, Space, Stats};
 use crate::alloc::free_in_background;
 use crate::clock::Now;
-use crate::keyspace::{Entry, Keyspace, Place, Tick, Ticket};
+use crate::keyspace::{Entry, Keyspace, PARTS_DATABASE, Place, Tick, Ticket};
 use crate::rdb::LzfString;
-use crate::swapfile::{Codec, Extent, Header, Label, Placement, Record, Run};
+use crate::swapfile::{Codec, Extent, Header, Label, PageWriter, Placement, Record, Run};
 use crate::values::{Kind, Resident};
 
 /// A victim's bookkeeping in its jobs, and the `Arc` that shares its value.
@@ -331,12 +331,36 @@ impl SwapOuts {
     }
 
     pub fn confirm_restored(&mut self, disk: &Disk) -> io::Result<()> {
-        match self.restoring_since.take() {
-            Some(before) if disk.write_back()? != before => {
-                Err(io::Error::other("the disk refused some of its writes"))
-            }
-            _ => Ok(()),
+        self.restoring_since.take().map_or(Ok(()), |before| disk.confirm(before))
+    }
+
+    /// `None` if the file is full.
+    pub fn write_long_part<Payload: BufRead>(
+        &mut self,
+        key: &[u8],
+        length: usize,
+        open: impl Fn() -> Payload,
+        space: &mut Space,
+        stats: &mut Stats,
+    ) -> io::Result<Option<Extent>> {
+        let order = self.next_ticket().0;
+        let label = Label { database: PARTS_DATABASE, key, kind: Kind::String as u8, order };
+        let head = Record::head(label, length, open())?;
+        let Some(placement) = space.place(head.len() + length, length, order, true) else {
+            return Ok(None);
+        };
+        let (disk, before) = (space.disk(), space.disk().refusals());
+        let mut writer = PageWriter::new(&*disk.device, disk.geometry, length);
+        let written = writer.write(head.chain(open()), &placement.runs);
+        if let Err(error) =
+            written.and_then(|()| writer.flush()).and_then(|()| disk.confirm(before))
+        {
+            space.free(placement.extent);
+            return Err(error);
         }
+        stats.written_bytes += (head.len() + length) as u64;
+        space.note_swapped(1);
+        Ok(Some(placement.extent))
     }
 
     fn abandon(&mut self, batch: Placed, space: &mut Space, keyspace: &mut Keyspace) {

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use pagedis::index::{self, Contents, FrameKind};
+
 use crate::support::datasets::{assert_holds, held_by, pipeline, random_writes};
 use crate::support::{Client, Mode, Reply, Server, encode, eventually, in_both_modes, noise};
 
@@ -468,11 +470,49 @@ fn the_checkpoints_of_earlier_releases_open_whole() {
 
 #[test]
 fn the_upgrade_of_giant_elements_keeps_the_bound_on_rss() {
+    let (server, checks) = with_fixture("v1-giant-elements");
+    upgrades_giant_elements(server, &checks);
+}
+
+#[test]
+fn so_does_the_upgrade_of_giant_elements_that_the_index_holds_itself() {
+    let (server, checks) = with_fixture("v1-giant-elements");
+    move_values_into_index(&server);
+    upgrades_giant_elements(server, &checks);
+}
+
+/// Leaves a version 1 index as it would be if no value had been swapped.
+fn move_values_into_index(server: &Server) {
+    let (old, file) =
+        (fs::read(index_of(server)).unwrap(), fs::read(server.path(SWAP_FILE)).unwrap());
+    let mut reader = index::Reader::new(&old[..], old.len() as u64).unwrap();
+    let (mut references, mut values) = (Vec::new(), Vec::new());
+    while let Some(frame) = reader.next_frame().unwrap() {
+        for record in frame.records().map(Result::unwrap) {
+            let Contents::Swapped(location) = &record.contents else {
+                record.put(&mut references);
+                continue;
+            };
+            let offset = location.runs.as_slice()[0].first * reader.header.page_size;
+            let stored = location.check(&file[offset as usize..]).unwrap();
+            let payload = stored.payload().unwrap();
+            let contents = Contents::Payload(stored.label.kind, &payload);
+            index::Record { contents, ..record }.put(&mut values);
+        }
+    }
+    let mut writer = index::Writer::new(Vec::new(), &reader.header).unwrap();
+    writer.frame(FrameKind::References, &references).unwrap();
+    writer.frame(FrameKind::Values, &values).unwrap();
+    let mut new = writer.finish().unwrap();
+    new[.."pagedis index v1".len()].copy_from_slice(b"pagedis index v1");
+    fs::write(index_of(server), new).unwrap();
+}
+
+fn upgrades_giant_elements(mut server: Server, checks: &str) {
     const LIMIT: usize = 4 << 20;
-    let (mut server, checks) = with_fixture("v1-giant-elements");
-    let mut client =
-        server.restart(Mode::Threaded, &format!("{ON} --vm-max-memory {LIMIT}")).unwrap();
-    client.script(&checks);
+    let directives = format!("{ON} --vm-pages 4000000 --vm-max-memory {LIMIT}");
+    let mut client = server.restart(Mode::Threaded, &directives).unwrap();
+    client.script(checks);
     let giant = |last: u8| Reply::Bulk([vec![b'.'; 50 << 20], vec![last]].concat());
     assert!(client.run("LINDEX list 1") == giant(b'a'));
     assert!(client.run("HGET hash field") == giant(b'b'));

@@ -24,7 +24,8 @@ pub(super) const ACCEPTS_PER_ROUND: usize = 256;
 pub(super) const CONNECTIONS_PER_FLUSH: usize = 16;
 /// The same for what socket threads have read. Each flush may cost a system call to wake one.
 const RELAYED_PER_FLUSH: usize = 64;
-const RELAYED_BYTES_PER_FLUSH: usize = 256 << 10;
+/// Requests are run once this much has come, while the CPU's cache still has them.
+const RUN_AT_ONCE_BYTES: usize = 256 << 10;
 /// Beyond the room for clients, so that a client too many can finish its handshake and be told why.
 const SPARE_HANDSHAKES: usize = 4;
 
@@ -122,6 +123,7 @@ impl Sockets {
     /// Reads each connection once, and runs what came. [`Connection::read`] explains `asks_runtime`.
     pub fn receive(&self, engine: &mut Engine, ids: &[ClientId], asks_runtime: bool) {
         let mut heard_from = SmallVec::<[ClientId; CONNECTIONS_PER_FLUSH]>::new();
+        let mut read_bytes = 0;
         for &id in ids {
             match engine
                 .room_for_input(id)
@@ -131,8 +133,13 @@ impl Sockets {
                 Some(Ok(Some(count))) => {
                     engine.note_received(id, count);
                     heard_from.push(id);
+                    read_bytes += count;
                 }
                 Some(Ok(None)) | None => engine.note_nothing_received(id),
+            }
+            if read_bytes >= RUN_AT_ONCE_BYTES {
+                engine.run_together(&std::mem::take(&mut heard_from));
+                read_bytes = 0;
             }
         }
         engine.run_together(&heard_from);
@@ -237,9 +244,8 @@ impl Sockets {
             }
             heard_from.extend(self.apply(engine, event, bytes));
             taken_bytes += bytes.len();
-            is_enough.set(
-                heard_from.len() >= RELAYED_PER_FLUSH || taken_bytes >= RELAYED_BYTES_PER_FLUSH,
-            );
+            is_enough
+                .set(heard_from.len() >= RELAYED_PER_FLUSH || taken_bytes >= RUN_AT_ONCE_BYTES);
         };
         for (event, bytes) in self.held_events.take() {
             take(event, &bytes);

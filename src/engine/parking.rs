@@ -11,8 +11,8 @@ use crate::resp::Request;
 use crate::store::{Admission, Need, Retry};
 use crate::vm::Use;
 
-/// Once a round has taken this long, clients are queueing for the main thread, and even reads from
-/// the page cache are better left to a job.
+/// Once a round has taken this long, clients are queueing for the main thread, as they are while any
+/// is throttled. Then even reads from the page cache are better left to a job.
 const BUSY_NANOS: u64 = 100_000;
 
 /// A command waits for no more keys than this, and reads later ones on the spot. Holding a value
@@ -134,7 +134,7 @@ impl Engine {
             return Ok(false);
         }
         let round_nanos = self.now.steady_nanos - self.round_started.steady_nanos;
-        self.store.set_main_thread_busy(round_nanos > BUSY_NANOS);
+        self.store.set_main_thread_busy(round_nanos > BUSY_NANOS || !self.throttled.is_empty());
         let missing =
             needs().find(|&(database, key, need)| !self.store.make_ready(database, key, need));
         let Some((_, key, _)) = missing else { return Ok(true) };

@@ -201,10 +201,13 @@ fn record(
         report.record(LATENCY, name, server.contender, &outcome.percentiles_ms());
         if row.place != Place::Resident && is_pagedis(server) {
             let mut client = server.client()?;
-            let (keys, pages) = (client.run("DBSIZE")?.parse()?, client.info("vm_conf_pages")?);
+            let (keys, pages): (u64, _) =
+                (client.run("DBSIZE")?.parse()?, client.info("vm_conf_pages")?);
+            let values =
+                keys + client.info("vm_stats_parts")? - client.info("vm_stats_objects_in_parts")?;
             let mut percent =
                 |part, whole: u64| anyhow::Ok([100.0 * client.info(part)? as f64 / whole as f64]);
-            let swapped = percent("vm_stats_swapped_objects", keys)?;
+            let swapped = percent("vm_stats_swapped_objects", values)?;
             report.record(SWAPPED, name, server.contender, &swapped);
             if case.twist == Twist::Churn {
                 report.record(

@@ -1,29 +1,38 @@
-//! Sends a long string from its parts, without copying them into the reply.
+//! Sends a string from where it is, whole or in parts, without copying it into the reply.
 //!
-//! A part that is changed meanwhile is copied first, and one that is swapped out stays in RAM for
-//! the reply. So the reply's budget counts each part as if it were a copy.
+//! What is changed meanwhile is copied first, and what is swapped out stays in RAM for the reply.
+//! So the reply's budget counts whatever it is lent as if that were a copy.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::resp::Reply;
-use crate::store::Collection;
+use crate::store::{Collection, LEAST_LENT_BYTES};
 use crate::values::{End, Kind, Parts, Value};
 
-/// Less than this of a string is quicker to copy.
-const LEAST_LENT_BYTES: usize = 64 << 10;
-/// And so is a part that is smaller than this.
-const LEAST_LENT_PART_BYTES: usize = 4 << 10;
+/// A whole string or a part.
+struct Lent(Arc<Value>);
 
-struct LentPart(Arc<Value>);
-
-impl AsRef<[u8]> for LentPart {
+impl AsRef<[u8]> for Lent {
     fn as_ref(&self) -> &[u8] {
         match &*self.0 {
             Value::String(bytes) => bytes,
-            _ => unreachable!("a part is a string"),
+            _ => unreachable!("only strings and their parts are lent"),
         }
     }
+}
+
+/// Replies with `range` of a whole string.
+pub(super) fn lend_bulk(string: &Arc<Value>, range: Range<usize>, reply: &mut Reply) {
+    let string = Lent(Arc::clone(string));
+    let length = string.as_ref().len();
+    // A loan keeps all of the string in RAM, so a small range of it is copied.
+    if range.len() < length / 2 || !reply.may_borrow(length) {
+        return reply.bulk(&string.as_ref()[range]);
+    }
+    reply.begin_bulk(range.len());
+    reply.borrow(string, range);
+    reply.raw(b"\r\n");
 }
 
 /// Lends `reply` the first of these ranks, for as long as they are bytes of a string that are in RAM.
@@ -43,10 +52,10 @@ pub(super) fn lend_front<T: Collection>(
     {
         for share in layout.shares(ranks.clone(), End::Front) {
             // The zeros at the end of a part's range are not stored.
-            let is_worthwhile = share.size >= share.offsets.end.max(LEAST_LENT_PART_BYTES);
+            let is_worthwhile = share.size >= share.offsets.end.max(LEAST_LENT_BYTES);
             let id = share.part.id().filter(|_| is_worthwhile && reply.may_borrow(share.size));
             let Some(part) = id.and_then(|id| store.lend(id)) else { break };
-            reply.borrow(LentPart(part), share.offsets);
+            reply.borrow(Lent(part), share.offsets);
             ranks.start = share.ranks.end;
         }
     }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::lending::lend_front;
+use super::lending::{lend_bulk, lend_front};
 use super::long_elements::write_texts;
 use super::{CommandError, CommandResult, Context, Effects};
 use crate::quota::Charge;
@@ -112,7 +112,10 @@ pub(super) fn send_text(
 ) -> CommandResult {
     let value = match text {
         Text::Short(bytes) => {
-            reply.bulk(&bytes[range]);
+            match frozen {
+                Some(string) => lend_bulk(string, range, reply),
+                None => reply.bulk(&bytes[range]),
+            }
             return Ok(());
         }
         Text::Long(value) => value,

@@ -14,7 +14,7 @@ mod table;
 use std::ops::{Index, IndexMut};
 
 pub use access::{Access, Tick};
-pub use entry::{Backing, Content, Entry, Ticket};
+pub use entry::{Backing, Content, Entry, Held, Ticket};
 pub use prefetcher::Prefetcher;
 pub use segment::{Expiring, Group};
 pub use table::{KeyHasher, Position, Table};

@@ -54,7 +54,10 @@ impl<'a, T: Collection> View<'a, T> {
     }
 }
 
-/// The same for a string in either form.
+/// Less than this of a string is quicker to copy into a reply than to lend to it.
+pub const LEAST_LENT_BYTES: usize = 8 << 10;
+
+/// A [`View`] of a string in either form. One that is whole is frozen if it is long enough to lend.
 pub struct TextView<'a> {
     pub text: Text<'a>,
     pub parts: Parts<'a>,

@@ -1,6 +1,8 @@
 //! Gets a command's values into RAM: before it runs, so that only its client waits for the disk,
 //! or else on the spot.
 
+use std::sync::Arc;
+
 use super::Store;
 use crate::keyspace::{Backing, Entry, Place};
 use crate::swapfile::ReadError;
@@ -152,6 +154,12 @@ impl Store {
         let entry = &self.keyspace[place];
         let passing = || Some(self.vm.as_ref()?.passing(entry)?.into());
         entry.value().or_else(passing).expect("a value is loaded before it is used")
+    }
+
+    /// [`Self::value_at`], to keep while the store changes. `None` if it is inside its entry.
+    pub(super) fn share_at(&mut self, place: Place) -> Option<Arc<Value>> {
+        let entry = self.keyspace[place.table].entry_mut(place.position);
+        entry.share().or_else(|| self.vm.as_mut()?.share_passing(entry))
     }
 
     /// A value that has been loaded for writing, cut loose from whatever the swap file has of it.

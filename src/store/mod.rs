@@ -22,7 +22,7 @@ mod warming;
 pub use crate::vm::Use;
 pub use attempt::Retry;
 pub use changes::{Change, Changes, Event, Recorded};
-pub use collection::{Collection, TextView, View};
+pub use collection::{Collection, LEAST_LENT_BYTES, TextView, View};
 pub use db::{Db, Expiry, IfMissing, LONGEST_PARSED, StoreError};
 pub use fetch::Need;
 pub use parts::Footprint;

@@ -305,9 +305,9 @@ impl PartStore for Store {
     }
 
     fn lend(&mut self, id: PartId) -> Option<Arc<Value>> {
-        let place = Some(self.place_of_part(id)).filter(|&it| !self.keyspace[it].is_swapped())?;
+        let place = Some(self.place_of_part(id)).filter(|&it| self.has_arrived(it))?;
         self.read(id).ok()?;
-        self.keyspace[place.table].entry_mut(place.position).share()
+        self.share_at(place)
     }
 
     #[inline]

@@ -327,6 +327,12 @@ impl Vm {
         self.swap_ins.value(id)
     }
 
+    /// [`Self::passing`], to keep for longer.
+    pub fn share_passing(&mut self, entry: &Entry) -> Option<Arc<Value>> {
+        let Backing::Swapped(id) = entry.backing() else { return None };
+        self.swap_ins.share(id)
+    }
+
     /// Disposes of the values that were read and that nobody holds. Call between commands.
     #[inline]
     pub fn drop_unheld(&mut self, keyspace: &mut Keyspace) {

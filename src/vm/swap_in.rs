@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry as Slot;
+use std::sync::Arc;
 use std::time::Instant;
 
 use ahash::HashMap;
@@ -18,7 +19,7 @@ use super::tuning::{LOOK_AHEAD_BYTES, QUICK_READ_BYTES, QUICK_READS_PER_COMMAND,
 use super::waits::Waits;
 use super::{Job, Space, Stats, Waiter, payload};
 use crate::alloc::free_in_background;
-use crate::keyspace::{Backing, Entry, Keyspace, Place, TableId, Ticket};
+use crate::keyspace::{Backing, Entry, Held, Keyspace, Place, TableId, Ticket};
 use crate::swapfile::{self, ExtentId, ReadError, Runs, Wait};
 use crate::values::Value;
 use crate::values::parts::Changed;
@@ -42,7 +43,7 @@ struct Fetch {
     /// Tells its read from an earlier one of the same pages.
     ticket: Ticket,
     /// `None` while it is being read.
-    outcome: Option<Result<Value, ReadError>>,
+    outcome: Option<Result<Held, ReadError>>,
     /// Whether a command has used it, and it did not earn a place in RAM.
     is_passing: bool,
     home: Home,
@@ -108,7 +109,12 @@ impl SwapIns {
 
     #[inline]
     pub fn value(&self, id: ExtentId) -> Option<&Value> {
-        self.fetches.get(&id)?.outcome.as_ref()?.as_ref().ok()
+        self.fetches.get(&id)?.outcome.as_ref()?.as_ref().ok().map(Held::get)
+    }
+
+    /// [`Self::value`], to keep after its fetch has ended.
+    pub fn share(&mut self, id: ExtentId) -> Option<Arc<Value>> {
+        self.fetches.get_mut(&id)?.outcome.as_mut()?.as_mut().ok().map(Held::share)
     }
 
     /// Reads a small swapped value that nobody has asked for yet, if the page cache has it. Any
@@ -139,7 +145,7 @@ impl SwapIns {
         stats.cached_swap_ins += 1;
         self.last_ticket += 1;
         let fetch = Fetch::new(Ticket(self.last_ticket), Home::of(keyspace, place));
-        self.fetches.insert(id, Fetch { outcome: Some(Ok(value)), ..fetch });
+        self.fetches.insert(id, Fetch { outcome: Some(Ok(Held::Owned(value))), ..fetch });
         self.unheld.push(id);
         true
     }
@@ -245,6 +251,7 @@ impl SwapIns {
         let mut values = 0;
         for (id, ticket, outcome) in results.list {
             self.ahead_bytes -= self.ahead.remove(&ticket.0).unwrap_or(0);
+            let outcome = outcome.map(Held::Owned);
             let is_waiting = |fetch: &&mut Fetch| fetch.ticket == ticket && fetch.outcome.is_none();
             let Some(fetch) = self.fetches.get_mut(&id).filter(is_waiting) else {
                 discard(outcome);
@@ -303,13 +310,12 @@ impl SwapIns {
         space: &mut Space,
     ) {
         let id = swapped_extent(keyspace, place);
-        let Some(Fetch { outcome: Some(Ok(Value::String(part))), home, .. }) =
-            self.fetches.get_mut(&id)
-        else {
+        let Some(Fetch { outcome: Some(Ok(held)), home, .. }) = self.fetches.get_mut(&id) else {
             unreachable!("a part is read before it is changed")
         };
+        let Value::String(part) = held.get_mut() else { unreachable!("a part is a string") };
         if !self.patches.add(id, *home, &change(part), part) {
-            let part = Value::String(std::mem::take(part));
+            let part = Held::Owned(Value::String(std::mem::take(part)));
             self.fetches.remove(&id);
             self.patches.remove(id);
             install(keyspace, place, part, true, space);
@@ -395,11 +401,11 @@ fn settle(
 fn install(
     keyspace: &mut Keyspace,
     place: Place,
-    value: Value,
+    value: Held,
     is_changed: bool,
     space: &mut Space,
 ) {
-    keyspace.update(place, |entry| entry.load(value));
+    keyspace.update(place, |entry| entry.load(value.into_value()));
     space.note_unswapped();
     if is_changed && let Some(extent) = keyspace.update(place, Entry::drop_backing) {
         space.free(extent);
@@ -416,9 +422,9 @@ fn swapped_extent(keyspace: &Keyspace, place: Place) -> ExtentId {
 
 /// Drops a value, without making clients wait if it is big.
 #[inline]
-fn discard(outcome: Result<Value, ReadError>) {
+fn discard(outcome: Result<Held, ReadError>) {
     if let Ok(value) = outcome {
-        let bytes = value.heap_bytes();
+        let bytes = value.get().heap_bytes();
         free_in_background(value, bytes);
     }
 }

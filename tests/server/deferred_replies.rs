@@ -52,3 +52,38 @@ fn a_long_reply_has_the_old_value_and_comes_before_its_invalidation() {
         server.client().await_info("vm_stats_parts", 0);
     });
 }
+
+#[test]
+fn a_string_that_is_sent_without_a_copy_keeps_its_old_value_when_it_changes() {
+    in_both_modes("", |server| {
+        let mut client = server.client();
+        // It swaps whole, or in parts.
+        for (length, is_swapped) in
+            [20_000, 200_000].into_iter().flat_map(|it| [(it, false), (it, true)])
+        {
+            for change in [
+                "SETRANGE text 9000 x",
+                "APPEND text x",
+                "SETBIT text 9 1",
+                "DEL text",
+                "SET text x",
+            ] {
+                let text = "0123456789".repeat(length / 10);
+                client.call(&[b"SET", b"text", text.as_bytes()]);
+                if is_swapped {
+                    client.swap_all_out();
+                }
+                let reads =
+                    format!("GET text\r\nGETRANGE text 3 -4\r\nGETRANGE text 5 {}", length / 3);
+                client.send_raw(
+                    format!("MULTI\r\n{reads}\r\n{change}\r\nGET text\r\nEXEC\r\n").as_bytes(),
+                );
+                let replies: Vec<_> = (0..7).map(|_| client.receive()).collect();
+                let [all, most, some, _, after] = replies[6].items() else { panic!("{change}") };
+                assert!(all.text() == text && most.text() == &text[3..length - 3], "{change}");
+                assert!(some.text() == &text[5..=length / 3], "{change}");
+                assert!(after != all, "{change}");
+            }
+        }
+    });
+}

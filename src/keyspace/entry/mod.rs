@@ -64,7 +64,7 @@ impl Backing {
     }
 }
 
-/// A value in RAM, which another thread may be encoding.
+/// A value in RAM, which another thread may be encoding, or a reply sending.
 #[derive(Debug)]
 pub enum Held {
     Owned(Value),
@@ -80,9 +80,9 @@ impl Held {
         }
     }
 
-    /// Copies the value if another thread still reads it.
+    /// Copies the value if it is still shared.
     #[inline]
-    fn get_mut(&mut self) -> &mut Value {
+    pub fn get_mut(&mut self) -> &mut Value {
         if let Self::Shared(shared) = self {
             *self = Self::Owned(std::mem::replace(Arc::make_mut(shared), placeholder()));
         }
@@ -92,7 +92,16 @@ impl Held {
         }
     }
 
-    fn share(&mut self) -> Arc<Value> {
+    /// Like [`Self::get_mut`], it copies a value that is still shared.
+    #[inline]
+    pub fn into_value(self) -> Value {
+        match self {
+            Self::Owned(value) => value,
+            Self::Shared(value) => Arc::unwrap_or_clone(value),
+        }
+    }
+
+    pub fn share(&mut self) -> Arc<Value> {
         let shared = match std::mem::replace(self, Self::Owned(placeholder())) {
             Self::Owned(value) => Arc::new(value),
             Self::Shared(value) => value,
@@ -339,10 +348,7 @@ impl Entry {
     #[inline]
     pub(super) fn take_value(&mut self) -> Value {
         let held = self.0.value_mut().expect("the value has been loaded and unembedded");
-        match std::mem::replace(held, Held::Owned(placeholder())) {
-            Held::Owned(value) => value,
-            Held::Shared(value) => Arc::unwrap_or_clone(value),
-        }
+        std::mem::replace(held, Held::Owned(placeholder())).into_value()
     }
 
     #[inline]
@@ -358,7 +364,7 @@ impl Entry {
     }
 
     /// Moves the entry to a new allocation, and its value too if that has at most `most_bytes` and
-    /// no other thread is reading it. Returns about how many bytes were copied.
+    /// nothing else is reading it. Returns about how many bytes were copied.
     pub fn reallocate(&mut self, most_bytes: usize) -> usize {
         let moves_value = self.value_bytes() <= most_bytes && !self.is_being_read_elsewhere();
         let held = self.0.value_mut().map(|held| {
@@ -390,7 +396,7 @@ impl Entry {
         old.filter(|old| old.len() == new.len()).map(|old| old.copy_from_slice(new)).is_some()
     }
 
-    /// The value, for another thread to read. `None` if it is swapped or inside the entry.
+    /// The value, for another thread or a reply to read. `None` if it is swapped or inside the entry.
     pub fn share(&mut self) -> Option<Arc<Value>> {
         self.0.value_mut().map(Held::share)
     }

@@ -90,7 +90,7 @@ impl Db<'_> {
 
     /// This database, for lookups that count as neither hits nor uses.
     fn unseen(&mut self) -> Db<'_> {
-        self.directory = None;
+        self.frozen = None;
         Db { touches: false, ..Db::new(self.store, self.index) }
     }
 

@@ -59,8 +59,8 @@ pub struct Db<'a> {
     store: &'a mut Store,
     index: usize,
     table: TableId,
-    /// The last value in parts that was looked up, which its view borrows.
-    directory: Option<Arc<Value>>,
+    /// The last directory, or string long enough to lend, that was looked up. Its view borrows it.
+    frozen: Option<Arc<Value>>,
     /// Whether lookups count in `keyspace_hits` and `keyspace_misses`.
     pub counts_hits: bool,
     /// Whether lookups count as uses of the key.
@@ -74,7 +74,7 @@ impl<'a> Db<'a> {
             table: store.keyspace.table_of(index),
             store,
             index,
-            directory: None,
+            frozen: None,
             counts_hits: false,
             touches: true,
         }

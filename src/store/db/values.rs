@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Db, StoreError};
 use crate::eviction::Usage;
 use crate::keyspace::{Entry, Place};
-use crate::store::{Collection, Store, TextView, View};
+use crate::store::{Collection, LEAST_LENT_BYTES, Store, TextView, View};
 use crate::values::{Kind, LARGEST_PACKED, Parts, Text, Value};
 use crate::vm::Use;
 use crate::vm::tuning::{HELD_PER_COMMAND_BYTES, QUICK_READS_PER_COMMAND};
@@ -73,7 +73,7 @@ impl Db<'_> {
             return Ok(None);
         };
         if let Some(directory) = self.store.share_directory(place) {
-            let view = View::of(self.directory.insert(directory), Parts::Stored(self.store));
+            let view = View::of(self.frozen.insert(directory), Parts::Stored(self.store));
             return Ok(Some(view.expect(IS_OF_ITS_KIND)));
         }
         let value =
@@ -95,7 +95,15 @@ impl Db<'_> {
             return Ok(None);
         };
         if let Some(directory) = self.store.share_directory(place) {
-            let view = TextView::of(self.directory.insert(directory), Parts::Stored(self.store));
+            let view = TextView::of(self.frozen.insert(directory), Parts::Stored(self.store));
+            return Ok(Some(view.expect(IS_OF_ITS_KIND)));
+        }
+        let length = self.store.value_at(place).as_string().map_or(0, <[u8]>::len);
+        if length >= LEAST_LENT_BYTES {
+            let string = self
+                .frozen
+                .insert(self.store.share_at(place).expect("it is too long to be embedded"));
+            let view = TextView::of(string, Parts::Whole(&self.store.limits));
             return Ok(Some(view.expect(IS_OF_ITS_KIND)));
         }
         let text = Text::Short(self.store.value_at(place).as_string().expect(IS_OF_ITS_KIND));
@@ -180,8 +188,8 @@ impl Db<'_> {
         empty: Option<impl FnOnce() -> Value>,
         change: impl FnOnce(&mut Value, &mut Parts<'_>) -> Result<bool, E>,
     ) -> Result<bool, E> {
-        // While this command holds the directory, a change would have to copy it.
-        self.directory = None;
+        // While this command holds the value frozen, a change would have to copy it.
+        self.frozen = None;
         let place = self.look_up_as(key, |found| found == kind)?;
         let swapped = place.map(|place| &self.store.keyspace[place]).filter(|it| it.is_swapped());
         let swapped_last_used = swapped.map(|entry| entry.access().last);

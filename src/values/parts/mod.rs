@@ -68,7 +68,7 @@ pub trait PartStore {
 
     fn read(&mut self, id: PartId) -> PartResult<&[u8]>;
 
-    /// [`Self::read`] for a part that is to be kept without a copy. `None` unless it is resident.
+    /// [`Self::read`] for a part that is to be kept without a copy. `None` unless it is in RAM.
     fn lend(&mut self, _: PartId) -> Option<Arc<Value>> {
         None
     }

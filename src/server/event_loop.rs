@@ -16,7 +16,7 @@ use super::listener::Listeners;
 use super::primary::Connector;
 use super::resident::ResidentWatch;
 use super::signals::Signals;
-use super::sockets::{ACCEPTS_PER_ROUND, CONNECTIONS_PER_FLUSH, Sockets};
+use super::sockets::{ACCEPTS_PER_ROUND, Sockets};
 use super::threads::Threads;
 use super::{ServerError, leftovers, runtime, swap_path};
 use crate::config::Config;
@@ -129,8 +129,9 @@ impl EventLoop {
         self.engine.note_handshakes(self.sockets.handshake_count());
         let mut ready = std::mem::take(&mut self.ready);
         ready.extend(self.sockets.wakeups.take());
-        for group in ready.chunks(CONNECTIONS_PER_FLUSH) {
-            self.sockets.receive(&mut self.engine, group, true);
+        let mut unread = &ready[..];
+        while !unread.is_empty() {
+            unread = &unread[self.sockets.receive(&mut self.engine, unread, true)..];
             self.flush_early();
         }
         let has_more_events = self.take_events();

@@ -21,11 +21,11 @@ use crate::tls::certified_names;
 
 pub(super) const ACCEPTS_PER_ROUND: usize = 256;
 /// Replies go out after this many connections, so that their clients need not wait for the rest.
-pub(super) const CONNECTIONS_PER_FLUSH: usize = 16;
+const CONNECTIONS_PER_FLUSH: usize = 16;
 /// The same for what socket threads have read. Each flush may cost a system call to wake one.
 const RELAYED_PER_FLUSH: usize = 64;
-/// Requests are run once this much has come, while the CPU's cache still has them.
-const RUN_AT_ONCE_BYTES: usize = 256 << 10;
+/// Either way, requests are run once this much has come, while the CPU's cache still has them.
+const BYTES_PER_FLUSH: usize = 256 << 10;
 /// Beyond the room for clients, so that a client too many can finish its handshake and be told why.
 const SPARE_HANDSHAKES: usize = 4;
 
@@ -120,11 +120,13 @@ impl Sockets {
         self.insert(Connection { id, route: Route::Direct { stream, waker } });
     }
 
-    /// Reads each connection once, and runs what came. [`Connection::read`] explains `asks_runtime`.
-    pub fn receive(&self, engine: &mut Engine, ids: &[ClientId], asks_runtime: bool) {
+    /// Reads the first few connections once each, and runs what came. Returns how many, so that their
+    /// replies can be sent before the rest are read. [`Connection::read`] explains `asks_runtime`.
+    pub fn receive(&self, engine: &mut Engine, ids: &[ClientId], asks_runtime: bool) -> usize {
         let mut heard_from = SmallVec::<[ClientId; CONNECTIONS_PER_FLUSH]>::new();
-        let mut read_bytes = 0;
-        for &id in ids {
+        let (mut tried, mut read_bytes) = (0, 0);
+        for &id in ids.iter().take(CONNECTIONS_PER_FLUSH) {
+            tried += 1;
             match engine
                 .room_for_input(id)
                 .and_then(|room| self.with(id, |it| it.read(room, asks_runtime)))
@@ -137,12 +139,12 @@ impl Sockets {
                 }
                 Some(Ok(None)) | None => engine.note_nothing_received(id),
             }
-            if read_bytes >= RUN_AT_ONCE_BYTES {
-                engine.run_together(&std::mem::take(&mut heard_from));
-                read_bytes = 0;
+            if read_bytes >= BYTES_PER_FLUSH {
+                break;
             }
         }
         engine.run_together(&heard_from);
+        tried
     }
 
     /// Writes once. Returns whether the connection can go on without waiting.
@@ -244,8 +246,7 @@ impl Sockets {
             }
             heard_from.extend(self.apply(engine, event, bytes));
             taken_bytes += bytes.len();
-            is_enough
-                .set(heard_from.len() >= RELAYED_PER_FLUSH || taken_bytes >= RUN_AT_ONCE_BYTES);
+            is_enough.set(heard_from.len() >= RELAYED_PER_FLUSH || taken_bytes >= BYTES_PER_FLUSH);
         };
         for (event, bytes) in self.held_events.take() {
             take(event, &bytes);

@@ -27,7 +27,7 @@ pub(super) fn lend_bulk(string: &Arc<Value>, range: Range<usize>, reply: &mut Re
     let string = Lent(Arc::clone(string));
     let length = string.as_ref().len();
     // A loan keeps all of the string in RAM, so a small range of it is copied.
-    if range.len() < length / 2 || !reply.may_borrow(length) {
+    if range.len() < LEAST_LENT_BYTES.max(length / 2) || !reply.may_borrow(length) {
         return reply.bulk(&string.as_ref()[range]);
     }
     reply.begin_bulk(range.len());
@@ -61,4 +61,40 @@ pub(super) fn lend_front<T: Collection>(
     }
     reply.reserve(ranks.len());
     ranks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spool::Spool;
+
+    fn string(length: usize) -> Arc<Value> {
+        Arc::new(Value::String(vec![b'x'; length]))
+    }
+
+    #[test]
+    fn only_most_of_a_long_string_is_lent() {
+        let spool = Spool::new("A test");
+        let is_lent = |length, range| {
+            let (string, mut reply) = (string(length), Reply::new(Some(&spool)));
+            lend_bulk(&string, range, &mut reply);
+            Arc::strong_count(&string) > 1
+        };
+        assert!(is_lent(50_000, 100..50_000));
+        assert!(!is_lent(50_000, 0..20_000) && !is_lent(30, 0..30));
+    }
+
+    #[test]
+    fn a_loan_makes_no_copy_of_a_long_reply_that_ram_has_no_room_for() {
+        let folder = tempfile::tempdir().expect("a folder");
+        let spool = Spool::new("A test");
+        spool.set_place(folder.path(), 8 << 20);
+        let mut reply = Reply::new(Some(&spool));
+        spool.set_ram_limit(usize::MAX);
+        reply.bulk(vec![0; 3 << 19]);
+        assert_eq!(spool.disk_bytes(), 0);
+        spool.set_ram_limit(0);
+        lend_bulk(&string(10_000), 0..10_000, &mut reply);
+        assert!(spool.disk_bytes() >= 3 << 19 && spool.ram_bytes() == 10_000);
+    }
 }

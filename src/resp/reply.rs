@@ -176,7 +176,7 @@ impl Reply {
     fn overflow(&mut self, bytes: &[u8]) {
         // The rest is for a line break, and the next length.
         let needed = self.bytes.len() + bytes.len() + 64;
-        if needed > LONG_BYTES && self.spool().is_some_and(|it| !it.prefers_ram_for(2 * needed)) {
+        if !self.has_ram_for(needed, 2 * needed) {
             self.queue_buffer(ByteQueue::push_on_disk);
             if bytes.len() > READ_BYTES {
                 return self.queued.push_on_disk(bytes);
@@ -424,7 +424,7 @@ impl Reply {
 
     /// Takes all that it holds, in a form that others can [`Self::share`].
     pub fn take_shared(&mut self) -> ByteQueue {
-        self.queue_buffer(ByteQueue::push_in_ram);
+        self.close_buffer();
         self.queued.take_front(usize::MAX)
     }
 
@@ -434,7 +434,7 @@ impl Reply {
     }
 
     pub fn share(&mut self, bytes: &ByteQueue) {
-        self.queue_buffer(ByteQueue::push_in_ram);
+        self.close_buffer();
         self.queued.append(bytes);
     }
 
@@ -447,7 +447,7 @@ impl Reply {
 
     /// [`Self::raw`] for `range` of `bytes`, which are sent from where they are.
     pub fn borrow(&mut self, bytes: impl AsRef<[u8]> + 'static, range: Range<usize>) {
-        self.queue_buffer(ByteQueue::push_in_ram);
+        self.close_buffer();
         self.queued.push_lent(Box::new(bytes), range);
     }
 
@@ -455,6 +455,18 @@ impl Reply {
     #[inline]
     fn place_in_buffer(&self, mark: Mark) -> Option<usize> {
         Some(mark.0.checked_sub(self.queued.len())? + self.sent)
+    }
+
+    /// Moves the buffer to the queue, so that other bytes can follow it there. That is a copy, so a
+    /// long one goes to disk unless RAM has room for it twice.
+    fn close_buffer(&mut self) {
+        let fits = self.has_ram_for(self.bytes.len(), self.bytes.len());
+        self.queue_buffer(if fits { ByteQueue::push_in_ram } else { ByteQueue::push_on_disk });
+    }
+
+    /// Whether a buffer of this `length` may take `more` RAM, and need not go to disk.
+    fn has_ram_for(&self, length: usize, more: usize) -> bool {
+        length <= LONG_BYTES || self.spool().is_none_or(|spool| spool.prefers_ram_for(more))
     }
 
     fn queue_buffer(&mut self, push: fn(&mut ByteQueue, &[u8])) {

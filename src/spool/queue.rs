@@ -140,14 +140,15 @@ impl ByteQueue {
         self.pieces_in(0..count).map_while(|(chunk, range)| chunk.in_ram(range))
     }
 
-    /// Lent chunks are small and many, so they are written end to end, not to a block each.
+    /// Lent chunks are small and many. So they, and what is between them, are written end to end, and
+    /// become a few pieces.
     pub fn move_to_disk(&mut self) {
         if !self.pieces.iter().any(|piece| piece.chunk.is_lent()) {
             return self.pieces.iter().for_each(|piece| piece.chunk.move_to_disk());
         }
         for piece in self.take_front(usize::MAX).pieces {
-            let lent = piece.chunk.in_ram(piece.range.clone()).filter(|_| piece.chunk.is_lent());
-            if !lent.is_some_and(|bytes| self.try_push_on_disk(&bytes)) {
+            let in_ram = piece.chunk.in_ram(piece.range.clone());
+            if !in_ram.is_some_and(|bytes| self.try_push_on_disk(&bytes)) {
                 piece.chunk.move_to_disk();
                 self.push_piece(piece);
             }
@@ -206,6 +207,22 @@ impl ByteQueue {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn lent_bytes_and_their_framing_become_one_piece_on_disk() {
+        let folder = tempfile::tempdir().expect("a folder");
+        let spool = Spool::new("A test");
+        spool.set_place(folder.path(), 1 << 20);
+        let mut queue = ByteQueue::new(Some(&spool));
+        for _ in 0..100 {
+            queue.push_in_ram(b"+");
+            queue.push_lent(Box::new(b"lent"), 0..4);
+        }
+        queue.move_to_disk();
+        let mut read = Vec::new();
+        queue.read(0..usize::MAX, &mut read).expect("a read");
+        assert_eq!((read, queue.pieces.len(), spool.ram_bytes()), (b"+lent".repeat(100), 1, 0));
+    }
 
     #[test]
     fn queues_read_back_whatever_is_shared_moved_or_refused() {

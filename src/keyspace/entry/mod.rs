@@ -92,6 +92,15 @@ impl Held {
         }
     }
 
+    /// [`Self::get_mut`], if that would copy nothing.
+    #[inline]
+    fn unless_shared(&mut self) -> Option<&mut Value> {
+        match self {
+            Self::Owned(value) => Some(value),
+            Self::Shared(value) => Arc::get_mut(value),
+        }
+    }
+
     /// Like [`Self::get_mut`], it copies a value that is still shared.
     #[inline]
     pub fn into_value(self) -> Value {
@@ -390,8 +399,10 @@ impl Entry {
                 let tail = self.0.tail_mut();
                 tail.get_mut(tail.len() - length..)
             }
-            (None, Some(Held::Owned(Value::String(old)))) => Some(&mut old[..]),
-            (None, _) => None,
+            (None, held) => match held.and_then(Held::unless_shared) {
+                Some(Value::String(old)) => Some(&mut old[..]),
+                _ => None,
+            },
         };
         old.filter(|old| old.len() == new.len()).map(|old| old.copy_from_slice(new)).is_some()
     }

@@ -80,8 +80,8 @@ fn a_string_that_is_sent_without_a_copy_keeps_its_old_value_when_it_changes() {
                 );
                 let replies: Vec<_> = (0..7).map(|_| client.receive()).collect();
                 let [all, most, some, _, after] = replies[6].items() else { panic!("{change}") };
-                assert!(all.text() == text && most.text() == &text[3..length - 3], "{change}");
-                assert!(some.text() == &text[5..=length / 3], "{change}");
+                assert!(all.text() == text && most.text() == text[3..length - 3], "{change}");
+                assert!(some.text() == text[5..=length / 3], "{change}");
                 assert!(after != all, "{change}");
             }
         }

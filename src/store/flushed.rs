@@ -16,6 +16,10 @@ impl Flushed {
         self.keys
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+    }
+
     pub fn note_flushed(&mut self, keys: usize) {
         self.keys += keys;
     }

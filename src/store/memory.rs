@@ -232,13 +232,12 @@ impl Store {
     fn make_room(&mut self) -> Admission {
         self.trim_resident();
         self.policy.begin_check();
-        let before = self.readings();
         let limit = self.policy.threshold().min(self.policy.limit());
-        if before.used > limit && self.free_some_garbage() {
-            // What is already garbage goes before any live value.
-            self.policy.request_check();
-            return Admission::Granted;
+        // What is already garbage goes before any live value.
+        if self.used_bytes() > limit && self.free_some_garbage() && self.has_garbage() {
+            return self.policy.while_freeing_garbage(self.used_bytes());
         }
+        let before = self.readings();
         let progress = match &mut self.vm {
             Some(vm) => vm.swap_out(&mut self.keyspace, self.policy.demand(&before), self.now),
             None => Progress::Exhausted,

@@ -255,6 +255,10 @@ impl Store {
             | self.keep_to_limits()
     }
 
+    fn has_garbage(&self) -> bool {
+        self.has_parts_to_reap() || !self.flushed.is_empty()
+    }
+
     /// Frees some of what flushes and deleted big values have left. Returns whether there was any.
     fn free_some_garbage(&mut self) -> bool {
         if self.reap_some_parts() {

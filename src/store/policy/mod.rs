@@ -5,6 +5,7 @@
 //!
 //! | Too much of | Remedy |
 //! |---|---|
+//! | Garbage from flushes and deleted values | Free it; make writers wait if they outrun that |
 //! | Values | Swap values out |
 //! | Buffers | Swap values out, up to a budget; clients' buffers keep to that |
 //! | A big request | Swap values out; run it from a mapped file |
@@ -258,6 +259,18 @@ impl Policy {
     pub fn begin_check(&mut self) {
         self.wants_another_check = false;
         self.calm_up_to = 0;
+    }
+
+    /// Ends a check that has freed some garbage and left more, in place of swapping or evicting.
+    /// Garbage may hold next to no RAM, so writers may use only what freeing it has given back.
+    pub fn while_freeing_garbage(&mut self, used: usize) -> Admission {
+        self.request_check();
+        let level = self.backlog.map_or(self.used_after_check, |backlog| backlog.used_at_start);
+        if used <= level.max(self.threshold().min(self.maxmemory)) {
+            Admission::Granted
+        } else {
+            Admission::Later
+        }
     }
 
     pub fn demand(&self, readings: &Readings) -> Demand {

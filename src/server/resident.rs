@@ -60,7 +60,7 @@ impl ResidentWatch {
         }
         let resident = alloc::resident_bytes().unwrap_or(resident);
         let used = alloc::used_bytes();
-        self.steer_huge_pages(resident, used, limit, disable_thp);
+        self.steer_huge_pages(resident, used, store.lasting_memory(), disable_thp);
         self.resident_at_check = resident;
         self.used_at_check = used;
         if let Some(stats) = AllocatorStats::gather() {
@@ -74,12 +74,12 @@ impl ResidentWatch {
 
     /// The kernel makes a huge page by filling the gaps between small ones, so it would take back
     /// what has been returned to it. It may make them only while the heap has few gaps, or is
-    /// growing into them.
-    fn steer_huge_pages(&mut self, resident: usize, used: usize, limit: usize, is_disabled: bool) {
+    /// growing into them, and never for a passing excess over the memory that `lasts`.
+    fn steer_huge_pages(&mut self, resident: usize, used: usize, lasts: usize, is_disabled: bool) {
         self.peak_resident = self.peak_resident.max(resident);
         let is_whole = resident + NOTABLE_BYTES >= self.peak_resident;
         let is_growing = used > self.used_at_check + NOTABLE_BYTES / 4;
-        let has_room = resident < limit.max(used).saturating_add(ALLOWED_WASTE_BYTES);
+        let has_room = resident < lasts.saturating_add(ALLOWED_WASTE_BYTES);
         let is_allowed = !is_disabled && has_room && (is_whole || is_growing);
         if std::mem::replace(&mut self.allows_huge_pages, is_allowed) != is_allowed {
             alloc::allow_huge_pages(is_allowed);

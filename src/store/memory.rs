@@ -95,6 +95,11 @@ impl Store {
         self.policy.limit()
     }
 
+    /// The most memory that stays in use once swapping has caught up: the limit, or else the keys.
+    pub fn lasting_memory(&self) -> usize {
+        self.policy.limit().max(self.readings().keys)
+    }
+
     /// INFO's word for the exception to the bound on RSS that applies. Clients' buffers go to the
     /// swap file's disk too, so it counts as failing if it `refuses_buffers`.
     pub fn vm_state(&self, refuses_buffers: bool) -> &'static str {
@@ -337,5 +342,22 @@ mod tests {
             assert_eq!(store.take_jobs().count(), 0);
             assert_eq!(store.db(0).string(&[0; 4]).unwrap().unwrap()[..], [7; 50_000]);
         }
+    }
+
+    #[test]
+    fn writers_wait_for_a_stalled_disk_even_if_each_write_leaves_garbage() {
+        let config = Config { vm_enabled: true, vm_max_memory: LIMIT, ..Config::default() };
+        let mut store = Store::new(&config, Some(vm_in_memory(4).0), Now::default(), 1);
+        store.set_meter(value_bytes);
+        // Nothing runs the store's jobs.
+        let is_admitted = |key: &u32| {
+            store.db(0).set(&key.to_be_bytes(), &[7; 50_000][..], Expiry::Never);
+            store.db(1).set(b"garbage", &b"x"[..], Expiry::Never);
+            store.flush(1);
+            // A writer that has to wait asks again.
+            (0..2).any(|_| store.admit() == Admission::Granted)
+        };
+        let admitted = (0..1000).take_while(is_admitted).count();
+        assert!((LIMIT..LIMIT + OVERDRAFT_BYTES).contains(&(admitted * 50_000)), "{admitted}");
     }
 }

@@ -138,6 +138,9 @@ pub struct Victims {
     pub(super) copied: Vec<u8>,
     /// The RAM that writing them out will free.
     pub(super) bytes: usize,
+    /// Empty, with room for their records. It is allocated before the job is queued, so that it
+    /// counts in the memory in use however long the job waits.
+    pub(super) records: Vec<u8>,
 }
 
 pub struct Encoded {
@@ -145,12 +148,14 @@ pub struct Encoded {
     pub(super) list: Vec<(Claim, Range<usize>)>,
     pub(super) records: Vec<u8>,
     pub(super) bytes: usize,
+    /// The size that `records` had before the job.
+    pub(super) reserved_bytes: usize,
 }
 
 impl Victims {
     fn encode(self, codec: Codec, disk: &Disk) -> Encoded {
-        let Self { list, copied, bytes } = self;
-        let mut records = Vec::with_capacity(bytes + bytes / 8);
+        let Self { list, copied, bytes, mut records } = self;
+        let reserved_bytes = records.capacity();
         let mut scratch = Vec::new();
         let append = |Victim { claim, database, key, value }| {
             let value = match &value {
@@ -163,7 +168,7 @@ impl Victims {
             Record::append(&mut records, label, payload, codec, disk.geometry.page_size as usize);
             (claim, start..records.len())
         };
-        Encoded { list: list.into_iter().map(append).collect(), records, bytes }
+        Encoded { list: list.into_iter().map(append).collect(), records, bytes, reserved_bytes }
     }
 }
 

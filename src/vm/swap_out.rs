@@ -145,7 +145,10 @@ impl SwapOuts {
     /// Sends the open batch on its way.
     pub fn seal(&mut self) {
         if !self.open.list.is_empty() {
-            self.jobs.push_back(Job::Encode(std::mem::take(&mut self.open), self.codec));
+            let mut batch = std::mem::take(&mut self.open);
+            batch.records.reserve_exact(batch.bytes + batch.bytes / 8);
+            self.in_flight_bytes += batch.records.capacity();
+            self.jobs.push_back(Job::Encode(batch, self.codec));
         }
     }
 
@@ -157,7 +160,8 @@ impl SwapOuts {
         keyspace: &mut Keyspace,
         now: Now,
     ) {
-        let Encoded { list, records, bytes } = encoded;
+        let Encoded { list, records, bytes, reserved_bytes } = encoded;
+        self.in_flight_bytes -= reserved_bytes;
         let mut placed = Vec::with_capacity(list.len());
         for (claim, record) in list {
             match space.place_victim(claim, record.len(), placed.is_empty(), keyspace, now) {
@@ -409,6 +413,18 @@ mod tests {
             assert_eq!(rig.vm.space().used_pages() > 0, !is_refused);
             assert_eq!(rig.vm.in_flight_bytes(), 0);
         }
+    }
+
+    #[test]
+    fn a_batch_counts_its_records_before_any_thread_has_encoded_it() {
+        let mut rig = Rig::new();
+        let place = rig.add("key");
+        rig.vm.swap_outs.begin(&mut rig.keyspace, place);
+        rig.vm.swap_outs.seal();
+        let while_queued = rig.vm.in_flight_bytes();
+        let encode = rig.vm.take_job().unwrap();
+        rig.run(encode);
+        assert_eq!(rig.vm.in_flight_bytes(), while_queued);
     }
 
     #[test]

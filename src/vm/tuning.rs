@@ -5,7 +5,7 @@
 //! | For | MB |
 //! |---|--:|
 //! | Code, stacks and the allocator's waste: [`ALLOWED_WASTE_BYTES`] | 20 |
-//! | Values on their way out: [`IN_FLIGHT_BYTES`] | 8 |
+//! | Values on their way out, and their records: [`IN_FLIGHT_BYTES`] | 8 |
 //! | Values read for waiting clients: [`HELD_BYTES`] | 8 |
 //! | Growth of the waste while the heap is being compacted: [`COMPACTION_SLACK_BYTES`] | 8 |
 //! | A snapshot's queue | 4 |

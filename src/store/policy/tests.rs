@@ -35,6 +35,20 @@ fn writers_get_half_of_what_swapping_frees_while_it_is_behind() {
 }
 
 #[test]
+fn writers_get_only_what_freeing_garbage_gives_back() {
+    let mut policy = policy(100 * MB, 0);
+    assert_eq!(policy.while_freeing_garbage(100 * MB), Admission::Granted);
+    assert_eq!(policy.while_freeing_garbage(101 * MB), Admission::Later);
+    assert!(policy.wants_another_check());
+    for used in [110 * MB, 120 * MB] {
+        let behind = Readings { in_flight: 8 * MB, ..readings(used, FileState::Sound) };
+        policy.after_swapping(&behind, &behind, Progress::Saturated, Now::default());
+        assert_eq!(policy.while_freeing_garbage(110 * MB), Admission::Granted);
+        assert_eq!(policy.while_freeing_garbage(111 * MB), Admission::Later);
+    }
+}
+
+#[test]
 fn a_request_is_mapped_only_if_the_bound_needs_that_and_the_disk_is_sound() {
     let mut policy = policy(20 * MB, 0);
     let mut place =

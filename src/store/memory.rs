@@ -353,6 +353,7 @@ mod tests {
         let is_admitted = |key: &u32| {
             store.db(0).set(&key.to_be_bytes(), &[7; 50_000][..], Expiry::Never);
             store.db(1).set(b"garbage", &b"x"[..], Expiry::Never);
+            store.finish_flushing();
             store.flush(1);
             // A writer that has to wait asks again.
             (0..2).any(|_| store.admit() == Admission::Granted)

@@ -250,10 +250,14 @@ impl Node {
         assert_eq!(self.entries().filter(|it| it.is_swapped()).count(), space.swapped_values());
     }
 
+    pub fn used_bytes(&self) -> usize {
+        meter(self.engine.store())
+    }
+
     /// Call when all is quiet.
     pub fn audit_memory(&self) {
         let store = self.engine.store();
-        let is_within_limit = meter(store) <= store.swap_threshold();
+        let is_within_limit = self.used_bytes() <= store.swap_threshold();
         let is_all_out = store.keyspace().count(Group::Swappable) == 0;
         assert!(is_within_limit || is_all_out || store.vm_state(false) == "full");
     }

@@ -224,8 +224,11 @@ impl<'a> World<'a> {
     fn drain(&mut self) {
         let mut quiet_rounds = 0;
         for _ in 0..10_000 {
+            let used_before = [&self.primary, &self.replica].map(Node::used_bytes);
             let mut is_busy = self.primary.work(&mut self.random);
             is_busy |= self.replica.work(&mut self.random);
+            // A patch that has been merged takes a little RAM, which only the next tick looks at.
+            is_busy |= [&self.primary, &self.replica].map(Node::used_bytes) != used_before;
             is_busy |= self.link.carry(&mut self.primary, &mut self.replica, usize::MAX);
             self.check();
             if self.saver.is_some() {
